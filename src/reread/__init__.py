@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from reread.api.asking import ask_async as ask_async
     from reread.api.completing import complete as complete
     from reread.api.result import Result as Result
-    from reread.episodes import carry_fields as carry_fields
-    from reread.episodes import carry_forward as carry_forward
+    from reread.carry import carry_fields as carry_fields
+    from reread.carry import carry_forward as carry_forward
     from reread.errors import CostCapError as CostCapError
     from reread.errors import InputError as InputError
     from reread.errors import ModelError as ModelError
@@ -54,8 +54,8 @@ _HOMES = {
     "AgentEvent": "agent",
     "AgentResult": "agent",
     "Proxy": "server.app",
-    "carry_fields": "episodes",
-    "carry_forward": "episodes",
+    "carry_fields": "carry",
+    "carry_forward": "carry",
 }
 
 __all__ = sorted(_HOMES)

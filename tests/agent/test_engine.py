@@ -11,8 +11,8 @@ import pytest
 from reread import Agent, carry_forward
 from reread.models.catalog import resolve_profile
 from reread.models.local import run_local
-from reread.models.options import ModelOptions, Needs
-from tests.episodes.messages import assistant, result, user
+from reread.models.options import EngineRequirements, ModelOptions
+from tests.carry.messages import assistant, result, user
 
 pytestmark = pytest.mark.engine
 
@@ -51,7 +51,7 @@ async def test_the_rendered_prompt_holds_only_the_current_episodes_reasoning(con
     subprocess.run([sys.executable, "-m", *rewrite], check=True, capture_output=True)
     profile = resolve_profile(f"local:{path}", ModelOptions(window=1024))
     async with (
-        run_local(profile, Needs(traces=1), print) as (served, key),
+        run_local(profile, EngineRequirements(traces=1), print) as (served, key),
         httpx2.AsyncClient(
             headers={"authorization": f"Bearer {key}"}, timeout=240, trust_env=False
         ) as client,

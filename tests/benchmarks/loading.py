@@ -2,7 +2,7 @@ import json
 
 from reread.benchmarks.base import Selection
 from reread.benchmarks.registry import find_benchmark
-from reread.method.prompts import load_prompts
+from reread.prompts import load_prompts
 
 PROMPTS = load_prompts()
 

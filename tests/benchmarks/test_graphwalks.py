@@ -7,7 +7,7 @@ from reread.benchmarks.base import Selection
 from reread.benchmarks.graphwalks import BENCHMARK, LONG_FILE, SHORT_FILE
 from reread.benchmarks.graphwalks_generator import generate_graphwalks, nodes_at_depth, parents
 from reread.errors import InputError
-from reread.method.prompts import load_prompts
+from reread.prompts import load_prompts
 from tests.benchmarks.loading import PROMPTS, load, read_jsonl, write_jsonl
 from tests.helpers import shared_data
 

@@ -6,8 +6,8 @@ from reread.benchmarks.base import Example
 from reread.benchmarks.judge import judge
 from reread.method.problem import Problem
 from reread.models.connect import open_model
+from reread.models.guards import guarded
 from reread.models.options import ModelOptions
-from reread.models.stack import guarded
 from tests.benchmarks.loading import PROMPTS
 from tests.provider import Turn
 

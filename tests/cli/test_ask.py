@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from reread.models import job_journal
 from reread.models.protocol import Reply, Request
+from reread.storage import journal as job_journal
 from tests.helpers import REREAD, run_cli
 from tests.provider import Gate, Turn
 

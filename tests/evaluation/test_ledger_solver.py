@@ -3,7 +3,7 @@ import pytest
 import reread
 from reread.evaluation.ledger_solver import ledger_input
 from reread.method.problem import Problem
-from reread.method.prompts import default_prompts
+from reread.prompts import default_prompts
 from tests.helpers import run_cli
 from tests.ledger.extractor import extractor, section
 from tests.provider import Turn

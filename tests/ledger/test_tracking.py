@@ -9,10 +9,10 @@ from reread import CostCapError, InputError, Ledger
 from reread.documents import Document, read_documents
 from reread.ledger.tracking.plan import Tracking
 from reread.ledger.tracking.run import track
-from reread.models.budget import Budget
 from reread.models.connect import open_model
+from reread.models.guards import guarded
+from reread.models.guards.budget import Budget
 from reread.models.options import ModelOptions
-from reread.models.stack import guarded
 from tests.ledger.extractor import extractor, is_reread, reply, section, statements
 from tests.provider import Turn
 

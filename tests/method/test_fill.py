@@ -1,4 +1,4 @@
-from reread.method.prompts import fill
+from reread.prompts import fill
 
 
 def test_only_known_names_are_filled_and_only_once():

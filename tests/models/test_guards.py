@@ -8,16 +8,15 @@ from email.utils import formatdate
 import pytest
 
 from reread.errors import CostCapError
-from reread.models import retries
-from reread.models.budget import Budget
 from reread.models.call import call
 from reread.models.catalog import resolve_profile
 from reread.models.connect import open_model
 from reread.models.failures import provider_error
-from reread.models.limiter import Limiter
+from reread.models.guards import guarded, retries
+from reread.models.guards.budget import Budget
+from reread.models.guards.limiter import Limiter
 from reread.models.options import ModelOptions
 from reread.models.protocol import Failed, Prefix, Reply, Request, Restart
-from reread.models.stack import guarded
 from tests.provider import Gate, Provider, Turn
 
 pytestmark = pytest.mark.usefixtures("profiles")

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reread.models.catalog import resolve_profile
-from reread.models.gathering import gathered
+from reread.models.passthrough import joined
 from reread.models.protocol import Request
-from reread.models.relaying import joined
+from reread.models.read_ahead import gathered
 from reread.models.wires.chat import ChatDecoder
 
 TEXTS = st.sampled_from(["", "a", "<think>", "</th", "ink>", None])

@@ -17,15 +17,15 @@ from reread.agent.history import History
 from reread.agent.listening import EventStream, Listener
 from reread.agent.toolbox import Approve, Toolbox
 from reread.agent.tools import build_tools
-from reread.episodes import Policy, check_policy, plain_messages
+from reread.carry import Policy, check_policy, plain_messages
 from reread.errors import InputError, ModelError, RereadError
 from reread.method.problem import Content
-from reread.method.prompts import PromptSource
 from reread.method.settings import Method
-from reread.models.budget import Budget
 from reread.models.connect import ModelChoice
+from reread.models.guards.budget import Budget
 from reread.models.options import ModelOptions, ModelSettings
 from reread.models.protocol import Message, Prefix
+from reread.prompts import PromptSource
 from reread.support.blocking import run_blocking
 from reread.support.checks import check_count
 

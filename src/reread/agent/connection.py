@@ -12,7 +12,7 @@ from reread.models.catalog import LOCAL, default_model, resolve_profile
 from reread.models.connect import ModelChoice, open_model, preview_model
 from reread.models.http import HttpModel
 from reread.models.local import run_local
-from reread.models.options import ModelOptions, Needs, Notify
+from reread.models.options import EngineRequirements, ModelOptions, Notify
 from reread.models.profile import Profile
 from reread.models.protocol import Model
 
@@ -66,7 +66,7 @@ async def _hold(
     profile: Profile, address: Future[tuple[Profile, str]], notify: Notify, released: threading.Event
 ) -> None:
     try:
-        async with run_local(profile, Needs(traces=1), notify) as started:
+        async with run_local(profile, EngineRequirements(traces=1), notify) as started:
             address.set_result(started)
             released.wait()  # nothing else runs on this loop
     except Exception as error:

@@ -8,11 +8,12 @@ from reread.agent.fresh_pass import episode_block, fresh_pass, has_grown_long
 from reread.agent.history import History
 from reread.agent.listening import Listener
 from reread.agent.toolbox import Call, Toolbox
-from reread.episodes import TEXT_KEYS, Policy, carry_request, kept_from, resolve_policy, without_reasoning
+from reread.carry import TEXT_KEYS, Policy, carry_request, kept_from, resolve_policy, without_reasoning
 from reread.errors import CostCapError, ModelError, StepLimitError
 from reread.method.settings import Method
-from reread.models.budget import Budget
 from reread.models.call import answered, call
+from reread.models.guards import guarded
+from reread.models.guards.budget import Budget
 from reread.models.profile import Profile
 from reread.models.protocol import (
     Event,
@@ -26,7 +27,6 @@ from reread.models.protocol import (
     Restart,
     Text,
 )
-from reread.models.stack import guarded
 from reread.models.tokens import estimate_text, most_prompt_tokens
 from reread.support.json_text import loads
 

@@ -9,14 +9,13 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from reread.episodes import episode_start, reasoning_text, without_reasoning
+from reread.carry import episode_start, reasoning_text, without_reasoning
 from reread.errors import ModelError
 from reread.method.first_passes import FirstPasses
 from reread.method.layout import GAP
 from reread.method.passes import Passes
 from reread.method.plan import Allowance
 from reread.method.problem import Content, Problem
-from reread.method.prompts import Prompts
 from reread.method.rereading import Rereader
 from reread.method.settings import Method
 from reread.method.setup import Setup
@@ -25,6 +24,7 @@ from reread.models.call import OnEvent, answered
 from reread.models.profile import Profile
 from reread.models.protocol import SYSTEM_ROLES, Message, Model, Reply
 from reread.models.tokens import estimate_messages, long_prompt
+from reread.prompts import Prompts
 
 _CLOSING_TAG = re.compile(r"<(?=\s*/\s*entry)", re.IGNORECASE)
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")

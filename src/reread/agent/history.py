@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from reread.episodes import plain_messages, reasoning_text, with_every_result
+from reread.carry import plain_messages, reasoning_text, with_every_result
 from reread.errors import InputError
 from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.models.tokens import estimate_text
+from reread.support.atomic_write import replacing
 from reread.support.json_text import dumps, loads
-from reread.support.whole_file import replacing
 
 _FORMAT = "reread agent history"
 _VERSION = 1

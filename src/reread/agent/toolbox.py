@@ -15,8 +15,8 @@ from reread.agent.events import AgentEvent
 from reread.agent.listening import Listener
 from reread.agent.tools import Tool
 from reread.errors import InputError
-from reread.method.prompts import Prompts
 from reread.models.protocol import Message
+from reread.prompts import Prompts
 from reread.support.blocking import in_thread
 from reread.support.json_text import whole_characters
 

@@ -5,11 +5,11 @@ from typing import Any, Unpack
 
 from reread.api.job import Job
 from reread.api.result import Result
-from reread.episodes import Policy, carry_request, episode_start
+from reread.carry import Policy, carry_request, episode_start
 from reread.errors import InputError, RereadError
 from reread.method.choices import Choices, Settings
 from reread.method.conversation import problem_in
-from reread.models.options import Needs
+from reread.models.options import EngineRequirements
 from reread.models.protocol import Message, Request
 from reread.support.blocking import run_blocking
 
@@ -27,7 +27,7 @@ def complete(
     `question` marks the question within a long last message. `carry` is the carry-forward policy.
     """
     choices = Choices.of(settings)
-    profile, _ = choices.preview(Needs())
+    profile, _ = choices.preview(EngineRequirements())
     request = carry_request(Request(messages, fields={"tools": list(tools)} if tools else {}), profile, carry)
     if not request.messages or request.messages[-1].get("role") == "assistant":
         raise InputError("The conversation must end with a user message or a tool result.")

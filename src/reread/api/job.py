@@ -14,15 +14,15 @@ from reread.method.plan import Plan
 from reread.method.problem import Problem
 from reread.method.setup import Observer, Setup, Stage
 from reread.method.solve import Solution, check_sharing, solve_all
-from reread.models.budget import Budget
 from reread.models.call import answered
-from reread.models.job_journal import JobIdentity, JobJournal
-from reread.models.limiter import Limiter
-from reread.models.options import Needs, Notify
+from reread.models.guards import guarded
+from reread.models.guards.budget import Budget
+from reread.models.guards.limiter import Limiter
+from reread.models.options import EngineRequirements, Notify
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Model, Notice
-from reread.models.stack import guarded
 from reread.models.tokens import estimate_messages
+from reread.storage.journal import JobIdentity, JobJournal
 from reread.support.json_text import digest
 
 _MOST_AT_ONCE = 32
@@ -155,14 +155,14 @@ class Job:
             return ModelError(f"{profile.name} called a tool, though none was offered. Ask again.", "empty")
         return result_of(solution, reply, self.notices)
 
-    def _needs(self) -> Needs:
+    def _needs(self) -> EngineRequirements:
         problem, method = self.problems[0], self.choices.method
         parts = [{"content": problem.context}, {"content": problem.question}]
         # Local models' tokenizers split numbers into single digits.
         tokens = estimate_messages(
             [*problem.system, *problem.history, *parts, *problem.episode], digits_per_token=1
         )
-        return Needs(tokens * max(1, method.plan.layout.count("x")), method.traces)
+        return EngineRequirements(tokens * max(1, method.plan.layout.count("x")), method.traces)
 
     def _identity(self, profile: Profile) -> JobIdentity:
         choices = self.choices

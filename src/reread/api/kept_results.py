@@ -8,8 +8,8 @@ from dataclasses import asdict
 
 from reread.api.result import Result
 from reread.method.passes import Call
-from reread.models.job_journal import JobJournal
 from reread.models.usage import Usage
+from reread.storage.journal import JobJournal
 from reread.support.json_text import digest, dumps, loads
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from reread.method.problem import Problem
-from reread.method.prompts import Prompts
+from reread.prompts import Prompts
 
 Warn = Callable[[str], None]
 

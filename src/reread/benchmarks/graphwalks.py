@@ -14,7 +14,7 @@ from reread.benchmarks.scoring import make_score
 from reread.benchmarks.selecting import checked, example_id, select
 from reread.errors import InputError
 from reread.method.problem import Problem
-from reread.method.prompts import Prompts
+from reread.prompts import Prompts
 
 PUBLISHED = Published("openai/graphwalks", "be6cc6ecf9b4d495b07d1ff53d2a16598e90fed7")
 SHORT_FILE, LONG_FILE = "graphwalks_128k_and_shorter.parquet", "graphwalks_256k_to_1mil.parquet"

@@ -7,7 +7,7 @@ from typing import Any
 
 from reread.benchmarks.graphwalks import EDGE_TOKENS, OPERATION, SUBSETS, estimate_tokens
 from reread.benchmarks.rows import GENERATED
-from reread.method.prompts import Prompts, fill
+from reread.prompts import Prompts, fill
 
 Graph = list[list[int]]
 """The successors of each node, with self loops and repeats."""

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from reread.benchmarks.base import Example
 from reread.benchmarks.qa_matching import final_answer
 from reread.errors import ModelError
-from reread.method.prompts import Prompts
 from reread.models.call import call, why_no_answer
 from reread.models.protocol import Failed, Model, Request
+from reread.prompts import Prompts
 
 ATTEMPTS = 3
 

@@ -14,9 +14,9 @@ from reread.benchmarks.scoring import make_score
 from reread.benchmarks.selecting import checked, example_id, select
 from reread.errors import InputError
 from reread.method.problem import Problem
-from reread.method.prompts import Prompts
 from reread.method.voting import majority
 from reread.models.protocol import SYSTEM_ROLES, Message
+from reread.prompts import Prompts
 from reread.support.json_text import loads
 
 # The revision that carries the corrections of 2025-12-05.

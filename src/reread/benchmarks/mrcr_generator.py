@@ -12,7 +12,7 @@ from reread.benchmarks.mrcr import NEEDLES
 from reread.benchmarks.mrcr_bins import GENERATED_CHARS_A_TOKEN
 from reread.benchmarks.rows import GENERATED
 from reread.errors import InputError
-from reread.method.prompts import Prompts, fill
+from reread.prompts import Prompts, fill
 from reread.support.json_text import dumps
 
 Order = tuple[str, str]

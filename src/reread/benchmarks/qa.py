@@ -15,8 +15,8 @@ from reread.benchmarks.selecting import checked, example_id, select
 from reread.documents import Document, join_documents, read_documents
 from reread.errors import InputError
 from reread.method.problem import Problem
-from reread.method.prompts import Prompts
 from reread.method.voting import majority
+from reread.prompts import Prompts
 
 _NAMED_AT_MOST = 25
 

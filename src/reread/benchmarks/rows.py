@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from reread.errors import InputError
+from reread.support.atomic_write import replacing
 from reread.support.extras import require_extra
 from reread.support.json_text import dumps, loads
-from reread.support.whole_file import replacing
 
 T = TypeVar("T")
 JSON_LINES = (".jsonl", ".ndjson")

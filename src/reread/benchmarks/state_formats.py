@@ -10,7 +10,7 @@ from random import Random
 
 from reread.benchmarks.state_traces import Assignment, Trace
 from reread.errors import InputError
-from reread.method.prompts import Prompts, fill
+from reread.prompts import Prompts, fill
 
 _THINGS = """key lamp map ring book coin flute clock knife scarf bell cup pen rope shell stamp torch vase
     watch whistle basket candle drum feather glove hammer""".split()

@@ -13,8 +13,8 @@ from reread.benchmarks.selecting import checked, example_id, select
 from reread.benchmarks.state_traces import TIERS
 from reread.errors import InputError
 from reread.method.problem import Problem
-from reread.method.prompts import Prompts, fill
 from reread.models.tokens import estimate_text
+from reread.prompts import Prompts, fill
 
 _PAIR = re.compile(r"\b(\w+)[ \t]*(?:\?=|=|:)[ \t]*(-?\w+(?:\.\d+)?)")
 _LOOSE_PAIR = re.compile(r"""\b(\w+)["']?[ \t]*(?:\?=|==?|:|<-|\||\bis\b)[ \t]*["'<]?(-?\w+(?:\.\d+)?)""")

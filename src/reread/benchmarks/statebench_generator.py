@@ -9,8 +9,8 @@ from reread.benchmarks.base import Warn
 from reread.benchmarks.selecting import example_id
 from reread.benchmarks.state_formats import Renderer, Style
 from reread.benchmarks.state_traces import MAX_LENGTH, Shape, source_trace, twins
-from reread.method.prompts import Prompts
 from reread.models.tokens import estimate_text
+from reread.prompts import Prompts
 
 _CHOICES = 5
 

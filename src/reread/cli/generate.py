@@ -25,7 +25,7 @@ def graphwalks(
 ) -> None:
     """Searches of an edge list: BFS and Parents in turn."""
     from reread.benchmarks.graphwalks_generator import generate_graphwalks
-    from reread.method.prompts import load_prompts
+    from reread.prompts import load_prompts
 
     _write(output, generate_graphwalks(_tokens(tokens), problems, seed, load_prompts(prompts)))
 
@@ -42,7 +42,7 @@ def mrcr(
     """Conversations with look-alike replies, one of which must be repeated."""
     from reread.benchmarks.lengths import parse_numbers
     from reread.benchmarks.mrcr_generator import generate_mrcr
-    from reread.method.prompts import load_prompts
+    from reread.prompts import load_prompts
 
     counts = parse_numbers(needles, "--needles")
     _write(output, generate_mrcr(_tokens(tokens), problems, seed, load_prompts(prompts), counts))
@@ -78,7 +78,7 @@ def statebench(
     from reread.benchmarks.state_formats import Style
     from reread.benchmarks.state_traces import Shape
     from reread.benchmarks.statebench_generator import generate_statebench, shape_for_tokens
-    from reread.method.prompts import load_prompts
+    from reread.prompts import load_prompts
 
     if tokens is not None and lengths is not None:
         raise InputError("--tokens and --lengths both set the length. Give one of them.")

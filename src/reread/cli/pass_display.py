@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from reread.cli.terminal import say, show, warn
 from reread.method.setup import Stage
-from reread.models.protocol import Alive, Event, Failed, Notice, Reasoning, Reply, Restart, Text
+from reread.models.protocol import Event, Failed, HiddenOutput, Notice, Reasoning, Reply, Restart, Text
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -51,8 +51,8 @@ class PassDisplay:
             say(f"{name}: {event.reason}")
         elif isinstance(event, Reply | Failed):
             self._end(name, stage, event)
-        elif isinstance(event, Reasoning | Text | Alive):
-            self._running[name].chars += event.chars if isinstance(event, Alive) else len(event.text)
+        elif isinstance(event, Reasoning | Text | HiddenOutput):
+            self._running[name].chars += event.chars if isinstance(event, HiddenOutput) else len(event.text)
             if isinstance(event, Text) and stage.final and self._streams:
                 self._stop_live()
                 self.streamed = True

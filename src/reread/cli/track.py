@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from reread.ledger.tracking.plan import Tracking
     from reread.ledger.tracking.result import Tracked
     from reread.method.choices import Choices
-    from reread.models.budget import Budget
+    from reread.models.guards.budget import Budget
     from reread.models.protocol import Event
 
 _MOST_LISTED = 10
@@ -51,8 +51,8 @@ def command(
     from reread.documents import read_documents
     from reread.ledger.tracking.plan import Tracking
     from reread.method.choices import Choices
-    from reread.method.prompts import load_prompts
-    from reread.models.budget import Budget
+    from reread.models.guards.budget import Budget
+    from reread.prompts import load_prompts
     from reread.support.blocking import run_blocking
 
     if question is not None and not question.strip():
@@ -94,8 +94,8 @@ async def _track(
     from reread.ledger.ledger import Ledger
     from reread.ledger.tracking.chunks import ENGINE_NEEDS
     from reread.ledger.tracking.run import track
-    from reread.models.limiter import Limiter
-    from reread.models.stack import guarded
+    from reread.models.guards import guarded
+    from reread.models.guards.limiter import Limiter
 
     if path.exists():  # a file that is no ledger is refused before a model is downloaded
         Ledger(path).close()

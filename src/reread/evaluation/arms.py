@@ -8,9 +8,9 @@ from typing import Any
 
 from reread.errors import InputError
 from reread.evaluation.records import Condition
-from reread.method.prompts import Prompts
 from reread.method.settings import Method
 from reread.method.strategies import STRATEGIES, Strategy, strategy_named
+from reread.prompts import Prompts
 
 LEDGER = "ledger"
 OWN_TRACES = "self"

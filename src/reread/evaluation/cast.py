@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 
 from reread.errors import InputError, ModelError
 from reread.evaluation.run_file import RunFile, stops_run
-from reread.models.budget import Budget
 from reread.models.catalog import LOCAL, default_model, resolve_profile
 from reread.models.connect import ModelChoice, find_key, open_model, preview_model
-from reread.models.limiter import Limiter
-from reread.models.options import ModelOptions, Needs, Notify
+from reread.models.guards import guarded
+from reread.models.guards.budget import Budget
+from reread.models.guards.limiter import Limiter
+from reread.models.options import EngineRequirements, ModelOptions, Notify
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Model, Request, Wrapper
-from reread.models.stack import guarded
 
 ANSWERER, JUDGE = "", "judge"  # the other roles are the trace models' names, which hold a colon
 
@@ -26,7 +26,7 @@ class Role:
 
     choice: ModelChoice
     options: ModelOptions
-    needs: Needs
+    needs: EngineRequirements
     profile: Profile
 
     @classmethod
@@ -35,8 +35,8 @@ class Role:
     ) -> "Role":
         """A local engine is sized for the longest of the prompts that it can hold. The rest are overlong."""
 
-        def needs(size: int) -> Needs:
-            return Needs(size, traces, may_fall_back=False)
+        def needs(size: int) -> EngineRequirements:
+            return EngineRequirements(size, traces, may_fall_back=False)
 
         def is_too_long(size: int) -> bool:
             try:

@@ -18,9 +18,9 @@ from reread.evaluation.run_file import RunFile
 from reread.evaluation.workload import Workload
 from reread.ledger.tracking.chunks import ENGINE_NEEDS
 from reread.method.choices import Choices
-from reread.method.prompts import Prompts, default_prompts
 from reread.models.connect import ModelChoice
 from reread.models.options import ModelOptions
+from reread.prompts import Prompts, default_prompts
 
 _JUDGE_PROMPT_TOKENS = 2000
 

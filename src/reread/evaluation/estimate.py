@@ -19,8 +19,8 @@ from reread.ledger.tracking import plan as tracking
 from reread.ledger.tracking.shelf import Shelf
 from reread.method.layout import arrange
 from reread.method.plan import SHORT_OUTPUT, Plan, PlannedPass
-from reread.models.budget import output_ceiling
-from reread.models.journal import call_keys
+from reread.models.guards.budget import output_ceiling
+from reread.models.guards.journal import call_keys
 from reread.models.tokens import prompt_tokens
 
 

@@ -23,8 +23,8 @@ from reread.evaluation.runner import Runner
 from reread.evaluation.store import read_run
 from reread.evaluation.workload import Workload
 from reread.method.choices import Choices, Settings
-from reread.models.budget import Budget
 from reread.models.connect import ModelChoice
+from reread.models.guards.budget import Budget
 from reread.models.options import ModelOptions, Notify
 from reread.support.blocking import run_blocking
 from reread.support.checks import check_count

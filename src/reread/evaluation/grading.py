@@ -9,8 +9,8 @@ from reread.errors import FailureKind, ModelError
 from reread.evaluation.attempt import Attempt
 from reread.evaluation.records import Failure
 from reread.evaluation.run_file import stops_run
-from reread.method.prompts import Prompts
 from reread.models.protocol import Failed, Model, Outcome
+from reread.prompts import Prompts
 from reread.support.tasks import all_of
 
 JUDGE_METRIC = "judge"

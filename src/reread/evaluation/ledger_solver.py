@@ -10,11 +10,11 @@ from reread.evaluation.attempt import Attempt, Watch
 from reread.ledger.tracking.plan import Tracking
 from reread.ledger.tracking.run import track_text
 from reread.method.problem import Problem
-from reread.method.prompts import Prompts
 from reread.method.setup import Stage
 from reread.models.protocol import Failed, Model, Outcome, Reply
 from reread.models.usage import Usage
 from reread.models.wires.blocks import text_of
+from reread.prompts import Prompts
 
 
 def ledger_input(problem: Problem, prompts: Prompts, repeat: int = 0) -> tuple[str, Tracking]:

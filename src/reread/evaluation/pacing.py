@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from reread.models.budget import Budget
+from reread.models.guards.budget import Budget
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 _SAFETY = 2  # a problem may cost this many times the mean so far

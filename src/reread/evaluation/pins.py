@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from reread.errors import InputError
 from reread.evaluation.cast import ANSWERER, JUDGE, Role
-from reread.method.prompts import Prompts
+from reread.prompts import Prompts
 from reread.support.json_text import digest
 
 Pins = dict[str, dict[str, Any]]

@@ -11,10 +11,10 @@ from typing import Any
 
 from reread.errors import InputError, ModelError, RereadError
 from reread.method.first_passes import FirstPasses
-from reread.models.journal import decode_reply, encode_reply
+from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.protocol import Failed, Outcome, Reply, Request
 from reread.models.usage import Usage
-from reread.support.database import Format, open_database, transaction
+from reread.storage.database import Format, open_database, transaction
 from reread.support.json_text import dumps, loads
 
 NAME = "run.db"

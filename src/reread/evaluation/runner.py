@@ -21,7 +21,7 @@ from reread.evaluation.pacing import Meter, Progress, Work, run_paced
 from reread.evaluation.run_file import RunFile
 from reread.evaluation.strategy_solver import StrategySolver
 from reread.evaluation.workload import Entry
-from reread.models.budget import Budget, output_ceiling, worst_cost
+from reread.models.guards.budget import Budget, output_ceiling, worst_cost
 from reread.models.options import Notify
 from reread.models.protocol import Failed, Model, Outcome
 from reread.models.tokens import MARGIN

@@ -14,13 +14,13 @@ from reread.method.first_passes import FirstPasses, first_passes
 from reread.method.passes import Passes
 from reread.method.plan import Plan
 from reread.method.problem import Problem
-from reread.method.prompts import Prompts
 from reread.method.settings import Method
 from reread.method.setup import Setup
 from reread.method.solve import Solution, solve, solve_all
 from reread.method.voting import Voting
 from reread.models.profile import Profile
 from reread.models.protocol import Failed, Model, Outcome
+from reread.prompts import Prompts
 from reread.support.tasks import all_of
 
 

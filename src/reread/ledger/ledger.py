@@ -18,8 +18,8 @@ from reread.ledger.schema import END, FORMAT, position_of
 from reread.ledger.tools import ledger_tools
 from reread.ledger.updates import check_name
 from reread.ledger.verify import find_faults
+from reread.storage.database import open_database
 from reread.support.checks import check_count
-from reread.support.database import open_database
 
 Amount = int | float | str | values.Number
 Fresh = Mapping[str, Any] | Callable[[], Mapping[str, Any]]

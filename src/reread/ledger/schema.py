@@ -1,6 +1,6 @@
 """The ledger's file. `log` is the truth and only grows; the rest is computed from it or from documents."""
 
-from reread.support.database import Format
+from reread.storage.database import Format
 
 _LOG = (
     # A correction holds the whole new form of the event that it corrects (`op` is null once that is

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from reread.errors import CostCapError
 from reread.method.plan import DENSEST_CHARS, Allowance, Plan, PlannedPass, output_past
-from reread.models.budget import output_ceiling, worst_cost
-from reread.models.fitting import AMPLE_OUTPUT, LEAST_OUTPUT
+from reread.models.guards.budget import output_ceiling, worst_cost
+from reread.models.guards.output_limit import AMPLE_OUTPUT, LEAST_OUTPUT
 from reread.models.profile import Profile
 from reread.models.tokens import MARGIN
 

@@ -12,8 +12,8 @@ from reread.method.problem import Problem
 from reread.method.setup import Stage
 from reread.method.traces import Block, numbered, without_repeats
 from reread.method.window import PromptSize, fitted
-from reread.models.budget import output_ceiling
 from reread.models.call import answered
+from reread.models.guards.budget import output_ceiling
 from reread.models.protocol import Failed
 from reread.models.tokens import prompt_tokens
 

@@ -8,7 +8,7 @@ from typing import Any
 from reread.errors import InputError
 from reread.method.settings import Method, MethodSettings
 from reread.models.connect import ModelChoice, open_model, preview_model
-from reread.models.options import ModelOptions, ModelSettings, Needs, Notify
+from reread.models.options import EngineRequirements, ModelOptions, ModelSettings, Notify
 from reread.models.profile import Profile
 from reread.models.protocol import Model
 from reread.support.checks import check_amount
@@ -71,7 +71,7 @@ class Choices:
             max_cost=settings.get("max_cost"),
         )
 
-    def preview(self, needs: Needs) -> tuple[Profile, Profile | None]:
+    def preview(self, needs: EngineRequirements) -> tuple[Profile, Profile | None]:
         """The answering model's profile and the trace model's, with no key, download or engine."""
         tracer = (
             None if self.trace_model is None else preview_model(self.trace_model, self.trace_options, needs)
@@ -79,7 +79,9 @@ class Choices:
         return preview_model(self.model, self.options, needs), tracer
 
     @asynccontextmanager
-    async def open(self, needs: Needs, notify: Notify) -> AsyncIterator[tuple[Model, Model | None]]:
+    async def open(
+        self, needs: EngineRequirements, notify: Notify
+    ) -> AsyncIterator[tuple[Model, Model | None]]:
         """The bare answering model, and the bare trace model if there is one."""
         async with AsyncExitStack() as stack:
             answerer = await stack.enter_async_context(open_model(self.model, self.options, needs, notify))

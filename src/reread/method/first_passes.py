@@ -11,8 +11,8 @@ from reread.method.passes import Passes
 from reread.method.plan import Allowance, output_past
 from reread.method.setup import Stage
 from reread.method.window import PromptSize, trace_room
-from reread.models.budget import output_ceiling
 from reread.models.call import OnEvent, why_no_answer
+from reread.models.guards.budget import output_ceiling
 from reread.models.protocol import Event, Failed, Model, Outcome, Reasoning, Reply, Request
 from reread.models.tokens import prompt_tokens
 from reread.support.tasks import all_of

@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Sequence
 
 from reread.method.problem import Content, Problem
-from reread.method.prompts import Prompts, fill
 from reread.models.profile import Profile
 from reread.models.protocol import Message, Prefix, Request
+from reread.prompts import Prompts, fill
 from reread.support.json_text import dumps
 
 GAP = "\n\n"

@@ -9,7 +9,7 @@ from reread.method.layout import arrange
 from reread.method.problem import Problem
 from reread.method.settings import Method
 from reread.method.window import PromptSize, least_window, trace_room
-from reread.models.budget import output_ceiling, worst_cost
+from reread.models.guards.budget import output_ceiling, worst_cost
 from reread.models.profile import Profile
 from reread.models.tokens import estimate_messages
 from reread.models.usage import Usage

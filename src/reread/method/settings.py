@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict, get_args
 
 from reread.errors import InputError
-from reread.method.prompts import Prompts, PromptSource, default_prompts, load_prompts
 from reread.method.strategies import Strategy, strategy_named
 from reread.models.profile import Profile
+from reread.prompts import Prompts, PromptSource, default_prompts, load_prompts
 from reread.support.checks import check_count
 
 Keep = Literal["head", "tail", "ends"]

@@ -6,7 +6,7 @@ from typing import Any
 
 from reread.method.settings import Method
 from reread.method.voting import Voting
-from reread.models.budget import Budget
+from reread.models.guards.budget import Budget
 from reread.models.protocol import Event, Model
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from reread.errors import ModelError
 from reread.method.traces import Block
-from reread.models.budget import output_ceiling
-from reread.models.fitting import AMPLE_OUTPUT, LEAST_OUTPUT
+from reread.models.guards.budget import output_ceiling
+from reread.models.guards.output_limit import AMPLE_OUTPUT, LEAST_OUTPUT
 from reread.models.profile import Profile
 from reread.models.protocol import Outcome, Reply
 from reread.models.tokens import MARGIN, estimate_text

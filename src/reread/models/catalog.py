@@ -16,7 +16,7 @@ from reread.errors import InputError
 from reread.models.fields import merged
 from reread.models.options import ModelOptions
 from reread.models.prices import listed_price
-from reread.models.profile import Profile, Replay
+from reread.models.profile import Profile, ReasoningReplay
 from reread.models.usage import Price
 from reread.support.checks import check_count
 from reread.support.home import home
@@ -119,7 +119,7 @@ def _profile(table: Mapping[str, Any]) -> Profile:
     if "fields" in replay:
         replay["fields"] = tuple(replay["fields"])
     price = Price(**table["price"]) if "price" in table else None
-    return Profile(**{**table, "replay": Replay(**replay), "price": price})
+    return Profile(**{**table, "replay": ReasoningReplay(**replay), "price": price})
 
 
 def _check_table(table: Any, where: str) -> None:

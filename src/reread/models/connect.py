@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from reread.errors import InputError
 from reread.models.catalog import LOCAL, check_url, resolve_profile, with_options
-from reread.models.options import ModelOptions, Needs, Notify
+from reread.models.options import EngineRequirements, ModelOptions, Notify
 from reread.models.profile import Profile
 from reread.models.protocol import Model
 from reread.models.replicas import Replicas
@@ -17,7 +17,7 @@ ModelChoice = str | Model | None
 
 
 def preview_model(
-    choice: ModelChoice, options: ModelOptions | None = None, needs: Needs | None = None
+    choice: ModelChoice, options: ModelOptions | None = None, needs: EngineRequirements | None = None
 ) -> Profile:
     """The profile that `open_model` would give, found with no key, download or engine."""
     if not isinstance(choice, str | None):
@@ -27,14 +27,14 @@ def preview_model(
         return profile
     from reread.models.local import preview_local
 
-    return preview_local(profile, needs or Needs())
+    return preview_local(profile, needs or EngineRequirements())
 
 
 @asynccontextmanager
 async def open_model(
     choice: ModelChoice,
     options: ModelOptions | None = None,
-    needs: Needs | None = None,
+    needs: EngineRequirements | None = None,
     notify: Notify = lambda warning: None,
 ) -> AsyncIterator[Model]:
     """A bare model, which makes one attempt at each request. `guarded` adds the rest."""
@@ -50,7 +50,9 @@ async def open_model(
         if _starts_engine(profile):
             from reread.models.local import run_local
 
-            profile, key = await stack.enter_async_context(run_local(profile, needs or Needs(), notify))
+            profile, key = await stack.enter_async_context(
+                run_local(profile, needs or EngineRequirements(), notify)
+            )
         else:
             key = find_key(profile, options)
         replicas = []

@@ -12,10 +12,10 @@ import httpx2
 
 from reread.errors import ModelError
 from reread.models.failures import provider_error
-from reread.models.gathering import gathered
+from reread.models.passthrough import joined, relayed
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Reply, Request
-from reread.models.relaying import joined, relayed
+from reread.models.read_ahead import gathered
 from reread.models.sse import EventReader
 from reread.models.tokens import unreported_input
 from reread.models.usage import Usage

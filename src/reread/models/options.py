@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypedDict, get_args
 
 from reread.errors import InputError
-from reread.models.profile import Shown
+from reread.models.profile import ReasoningVisibility
 from reread.models.usage import Price
 from reread.support.checks import check_amount, check_count
 
@@ -24,7 +24,7 @@ class ModelSettings(TypedDict, total=False):
     window: int | None
     extra: Mapping[str, Any] | None
     price: Sequence[float] | None
-    reasoning: Shown | None
+    reasoning: ReasoningVisibility | None
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class ModelOptions:
     window: int | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)
     price: Price | None = None
-    reasoning: Shown | None = None
+    reasoning: ReasoningVisibility | None = None
 
     def __post_init__(self) -> None:
         check_count("max_output", self.max_output)
@@ -49,7 +49,7 @@ class ModelOptions:
         check_amount("top_p", self.top_p)
         if self.top_p is not None and self.top_p > 1:
             raise InputError(f"top_p must be between 0 and 1, not {self.top_p}.")
-        if self.reasoning not in (None, *get_args(Shown)):
+        if self.reasoning not in (None, *get_args(ReasoningVisibility)):
             raise InputError(f"reasoning must be raw, summary, none or unknown, not {self.reasoning!r}.")
         if not isinstance(self.extra, Mapping):
             raise InputError('The extra request fields must be an object, such as {"seed": 1}.')
@@ -69,7 +69,7 @@ class ModelOptions:
 
 
 @dataclass(frozen=True)
-class Needs:
+class EngineRequirements:
     """Lets the local engine size itself, and refuse a job before it downloads anything."""
 
     prompt_tokens: int = 0  # an estimate; 0 where it is not known yet

@@ -7,11 +7,11 @@ from typing import Any, Literal
 from reread.errors import FailureKind
 from reread.models.usage import Price, Usage
 
-Shown = Literal["raw", "summary", "none", "unknown"]
+ReasoningVisibility = Literal["raw", "summary", "none", "unknown"]
 
 
 @dataclass(frozen=True)
-class Replay:
+class ReasoningReplay:
     """How earlier reasoning goes back to the provider."""
 
     # The message keys under which reasoning text is sent.
@@ -56,10 +56,10 @@ class Profile:
     # Text that the server would obey as a chat-format token, even inside a document.
     control_tokens: Sequence[str] = field(default=(), repr=False)
 
-    reasoning: Shown = "unknown"
+    reasoning: ReasoningVisibility = "unknown"
     # The chat template may open the think tag itself, so that only the closing tag arrives.
     may_preopen_think: bool = False
-    replay: Replay = field(default_factory=Replay)
+    replay: ReasoningReplay = field(default_factory=ReasoningReplay)
 
     # `leader` sends one sample and the rest once its cache is readable; `n` asks for all in one request.
     fan_out: Literal["leader", "n"] = "leader"

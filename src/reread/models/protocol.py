@@ -77,7 +77,7 @@ class Text:
 
 
 @dataclass(frozen=True, slots=True)
-class Alive:
+class HiddenOutput:
     """The model is generating something that cannot be shown yet, such as a tool call or hidden thought."""
 
     chars: int = 0
@@ -85,12 +85,12 @@ class Alive:
 
 
 @dataclass(frozen=True, slots=True)
-class Ended(Alive):
+class Ended(HiddenOutput):
     """One of a request's several samples has stopped. Its reply comes with the usage, after the last."""
 
 
 @dataclass(frozen=True, slots=True)
-class Relayed(Alive):
+class Relayed(HiddenOutput):
     """The provider's own Chat Completions chunks, for all samples. They hold `chars` of new output."""
 
     chunks: Sequence[dict[str, Any]] = ()
@@ -149,14 +149,14 @@ class Reply:
 
 
 Outcome = Reply | Failed
-Event = Reasoning | Text | Alive | Notice | Restart | Failed | Reply
+Event = Reasoning | Text | HiddenOutput | Notice | Restart | Failed | Reply
 
 
 def output_chars(event: Event) -> int:
     """How much the model wrote, going by one event."""
     if isinstance(event, Text | Reasoning):
         return len(event.text)
-    return event.chars if isinstance(event, Alive) else 0
+    return event.chars if isinstance(event, HiddenOutput) else 0
 
 
 class Model(Protocol):

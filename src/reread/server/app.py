@@ -10,10 +10,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from reread.episodes.memory import Recall
-from reread.episodes.stores import Bounds
+from reread.carry.memory import Recall
 from reread.errors import InputError, RereadError
-from reread.models.budget import Budget
+from reread.models.guards.budget import Budget
 from reread.server.access import Access
 from reread.server.backend import Backend, Keeper, open_backend
 from reread.server.chat_request import chat_request
@@ -28,6 +27,7 @@ from reread.server.served import pick
 from reread.server.streamed import Streamed
 from reread.server.turn import Turn
 from reread.server.whole import Whole
+from reread.storage.reasoning import Bounds
 from reread.support.checks import check_amount, check_count
 from reread.support.json_text import dumps
 

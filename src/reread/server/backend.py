@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from reread.episodes.memory import Memory
-from reread.episodes.stores import Store
-from reread.models.budget import Budget
-from reread.models.options import Needs, Notify
+from reread.carry.memory import Memory
+from reread.models.guards.budget import Budget
+from reread.models.options import EngineRequirements, Notify
 from reread.server.config import Offer
 from reread.server.served import Served
+from reread.storage.reasoning import Store
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ async def open_backend(
         stack.push_async_callback(store.aclose)
         models = {}
         for offer in offers:
-            needs = Needs(traces=offer.choices.method.traces)
+            needs = EngineRequirements(traces=offer.choices.method.traces)
             served = Served(offer, *await stack.enter_async_context(offer.choices.open(needs, notify)))
             for profile in (served.profile, served.tracing_profile):
                 Budget(offer.choices.max_cost).require_price(profile)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import UnionType
 from typing import Any
 
-from reread.episodes import plain_messages
+from reread.carry import plain_messages
 from reread.errors import InputError
 from reread.models.protocol import Message
 from reread.server.served import Served, pick

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reread.episodes import Policy, check_policy
-from reread.episodes.stores import Bounds, SqliteStore, Store
+from reread.carry import Policy, check_policy
 from reread.errors import InputError
 from reread.method.choices import Choices, Settings
 from reread.method.strategies import strategy_named
+from reread.storage.reasoning import Bounds, SqliteStore, Store
 from reread.support.checks import check_count
 from reread.support.extras import require_extra
 from reread.support.home import home
@@ -109,6 +109,6 @@ def open_store(address: str | Path | None, bounds: Bounds) -> Store:
     if scheme not in ("redis", "rediss", "unix"):
         raise InputError("The store must be a file's path, sqlite:///PATH or redis://HOST:6379/0.")
     require_extra("redis", "A Redis store")
-    from reread.episodes.redis_store import RedisStore
+    from reread.storage.reasoning_redis import RedisStore
 
     return RedisStore(str(address), bounds)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reread.episodes import TEXT_KEYS
+from reread.carry import TEXT_KEYS
 from reread.models.protocol import Event, Outcome, Reasoning, Relayed, Reply, Text
 from reread.server.outlet import Outlet
 from reread.server.rendering import Chunk, envelope, finish_reason, usage_of

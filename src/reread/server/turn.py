@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from reread.episodes import carry_request, episode_start, kept_from
-from reread.episodes.memory import Recall
+from reread.carry import carry_request, episode_start, kept_from
+from reread.carry.memory import Recall
 from reread.errors import CostCapError, InputError
 from reread.method.conversation import problem_in
 from reread.method.layout import arrange
 from reread.method.problem import Problem
 from reread.method.setup import Setup
 from reread.method.solve import Solution, solve
-from reread.models.budget import Budget
 from reread.models.call import call
+from reread.models.guards import guarded
+from reread.models.guards.budget import Budget
 from reread.models.protocol import Event, Failed, Model, Notice, Outcome, Reply, Request
-from reread.models.stack import guarded
 from reread.models.tokens import prompt_tokens
 from reread.models.usage import Usage
 from reread.server.chat_request import ChatRequest

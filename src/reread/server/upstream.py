@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from reread.episodes import Policy, resolve_policy
+from reread.carry import Policy, resolve_policy
 from reread.models.fields import THINKING_FIELDS, merged
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Model, Request

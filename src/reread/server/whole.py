@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from reread.episodes import TEXT_KEYS
+from reread.carry import TEXT_KEYS
 from reread.models.protocol import Event, Outcome, Relayed, Reply
 from reread.server.rendering import Chunk, envelope, finish_reason, usage_of
 from reread.support.json_text import dumps

@@ -9,9 +9,9 @@ import pytest
 from reread.errors import InputError, ModelError
 from reread.models.call import answered, call
 from reread.models.connect import open_model
+from reread.models.guards import guarded
 from reread.models.options import ModelOptions
 from reread.models.protocol import Request, Text
-from reread.models.stack import guarded
 
 pytestmark = pytest.mark.engine
 

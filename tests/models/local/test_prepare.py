@@ -11,14 +11,14 @@ from reread.models.catalog import resolve_profile
 from reread.models.local import convert, preview_local, sources
 from reread.models.local.prepare import prepare
 from reread.models.local.sources import DEFAULT, FALLBACK, converted_path, locate
-from reread.models.options import ModelOptions, Needs
+from reread.models.options import EngineRequirements, ModelOptions
 from tests.models.local.toys import gguf_bytes, llama_repository
 
 
 async def prepared(name="", options=None, **needs):
     warnings = []
     profile, launch = await prepare(
-        resolve_profile(f"local:{name}", options), Needs(**needs), warnings.append
+        resolve_profile(f"local:{name}", options), EngineRequirements(**needs), warnings.append
     )
     return profile, launch, warnings
 
@@ -75,7 +75,7 @@ async def test_a_document_too_long_is_refused_before_any_download(hub, tmp_path)
 
 
 def test_the_preview_of_the_default_needs_no_network(hub):
-    profile = preview_local(resolve_profile("local:"), Needs(1000))
+    profile = preview_local(resolve_profile("local:"), EngineRequirements(1000))
     assert (profile.name, profile.traces, hub.requests) == (f"local:{DEFAULT}", 5, [])
 
 

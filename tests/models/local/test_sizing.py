@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from reread.errors import InputError
 from reread.models.local.shape import Shape
 from reread.models.local.sizing import plan
-from reread.models.options import Needs
+from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
 
 GB = 10**9
@@ -16,7 +16,7 @@ BASE = Profile(provider="local", model="m")
 @given(st.integers(0, 45_000), st.integers(0, 40 * GB), st.none() | st.integers(1, 20))
 def test_a_plan_fits_the_window_and_the_memory(prompt, memory, traces):
     try:
-        sized = plan(BASE, QWEN, Needs(prompt, traces), memory)
+        sized = plan(BASE, QWEN, EngineRequirements(prompt, traces), memory)
     except InputError as error:
         assert "--model" in str(error)
         assert prompt > 40_000 or memory < 10 * GB
@@ -29,27 +29,29 @@ def test_a_plan_fits_the_window_and_the_memory(prompt, memory, traces):
 
 
 def test_less_memory_means_fewer_slots_and_then_a_shorter_window():
-    roomy, tight, tiny = (plan(BASE, QWEN, Needs(2000), size * GB).profile for size in (32, 10, 4))
+    roomy, tight, tiny = (
+        plan(BASE, QWEN, EngineRequirements(2000), size * GB).profile for size in (32, 10, 4)
+    )
     assert (roomy.slots, roomy.traces, roomy.output_limit) == (5, 5, 8192)
     assert tight.slots < roomy.slots and tight.window == roomy.window
     assert tiny.window < 10_000 and tiny.trace_chars < roomy.trace_chars
 
 
 def test_a_nearly_full_window_gets_fewer_traces():
-    assert plan(BASE, QWEN, Needs(39_000), 32 * GB).profile.traces == 1
+    assert plan(BASE, QWEN, EngineRequirements(39_000), 32 * GB).profile.traces == 1
 
 
 def test_a_small_job_does_not_take_a_long_window_but_an_unknown_one_does():
     long = Shape(window=131_072, token_bytes=10_000, weight_bytes=GB, reasons=False)
-    assert plan(BASE, long, Needs(500), 32 * GB).profile.window == 8192
-    assert plan(BASE, long, Needs(), 32 * GB).profile.window == 131_072
+    assert plan(BASE, long, EngineRequirements(500), 32 * GB).profile.window == 8192
+    assert plan(BASE, long, EngineRequirements(), 32 * GB).profile.window == 131_072
 
 
 def test_the_users_settings_stand_or_are_refused():
     base = Profile(window=5000, output_limit=777, reasoning="none")
-    profile = plan(base, QWEN, Needs(1000, traces=7), 32 * GB).profile
+    profile = plan(base, QWEN, EngineRequirements(1000, traces=7), 32 * GB).profile
     assert (profile.window, profile.output_limit, profile.traces, profile.reasoning) == (5000, 777, 7, "none")
     with pytest.raises(InputError, match="cannot be given 50,000"):
-        plan(Profile(window=50_000), QWEN, Needs(), 32 * GB)
+        plan(Profile(window=50_000), QWEN, EngineRequirements(), 32 * GB)
     with pytest.raises(InputError, match=r"GB of free memory.*has 4\.0 GB"):
-        plan(Profile(window=40_000), QWEN, Needs(), 4 * GB)
+        plan(Profile(window=40_000), QWEN, EngineRequirements(), 4 * GB)

@@ -12,7 +12,7 @@ from reread.errors import InputError
 from reread.evaluation.records import Run
 from reread.evaluation.report.build import Report
 from reread.evaluation.report.scoreboard import score
-from reread.support.whole_file import replacing
+from reread.support.atomic_write import replacing
 
 Row = Mapping[str, Any]
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")

@@ -11,8 +11,8 @@ from reread.ledger.tracking.plan import Tracking
 from reread.ledger.tracking.shelf import Shelf
 from reread.ledger.tracking.sync import SOURCE
 from reread.ledger.updates import Update
-from reread.method.prompts import fill
 from reread.models.tokens import estimate_text
+from reread.prompts import fill
 
 _MOST_EVENTS = 200
 _MOST_UNCITED = 10

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from reread.errors import InputError
-from reread.models.options import Needs
+from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
 from reread.models.tokens import MARGIN, estimate_text
 
 Span = tuple[int, int]
 
-ENGINE_NEEDS = Needs(prompt_tokens=1500, traces=1)  # chunks shrink to fit whatever window this gets
+ENGINE_NEEDS = EngineRequirements(
+    prompt_tokens=1500, traces=1
+)  # chunks shrink to fit whatever window this gets
 CONTEXT_CHARS = 400  # shown on each side of a chunk, for the statements that cross its ends
 UPDATE_TOKENS = 45  # what the model writes for one update
 _PART_CHARS = 300

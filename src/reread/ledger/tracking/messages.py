@@ -8,9 +8,9 @@ from typing import Any
 from reread.ledger import values
 from reread.ledger.tracking.chunks import CONTEXT_CHARS, UPDATE_TOKENS, parts
 from reread.ledger.tracking.readings import Reading
-from reread.method.prompts import Prompts, fill
 from reread.models.profile import Profile
 from reread.models.protocol import Message
+from reread.prompts import Prompts, fill
 from reread.support.json_text import whole_characters
 
 _MOST_REFUSED = 10

@@ -10,10 +10,10 @@ from reread.ledger.tracking import chunks
 from reread.ledger.tracking.messages import chunk_messages
 from reread.ledger.tracking.readings import DONE, Reading, Source, digest, relocate, uncovered
 from reread.ledger.tracking.shelf import Kept, Known, Shelf
-from reread.method.prompts import Prompts, default_prompts
 from reread.models.profile import Profile
 from reread.models.tokens import estimate_messages, estimate_text
 from reread.models.usage import Usage
+from reread.prompts import Prompts, default_prompts
 from reread.support.checks import check_count
 
 Chunk = tuple[Source, Reading]

@@ -8,16 +8,16 @@ from reread.models.local.engine import Launch
 from reread.models.local.hub import Unavailable
 from reread.models.local.sizing import Plan, plan
 from reread.models.local.sources import DEFAULT, FALLBACK, Source, file_shape, locate
-from reread.models.options import Needs, Notify
+from reread.models.options import EngineRequirements, Notify
 from reread.models.profile import Profile
 from reread.support.blocking import in_thread
 
 
-def preview(base: Profile, needs: Needs) -> Profile:
+def preview(base: Profile, needs: EngineRequirements) -> Profile:
     return _plan(base, locate(base.model or DEFAULT), needs).profile
 
 
-async def prepare(base: Profile, needs: Needs, notify: Notify) -> tuple[Profile, Launch]:
+async def prepare(base: Profile, needs: EngineRequirements, notify: Notify) -> tuple[Profile, Launch]:
     try:
         return await in_thread(lambda: _fetch(base, base.model or DEFAULT, needs))
     except Unavailable as error:
@@ -32,7 +32,7 @@ async def prepare(base: Profile, needs: Needs, notify: Notify) -> tuple[Profile,
     return await in_thread(lambda: _fetch(base, FALLBACK, needs))
 
 
-def _fetch(base: Profile, spec: str, needs: Needs) -> tuple[Profile, Launch]:
+def _fetch(base: Profile, spec: str, needs: EngineRequirements) -> tuple[Profile, Launch]:
     source = locate(spec)
     _plan(base, source, needs)
     path = source.fetch()
@@ -50,7 +50,7 @@ def _fetch(base: Profile, spec: str, needs: Needs) -> tuple[Profile, Launch]:
     )
 
 
-def _plan(base: Profile, source: Source, needs: Needs) -> Plan:
+def _plan(base: Profile, source: Source, needs: EngineRequirements) -> Plan:
     fields = {**source.sampling, **base.fields}
     named = replace(
         base, model=source.name, fields=fields, trace_chars=base.trace_chars or source.trace_chars

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from reread.errors import InputError
 from reread.models.local.shape import Shape
-from reread.models.options import Needs
+from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
 
 _MEMORY_SHARE = 0.8  # of what is free; the rest is left to other programs
@@ -26,7 +26,9 @@ class Plan:
     cache_tokens: int  # one pool, in which the samples of a request share their prompt
 
 
-def plan(base: Profile, shape: Shape, needs: Needs, memory: int, reply_tokens: int | None = None) -> Plan:
+def plan(
+    base: Profile, shape: Shape, needs: EngineRequirements, memory: int, reply_tokens: int | None = None
+) -> Plan:
     """The user's window, output limit and trace count stand. `reply_tokens` is a model's own default."""
     affordable = int(memory * _MEMORY_SHARE - shape.weight_bytes - _ENGINE_BYTES) // shape.token_bytes
     affordable -= affordable % _STEP

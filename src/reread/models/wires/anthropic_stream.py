@@ -9,7 +9,7 @@ from reread.errors import ModelError
 from reread.models.failures import provider_error
 from reread.models.fields import request_fields
 from reread.models.profile import Profile
-from reread.models.protocol import Alive, Event, Finish, Notice, Request
+from reread.models.protocol import Event, Finish, HiddenOutput, Notice, Request
 from reread.models.usage import Usage
 from reread.models.wires.block_reply import BlockReply
 from reread.models.wires.blocks import THINKING, Block
@@ -65,7 +65,7 @@ class MessagesDecoder(BlockReply):
     def _open(self, block: Block) -> Iterator[Event]:
         self._end_block()
         self._block = block
-        yield Alive(0, self.sample)
+        yield HiddenOutput(0, self.sample)
         yield from self._extend(block)
 
     def _extend(self, delta: Block) -> Iterator[Event]:
@@ -77,7 +77,7 @@ class MessagesDecoder(BlockReply):
                 elif key == "thinking":
                     yield from self.reasoning(piece, opens=len(self._pieces[key]) == 1)
                 elif key == "partial_json":
-                    yield Alive(len(piece), self.sample)
+                    yield HiddenOutput(len(piece), self.sample)
 
     def _end_block(self) -> None:
         block, self._block = self._block, None

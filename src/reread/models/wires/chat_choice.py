@@ -7,7 +7,7 @@ from typing import Any
 from reread.errors import FailureKind, ModelError
 from reread.models.fields import merged
 from reread.models.profile import Profile
-from reread.models.protocol import Alive, Ended, Event, Failed, Finish, Reasoning, Reply, Text
+from reread.models.protocol import Ended, Event, Failed, Finish, HiddenOutput, Reasoning, Reply, Text
 from reread.models.think_tags import ThinkSplitter
 from reread.models.usage import Usage
 from reread.support.json_text import dumps, whole_characters
@@ -56,9 +56,11 @@ class Choice:
             events.append(Reasoning(thought, self._sample))
         if content := delta.get("content"):
             self._content.append(content)
-            events.extend(self._sort(*self._splitter.feed(content)) or [Alive(len(content), self._sample)])
+            events.extend(
+                self._sort(*self._splitter.feed(content)) or [HiddenOutput(len(content), self._sample)]
+            )
         for fragment in delta.get("tool_calls") or ():
-            events.append(Alive(self._calls.feed(fragment), self._sample))
+            events.append(HiddenOutput(self._calls.feed(fragment), self._sample))
         self._refusal += delta.get("refusal") or ""
         if not _READ.issuperset(delta):
             # Objects, such as Gemini's signature, belong to the message; scalars describe one chunk.

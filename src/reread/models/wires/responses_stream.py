@@ -6,7 +6,7 @@ from typing import Any
 from reread.errors import ModelError
 from reread.models.failures import provider_error
 from reread.models.profile import Profile
-from reread.models.protocol import Alive, Event, Finish, Request
+from reread.models.protocol import Event, Finish, HiddenOutput, Request
 from reread.models.usage import Usage
 from reread.models.wires.block_reply import BlockReply
 from reread.models.wires.blocks import Block
@@ -33,7 +33,7 @@ class ResponsesDecoder(BlockReply):
             case "reasoning_text.delta":
                 yield from self._think(chunk["delta"], index, "content", chunk.get("content_index"))
             case "output_item.added" | "function_call_arguments.delta" | "refusal.delta":
-                yield Alive(len(chunk.get("delta", "")), self.sample)
+                yield HiddenOutput(len(chunk.get("delta", "")), self.sample)
             case "output_item.done":
                 yield from self._end_item(index, chunk["item"])
             case "completed" | "incomplete" | "failed":

@@ -3,10 +3,10 @@ from anthropic.types import ThinkingBlock, ToolUseBlock
 from openai.types.chat import ChatCompletionMessage
 
 from reread import InputError, carry_forward
-from reread.episodes import carry_request, episode_start, reasoning_text
-from reread.models.profile import Profile, Replay
+from reread.carry import carry_request, episode_start, reasoning_text
+from reread.models.profile import Profile, ReasoningReplay
 from reread.models.protocol import Request
-from tests.episodes.messages import assistant, call, result, traces, user
+from tests.carry.messages import assistant, call, result, traces, user
 
 HISTORY = [
     *(user(), assistant("x", "c1"), result("c1"), assistant("y", content="7")),
@@ -194,7 +194,7 @@ def test_bad_input(arguments, complaint):
 
 
 def test_the_provider_is_not_told_to_discard_the_steps_before_a_reminder():
-    profile = Profile(replay=Replay(when_kept={"clear": False}, when_dropped={"clear": True}))
+    profile = Profile(replay=ReasoningReplay(when_kept={"clear": False}, when_dropped={"clear": True}))
     reminded = carry_request(Request([*HISTORY, user(REMINDER)]), profile)
     assert (reminded.fields, traces(reminded.messages)) == ({"clear": False}, [None, None, "z"])
     assert carry_request(Request([*HISTORY, user(), user(REMINDER)]), profile).fields == {"clear": True}
@@ -202,7 +202,7 @@ def test_the_provider_is_not_told_to_discard_the_steps_before_a_reminder():
 
 
 def test_a_request_gets_the_providers_names_and_switches():
-    replay = Replay(fields=("reasoning",), when_dropped={"thinking": {"clear_thinking": True}})
+    replay = ReasoningReplay(fields=("reasoning",), when_dropped={"thinking": {"clear_thinking": True}})
     request = Request(HISTORY, fields={"thinking": {"type": "enabled"}}, digest="stale")
     carried = carry_request(request, Profile(replay=replay))
     assert traces(carried.messages, "reasoning") == [None, None, "z"]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from reread.episodes.boundary import episode_start
-from reread.episodes.inline import visible_text
-from reread.episodes.memory_keys import Keys
-from reread.episodes.reasoning import OPAQUE_KEYS, TEXT_KEYS, reasoning_text
-from reread.episodes.stores import Store, StoreError
+from reread.carry.boundary import episode_start
+from reread.carry.inline import visible_text
+from reread.carry.memory_keys import Keys
+from reread.carry.reasoning import OPAQUE_KEYS, TEXT_KEYS, reasoning_text
 from reread.models.protocol import Message, Reply
+from reread.storage.reasoning import Store, StoreError
 from reread.support.json_text import dumps, loads
 
 T = TypeVar("T")

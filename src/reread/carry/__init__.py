@@ -1,7 +1,10 @@
 """The carry-forward rule, and the memory of reasoning that clients strip."""
 
-from reread.episodes.boundary import BoundaryTest, episode_start
-from reread.episodes.carry import (
+from reread.carry.boundary import BoundaryTest, episode_start
+from reread.carry.history import plain_messages
+from reread.carry.reasoning import OPAQUE_KEYS, TEXT_KEYS, reasoning_text, without_reasoning
+from reread.carry.results import with_every_result
+from reread.carry.rule import (
     Policy,
     carry_fields,
     carry_forward,
@@ -10,9 +13,6 @@ from reread.episodes.carry import (
     kept_from,
     resolve_policy,
 )
-from reread.episodes.history import plain_messages
-from reread.episodes.reasoning import OPAQUE_KEYS, TEXT_KEYS, reasoning_text, without_reasoning
-from reread.episodes.results import with_every_result
 
 __all__ = [
     "OPAQUE_KEYS",

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from reread.support.database import Format, open_database, transaction
+from reread.storage.database import Format, open_database, transaction
 
 T = TypeVar("T")
 Entries = Sequence[tuple[bytes, bytes]]

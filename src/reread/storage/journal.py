@@ -6,10 +6,10 @@ import time
 from dataclasses import dataclass
 
 from reread.errors import InputError
-from reread.models.journal import decode_reply, encode_reply
+from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.options import Notify
 from reread.models.protocol import Outcome, Reply, Request
-from reread.support.database import Format, open_database
+from reread.storage.database import Format, open_database
 from reread.support.home import home
 
 MOST_BYTES = 64 << 20

@@ -3,7 +3,7 @@
 import pytest
 
 from reread import InputError, carry_fields, carry_forward
-from tests.episodes.messages import assistant, result, traces, user
+from tests.carry.messages import assistant, result, traces, user
 
 WITH_TOOLS = [user(), assistant("x", "c1"), result("c1"), assistant("y", content="7"), user(), assistant("z")]
 PLAIN = [user(), assistant("y", content="7"), user()]

@@ -1,22 +1,20 @@
 """The rule: reasoning is kept within an episode and dropped from earlier ones. Visible content stays."""
 
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import cache
-from importlib.resources import files
 from typing import Any, Literal, get_args
 
-from reread.episodes.boundary import BoundaryTest, episode_start
-from reread.episodes.history import plain_messages
-from reread.episodes.reasoning import remove_reasoning
-from reread.episodes.results import call_ids, with_every_result
+from reread.carry.boundary import BoundaryTest, episode_start
+from reread.carry.history import plain_messages
+from reread.carry.reasoning import remove_reasoning
+from reread.carry.results import call_ids, with_every_result
 from reread.errors import InputError
 from reread.models.catalog import resolve_profile
 from reread.models.fields import merged
-from reread.models.profile import Profile, Replay
+from reread.models.profile import Profile, ReasoningReplay
 from reread.models.protocol import Message, Request
+from reread.prompts import default_prompts
 
 Policy = Literal["auto", "episode", "keep", "drop"]
 
@@ -101,7 +99,7 @@ def _carry(
     """`history` is our own copy, so its dicts may be changed in place."""
     if is_boundary is not None and not callable(is_boundary):
         raise InputError("is_boundary must be a function that takes a message and returns true or false.")
-    history = with_every_result(history, (prompts or _wording())["tool_interrupted"])
+    history = with_every_result(history, (prompts or default_prompts())["tool_interrupted"])
     start = kept_from(history, policy, is_boundary)
     carried = _stripped(history[:start], not profile or profile.may_preopen_think) + history[start:]
     if profile:
@@ -133,7 +131,7 @@ def _stripped(messages: list[Message], preopened: bool) -> list[Message]:
     return bare
 
 
-def _rename(messages: list[Message], replay: Replay) -> None:
+def _rename(messages: list[Message], replay: ReasoningReplay) -> None:
     """Put the reasoning text under the names that the provider takes, and under no other."""
     absent, names = "" if replay.required else None, replay.fields
     for message in messages:
@@ -152,7 +150,7 @@ def _follows_a_reminder(messages: list[Message], is_boundary: BoundaryTest | Non
     return "assistant" in roles and "user" in roles[roles.index("assistant") :]
 
 
-def _switches(replay: Replay, policy: Policy) -> Mapping[str, Any]:
+def _switches(replay: ReasoningReplay, policy: Policy) -> Mapping[str, Any]:
     return replay.when_kept if policy == "keep" else replay.when_dropped
 
 
@@ -160,9 +158,3 @@ def _profile_of(model: str) -> Profile:
     if not isinstance(model, str):
         raise InputError(f"The model must be a provider:name string, not {type(model).__name__}.")
     return resolve_profile(model, priced=False)
-
-
-@cache
-def _wording() -> Mapping[str, str]:
-    # Read as data, because this package may not import the one that loads prompts.
-    return tomllib.loads(files("reread").joinpath("method/wording/episodes.toml").read_text("utf-8"))

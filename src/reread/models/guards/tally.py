@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 from reread.errors import ModelError
 from reread.models.protocol import (
-    Alive,
     Ended,
     Event,
     Failed,
+    HiddenOutput,
     Model,
     Notice,
     Outcome,
@@ -74,8 +74,8 @@ class _Tally:
         self._silent_cut: ModelError | None = None
 
     def add(self, event: Event) -> None:
-        if isinstance(event, Reasoning | Text | Alive) and (sample := self.open.get(event.sample)):
-            if isinstance(event, Alive):
+        if isinstance(event, Reasoning | Text | HiddenOutput) and (sample := self.open.get(event.sample)):
+            if isinstance(event, HiddenOutput):
                 sample.hidden_chars += event.chars
                 sample.ended |= isinstance(event, Ended)
                 return

@@ -8,8 +8,8 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from reread.errors import ModelError
+from reread.models.guards.retries import LONGEST_RETRY_AFTER
 from reread.models.protocol import Event, Failed, Model, Notice, Reply, Request, Wrapper
-from reread.models.retries import LONGEST_RETRY_AFTER
 
 _CACHE_SECONDS = 240.0  # providers keep a prefix for five minutes or more
 _REMEMBERED = 2048

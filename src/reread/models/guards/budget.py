@@ -7,7 +7,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from reread.errors import CostCapError, InputError
-from reread.models.fitting import LEAST_OUTPUT, output_room
+from reread.models.guards.output_limit import LEAST_OUTPUT, output_room
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Model, Notice, Reply, Request, Wrapper, output_chars
 from reread.models.tokens import MARGIN, most_prompt_tokens, unreported_input

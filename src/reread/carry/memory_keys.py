@@ -9,8 +9,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from reread.episodes.inline import visible_text
-from reread.episodes.reasoning import THINKING_BLOCKS
+from reread.carry.inline import visible_text
+from reread.carry.reasoning import THINKING_BLOCKS
 from reread.models.protocol import Message
 from reread.support.json_text import dumps, loads
 

@@ -1,4 +1,4 @@
-"""Every sentence that reread says to a model. The defaults are the TOML files in `wording/`."""
+"""Every sentence that reread says to a model. The defaults are the TOML files in this folder."""
 
 import os
 import re
@@ -17,7 +17,7 @@ PromptSource = str | os.PathLike[str] | Mapping[str, str] | None
 
 @cache
 def default_prompts() -> Prompts:
-    files = sorted((Path(__file__).parent / "wording").glob("*.toml"))
+    files = sorted(Path(__file__).parent.glob("*.toml"))
     return {name: text for file in files for name, text in tomllib.loads(file.read_text("utf-8")).items()}
 
 

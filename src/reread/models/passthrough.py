@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from reread.errors import ModelError
-from reread.models.protocol import Alive, Event, Relayed, output_chars
+from reread.models.protocol import Event, HiddenOutput, Relayed, output_chars
 
 Chunk = dict[str, Any]
 
@@ -18,7 +18,7 @@ def relayed(events: Iterable[Event], batch: list[Chunk], sample: int) -> Iterato
         for event in events:
             chars += output_chars(event)
     except ModelError:
-        yield Alive(chars, sample)  # a batch with an error in it is not shown, but it is paid for
+        yield HiddenOutput(chars, sample)  # a batch with an error in it is not shown, but it is paid for
         raise
     yield Relayed(chars, sample, batch)
 

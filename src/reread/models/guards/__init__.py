@@ -1,14 +1,14 @@
 """Wrap a bare model in everything that protects the user's money."""
 
-from reread.models.budget import Budget, Metered
-from reread.models.fan_out import FanOut
-from reread.models.fitting import Fitted
-from reread.models.journal import Journal, Journaled
-from reread.models.limiter import Limited, Limiter
+from reread.models.guards.budget import Budget, Metered
+from reread.models.guards.cache_warmup import Warming
+from reread.models.guards.fan_out import FanOut
+from reread.models.guards.journal import Journal, Journaled
+from reread.models.guards.limiter import Limited, Limiter
+from reread.models.guards.output_limit import Fitted
+from reread.models.guards.retries import Retrying
+from reread.models.guards.tally import Tallied
 from reread.models.protocol import Model
-from reread.models.retries import Retrying
-from reread.models.tally import Tallied
-from reread.models.warming import Warming
 
 
 def guarded(

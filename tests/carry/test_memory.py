@@ -6,12 +6,12 @@ from contextlib import AsyncExitStack, closing
 
 import pytest
 
-from reread.episodes.memory import Memory, Recall
-from reread.episodes.memory_keys import Keys
-from reread.episodes.redis_store import RedisStore
-from reread.episodes.stores import Bounds, SqliteStore
+from reread.carry.memory import Memory, Recall
+from reread.carry.memory_keys import Keys
 from reread.errors import InputError
 from reread.models.protocol import Reply
+from reread.storage.reasoning import Bounds, SqliteStore
+from reread.storage.reasoning_redis import RedisStore
 from tests.server.serving import redis_server
 
 AMPLE = Bounds(3600, 1 << 30)

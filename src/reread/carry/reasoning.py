@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reread.episodes.inline import inline_reasoning, plainly_visible, visible_text
+from reread.carry.inline import inline_reasoning, plainly_visible, visible_text
 from reread.models.protocol import Message
 
 TEXT_KEYS = ("reasoning_content", "reasoning")

@@ -8,8 +8,8 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
-from reread.episodes.stores import Bounds, Entries, StoreError
 from reread.errors import InputError
+from reread.storage.reasoning import Bounds, Entries, StoreError
 
 # The format version is in every name, so proxies of different versions leave each other's entries alone.
 _PREFIX = b"reread:memory:1:"

@@ -7,18 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reread import carry_forward
-from reread.episodes import carry_request
-from reread.episodes.inline import plainly_visible, visible_text
-from reread.models.profile import Profile, Replay
+from reread.carry import carry_request
+from reread.carry.inline import plainly_visible, visible_text
+from reread.models.profile import Profile, ReasoningReplay
 from reread.models.protocol import Request
-from tests.episodes.messages import assistant, result, user
+from tests.carry.messages import assistant, result, user
 
 POLICIES = st.sampled_from(["auto", "episode", "keep", "drop"])
 PROFILES = st.sampled_from(
     [
         Profile(),
-        Profile(replay=Replay(required=True, keep_earlier="with_tools")),
-        Profile(replay=Replay(fields=("reasoning", "reasoning_content")), may_preopen_think=True),
+        Profile(replay=ReasoningReplay(required=True, keep_earlier="with_tools")),
+        Profile(replay=ReasoningReplay(fields=("reasoning", "reasoning_content")), may_preopen_think=True),
     ]
 )
 VISIBLE = st.text("ab \né", max_size=4).map(str.strip) | st.just("End it with </think> please")
