@@ -3,7 +3,7 @@ import struct
 import pytest
 
 from reread import InputError
-from reread.documents import reading
+from reread.documents import read_context
 from tests.documents.samples import NAMESPACES, paragraph, read, zipped
 
 
@@ -23,7 +23,7 @@ def test_what_the_directory_claims_is_checked_before_and_while_unpacking(tmp_pat
 
 
 def test_a_flood_of_tags_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_TAGS", 100)
+    monkeypatch.setattr(read_context, "MAX_TAGS", 100)
     with pytest.raises(InputError, match="limit of 100 tags"):
         read(tmp_path, "a.docx", package("<w:p/>" * 101))
 

@@ -1,20 +1,21 @@
 """List the files of a folder that a user would expect to be read."""
 
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from reread.documents.gitignore import Rules, inherited_rules, is_ignored, rules_within
-
-Skipped = dict[str, list[str]]  # names, by the reason for leaving them out
+from reread.documents.read_context import Skipped
 
 _NAMES_SHOWN = 3
 
 
-def walk_folder(folder: Path, skipped: Skipped) -> Iterator[str]:
-    """Relative paths of regular files, in name order, a folder's own files before its subfolders'.
+def walk_folder(folder: Path, excluded: Rules) -> Iterator[str | Skipped]:
+    """Yield the relative path of each file to read, and each entry that is left out.
 
-    Links are never followed: they can loop, and can lead to files that were not meant to be sent.
+    The order is by name, with a folder's own files before its subfolders. Links are never followed,
+    because they can loop, and can lead to files that the user did not mean to send.
     """
     root = folder.resolve()
     pending: list[tuple[Path, str, Rules]] = [(root, "", inherited_rules(root))]
@@ -22,16 +23,21 @@ def walk_folder(folder: Path, skipped: Skipped) -> Iterator[str]:
         directory, prefix, rules = pending.pop()
         try:
             entries = sorted(os.scandir(directory), key=lambda entry: entry.name)
-        except OSError:
-            skipped["unreadable"].append(prefix or "./")
+        except OSError as error:
+            yield Skipped(prefix or "./", "unreadable", f"Cannot read {folder / prefix}: {error.strerror}.")
             continue
         rules = rules_within(directory, rules)
         subfolders = []
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
             relative = prefix + entry.name + "/" * is_folder
-            if reason := _reason_to_skip(entry, is_folder, rules):
-                skipped[reason].append(relative)
+            # A glob may be written from inside the folder, or from where the user typed its name.
+            if excluded and any(
+                is_ignored(base / relative, is_folder, excluded) for base in (Path(), folder)
+            ):
+                yield Skipped(relative, "excluded")
+            elif reason := _reason_to_skip(entry, is_folder, rules):
+                yield Skipped(relative, reason)
             elif is_folder:
                 subfolders.append((Path(entry.path), relative, rules))
             else:
@@ -39,16 +45,19 @@ def walk_folder(folder: Path, skipped: Skipped) -> Iterator[str]:
         pending += reversed(subfolders)
 
 
-def describe_skipped(skipped: Skipped) -> str:
-    """Such as `1 hidden (.env); 5 binary (a.png, b.png, c.png, ...)`."""
+def describe_skipped(skipped: Iterable[Skipped]) -> str:
+    """Sum up what was skipped, such as `5 binary (a.so, b.so, c.so, ...); 1 hidden (.env)`."""
+    by_reason = defaultdict(list)
+    for entry in skipped:
+        by_reason[entry.reason].append(entry.name)
     return "; ".join(
         f"{len(names):,} {reason} ({', '.join(names[:_NAMES_SHOWN])}{', ...' * (len(names) > _NAMES_SHOWN)})"
-        for reason, names in sorted(skipped.items())
+        for reason, names in sorted(by_reason.items())
     )
 
 
 def _reason_to_skip(entry: os.DirEntry[str], is_folder: bool, rules: Rules) -> str | None:
-    if entry.name.startswith((".", "~$")):  # the latter marks Office's lock files
+    if entry.name.startswith((".", "~$")):  # Office's lock files start with "~$".
         return "hidden"
     if is_ignored(Path(entry.path), is_folder, rules):
         return "ignored by .gitignore"

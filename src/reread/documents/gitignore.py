@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from reread.documents.reading import Unreadable
+from reread.documents.read_context import Unreadable
 from reread.documents.text import decode_text
+from reread.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,22 @@ def rules_within(folder: Path, inherited: Rules) -> Rules:
     return inherited + _read_rules(folder / ".gitignore", folder)
 
 
-def is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
+def exclusion_rules(globs: Sequence[str]) -> Rules:
+    """A user's globs, which are read as the lines of a .gitignore file are."""
+    rules = []
+    for glob in globs:
+        line = re.sub(r"^\./", "/", glob.replace(os.sep, "/"))
+        if not (rule := _parse_rule(re.sub("^#", r"\\#", line), "")):
+            raise InputError(f"Cannot exclude {glob!r}: it is not a valid glob. An example is '*.log'.")
+        rules.append(rule)
+    return tuple(rules)
+
+
+def is_ignored(path: PurePath, is_folder: bool, rules: Rules) -> bool:
     spelled = path.as_posix()
     for rule in reversed(rules):
         if is_folder or not rule.folders_only:
-            match = rule.pattern.search(spelled[len(rule.base) :])
+            match = rule.pattern.search(spelled[len(rule.base) :].lstrip("/"))
             # pathspec captures the slash when it matched a folder above, which was judged on the way down.
             if match and not match.lastgroup:
                 return rule.ignores
@@ -54,7 +67,8 @@ def _is_repository(folder: Path) -> bool:
 
 
 def _read_rules(file: Path, folder: Path) -> Rules:
-    if not os.path.isfile(file):  # noqa: PTH113 (Path.is_file raises in a folder that we may not enter)
+    # Git does not follow a link here either. Path's own tests raise in a folder that we may not enter.
+    if not os.path.isfile(file) or os.path.islink(file):  # noqa: PTH113, PTH114
         return ()
     try:
         lines = decode_text(file.read_bytes(), str(file), lambda _: None).splitlines()

@@ -4,7 +4,7 @@ import codecs
 import warnings
 
 from reread.documents.guessing import guess_narrow, guess_wide
-from reread.documents.reading import Binary, Unreadable, Warn
+from reread.documents.read_context import Binary, Unreadable, Warn
 
 HEAD_BYTES = 8192
 

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from reread.documents.archive import Archive, Element
+from reread.documents.formats.package import Element, Package
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 MATH = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
@@ -21,7 +21,7 @@ _STRICT_NAMESPACES = {
 class Part:
     """One XML member of the package. The part named "" is the package itself."""
 
-    def __init__(self, archive: Archive, name: str) -> None:
+    def __init__(self, archive: Package, name: str) -> None:
         self.archive = archive
         self.name = name
 
@@ -69,7 +69,7 @@ class Styles:
             style_id = value(style, "basedOn")
 
 
-def find_main_part(archive: Archive) -> str | None:
+def find_main_part(archive: Package) -> str | None:
     """The member that holds the body, if this archive is a Word document."""
     names = [part.name for part in Part(archive, "").related("officeDocument")] + ["word/document.xml"]
     return next((name for name in names if "document" in name.lower() and name in archive), None)

@@ -8,8 +8,8 @@ from html import escape
 
 from lxml import etree
 
-from reread.documents.layout import MAX_SPAN, MERGED_WITH_ABOVE, roman, table_text, whole_number
-from reread.documents.reading import Reading, Unreadable
+from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, roman, table_text, whole_number
+from reread.documents.read_context import ReadContext, Unreadable
 from reread.documents.text import HEAD_BYTES, decode_text
 
 _CHARSET = re.compile(rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w-]+)""", re.I)
@@ -31,10 +31,10 @@ _STRUCK = {"del", "s", "strike"}
 _MAX_NESTING = 16
 
 
-def read_html(data: bytes, reading: Reading, *, chapter: bool = False) -> str:
+def read_html(data: bytes, context: ReadContext, *, chapter: bool = False) -> str:
     """A `chapter` of a book may be only a picture, and its title only repeats the book's."""
-    reading.check_tags(data)
-    markup = decode_text(data, reading.name, reading.warn, declared=_declared_encoding(data))
+    context.check_tags(data)
+    markup = decode_text(data, context.name, context.warn, declared=_declared_encoding(data))
     if not markup.strip():
         return ""
     if chapter:
@@ -48,7 +48,7 @@ def read_html(data: bytes, reading: Reading, *, chapter: bool = False) -> str:
     if chapter:
         return ""
     raise Unreadable(
-        f"{reading.name} shows no text: it is empty, or only images or scripts. "
+        f"{context.name} shows no text: it is empty, or only images or scripts. "
         "Save the page from a browser, or rename it to .txt to ask about its source."
     )
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from reread.documents.archive import Element
-from reread.documents.docx.numbering import Numbering
-from reread.documents.docx.parts import MATH, RELATIONSHIP, Part, Styles, W, child, is_on, value
-from reread.documents.layout import MAX_SPAN, MERGED_WITH_ABOVE, roman, table_text, whole_number
+from reread.documents.formats.docx.numbering import Numbering
+from reread.documents.formats.docx.parts import MATH, RELATIONSHIP, Part, Styles, W, child, is_on, value
+from reread.documents.formats.package import Element
+from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, roman, table_text, whole_number
 
 NoteMarks = dict[str, dict[str, str]]  # by kind of note and id, in order of first mention
 
@@ -63,7 +63,7 @@ class Story:
         if not words and child(properties, "sectPr") is not None:
             return ""
         label = self._numbering.label(properties)
-        self._part.archive.reading.spend(len(label))
+        self._part.archive.context.spend(len(label))
         if not words.strip():
             return label.strip().removesuffix("-")
         styles = self._styles.lineage(value(properties, "pStyle"))
@@ -145,7 +145,7 @@ class Story:
         target = self._part.hyperlinks.get(link.get(RELATIONSHIP + "id", ""), "")
         if not text or target.removeprefix("mailto:").rstrip("/") in text:
             return text
-        self._part.archive.reading.spend(len(target))
+        self._part.archive.context.spend(len(target))
         return f"{text} ({target})"
 
     def _note_mark(self, kind: str, note_id: str) -> str:

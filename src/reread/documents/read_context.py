@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from reread.errors import InputError
 
@@ -12,12 +13,39 @@ MAX_BYTES = 200_000_000
 MAX_TAGS = 5_000_000
 
 
+@dataclass(frozen=True)
+class Skipped:
+    """A file or folder that was not read."""
+
+    name: str
+    reason: str  # a word or two, such as "hidden", "excluded" or "unreadable"
+    error: str = ""  # the whole message, if reading was tried and failed
+
+
+@dataclass(frozen=True)
+class ReadProgress:
+    """How far reading has come, in the job's files or in the scanned pages of the file `name`."""
+
+    name: str
+    done: int
+    total: int
+    unit: Literal["files", "pages"]
+
+    def __str__(self) -> str:
+        action = "Reading" if self.unit == "files" else "Running OCR on"
+        return f"{action} {self.name} ({self.done:,} of {self.total:,} {self.unit} done)"
+
+
 class Unreadable(InputError):
     """This one input gives no text. Named by the user it stops the job; in a folder it is skipped."""
+
+    reason = "unreadable"
 
 
 class Binary(Unreadable):
     """Neither text nor any kind of document."""
+
+    reason = "binary"
 
     def __init__(self, name: str) -> None:
         super().__init__(
@@ -28,6 +56,8 @@ class Binary(Unreadable):
 
 class Empty(Unreadable):
     """Nothing in it but whitespace."""
+
+    reason = "empty"
 
     def __init__(self, name: str) -> None:
         super().__init__(f"{name} is empty: it holds no text. Check that it is the input you meant.")
@@ -41,7 +71,7 @@ class Damaged(Unreadable):
 
 
 @dataclass
-class Allowance:
+class SizeLimit:
     """The bytes of text and unpacked markup that one job may still take in."""
 
     left: int
@@ -59,15 +89,15 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadContext:
     """One input being read."""
 
     name: str
     warn: Warn
-    allowance: Allowance
+    size_limit: SizeLimit
 
     def spend(self, size: int) -> None:
-        self.allowance.spend(size, self.name)
+        self.size_limit.spend(size, self.name)
 
     def check_tags(self, markup: bytes) -> None:
         if markup.count(b"<") > MAX_TAGS:

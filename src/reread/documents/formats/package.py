@@ -8,22 +8,22 @@ from urllib.parse import unquote
 
 from lxml import etree
 
-from reread.documents.reading import Damaged, Reading, Unreadable
+from reread.documents.read_context import Damaged, ReadContext, Unreadable
 
 Element = etree._Element
 
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError)
 
 
-class Archive:
+class Package:
     """Member names are matched without regard to case, as the programs that write these files do."""
 
-    def __init__(self, data: bytes, reading: Reading) -> None:
-        self.reading = reading
+    def __init__(self, data: bytes, context: ReadContext) -> None:
+        self.context = context
         try:
             self._zip = zipfile.ZipFile(io.BytesIO(data))
         except _ZIP_ERRORS as error:
-            raise Damaged(reading.name, "its zip archive is cut short or corrupt") from error
+            raise Damaged(context.name, "its zip archive is cut short or corrupt") from error
         self._members = {info.filename.replace("\\", "/").lower(): info for info in self._zip.infolist()}
 
     def __contains__(self, member: str) -> bool:
@@ -35,29 +35,29 @@ class Archive:
     def read(self, member: str) -> bytes:
         info = self._info(member)
         if info.flag_bits & 1:
-            raise Unreadable(f"{self.reading.name} is encrypted with a password. Save a copy without one.")
-        self.reading.spend(info.file_size)
+            raise Unreadable(f"{self.context.name} is encrypted with a password. Save a copy without one.")
+        self.context.spend(info.file_size)
         # Only these two methods are allowed in the formats, and only they stop unpacking at a given size.
         if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise Damaged(self.reading.name, f"{member} is packed in an unusual way")
+            raise Damaged(self.context.name, f"{member} is packed in an unusual way")
         try:
             with self._zip.open(info) as file:
                 return file.read(info.file_size)
         except _ZIP_ERRORS as error:
-            raise Damaged(self.reading.name, f"{member} does not unpack") from error
+            raise Damaged(self.context.name, f"{member} does not unpack") from error
 
     def parse(self, data: bytes, member: str) -> Element:
         """Parse a member's XML. No entity is expanded and nothing is fetched."""
-        self.reading.check_tags(data)
+        self.context.check_tags(data)
         parser = etree.XMLParser(
             resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
         )
         try:
             root = etree.fromstring(data.lstrip(), parser)
         except etree.XMLSyntaxError as error:
-            raise Damaged(self.reading.name, f"{member} is not valid XML: {error.msg}") from error
+            raise Damaged(self.context.name, f"{member} is not valid XML: {error.msg}") from error
         if next(root.iter(etree.Entity), None) is not None:
-            raise Damaged(self.reading.name, f"{member} uses XML entities, which are never expanded")
+            raise Damaged(self.context.name, f"{member} uses XML entities, which are never expanded")
         return root
 
     def xml(self, member: str) -> Element:
@@ -73,5 +73,5 @@ class Archive:
 
     def _info(self, member: str) -> zipfile.ZipInfo:
         if member not in self:
-            raise Damaged(self.reading.name, f"{member} is missing")
+            raise Damaged(self.context.name, f"{member} is missing")
         return self._members[member.lower()]

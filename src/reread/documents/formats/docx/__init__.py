@@ -1,16 +1,16 @@
 """Read a Word document as it would print with all tracked changes accepted."""
 
-from reread.documents.archive import Archive
-from reread.documents.docx.numbering import Numbering
-from reread.documents.docx.parts import Part, Styles, W, find_main_part
-from reread.documents.docx.story import NoteMarks, Story
-from reread.documents.reading import Damaged, Empty, Unreadable
+from reread.documents.formats.docx.numbering import Numbering
+from reread.documents.formats.docx.parts import Part, Styles, W, find_main_part
+from reread.documents.formats.docx.story import NoteMarks, Story
+from reread.documents.formats.package import Package
+from reread.documents.read_context import Damaged, Empty, Unreadable
 
 __all__ = ["find_main_part", "read_docx"]
 
 
-def read_docx(archive: Archive, main_part: str) -> str:
-    reading = archive.reading
+def read_docx(archive: Package, main_part: str) -> str:
+    context = archive.context
     main = Part(archive, main_part)
     styles = Styles(main.related("styles"))
     numbering = Numbering(main.related("numbering"), styles)
@@ -34,13 +34,13 @@ def read_docx(archive: Archive, main_part: str) -> str:
             if (text := story(part).text(part.root).strip()) and not text.isdigit()
         )
     except RecursionError:
-        raise Damaged(reading.name, "it is nested too deeply") from None
+        raise Damaged(context.name, "it is nested too deeply") from None
     if main.root.find(f".//{W}altChunk") is not None:
-        reading.warn(
-            f"{reading.name} embeds other files, which were left out. Saving it in Word merges them in."
+        context.warn(
+            f"{context.name} embeds other files, which were left out. Saving it in Word merges them in."
         )
     if body.strip():
         return "\n\n".join(filter(None, (body, "\n".join(extras)))) + "\n"
     if main.links("image"):
-        raise Unreadable(f"{reading.name} holds only images, and no text to read. Run OCR on them first.")
-    raise Empty(reading.name)
+        raise Unreadable(f"{context.name} holds only images, and no text to read. Run OCR on them first.")
+    raise Empty(context.name)

@@ -9,7 +9,8 @@ from itertools import groupby
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from reread.documents.reading import Damaged, Empty, Reading, Unreadable
+from reread.documents.document import Content, Section
+from reread.documents.read_context import Damaged, Empty, ReadContext, Unreadable
 
 _PDFIUM = threading.Lock()  # the library is not thread-safe
 # A scanner's stamp or a page number is all the text that some scanned pages have.
@@ -26,27 +27,31 @@ class _Page:
     is_image: bool
 
 
-def read_pdf(data: bytes, reading: Reading) -> str:
+def read_pdf(data: bytes, context: ReadContext) -> Content:
     try:
         with _PDFIUM, closing(pdfium.PdfDocument(data)) as pdf:
-            pages = [_read_page(pdf, index, reading) for index in range(len(pdf))]
+            pages = [_read_page(pdf, index, context) for index in range(len(pdf))]
     except pdfium.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise Unreadable(
-                f"{reading.name} is encrypted with a password. Save a copy without one."
+                f"{context.name} is encrypted with a password. Save a copy without one."
             ) from error
-        raise Damaged(reading.name, "it does not open as a PDF") from error
-    _check_for_images(pages, reading)
-    return "\n\n".join(map(_marked, pages)) + "\n"
+        raise Damaged(context.name, "it does not open as a PDF") from error
+    _check_for_images(pages, context)
+    content = Content()
+    for page in pages:
+        content.add("\n" if content.size else "")
+        _add_page(content, page)
+    return content
 
 
-def _read_page(pdf: pdfium.PdfDocument, index: int, reading: Reading) -> _Page:
+def _read_page(pdf: pdfium.PdfDocument, index: int, context: ReadContext) -> _Page:
     if pdf.get_formtype() != raw.FORMTYPE_NONE:
         # What was typed into a form is not page text until the page is flattened and loaded again.
         with closing(pdf[index]) as page:
             raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
     with closing(pdf[index]) as page, closing(page.get_textpage()) as text_page:
-        reading.spend(text_page.count_chars())
+        context.spend(text_page.count_chars())
         text = text_page.get_text_range().translate(_PLAIN_CHARACTERS).strip()
         return _Page(index + 1, pdf.get_page_label(index), text, _is_image(page, text))
 
@@ -62,26 +67,28 @@ def _is_image(page: pdfium.PdfPage, text: str) -> bool:
     return bool(covered > page.get_width() * page.get_height() / 2)
 
 
-def _check_for_images(pages: list[_Page], reading: Reading) -> None:
+def _check_for_images(pages: list[_Page], context: ReadContext) -> None:
     images = [page for page in pages if page.is_image]
     stamps = {re.sub(r"\d+", "", page.text) for page in images} - {""}
     if len(stamps) <= 1 and not any(page.text for page in pages if not page.is_image):
         if not images:
-            raise Empty(reading.name)
+            raise Empty(context.name)
         raise Unreadable(
-            f"{reading.name} holds only images, such as scans, and no text to read. "
+            f"{context.name} holds only images, such as scans, and no text to read. "
             "Run OCR on it first, for example with ocrmypdf."
         )
     if images:
         numbers = _ranges([page.number for page in images])
         which = f"page {numbers} is an image" if len(images) == 1 else f"pages {numbers} are images"
-        reading.warn(f"In {reading.name}, {which}, which the model will not see. OCR would make it text.")
+        context.warn(f"In {context.name}, {which}, which the model will not see. OCR would make it text.")
 
 
-def _marked(page: _Page) -> str:
-    label = f", numbered {page.label}" if page.label not in ("", str(page.number)) else ""
-    note = "[An image, which could not be read]" if page.is_image else ""
-    return "\n".join(filter(None, (f"[Page {page.number}{label}]", note, page.text)))
+def _add_page(content: Content, page: _Page) -> None:
+    printed = "" if page.label == str(page.number) else page.label
+    marker = f"[Page {page.number}{printed and ', numbered ' + printed}]\n"
+    note = "[An image, which could not be read]\n" if page.is_image else ""
+    content.add(marker + note, Section(kind="marker", page=page.number, page_label=printed))
+    content.add(page.text and page.text + "\n", Section(kind="prose", page=page.number, page_label=printed))
 
 
 def _ranges(numbers: list[int]) -> str:

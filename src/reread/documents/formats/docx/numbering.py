@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reread.documents.archive import Element
-from reread.documents.docx.number_formats import format_number
-from reread.documents.docx.parts import Part, Styles, W, child, is_on, value
-from reread.documents.layout import whole_number
+from reread.documents.formats.docx.number_formats import format_number
+from reread.documents.formats.docx.parts import Part, Styles, W, child, is_on, value
+from reread.documents.formats.package import Element
+from reread.documents.formats.tables import whole_number
 
 _LEVELS = range(9)
 

@@ -3,7 +3,8 @@
 import re
 from pathlib import PurePath
 
-from reread.documents.reading import Damaged, Empty, Reading, Unreadable
+from reread.documents.document import Content, Section
+from reread.documents.read_context import Damaged, Empty, ReadContext, Unreadable
 from reread.documents.text import decode_head, decode_text, is_binary
 
 _ZIP = b"PK\x03\x04"
@@ -29,14 +30,14 @@ _SOURCE_SUFFIXES = {
 }
 
 
-def extract_text(data: bytes, reading: Reading) -> str:
+def extract(data: bytes, context: ReadContext) -> Content:
     """The text of a file in any supported format. It is never blank."""
     if not data:
-        raise Empty(reading.name)
-    text = _read(data, reading)
-    if not text or text.isspace():
-        raise Empty(reading.name)
-    return text
+        raise Empty(context.name)
+    content = _read(data, context)
+    if not content.text or content.text.isspace():
+        raise Empty(context.name)
+    return content
 
 
 def may_hold_text(head: bytes, name: str) -> bool:
@@ -48,14 +49,14 @@ def may_hold_text(head: bytes, name: str) -> bool:
     return not is_binary(head)
 
 
-def _read(data: bytes, reading: Reading) -> str:
-    name, suffix = reading.name, _suffix(reading.name)
+def _read(data: bytes, context: ReadContext) -> Content:
+    name, suffix = context.name, _suffix(context.name)
     if _PDF.match(data) or (suffix == ".pdf" and b"%PDF-" in data[:1024]):
-        from reread.documents.pdf import read_pdf
+        from reread.documents.formats.pdf import read_pdf
 
-        return read_pdf(data, reading)
+        return read_pdf(data, context)
     if data.startswith(_ZIP):
-        return _read_archive(data, reading)
+        return Content(_read_archive(data, context))
     if data.startswith(_OLD_OFFICE):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise Unreadable(f"{name} is encrypted with a password. Save a copy without one.")
@@ -64,31 +65,31 @@ def _read(data: bytes, reading: Reading) -> str:
         raise Unreadable(f"{name} is an RTF file, which is not supported. Save it as DOCX, PDF or text.")
     if suffix in _PACKED_SUFFIXES:
         raise Damaged(name, f"its content is not {suffix[1:].upper()}; if it is text, rename it")
-    reading.spend(len(data))
+    context.spend(len(data))
     if suffix in _HTML_SUFFIXES or (suffix not in _SOURCE_SUFFIXES and _HTML.match(decode_head(data))):
-        from reread.documents.html import read_html
+        from reread.documents.formats.html import read_html
 
-        return read_html(data, reading)
-    return decode_text(data, name, reading.warn)
+        return Content(read_html(data, context))
+    return Content(decode_text(data, name, context.warn), Section(unit="line"))
 
 
-def _read_archive(data: bytes, reading: Reading) -> str:
-    from reread.documents.archive import Archive
-    from reread.documents.docx import find_main_part, read_docx
-    from reread.documents.epub import CONTAINER, read_epub
+def _read_archive(data: bytes, context: ReadContext) -> str:
+    from reread.documents.formats.docx import find_main_part, read_docx
+    from reread.documents.formats.epub import CONTAINER, read_epub
+    from reread.documents.formats.package import Package
 
-    archive = Archive(data, reading)
+    archive = Package(data, context)
     if CONTAINER in archive:
         return read_epub(archive)
     if main_part := find_main_part(archive):
         return read_docx(archive, main_part)
     if "[Content_Types].xml" in archive or "content.xml" in archive:
         raise Unreadable(
-            f"{reading.name} is a spreadsheet, presentation or OpenDocument file, which is not supported. "
+            f"{context.name} is a spreadsheet, presentation or OpenDocument file, which is not supported. "
             "Save it as DOCX, PDF or CSV."
         )
     raise Unreadable(
-        f"{reading.name} is a binary zip archive, not DOCX or EPUB. Unpack it and give the folder."
+        f"{context.name} is a binary zip archive, not DOCX or EPUB. Unpack it and give the folder."
     )
 
 

@@ -1,0 +1,135 @@
+"""A document's text, and the place in its file that each part of the text came from."""
+
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+STDIN = "standard input"
+
+# A "marker" is text that a reader added, such as `[Page 3]`. It is not the document's own words.
+Kind = Literal["prose", "lines", "rows", "marker"]
+
+_LINE_END = re.compile(r"\r\n?|\n")
+# Tag syntax, controls, line separators, and the surrogates that stand for undecodable file names.
+_UNSAFE_IN_NAME = re.compile('["<>\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]')
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """A part of a document's text. It runs from `start` to the start of the next section."""
+
+    start: int = 0
+    kind: Kind | None = None  # None when the format does not say, as in a .txt file
+    page: int | None = None  # the physical page, from 1
+    label: str = ""  # such as "sheet Costs" or "message 2, attachment lease.pdf"
+    page_label: str = ""  # the printed page number, if it differs from `page`
+    unit: Literal["line", "row"] | None = None  # what one line of the text is in the file
+    first: int = 1  # the number of the section's first line or row
+    header: str = ""  # the header row of the table that these rows belong to
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a person finds some text. `str(place)` gives, for example, `lease.pdf, page 6`."""
+
+    file: str
+    page: int | None = None
+    line: int | None = None
+    row: int | None = None
+    label: str = ""
+    page_label: str = ""
+
+    def __str__(self) -> str:
+        printed = f" (numbered {self.page_label})" if self.page_label else ""
+        parts = (
+            self.file,
+            self.label,
+            self.page and f"page {self.page}{printed}",
+            self.line and f"line {self.line}",
+            self.row and f"row {self.row}",
+        )
+        return ", ".join(part for part in parts if part)
+
+
+@dataclass(frozen=True)
+class Document:
+    """The text of one input, under the name that the model sees.
+
+    The sections are in order, and the first starts at 0. By default the text is one section of
+    numbered lines.
+    """
+
+    name: str
+    text: str
+    path: str = field(default="", compare=False)  # empty unless the text came from a file
+    sections: Sequence[Section] = field(default=(Section(unit="line"),), compare=False, repr=False)
+
+    def section(self, offset: int) -> Section:
+        """The section that holds the character at `offset`."""
+        return self.sections[bisect_right(self.sections, offset, key=lambda section: section.start) - 1]
+
+    def place(self, offset: int) -> Place:
+        """The place of the character at `offset`."""
+        section = self.section(offset)
+        line = row = None
+        if section.unit:
+            starts = self._line_starts
+            number = section.first + bisect_right(starts, offset) - bisect_right(starts, section.start)
+            line, row = (number, None) if section.unit == "line" else (None, number)
+        return Place(self.name, section.page, line, row, section.label, section.page_label)
+
+    @cached_property
+    def _line_starts(self) -> Sequence[int]:
+        return array("I", (match.end() for match in _LINE_END.finditer(self.text)))
+
+
+class Content:
+    """The text and sections that a reader builds up, one section at a time."""
+
+    def __init__(self, text: str = "", section: Section | None = None) -> None:
+        self.sections: list[Section] = []
+        self.size = 0
+        self._parts: list[str] = []
+        self.add(text, section or Section(kind="prose"))
+
+    @property
+    def text(self) -> str:
+        self._parts = ["".join(self._parts)]
+        return self._parts[0]
+
+    def add(self, text: str, section: Section | None = None) -> None:
+        """Append `text` as a new section, whose start is set here, or else to the last section."""
+        if not text:
+            return
+        if section:
+            self.sections.append(replace(section, start=self.size))
+        self._parts.append(text)
+        self.size += len(text)
+
+    def include(self, other: "Content", label: str = "") -> None:
+        """Append the content of an attachment or a member, with `label` before its own labels."""
+        self.sections += (
+            replace(inner, start=self.size + inner.start, label=", ".join(filter(None, (label, inner.label))))
+            for inner in other.sections
+        )
+        self.add(other.text)
+
+
+def join_documents(documents: Sequence[Document]) -> str:
+    """Join the texts, each unchanged under its name. Standard input alone gets no name."""
+    if len(documents) == 1 and documents[0].name == STDIN:
+        return documents[0].text
+    parts: list[str] = []
+    for document in documents:
+        name = _UNSAFE_IN_NAME.sub(lambda match: f"&#{ord(match[0])};", document.name)
+        parts += (
+            "\n\n" if parts else "",
+            f'<document name="{name}">\n',
+            document.text,
+            "</document>" if document.text.endswith("\n") else "\n</document>",
+        )
+    return "".join(parts)
