@@ -1,0 +1,152 @@
+"""Numbered passages: the pieces of the documents that a model can point at, and that code can quote."""
+
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, groupby, pairwise
+
+from reread.documents.document import Document, Place, join_documents
+from reread.documents.splitting import passage_starts
+
+OPENING_BRACKETS, CLOSING_BRACKETS = "[［【〔", "]］】〕"
+
+_FALSE_MARKER = re.compile(
+    rf"[{re.escape(OPENING_BRACKETS)}](\s*[#＃]\s*\d[\d\s,#-]*)([{re.escape(CLOSING_BRACKETS)}])?"
+)
+_TABLE = re.compile(r"^(\|[^\r\n]*)(?:\r?\n\|[^\r\n]*)++", re.MULTILINE)
+_VISIBLE = re.compile(r"\S")
+_GAP = "[...]\n"
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A sentence or a few short ones, a line of a log or of code, or a table's row."""
+
+    number: int
+    document: Document
+    start: int
+    end: int  # The white space after the words belongs to the passage.
+
+    @property
+    def quote(self) -> str:
+        return self.document.text[self.start : self.end].strip()
+
+    @property
+    def place(self) -> Place:
+        first = _VISIBLE.search(self.document.text, self.start, self.end)
+        return self.document.place(first.start() if first else self.start)
+
+
+def split(document: Document) -> Iterator[tuple[int, int]]:
+    """The start and end of each passage. They cover the text, except blank sections and page markers."""
+    text = document.text
+    ends = [*(section.start for section in document.sections[1:]), len(text)]
+    for section, end in zip(document.sections, ends, strict=True):
+        if section.kind == "marker":
+            continue
+        pieces = pairwise(chain(passage_starts(text, section.start, end, section), [end]))
+        starts = (start for start, stop in pieces if _VISIBLE.search(text, start, stop))
+        if next(starts, None) is not None:
+            yield from pairwise(chain([section.start], starts, [end]))
+
+
+class Passages:
+    """The passages of some documents, numbered from 1 through all of them. Only offsets are stored."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self.documents = documents
+        self._starts, self._ends = array("I"), array("I")
+        self._first_numbers: list[int] = []
+        for document in documents:
+            self._first_numbers.append(len(self._starts) + 1)
+            for start, end in split(document):
+                self._starts.append(start)
+                self._ends.append(end)
+        self._tables: dict[int, list[re.Match[str]]] = {}
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __iter__(self) -> Iterator[Passage]:
+        return map(self.__getitem__, self.numbers)
+
+    def __getitem__(self, number: int) -> Passage:
+        if number not in self.numbers:
+            raise KeyError(number)
+        document = self.documents[self._document_index(number)]
+        return Passage(number, document, self._starts[number - 1], self._ends[number - 1])
+
+    @property
+    def numbers(self) -> range:
+        return range(1, len(self) + 1)
+
+    def chars(self, number: int) -> int:
+        return self._ends[number - 1] - self._starts[number - 1]
+
+    def header(self, number: int) -> str:
+        """The header of the table of which this passage is a later row, or else an empty string."""
+        passage, index = self[number], self._document_index(number)
+        if not (header := passage.document.section(passage.start).header):
+            if index not in self._tables:
+                self._tables[index] = list(_TABLE.finditer(passage.document.text))
+            tables = self._tables[index]
+            at = bisect_right(tables, passage.start, key=re.Match.start) - 1
+            header = tables[at][1] if at >= 0 and passage.start < tables[at].end() else ""
+        return "" if passage.quote.startswith(header.strip()) else header.strip()
+
+    def merged(self, numbers: Iterable[int]) -> Iterator[Passage]:
+        """The passages, with neighbours in one section joined under the number of the first."""
+        for _, run in groupby(enumerate(numbers), lambda pair: (pair[1] - pair[0], self._section(pair[1]))):
+            first, *rest = (self[number] for _, number in run)
+            yield replace(first, end=rest[-1].end) if rest else first
+
+    @cached_property
+    def numbered_text(self) -> str:
+        """The whole context, with `[#12]` before each passage."""
+        return self.render(self.numbers)
+
+    def render(self, numbers: Iterable[int]) -> str:
+        """These passages, which must be in order, numbered and under their documents' names."""
+        shown = []
+        for index, group in groupby(numbers, self._document_index):
+            document = self.documents[index]
+            shown.append(Document(_without_markers(document.name), "".join(self._pieces(index, group))))
+        return join_documents(shown)
+
+    def _pieces(self, index: int, numbers: Iterable[int]) -> Iterator[str]:
+        text = self.documents[index].text
+        previous, end, heading = self._first_numbers[index] - 1, 0, ""
+        for number in numbers:
+            start = self._starts[number - 1]
+            if number != previous + 1:
+                if end:
+                    yield _GAP if text[end - 1] == "\n" else f"\n{_GAP}"
+                if heading != (heading := self._heading(number)):
+                    yield _without_markers(heading)
+            elif start > end:
+                heading = ""
+                yield _without_markers(text[end:start])
+            previous, end = number, self._ends[number - 1]
+            yield f"[#{number}] {_without_markers(text[start:end])}"
+
+    def _heading(self, number: int) -> str:
+        """What a passage needs before it when it is shown without the text that precedes it."""
+        where = str(replace(self[number].place, file="", line=None, row=None))
+        return "".join(f"{line}\n" for line in (where and f"({where})", self.header(number)) if line)
+
+    def _document_index(self, number: int) -> int:
+        return bisect_right(self._first_numbers, number) - 1
+
+    def _section(self, number: int) -> tuple[int, int]:
+        index = self._document_index(number)
+        return index, self.documents[index].section(self._starts[number - 1]).start
+
+
+def _without_markers(text: str) -> str:
+    """The text with `(#12)` for `[#12]`, so that a document's own words cannot pass for a number."""
+    if "#" not in text and "＃" not in text:
+        return text
+    return _FALSE_MARKER.sub(lambda match: f"({match[1]}{')' if match[2] else ''}", text)

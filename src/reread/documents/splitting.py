@@ -1,0 +1,152 @@
+"""Find where the passages of a text start: at sentences in prose, and at lines in logs, code and tables."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, pairwise
+
+from reread.documents.document import Section
+
+# A number costs about four tokens, so short sentences are joined until a passage has this many characters.
+_SHORT_CHARS = 120
+# A line of up to this many characters is one passage, however many sentences it holds.
+_LINE_CHARS = 240
+MAX_PASSAGE_CHARS = 800
+_WRAP_CHARS = 160  # A longer line was not wrapped by a typesetter or an editor.
+_SAMPLE_CHARS = 4000
+_PLAIN_TEXT = Section()
+
+_CLOSERS = r"""["'”’»)\]」』）*_]{0,3}"""
+_STOP = re.compile(rf"[.!?…।؟]{_CLOSERS}(?:\s+|\Z)|[。！？]{_CLOSERS}\s*")
+_LAST_STOP = re.compile(rf"[.!?…।؟。！？]{_CLOSERS}\Z")
+_LAST_FIGURE = re.compile(r"\d[%)]*\Z")
+_ABBREVIATION = re.compile(
+    r"(?:(?<![\w'’])(?:[^\W\d_]|mrs?|ms|dr|prof|sr|jr|st|mt|vs?|cf|al|nos?|nr|art|secs?|figs?|eqs?|ch|vol|pp"
+    r"|paras?|cl|approx|ca|dept|rev|gen|hon|capt|lt|col|sgt|inc|ltd|co|corp|bzw|abs|jan|feb|mar|apr|jun|jul"
+    r"|aug|sept?|oct|nov|dec)"
+    r"|(?:^|[\n.:;] *)\s*(?:(?:section|clause|article|§) *)?(?:\d{1,3}(?:\.\d{1,3})*|[ivx]{1,4}))\Z",
+    re.IGNORECASE,
+)
+_PARAGRAPH_BREAK = re.compile(r"\n(?:[^\S\n]*\n)+")
+_LINE = re.compile(r"[^\r\n]+")
+_WORD_CHARACTER = re.compile(r"[^\W_]")
+_CODE = re.compile(r"[={}\t]|\w[(_]\w|\(\)|->|::|\w,\w+,")
+_ITEM = re.compile(
+    r"""\s*(?:
+        [-*+•◦▪–>]\s | \#{1,6}\s | \|                            # a bullet, a heading or a table row
+        | \(?(?:\d{1,3}|[a-zA-Z]|[ivx]{2,4})[.)]\s               # an item of a list
+        | \d{1,3}(?:\.\d{1,3})+\.?\s+[A-Z"“] | 第.{1,6}[条章节]   # a numbered clause
+        | \[?(?:\d{4}[-/]\d\d[-/]\d\d|(?:\w{3}\ +\d+\ )?\d\d?:\d\d)  # the time of a log's entry
+        | \[?(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)\b
+        | [A-Z][\w.-]{0,20}(?:\ [A-Z0-9][\w.-]{0,20})?:\s        # a speaker or a field
+    )""",
+    re.VERBOSE,
+)
+# The places to cut a passage that is too long, best first. Each pattern ends at the last such place.
+_WEAK_BREAKS = tuple(
+    re.compile(f"(?s:.*)(?:{pattern})") for pattern in (r"[;:]\s+|[；：]", r"\n", r",\s+|[，、]", r"\s", ",")
+)
+
+
+def passage_starts(text: str, start: int, end: int, section: Section = _PLAIN_TEXT) -> Iterator[int]:
+    """The offsets at which the passages of `text[start:end]` start. The first is `start`.
+
+    A line with no letter or digit, such as a closing brace, stays with the passage before it.
+    """
+    yield start
+    has_words = False
+    for first, last in _paragraphs(text, start, end):
+        for line_start, line_end in _unwrapped_lines(text, first, last, section):
+            is_record = section.kind in ("lines", "rows") or text.startswith("|", line_start)
+            is_whole = line_end - line_start <= (MAX_PASSAGE_CHARS if is_record else _LINE_CHARS)
+            if line_end - start <= MAX_PASSAGE_CHARS and not _WORD_CHARACTER.search(
+                text, line_start, line_end
+            ):
+                continue
+            if has_words:
+                yield (start := line_start)
+            has_words = True
+            if not is_whole:
+                for cut in _cuts(text, line_start, line_end):
+                    yield (start := cut)
+
+
+def _paragraphs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    for gap in _PARAGRAPH_BREAK.finditer(text, start, end):
+        yield start, gap.start()
+        start = gap.end()
+    yield start, end
+
+
+def _unwrapped_lines(text: str, start: int, end: int, section: Section) -> Iterator[tuple[int, int]]:
+    """The lines of a paragraph, joined where a line break falls inside a sentence."""
+    lines = (line.span() for line in _LINE.finditer(text, start, end))
+    sample = text[start : min(end, start + _SAMPLE_CHARS)]
+    # On a PDF's page, a line break may fall inside any sentence.
+    if "\n" not in sample or section.kind in ("lines", "rows") or not (section.page or _is_prose(sample)):
+        yield from lines
+        return
+    width = min(_WRAP_CHARS, max(map(len, sample.split("\n"))))
+    first, last = next(lines, (start, end))
+    previous = text[first:last]
+    for line_start, line_end in lines:
+        line = text[line_start:line_end]
+        if not _continues(previous, line, width):
+            yield first, last
+            first = line_start
+        previous, last = line, line_end
+    yield first, last
+
+
+def _is_prose(sample: str) -> bool:
+    lines = sample.count("\n") + 1
+    stops = len(_STOP.findall(sample)) + sample.rstrip().endswith((":", ";", ",", " and", " or"))
+    return 10 * stops >= lines > 2 * len(_CODE.findall(sample)) - 1
+
+
+def _continues(previous: str, line: str, width: int) -> bool:
+    """Whether `line` goes on with a sentence that `previous` left unfinished."""
+    previous, opening = previous.rstrip(), line.lstrip()
+    if not opening or len(previous) > _WRAP_CHARS or previous.endswith("|") or previous.startswith("#"):
+        return False
+    stop = _LAST_STOP.search(previous, max(0, len(previous) - 4))
+    if stop and not _is_abbreviation(previous, stop.start()):
+        return False
+    if _LAST_FIGURE.search(previous[-4:]) and _LAST_FIGURE.search(line.rstrip()[-4:]):
+        return False  # These are the rows of a table that has no rules.
+    if _ITEM.match(line):
+        # A reference such as "section 2." may be wrapped just before its number.
+        return previous.lower().endswith((" section", " clause", " paragraph"))
+    # A line that stops well short of the margin is a heading, or the end of its paragraph.
+    return opening[0].islower() or len(previous) + len(opening.partition(" ")[0]) >= 0.75 * width
+
+
+def _is_abbreviation(text: str, stop: int) -> bool:
+    """Whether the full stop at `stop` belongs to an abbreviation, an initial or a clause's number."""
+    return text[stop] == "." and bool(_ABBREVIATION.search(text, max(0, stop - 20), stop))
+
+
+def _cuts(text: str, start: int, end: int) -> Iterator[int]:
+    """Where to cut a long line: between sentences, and inside one only if it is too long itself."""
+    for first, last in pairwise(chain([start], _sentence_starts(text, start, end), [end])):
+        if first > start:
+            yield first
+        while last - first > MAX_PASSAGE_CHARS:
+            low, high = first + MAX_PASSAGE_CHARS // 4, first + MAX_PASSAGE_CHARS * 3 // 4
+            found = next(filter(None, (pattern.match(text, low, high) for pattern in _WEAK_BREAKS)), None)
+            yield (first := found.end() if found else high)
+
+
+def _sentence_starts(text: str, start: int, end: int) -> Iterator[int]:
+    # A Chinese character holds about as much as three letters do, and takes three bytes.
+    head = text[start : start + 100]
+    short = _SHORT_CHARS * len(head) // len(head.encode(errors="replace"))
+    for cut in sentence_ends(text, start, end):
+        if cut - start >= short and end - cut >= short // 3:
+            yield (start := cut)
+
+
+def sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
+    """The offset after each sentence of `text[start:end]`, and after the white space that follows it."""
+    for stop in _STOP.finditer(text, start, end):
+        if not text[stop.end() : stop.end() + 1].islower() and not _is_abbreviation(text, stop.start()):
+            yield stop.end()
