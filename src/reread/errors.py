@@ -52,12 +52,15 @@ class ModelError(RereadError):
         status: int | None = None,
         retry_after: float | None = None,
         body: dict[str, Any] | None = None,
+        may_be_overflow: bool = False,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.status = status
         self.retry_after = retry_after
         self.body = body
+        # A shorter prompt may be accepted: the provider said so, or refused for no cause that we know.
+        self.may_be_overflow = may_be_overflow or kind == "overflow"
 
     @property
     def transient(self) -> bool:

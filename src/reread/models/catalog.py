@@ -16,7 +16,7 @@ from reread.errors import InputError
 from reread.models.fields import merged
 from reread.models.options import ModelOptions
 from reread.models.prices import listed_price
-from reread.models.profile import Profile, ReasoningReplay
+from reread.models.profile import Profile, ReasoningReplay, ThinkingControls
 from reread.models.usage import Price
 from reread.support.checks import check_count
 from reread.support.home import home
@@ -45,7 +45,7 @@ def resolve_profile(spec: str | None, options: ModelOptions | None = None, *, pr
     table = dict(providers[provider])
     models = table.pop("models", {})
     layers = [entry for pattern, entry in models.items() if pattern != name and fnmatchcase(name, pattern)]
-    profile = _profile(merged(table, *layers, models.get(name, {}), {"provider": provider, "model": name}))
+    profile = _profile(_stacked(table, *layers, models.get(name, {}), {"provider": provider, "model": name}))
     options = options or ModelOptions()
     if priced and profile.price_source and not (profile.price or options.price):
         price, window = listed_price(profile.price_source, name)
@@ -65,6 +65,14 @@ def with_options(profile: Profile, options: ModelOptions) -> Profile:
     sampling = {name: value for name, value in sampling.items() if value is not None}
     if sampling and profile.fixed_sampling:
         raise InputError(f"{profile.name} has fixed sampling and rejects {' and '.join(sampling)}. Drop it.")
+    max_thinking = options.max_thinking or profile.max_thinking
+    if max_thinking and not profile.thinking.budget_fields:
+        raise InputError(
+            f"{profile.name} has no thinking budget, so max_thinking cannot be kept. "
+            "Drop it, or limit the reply with effort or max_output."
+        )
+    if max_thinking and max_thinking < profile.thinking.min_budget:
+        raise InputError(f"max_thinking must be at least {profile.thinking.min_budget:,} on {profile.name}.")
     for url in options.base_urls:
         check_url(url)
     extra = dict(options.extra)
@@ -78,6 +86,7 @@ def with_options(profile: Profile, options: ModelOptions) -> Profile:
         fields=merged(profile.fields, sampling, extra),
         effort=options.effort or profile.effort,
         output_limit=options.max_output or limit or profile.output_limit,
+        max_thinking=max_thinking,
         window=options.window or profile.window,
         price=options.price or profile.price,
         reasoning=options.reasoning or profile.reasoning,
@@ -109,9 +118,18 @@ def _providers() -> dict[str, Any]:
         _check_table(table, f"[{name}] in {path}")
     everywhere = tables.pop("all", {})
     return {
-        name: merged(_built_in().get(name, {}), everywhere, tables.get(name, {}))
+        name: _stacked(_built_in().get(name, {}), everywhere, tables.get(name, {}))
         for name in {**_built_in(), **tables}
     }
+
+
+def _stacked(*tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge tables. The fields of `thinking.minimal` work only together, so they are replaced whole."""
+    result = merged(*tables)
+    for table in tables:
+        if "minimal" in table.get("thinking", {}):
+            result["thinking"] = {**result["thinking"], "minimal": table["thinking"]["minimal"]}
+    return result
 
 
 def _profile(table: Mapping[str, Any]) -> Profile:
@@ -119,7 +137,8 @@ def _profile(table: Mapping[str, Any]) -> Profile:
     if "fields" in replay:
         replay["fields"] = tuple(replay["fields"])
     price = Price(**table["price"]) if "price" in table else None
-    return Profile(**{**table, "replay": ReasoningReplay(**replay), "price": price})
+    thinking = ThinkingControls(**table.get("thinking", {}))
+    return Profile(**{**table, "replay": ReasoningReplay(**replay), "price": price, "thinking": thinking})
 
 
 def _check_table(table: Any, where: str) -> None:

@@ -36,7 +36,7 @@ _COMMON: dict[FailureKind, tuple[str, ...]] = {
     "overflow": (
         "maximum context length|context_length_exceeded|exceeds the available context size",
         "longer than the model.{1,3}s context length|exceeds the maximum allowed length",
-        "prompt (is )?too long",
+        "prompt (is )?too long|context size has been exceeded",
     ),
     "filtered": ("content_filter|content_policy_violation",),
     "balance": ("insufficient[ _](balance|quota|credits?|funds)|credit balance is too low",),
@@ -69,7 +69,16 @@ def provider_error(
         status=status,
         retry_after=_retry_after(headers or {}),
         body=detail,
+        may_be_overflow=kind == "rejected" and status in (None, 400, 422) and not _names_a_cause(detail),
     )
+
+
+def _names_a_cause(detail: dict[str, Any]) -> bool:
+    blames_prompt = re.match("messages|input|prompt|max_", str(detail.get("param") or "prompt"))
+    causes = (
+        "response_format|schema|tool_choice|reasoning_content|signature|(unsupported|unknown) (param|field)"
+    )
+    return not blames_prompt or bool(re.search(causes, str(detail.get("message")), re.IGNORECASE))
 
 
 def _kind(profile: Profile, detail: str, status: int | None) -> FailureKind:

@@ -24,17 +24,33 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
+def nested(path: str, value: Any) -> dict[str, Any]:
+    """Put `value` at a dotted path: `a.b` gives `{"a": {"b": value}}`."""
+    name, _, rest = path.partition(".")
+    return {name: nested(rest, value) if rest else value}
+
+
 def request_fields(profile: Profile, request: Request) -> dict[str, Any]:
     """The effort, then the profile's fields, then the request's. A null removes a field."""
-    effort: Any = {}
-    if profile.effort and profile.effort_field:
-        effort = profile.effort
-        for name in reversed(profile.effort_field.split(".")):
-            effort = {name: effort}
-    defaults = merged(effort, profile.fields)
+    defaults = _default_fields(profile, request.max_thinking)
     if request.own_thinking:
         defaults = {name: value for name, value in defaults.items() if name not in THINKING_FIELDS}
     fields = merged(defaults, request.fields)
     if limit := request.max_output or profile.output_limit:
         fields[profile.output_field] = limit
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def _default_fields(profile: Profile, max_thinking: int | None) -> dict[str, Any]:
+    """Return the profile's fields, with its effort and the thinking budget among them."""
+    thinking = profile.thinking
+    if max_thinking == 0 and thinking.minimal:
+        return merged(profile.fields, thinking.minimal)
+    effort = nested(profile.effort_field, profile.effort) if profile.effort and profile.effort_field else {}
+    budget = profile.max_thinking if max_thinking is None else max_thinking
+    if budget is None or not thinking.budget_fields:
+        return merged(effort, profile.fields)
+    limits = (nested(path, max(budget, thinking.min_budget)) for path in thinking.budget_fields)
+    return merged(
+        {} if thinking.budget_replaces_effort else effort, thinking.with_budget, profile.fields, *limits
+    )

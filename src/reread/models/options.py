@@ -21,6 +21,7 @@ class ModelSettings(TypedDict, total=False):
     temperature: float | None
     top_p: float | None
     max_output: int | None
+    max_thinking: int | None
     window: int | None
     extra: Mapping[str, Any] | None
     price: Sequence[float] | None
@@ -41,9 +42,11 @@ class ModelOptions:
     extra: Mapping[str, Any] = field(default_factory=dict)
     price: Price | None = None
     reasoning: ReasoningVisibility | None = None
+    max_thinking: int | None = None
 
     def __post_init__(self) -> None:
         check_count("max_output", self.max_output)
+        check_count("max_thinking", self.max_thinking)
         check_count("window", self.window)
         check_amount("temperature", self.temperature)
         check_amount("top_p", self.top_p)

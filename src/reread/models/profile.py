@@ -26,6 +26,20 @@ class ReasoningReplay:
 
 
 @dataclass(frozen=True)
+class ThinkingControls:
+    """How a request limits the model's thinking."""
+
+    # The dotted paths of the request fields that take a budget in tokens. Empty if there is no budget.
+    budget_fields: Sequence[str] = ()
+    min_budget: int = 1
+    # Other request fields that are sent with a budget.
+    with_budget: Mapping[str, Any] = field(default_factory=dict)
+    budget_replaces_effort: bool = False  # the provider refuses a request that has both
+    # The request fields that turn thinking off, or as low as the provider allows.
+    minimal: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Profile:
     """A provider's entry in `profiles.toml`, with its model's entry and the user's settings laid over it."""
 
@@ -45,6 +59,8 @@ class Profile:
     effort: str = ""
     effort_field: str = "reasoning_effort"  # a dotted path; empty where the API has no such field
     effort_prompt: bool = False  # the effort is asked for in the prompt instead
+    max_thinking: int | None = None  # the thinking budget in tokens, unless a request has its own
+    thinking: ThinkingControls = field(default_factory=ThinkingControls)
     fixed_sampling: bool = False  # temperature and top_p are refused
     output_field: str = "max_tokens"
     output_limit: int | None = None  # sent with every request
@@ -53,6 +69,7 @@ class Profile:
     digits_per_token: int = 3
     # How far `response_format` can constrain a reply: to a JSON schema, to any JSON object, or not at all.
     json_mode: Literal["schema", "object", "none"] = "none"
+    strict_schemas: bool = False  # only a subset of JSON Schema is accepted
     # Text that the server would obey as a chat-format token, even inside a document.
     control_tokens: Sequence[str] = field(default=(), repr=False)
 

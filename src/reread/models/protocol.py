@@ -58,6 +58,9 @@ class Request:
     relay: bool = False
     # The caller decides how the model thinks: the profile's effort and thinking switches are not sent.
     own_thinking: bool = False
+    # A thinking budget in tokens that replaces the profile's. 0 asks for as little thinking as the
+    # provider allows. It has no effect on a provider that cannot limit thinking in that way.
+    max_thinking: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +85,19 @@ class HiddenOutput:
 
     chars: int = 0
     sample: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCallDelta(HiddenOutput):
+    """The next piece of a tool call. `index` counts the sample's calls from 0.
+
+    Every piece has the call's id and name. A call's `arguments` join into its JSON text, which may be empty.
+    """
+
+    index: int = 0
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
 
 
 @dataclass(frozen=True, slots=True)

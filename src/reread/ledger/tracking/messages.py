@@ -10,6 +10,7 @@ from reread.ledger.tracking.chunks import CONTEXT_CHARS, UPDATE_TOKENS, parts
 from reread.ledger.tracking.readings import Reading
 from reread.models.profile import Profile
 from reread.models.protocol import Message
+from reread.models.schemas import schema_fields
 from reread.prompts import Prompts, fill
 from reread.support.json_text import whole_characters
 
@@ -78,10 +79,6 @@ def most_updates(profile: Profile) -> int | None:
 
 def output_fields(profile: Profile, chunk: Reading) -> dict[str, Any]:
     """Constrain the reply as far as the provider can."""
-    if profile.json_mode == "none":
-        return {}
-    if profile.json_mode == "object":
-        return {"response_format": {"type": "json_object"}}
     name, number = {"type": "string", "minLength": 1}, {"type": "number"}
     forms: list[tuple[str, dict[str, Any]]] = [
         ("set", {"value": {"type": ["number", "string", "boolean"]}}),
@@ -95,7 +92,7 @@ def output_fields(profile: Profile, chunk: Reading) -> dict[str, Any]:
     lists = {"updates": update} | ({"wrong": {"type": "integer"}} if chunk.passes else {})
     array = {"type": "array"} | ({"maxItems": most} if (most := most_updates(profile)) else {})
     schema = _object(**{field: array | {"items": items} for field, items in lists.items()})
-    return {"response_format": {"type": "json_schema", "json_schema": {"name": "updates", "schema": schema}}}
+    return schema_fields(profile, schema, "updates")
 
 
 def _object(**properties: Any) -> dict[str, Any]:

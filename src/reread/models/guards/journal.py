@@ -62,7 +62,9 @@ class Journaled(Wrapper):
 def call_keys(profile: Profile, request: Request) -> dict[int, str]:
     """The journal's key for each of the request's samples."""
     prompt = request.digest or digest(request.messages)
-    call = digest([profile.name, profile.effort, dict(profile.fields), dict(request.fields), prompt])
+    identity = [profile.name, profile.effort, dict(profile.fields), dict(request.fields), prompt]
+    budget = profile.max_thinking if request.max_thinking is None else request.max_thinking
+    call = digest(identity if budget is None else [*identity, budget])
     return {sample: f"{call}:{sample}" for sample in request.samples}
 
 

@@ -34,16 +34,16 @@ class MessagesDecoder(BlockReply):
             case "content_block_start":
                 yield from self._open(chunk["content_block"])
             case "content_block_stop":
-                self._end_block()
+                yield from self._end_block()
             case "message_start":
                 yield from self._begin(chunk["message"])
             case "message_delta":
-                self._end(chunk["delta"], chunk.get("usage"))
+                yield from self._end(chunk["delta"], chunk.get("usage"))
             case "message":  # from a gateway that does not stream
                 yield from self._begin(chunk)
                 for block in chunk["content"]:
                     yield from self._open(block)
-                self._end(chunk, chunk.get("usage"))
+                yield from self._end(chunk, chunk.get("usage"))
             case _ if chunk.get("error"):
                 raise provider_error(self.profile, chunk)
 
@@ -63,9 +63,9 @@ class MessagesDecoder(BlockReply):
             )
 
     def _open(self, block: Block) -> Iterator[Event]:
-        self._end_block()
+        yield from self._end_block()
         self._block = block
-        yield HiddenOutput(0, self.sample)
+        yield self._input_delta("")
         yield from self._extend(block)
 
     def _extend(self, delta: Block) -> Iterator[Event]:
@@ -77,9 +77,16 @@ class MessagesDecoder(BlockReply):
                 elif key == "thinking":
                     yield from self.reasoning(piece, opens=len(self._pieces[key]) == 1)
                 elif key == "partial_json":
-                    yield HiddenOutput(len(piece), self.sample)
+                    yield self._input_delta(piece)
 
-    def _end_block(self) -> None:
+    def _input_delta(self, piece: str) -> HiddenOutput:
+        if self._block and self._block["type"] == "tool_use":
+            return self.call_delta(len(self._calls), self._block["id"], self._block["name"], piece)
+        return HiddenOutput(len(piece), self.sample)
+
+    def _end_block(self) -> Iterator[Event]:
+        if self._block and self._block.get("input") and not self._pieces.get("partial_json"):
+            yield from self._extend({"partial_json": dumps(self._block["input"]).decode()})
         block, self._block = self._block, None
         streamed = {key: whole_characters("".join(pieces)) for key, pieces in self._pieces.items()}
         self._pieces.clear()
@@ -88,8 +95,7 @@ class MessagesDecoder(BlockReply):
         if block["type"] == "text":
             self.add_text(streamed.get("text", ""), {"type": "text"})
         elif block["type"] == "tool_use":
-            arguments = streamed.get("partial_json") or dumps(block.get("input") or {}).decode()
-            self.add_call(block["id"], block["name"], arguments, {"type": "tool_use"})
+            self.add_call(block["id"], block["name"], streamed.get("partial_json", ""), {"type": "tool_use"})
         elif block["type"] not in THINKING:  # such as the provider's own tools
             with contextlib.suppress(ValueError):
                 block = {**block, "input": loads(streamed.get("partial_json", ""))}
@@ -97,10 +103,10 @@ class MessagesDecoder(BlockReply):
         elif streamed.get("signature") or block.get("data"):  # unsigned thinking cannot be sent back
             self.add_opaque({**block, **streamed})
 
-    def _end(self, stop: dict[str, Any], usage: dict[str, Any] | None) -> None:
+    def _end(self, stop: dict[str, Any], usage: dict[str, Any] | None) -> Iterator[Event]:
         self._count(usage or {})
         if stop.get("stop_reason"):
-            self._end_block()
+            yield from self._end_block()
             self.ending = self._ending(stop["stop_reason"], stop.get("stop_details") or {})
 
     def _ending(self, reason: str, details: dict[str, Any]) -> Finish | ModelError:

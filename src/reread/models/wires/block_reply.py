@@ -5,7 +5,7 @@ from typing import Any
 
 from reread.errors import ModelError
 from reread.models.profile import Profile
-from reread.models.protocol import Event, Failed, Finish, Reasoning, Reply, Request, Text
+from reread.models.protocol import Event, Failed, Finish, Reasoning, Reply, Request, Text, ToolCallDelta
 from reread.models.usage import Usage
 from reread.models.wires.blocks import Block, stop_sequences
 from reread.support.json_text import whole_characters
@@ -42,6 +42,9 @@ class BlockReply:
         if shown := self._stopper.feed(piece):
             self._text.append(shown)
             yield Text(shown, self.sample)
+
+    def call_delta(self, index: int, identifier: str, name: str, arguments: str = "") -> ToolCallDelta:
+        return ToolCallDelta(len(arguments), self.sample, index, identifier, name, arguments)
 
     def add_opaque(self, block: Block) -> None:
         self._entries.append(block)

@@ -9,7 +9,7 @@ the id of a `tool_call`. Removing that key removes all of it.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from reread.models.fields import merged, request_fields
+from reread.models.fields import merged, nested, request_fields
 from reread.models.profile import Profile
 from reread.models.protocol import Message, Request
 
@@ -41,9 +41,7 @@ def common_fields(profile: Profile, request: Request, renamed: Mapping[str, str]
     moves = {**dict.fromkeys(dropped, ""), "reasoning_effort": profile.effort_field, **renamed}
     for name, path in moves.items():
         if (value := fields.pop(name, None)) is not None and path:
-            for key in reversed(path.split(".")):
-                value = {key: value}
-            fields = merged(fields, value)
+            fields = merged(fields, nested(path, value))
     return {**fields, "model": profile.model, "stream": True}
 
 

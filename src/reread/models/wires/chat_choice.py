@@ -7,7 +7,17 @@ from typing import Any
 from reread.errors import FailureKind, ModelError
 from reread.models.fields import merged
 from reread.models.profile import Profile
-from reread.models.protocol import Ended, Event, Failed, Finish, HiddenOutput, Reasoning, Reply, Text
+from reread.models.protocol import (
+    Ended,
+    Event,
+    Failed,
+    Finish,
+    HiddenOutput,
+    Reasoning,
+    Reply,
+    Text,
+    ToolCallDelta,
+)
 from reread.models.think_tags import ThinkSplitter
 from reread.models.usage import Usage
 from reread.support.json_text import dumps, whole_characters
@@ -60,7 +70,7 @@ class Choice:
                 self._sort(*self._splitter.feed(content)) or [HiddenOutput(len(content), self._sample)]
             )
         for fragment in delta.get("tool_calls") or ():
-            events.append(HiddenOutput(self._calls.feed(fragment), self._sample))
+            events.append(self._calls.feed(fragment, self._sample))
         self._refusal += delta.get("refusal") or ""
         if not _READ.issuperset(delta):
             # Objects, such as Gemini's signature, belong to the message; scalars describe one chunk.
@@ -155,8 +165,8 @@ class _ToolCalls:
         self._calls: list[dict[str, Any]] = []
         self._latest: dict[int | None, dict[str, Any]] = {}
 
-    def feed(self, fragment: dict[str, Any]) -> int:
-        """Add a fragment, and give the length of its arguments.
+    def feed(self, fragment: dict[str, Any], sample: int) -> ToolCallDelta:
+        """Add a fragment to its call.
 
         The fragment is mended in place, so that a client to which it is relayed assembles the same calls.
         """
@@ -178,7 +188,7 @@ class _ToolCalls:
             function.pop("name", None)
         fragment["index"] = self._calls.index(call)
         call.update({k: v for k, v in fragment.items() if v and k not in ("index", "function")})
-        return len(text)
+        return ToolCallDelta(len(text), sample, fragment["index"], call["id"], call["function"]["name"], text)
 
     def whole(self) -> list[dict[str, Any]]:
         for call in self._calls:

@@ -21,6 +21,7 @@ class ResponsesDecoder(BlockReply):
         self._streamed: set[int] = set()  # the items whose text came as deltas
         self._texts: list[int] = []
         self._done: set[int] = set()
+        self._call_items: dict[int, Block] = {}
         self._refusal = ""
 
     def feed(self, chunk: dict[str, Any]) -> Iterator[Event]:
@@ -32,6 +33,12 @@ class ResponsesDecoder(BlockReply):
                 yield from self._think(chunk["delta"], index, "summary", chunk.get("summary_index"))
             case "reasoning_text.delta":
                 yield from self._think(chunk["delta"], index, "content", chunk.get("content_index"))
+            case "output_item.added" if chunk["item"]["type"] == "function_call":
+                self._call_items[index] = chunk["item"]
+                yield self._arguments(index, "")
+            case "function_call_arguments.delta" if index in self._call_items:
+                self._streamed.add(index)
+                yield self._arguments(index, chunk["delta"])
             case "output_item.added" | "function_call_arguments.delta" | "refusal.delta":
                 yield HiddenOutput(len(chunk.get("delta", "")), self.sample)
             case "output_item.done":
@@ -53,6 +60,10 @@ class ResponsesDecoder(BlockReply):
             self._texts.append(index)
         return self.text(piece)
 
+    def _arguments(self, index: int, piece: str) -> Event:
+        item = self._call_items[index]
+        return self.call_delta(list(self._call_items).index(index), item["call_id"], item["name"], piece)
+
     def _think(self, piece: str, index: int, kind: str, part: int | None) -> Iterator[Event]:
         self._streamed.add(index)
         if piece:
@@ -67,6 +78,9 @@ class ResponsesDecoder(BlockReply):
         unseen = index not in self._streamed
         placeholder = {key: item[key] for key in ("type", "id", "phase") if item.get(key)}
         if item["type"] == "function_call":
+            self._call_items[index] = item
+            if unseen:
+                yield self._arguments(index, item.get("arguments") or "")
             self.add_call(item["call_id"], item["name"], item.get("arguments") or "", placeholder)
         elif item["type"] == "message":
             self._refusal += "".join(part.get("refusal") or "" for part in item["content"])
