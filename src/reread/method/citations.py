@@ -1,0 +1,185 @@
+"""Turn the passage numbers in an answer into citations. The model points, and the code quotes."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from reread.documents.passages import CLOSING_BRACKETS, OPENING_BRACKETS, Passage, Passages
+
+_OPEN, _CLOSE = f"[{re.escape(OPENING_BRACKETS)}(（]", f"[{re.escape(CLOSING_BRACKETS)})）]"
+_NUMBER = r"(?:(?:passages?|sources?):? ?)?[#＃^]? ?\d{1,12}"
+_TO = r" ?(?:[-‐‑–—－~～]|\.\.|to) ?"
+_RANGE = rf"{_NUMBER}(?:{_TO}{_NUMBER})?"
+_MARKER_CHARS = 400
+_MARKER = re.compile(
+    rf"(?P<space> ?)(?P<marker>{_OPEN} ?(?P<ranges>{_RANGE}(?:(?:[,;，、；& ]|and){{1,6}}{_RANGE}){{0,40}})"
+    rf"(?:†\w{{0,20}})? ?{_CLOSE})|`",
+    re.IGNORECASE,
+)
+# The end of a streamed text that more text could turn into a marker.
+_UNFINISHED = re.compile(rf" ?(?:{_OPEN}[\w #＃^:,;，、；&†.~～‐‑–—－-]{{0,{_MARKER_CHARS}}})?\Z")
+
+
+@dataclass(frozen=True)
+class Citation:
+    """A source of an answer. It shows that the words are there, and not that they prove the claim."""
+
+    number: int  # The answer refers to it as `[number]`.
+    file: str
+    page: int | None  # the physical page, from 1
+    line: int | None
+    place: str  # for people, such as `lease.pdf, page 6`
+    quote: str
+    header: str = ""  # the header row, if the quotation is from a table
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "number": self.number,
+            "file": self.file,
+            "page": self.page,
+            "line": self.line,
+            "place": self.place,
+            "quote": self.quote,
+        } | ({"header": self.header} if self.header else {})
+
+
+class Renumberer:
+    """Rewrites the markers of one answer as `[1]`, `[2]`, and collects what they point at.
+
+    `shown` is the passages that the model saw, if it did not see them all. The result is the same
+    however the answer is cut into pieces.
+    """
+
+    def __init__(self, passages: Passages, shown: Collection[int] | None = None) -> None:
+        self._passages = passages
+        self._shown = passages.numbers if shown is None else shown
+        self._citations: dict[tuple[int, int], Citation] = {}
+        self._dangling: dict[str, None] = {}
+        self._held = ""
+        self._previous = ""  # the last character that was read, or "" after a marker
+        self._run: set[int] = set()  # the citations in the markers just before this point
+        self._in_code = False
+
+    @property
+    def citations(self) -> list[Citation]:
+        return list(self._citations.values())
+
+    @property
+    def warnings(self) -> list[str]:
+        found = []
+        if self._dangling:
+            listed = ", ".join(list(self._dangling)[:10])
+            found.append(f"The answer cited passages that the model was not shown, so {listed} was removed.")
+        if not self._citations:
+            found.append("The answer cites no source, so nothing in it has been traced to the documents.")
+        return found
+
+    def feed(self, piece: str) -> str:
+        """The next piece of the answer. What may be the start of a marker is held back."""
+        text = self._held + piece
+        unfinished = _UNFINISHED.search(text, max(0, len(text) - _MARKER_CHARS - 2))
+        assert unfinished
+        self._held = unfinished[0]
+        return "".join(self._rewritten(text[: unfinished.start()]))
+
+    def finish(self, piece: str = "") -> str:
+        """The last piece of the answer, or the whole of it."""
+        text = "".join(self._rewritten(self._held + piece))
+        self._held, self._previous, self._run, self._in_code = "", "", set(), False
+        return text
+
+    def in_strings(self, value: Any) -> Any:
+        """A JSON value with the markers in its strings rewritten."""
+        if isinstance(value, dict):
+            return {key: self.in_strings(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.in_strings(item) for item in value]
+        return self.finish(value) if isinstance(value, str) else value
+
+    def _rewritten(self, text: str) -> Iterator[str]:
+        end = 0
+        for match in _MARKER.finditer(text):
+            yield self._plain(text[end : match.start()])
+            end = match.end()
+            if match[0] == "`":
+                self._in_code = not self._in_code
+                yield self._plain("`")
+            elif self._is_marker(match):
+                numbers = "".join(self._cite(match["ranges"]))
+                yield numbers and match["space"] + numbers
+                self._previous = ""
+            elif self._stands_alone(match) and re.fullmatch(r"\[[1-9]\d?\]", match["marker"]):
+                # This is the document's own reference, which must not look like one of ours.
+                yield self._plain(f"{match['space']}({match['ranges']})")
+            else:
+                yield self._plain(match[0])
+        yield self._plain(text[end:])
+
+    def _plain(self, text: str) -> str:
+        if text:
+            self._previous, self._run = text[-1], set()
+        return text
+
+    def _is_marker(self, match: re.Match[str]) -> bool:
+        """`[#12]` always is. `[12]` or `(#12)` is unless it is code, a list, or the documents' own words."""
+        ranges = match["ranges"]
+        if match["marker"][0] in OPENING_BRACKETS and ranges[0] in "#＃":
+            return True
+        if not (_may_be_marker(match) and self._stands_alone(match)):
+            return False
+        forms = (match["marker"], f"[{ranges}]")
+        if any(form in document.text for document in self._passages.documents for form in forms):
+            return False
+        is_list = ranges[0].isdigit() and not ranges.isdigit()
+        return not is_list or all(map(self._numbers_in, parse_ranges(ranges)))
+
+    def _stands_alone(self, match: re.Match[str]) -> bool:
+        is_subscript = not match["space"] and re.fullmatch(r"[A-Za-z0-9_\]]", self._previous)
+        return not (self._in_code or is_subscript)
+
+    def _numbers_in(self, numbers: range) -> list[int]:
+        """The shown passages of a range. A range with an end that was not shown points at nothing."""
+        if numbers[0] not in self._shown or numbers[-1] not in self._shown:
+            return []
+        return [number for number in numbers if number in self._shown]
+
+    def _cite(self, ranges: str) -> Iterator[str]:
+        for numbers in parse_ranges(ranges):
+            if not (found := self._numbers_in(numbers)):
+                self._dangling[f"#{numbers[0]}" + (f"-{numbers[-1]}" if len(numbers) > 1 else "")] = None
+            for passage in self._passages.merged(found):
+                if (number := self._citation(passage).number) not in self._run:
+                    self._run.add(number)
+                    yield f"[{number}]"
+
+    def _citation(self, passage: Passage) -> Citation:
+        if (key := (passage.number, passage.end)) not in self._citations:
+            place, header = passage.place, self._passages.header(passage.number)
+            self._citations[key] = Citation(
+                len(self._citations) + 1,
+                place.file,
+                place.page,
+                place.line,
+                str(place),
+                passage.quote,
+                header,
+            )
+        return self._citations[key]
+
+
+def parse_ranges(text: str) -> Iterator[range]:
+    """The ranges in a list such as `#3, 12-14`. A lone number is a range of one."""
+    for match in re.finditer(_RANGE, text, re.IGNORECASE):
+        ends = [int(digits) for digits in re.findall(r"\d+", match[0])]
+        yield range(min(ends), max(ends) + 1)
+
+
+def cited_ranges(answer: str) -> list[range]:
+    """What the markers of an answer point at, without regard to any document."""
+    markers = (match["ranges"] for match in _MARKER.finditer(answer) if _may_be_marker(match))
+    return [numbers for marker in markers for numbers in parse_ranges(marker)]
+
+
+def _may_be_marker(match: re.Match[str]) -> bool:
+    return match[0] != "`" and (match["marker"][0] in OPENING_BRACKETS or not match["ranges"][0].isdigit())
