@@ -10,7 +10,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 import reread
-from reread.server import intake
+from reread.server import request_body
 from tests.provider import DEFAULT, Gate, Turn
 from tests.server.serving import LONG, SHORT, eventually, listening, message_of
 
@@ -23,8 +23,9 @@ def test_keys(serve, provider):
     for key, status in [("one", 200), ("two", 200), ("three", 401), ("test-key", 401)]:
         headers = {"authorization": f"Bearer {key}", "host": "proxy.example"}
         assert proxy.post(headers=headers).status_code == status
+        assert proxy.post(headers={"x-api-key": key, "authorization": "Bearer other"}).status_code == status
     assert [proxy.http.get(p).status_code for p in ("/v1/models", "/metrics", "/health")] == [401, 401, 200]
-    assert proxy.post().json()["error"]["code"] == "invalid_api_key" and provider.count == 2
+    assert proxy.post().json()["error"]["code"] == "invalid_api_key" and provider.count == 4
 
 
 def test_a_web_page_cannot_spend_the_key_of_a_keyless_proxy(serve, provider):
@@ -75,7 +76,7 @@ def test_a_body_is_refused_rather_than_altered(serve, provider, value):
 @pytest.mark.parametrize(("opening", "closing"), [(b"[", b"]"), (b'{"a":', b"}")])
 def test_the_depth_limit_is_exact(serve, opening, closing):
     proxy, nested = serve(), b'{"messages":[{"role":"user","content":"x"}],"x":%b1%b}'
-    for depth, status in [(intake.MOST_DEPTH - 1, 200), (intake.MOST_DEPTH, 400)]:
+    for depth, status in [(request_body.MOST_DEPTH - 1, 200), (request_body.MOST_DEPTH, 400)]:
         data = nested % (opening * depth, closing * depth)
         assert proxy.http.post(CHAT, content=data, headers=JSON).status_code == status
 
@@ -122,20 +123,20 @@ def test_half_a_surrogate_pair_is_left_for_the_provider_to_judge(serve):
 
 def test_a_body_past_the_limit_is_refused_unread(serve):
     connection = http.client.HTTPConnection(serve().root.removeprefix("http://"), timeout=60)
-    connection.request("POST", CHAT, headers={**JSON, "content-length": str(intake.MOST_BYTES + 1)})
+    connection.request("POST", CHAT, headers={**JSON, "content-length": str(request_body.MOST_BYTES + 1)})
     assert connection.getresponse().status == 413
     connection.close()
 
 
 def test_limits_hold_for_bodies_of_unstated_length_and_many_values(serve, monkeypatch):
     proxy = serve()
-    monkeypatch.setattr(intake, "MOST_VALUES", 100)
+    monkeypatch.setattr(request_body, "MOST_VALUES", 100)
     assert proxy.post(x=[{}] * 200).status_code == 413
     assert proxy.post([{"role": "user", "content": '\\",[{' * 200}]).status_code == 200
-    monkeypatch.setattr(intake, "MOST_HELD_BYTES", 1000)
+    monkeypatch.setattr(request_body, "MOST_HELD_BYTES", 1000)
     assert proxy.post(x="a" * 1000).status_code == 429
     assert proxy.post().status_code == 200
-    monkeypatch.setattr(intake, "MOST_BYTES", 500)
+    monkeypatch.setattr(request_body, "MOST_BYTES", 500)
     assert proxy.http.post(CHAT, content=iter([b" " * 300] * 2), headers=JSON).status_code == 413
 
 
@@ -167,6 +168,11 @@ def test_other_paths_and_methods_get_openai_errors(serve):
     for method, path, status in [("GET", CHAT, 405), ("POST", "/v1/models", 405), ("POST", "/v1/x", 404)]:
         response = proxy.http.request(method, path)
         assert response.status_code == status and response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize("path", ["/chat/completions", "/chat/completions/", f"{CHAT}/", f"{CHAT}?beta=true"])
+def test_a_path_may_lack_its_version_or_end_in_a_slash(serve, path):
+    assert serve().http.post(path, json={"messages": SHORT}).status_code == 200
 
 
 def test_it_works_mounted_without_lifespan_events(provider):

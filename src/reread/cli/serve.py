@@ -37,7 +37,7 @@ def command(
     port: Annotated[int, typer.Option(metavar="N", help="0 takes a free one.")] = 8787,
 ) -> None:
     """Serve an OpenAI-compatible proxy that rereads long requests."""
-    from reread.server.listening import serve
+    from reread.server.run import serve
 
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))

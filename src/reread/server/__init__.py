@@ -1,1 +1,1 @@
-"""The HTTP proxy: OpenAI's Chat Completions, with rereading and carry-forward."""
+"""The HTTP proxy and the MCP server."""

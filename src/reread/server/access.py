@@ -1,4 +1,4 @@
-"""Who may call: a holder of a key or, where there are no keys, a program on this machine."""
+"""Decide who may call: anyone with a key or, if there are no keys, any program on this machine."""
 
 import hashlib
 import ipaddress
@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 
 from reread.errors import InputError
-from reread.server.failures import HttpError
+from reread.server.errors import HttpError
 
 KEYS_VARIABLE = "REREAD_CLIENT_KEYS"
 
@@ -30,7 +30,7 @@ class Access:
         for key in keys:
             if not (isinstance(key, str) and key and key.isascii() and key.isprintable() and " " not in key):
                 raise InputError("A key for clients must be printable ASCII, not empty and without spaces.")
-        # Comparing hashes takes a time that says nothing about a key.
+        # Hashes are compared, so that the time of a comparison reveals nothing about a key.
         self._keys = frozenset(map(_hashed, keys))
         self._hosts = frozenset(host.lower() for host in ([hosts] if isinstance(hosts, str) else hosts))
 
@@ -39,17 +39,17 @@ class Access:
         return bool(self._keys)
 
     def caller(self, request: Request) -> str:
-        """A name for the caller. Without keys of ours, any keys that clients send still tell them apart."""
-        scheme, _, key = request.headers.get("authorization", "").partition(" ")
-        caller = _hashed(key.strip() if scheme.lower() == "bearer" else "")
+        """Check the caller, and return its key's hash. Even an unchecked key tells callers apart."""
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        keys = (token.strip() if scheme.lower() == "bearer" else "", request.headers.get("x-api-key", ""))
         if not self._keys:
             self._check_local(request)
-        elif caller not in self._keys:
-            message = (
-                "The API key is missing or wrong. Send one of the proxy's as `Authorization: Bearer KEY`."
-            )
-            raise HttpError(401, "invalid_api_key", message, {"www-authenticate": "Bearer"})
-        return caller
+            return _hashed(keys[0] or keys[1])
+        for caller in map(_hashed, keys):
+            if caller in self._keys:
+                return caller
+        message = "The API key is missing or wrong. Send one of the proxy's as a Bearer token or `x-api-key`."
+        raise HttpError(401, "invalid_api_key", message, {"www-authenticate": "Bearer"})
 
     def _check_local(self, request: Request) -> None:
         """A web page can reach loopback, under its own name too if it controls that name's DNS."""

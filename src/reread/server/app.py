@@ -1,37 +1,40 @@
 """The proxy as an ASGI app."""
 
+import asyncio
+import contextlib
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from reread.carry.memory import Recall
 from reread.errors import InputError, RereadError
 from reread.models.guards.budget import Budget
 from reread.server.access import Access
-from reread.server.backend import Backend, Keeper, open_backend
-from reread.server.chat_request import chat_request
-from reread.server.config import ServedSettings, offers, open_store
-from reread.server.exchange import CLIENT_LEFT, exchange, failure_of, log
-from reread.server.failures import HttpError
-from reread.server.intake import Intake
+from reread.server.apis import APIS, chat
+from reread.server.apis.base import InboundApi
+from reread.server.backend import Backend, LazyBackend, open_backend
+from reread.server.client_request import ClientRequest, client_request
+from reread.server.config import ServedSettings, model_configs, open_store
+from reread.server.errors import HttpError, http_error, log
 from reread.server.metrics import CONTENT_TYPE, Metrics
-from reread.server.outlet import Outlet
-from reread.server.rendering import Renderer
-from reread.server.served import pick
-from reread.server.streamed import Streamed
-from reread.server.turn import Turn
-from reread.server.whole import Whole
+from reread.server.request_body import BodyReader
+from reread.server.response_writer import ResponseWriter
+from reread.server.served import find_model
+from reread.server.turn import RequestHandler
 from reread.storage.reasoning import Bounds
 from reread.support.checks import check_amount, check_count
 from reread.support.json_text import dumps
 
-_CHAT = "/chat/completions"
+_CLIENT_LEFT = 499  # nginx logs this status when the client hangs up
 _WARNING_SECONDS = 60.0
 
 
@@ -61,120 +64,123 @@ class Proxy:
             check_amount(name, amount)
             if not amount:
                 raise InputError(f"{name} must be above zero.")
-        offered, bounds = offers(config, settings), Bounds(store_days * 86_400, store_mb << 20)
+        configs, bounds = model_configs(config, settings), Bounds(store_days * 86_400, store_mb << 20)
         self._access = Access(client_keys, allow_host)
-        self._intake = Intake(max_requests)
-        self._metrics = Metrics(lambda: self._intake.requests)
+        self._bodies = BodyReader(max_requests)
+        self._metrics = Metrics(lambda: self._bodies.requests)
         self._keep_alive = keep_alive
         self._warned = -math.inf
-        self._keeper = Keeper(
-            lambda: open_backend(offered, lambda: open_store(store, bounds), log.warning, self._store_failed)
+        self._lazy_backend = LazyBackend(
+            lambda: open_backend(configs, lambda: open_store(store, bounds), log.warning, self._store_failed)
         )
+        self._router = Router(self._routes(), redirect_slashes=False, lifespan=self._lifespan)
 
     async def __aenter__(self) -> Self:
-        for served in (await self._keeper.get()).models.values():
-            strategy = served.offer.choices.method.strategy
+        for served in (await self._lazy_backend.get()).models.values():
+            strategy = served.config.choices.method.strategy
             log.info("%s: %s from %s tokens", served.name, strategy, f"{served.min_tokens:,}")
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._keeper.close()
+        await self._lazy_backend.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await self._live(receive, send)
-        if scope["type"] != "http":
-            return await send({"type": "websocket.close"})
-        request = Request(scope, receive)
-        path = scope["path"].removeprefix(scope.get("root_path", "")).removeprefix("/v1").rstrip("/")
-        if path == _CHAT and request.method == "POST":
-            return await self._chat(request, send)
         try:
-            response = await self._describe(request, path)
-        except Exception as error:
-            response = _refusal(failure_of(error))
-        return await response(scope, receive, send)
+            # With `app` in the scope, the router raises its 404 and 405 instead of answering in plain text.
+            await self._router({"app": self, **scope}, receive, send)
+        except (HttpError, HTTPException) as error:
+            await _refusal(_api_at(scope), _routing_error(error))(scope, receive, send)
 
-    async def _live(self, receive: Receive, send: Send) -> None:
-        await receive()
-        try:
-            async with self:
-                await send({"type": "lifespan.startup.complete"})
-                await receive()
-        except RereadError as error:
-            await send({"type": "lifespan.startup.failed", "message": str(error)})
-        else:
-            await send({"type": "lifespan.shutdown.complete"})
+    def _routes(self) -> list[Route]:
+        endpoints: list[tuple[str, str, Callable[[Request], Awaitable[Any]]]] = [
+            *(("POST", api.path, partial(self._complete, api)) for api in APIS),
+            ("GET", "/health", self._health),
+            ("GET", "/metrics", self._show_metrics),
+            ("GET", "/models", self._list_models),
+            ("GET", "/models/{name:path}", self._show_model),
+        ]
+        # Clients disagree on whether /v1 belongs to the base URL, and some add a slash.
+        return [
+            Route(prefix + path + slash, endpoint, methods=[method])
+            for method, path, endpoint in endpoints
+            for slash in ("/", "")
+            for prefix in ("/v1", "")
+        ]
 
-    async def _describe(self, request: Request, path: str) -> Response:
-        if path not in (_CHAT, "/health", "/metrics", "/models") and not path.startswith("/models/"):
-            raise HttpError(404, "not_found", f"There is no such path. Chat requests go to /v1{_CHAT}.")
-        if path == _CHAT or request.method not in ("GET", "HEAD"):
-            method = "POST" if path == _CHAT else "GET"
-            raise HttpError(405, "method_not_allowed", f"This path takes {method}.", {"allow": method})
-        if path == "/health":
-            await self._backend()
-            return _json({"status": "ok"})
+    @contextlib.asynccontextmanager
+    async def _lifespan(self, _: object) -> AsyncIterator[None]:
+        async with self:
+            yield
+
+    async def _health(self, request: Request) -> Response:
+        await self._backend()
+        return _json({"status": "ok"})
+
+    async def _show_metrics(self, request: Request) -> Response:
         self._access.caller(request)
-        if path == "/metrics":
-            return Response(self._metrics.text(), media_type=CONTENT_TYPE)
-        models = (await self._backend()).models
-        if path == "/models":
-            return _json({"object": "list", "data": [served.listing() for served in models.values()]})
-        return _json(pick(models, path.removeprefix("/models/"))[0].listing())
+        return Response(self._metrics.text(), media_type=CONTENT_TYPE)
 
-    async def _chat(self, request: Request, send: Send) -> None:
-        began, turn, status = time.monotonic(), None, CLIENT_LEFT
+    async def _list_models(self, request: Request) -> Response:
+        self._access.caller(request)
+        models = (await self._backend()).models
+        return _json({"object": "list", "data": [served.listing() for served in models.values()]})
+
+    async def _show_model(self, request: Request) -> Response:
+        self._access.caller(request)
+        served, _ = find_model((await self._backend()).models, request.path_params["name"])
+        return _json(served.listing())
+
+    async def _complete(self, api: InboundApi, request: Request) -> ASGIApp:
+        """Starlette calls the result to send the response, which is when the work is done."""
+        return lambda scope, receive, send: self._serve(api, request, send)
+
+    async def _serve(self, api: InboundApi, request: Request, send: Send) -> None:
+        began, handler, status = time.monotonic(), None, _CLIENT_LEFT
         try:
             caller = self._access.caller(request)
-            with self._intake.place(request):
-                turn, outlet = await self._turn(request, caller, send)
-                status = await exchange(turn, outlet, request.receive)
+            with self._bodies.admit(request):
+                handler = await self._handler(await self._read(api, request), caller, send)
+                status = await _respond(handler, request.receive)
         except ClientDisconnect:
             pass
         except Exception as error:
-            failure = failure_of(error)
+            failure = http_error(error)
             status = failure.status
-            await _refusal(failure)(request.scope, request.receive, send)
+            await _refusal(api, failure)(request.scope, request.receive, send)
         finally:
-            self._record(turn, status, time.monotonic() - began)
+            self._record(handler, status, time.monotonic() - began)
 
-    async def _turn(self, request: Request, caller: str, send: Send) -> tuple[Turn, Outlet]:
-        body = await self._intake.body(request)
-        backend = await self._backend()
-        chat = chat_request(body, backend.models)
-        served = chat.served
-        # One key may stand for many people, whom its holder can tell apart in these two fields.
-        owner = [caller, body.get("user"), body.get("safety_identifier"), served.name, served.profile.name]
-        outlet = Outlet(send, stream=chat.stream, keep_alive=self._keep_alive)
-        renderer: Renderer = (
-            Streamed(outlet, served.name, include_usage=chat.include_usage)
-            if chat.stream
-            else Whole(served.name)
-        )
-        budget = Budget(chat.wishes.max_cost, on_spend=self._metrics.spent)
-        return Turn(chat, Recall(backend.memory, owner, chat.messages), budget, renderer), outlet
+    async def _read(self, api: InboundApi, request: Request) -> ClientRequest:
+        body = await self._bodies.read(request)
+        return client_request(api, body, request.headers, (await self._backend()).models)
+
+    async def _handler(self, client: ClientRequest, caller: str, send: Send) -> RequestHandler:
+        owner = [caller, *client.parsed.user, client.served.name, client.served.profile.name]
+        recall = Recall((await self._backend()).memory, owner, client.messages)
+        budget = Budget(client.options.max_cost, on_spend=self._metrics.spent)
+        writer = ResponseWriter(send, stream=client.stream, keep_alive=self._keep_alive)
+        return RequestHandler(client, recall, budget, writer, warnings=list(client.parsed.warnings))
 
     async def _backend(self) -> Backend:
         try:
-            return await self._keeper.get()
+            return await self._lazy_backend.get()
         except RereadError as error:
             log.error("The proxy cannot start: %s", error)
             raise HttpError(
                 503, "unavailable", "The proxy could not open its models. See its log."
             ) from error
 
-    def _record(self, turn: Turn | None, status: int, seconds: float) -> None:
-        if turn is None:
+    def _record(self, handler: RequestHandler | None, status: int, seconds: float) -> None:
+        if handler is None:
             self._metrics.ended("", "refused", status, seconds)
             log.info("%d refused", status)
             return
-        name, usage, cost = turn.chat.served.name, turn.budget.usage, turn.budget.cost_usd
-        self._metrics.ended(name, turn.route, status, seconds)
-        self._metrics.restored.inc(turn.recall.restored)
-        self._metrics.missed.inc(turn.recall.missed)
+        name, usage, cost = handler.chat.served.name, handler.budget.usage, handler.budget.cost_usd
+        self._metrics.ended(name, handler.route, status, seconds)
+        self._metrics.restored.inc(handler.recall.restored)
+        self._metrics.missed.inc(handler.recall.missed)
         tokens = f"{usage.input:,} in, {usage.output:,} out" + (f", ${cost:.4f}" if cost else "")
-        log.info("%d %s %s, %.2f s, %s", status, name, turn.route, seconds, tokens)
+        log.info("%d %s %s, %.2f s, %s", status, name, handler.route, seconds, tokens)
 
     def _store_failed(self, cause: str) -> None:
         self._metrics.store_errors.inc()
@@ -183,9 +189,65 @@ class Proxy:
             log.warning("The store failed (%s). Requests still pass, without restored reasoning.", cause)
 
 
+async def _respond(handler: RequestHandler, receive: Receive) -> int:
+    """Run the handler for as long as the client stays. Returns the real status, even if 200 was sent."""
+    writer = handler.writer
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        writer.abandon()
+
+    work, watcher = asyncio.create_task(_answer(handler)), asyncio.create_task(watch())
+    try:
+        with contextlib.suppress(OSError):  # the client stopped reading, or has gone
+            await writer.pump(
+                handler.chat.parsed.renderer.keep_alive, lambda: {"x-reread-route": handler.route}
+            )
+    finally:
+        watcher.cancel()
+        # Upstream calls are closed and counted before the request stops counting as in flight.
+        if work.cancel():
+            await asyncio.wait([work])
+    return _CLIENT_LEFT if work.cancelled() else work.result()
+
+
+async def _answer(handler: RequestHandler) -> int:
+    client, writer = handler.chat, handler.writer
+    try:
+        writer.end(client.parsed.renderer.finish(await handler.run(), handler.account()))
+        return 200
+    except Exception as error:
+        failure = http_error(error)
+    if writer.started or (client.stream and failure.code in client.api.streamed_errors):
+        writer.end(client.parsed.renderer.fail(failure, handler.account()))
+    else:
+        # The official SDKs obey this header. Their silent retries would pay for every first pass again.
+        paid = (
+            {"x-should-retry": "false"} if handler.route == "reread" and handler.budget.usage.output else {}
+        )
+        body = client.api.error_body(failure) | {"reread": handler.account()}
+        writer.end_with_status(failure.status, dumps(body), failure.headers | paid)
+    return failure.status
+
+
+def _api_at(scope: Scope) -> InboundApi:
+    """The API whose error shape a request expects."""
+    return next((api for api in APIS if api.path in scope["path"]), chat.API)
+
+
+def _routing_error(error: HttpError | HTTPException) -> HttpError:
+    if isinstance(error, HttpError):
+        return error
+    if allowed := (error.headers or {}).get("Allow"):
+        return HttpError(405, "method_not_allowed", f"This path takes {allowed}.", error.headers)
+    paths = ", ".join(f"/v1{api.path}" for api in APIS)
+    return HttpError(404, "not_found", f"There is no such path. Requests for a reply go to {paths}.")
+
+
 def _json(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(dumps(value), status, headers, "application/json")
 
 
-def _refusal(failure: HttpError) -> Response:
-    return _json({"error": failure.body}, failure.status, failure.headers)
+def _refusal(api: InboundApi, failure: HttpError) -> Response:
+    return _json(api.error_body(failure), failure.status, failure.headers)

@@ -8,35 +8,35 @@ from dataclasses import dataclass
 from reread.carry.memory import Memory
 from reread.models.guards.budget import Budget
 from reread.models.options import EngineRequirements, Notify
-from reread.server.config import Offer
-from reread.server.served import Served
+from reread.server.config import ModelConfig
+from reread.server.served import ServedModel
 from reread.storage.reasoning import Store
 
 
 @dataclass(frozen=True)
 class Backend:
-    models: dict[str, Served]
+    models: dict[str, ServedModel]
     memory: Memory
 
 
 @asynccontextmanager
 async def open_backend(
-    offers: Sequence[Offer], open_store: Callable[[], Store], notify: Notify, on_store_fault: Notify
+    configs: Sequence[ModelConfig], open_store: Callable[[], Store], notify: Notify, on_store_fault: Notify
 ) -> AsyncIterator[Backend]:
     async with AsyncExitStack() as stack:
         store = open_store()
         stack.push_async_callback(store.aclose)
         models = {}
-        for offer in offers:
-            needs = EngineRequirements(traces=offer.choices.method.traces)
-            served = Served(offer, *await stack.enter_async_context(offer.choices.open(needs, notify)))
+        for config in configs:
+            needs = EngineRequirements(traces=config.choices.method.traces)
+            served = ServedModel(config, *await stack.enter_async_context(config.choices.open(needs, notify)))
             for profile in (served.profile, served.tracing_profile):
-                Budget(offer.choices.max_cost).require_price(profile)
+                Budget(config.choices.max_cost).require_price(profile)
             models[served.name] = served
         yield Backend(models, Memory(store, on_store_fault))
 
 
-class Keeper:
+class LazyBackend:
     """A mounted app gets no lifespan events. So a task holds the backend open, and closes it when it is
     cancelled, as every task is when its loop ends."""
 

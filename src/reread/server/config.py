@@ -1,4 +1,4 @@
-"""What the operator chose: the models to serve, the limits on clients, and the store."""
+"""The operator's configuration: the models to serve, the limits on clients, and the store."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -30,8 +30,8 @@ class ServedSettings(Settings, total=False):
 
 
 @dataclass(frozen=True)
-class Offer:
-    """A model as the operator offers it."""
+class ModelConfig:
+    """The operator's settings for one served model."""
 
     name: str | None  # None takes the model's own
     choices: Choices
@@ -41,7 +41,7 @@ class Offer:
     strategies: tuple[str, ...] | None  # those that a client may choose; None is all
 
     @classmethod
-    def of(cls, name: str | None, settings: Mapping[str, Any]) -> "Offer":
+    def of(cls, name: str | None, settings: Mapping[str, Any]) -> "ModelConfig":
         rest = dict(settings)
         least = rest.pop("min_tokens", None)
         carry: Policy = rest.pop("carry", None) or "auto"
@@ -58,10 +58,10 @@ class Offer:
         return cls(name, choices, least, carry, most, allowed)
 
 
-def offers(config: str | Path | None, settings: Mapping[str, Any]) -> list[Offer]:
+def model_configs(config: str | Path | None, settings: Mapping[str, Any]) -> list[ModelConfig]:
     """The one model of `settings`, or those of a TOML file with `settings` as their defaults."""
     if config is None:
-        return [Offer.of(None, settings)]
+        return [ModelConfig.of(None, settings)]
     if given := [name for name in _OF_ONE_MODEL if settings.get(name)]:
         raise InputError(
             f"With a configuration file, {given[0]} belongs in each model's table. Move it there."
@@ -74,7 +74,7 @@ def offers(config: str | Path | None, settings: Mapping[str, Any]) -> list[Offer
     found = []
     for name, table in models.items():
         try:
-            found.append(Offer.of(name, {**settings, **_model_settings(table, path.parent)}))
+            found.append(ModelConfig.of(name, {**settings, **_model_settings(table, path.parent)}))
         except InputError as error:
             raise InputError(f"[models.{name}] in {path}: {error}") from error
     return found

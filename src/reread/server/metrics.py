@@ -1,4 +1,4 @@
-"""Prometheus metrics. Every label's values are the operator's or ours, never a client's."""
+"""Prometheus metrics. No label's value comes from a client, so their number is bounded."""
 
 from collections.abc import Callable
 

@@ -1,5 +1,6 @@
-"""A model that is open and being served, and the choice among several."""
+"""A model that is open and being served, and how a client's model name selects one."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,15 +8,18 @@ from typing import Any
 from reread.models.profile import Profile
 from reread.models.protocol import Model
 from reread.models.tokens import long_prompt
-from reread.server.config import Offer
-from reread.server.failures import HttpError
+from reread.server.config import ModelConfig
+from reread.server.errors import HttpError
+
+# Providers' own names contain an @ too: claude-sonnet-4@20250514, text-bison@002, @cf/meta/llama-3.
+_PART_OF_NAME = re.compile(r"0\d+|\d{4}[\d-]*|latest|default|.*/.*")
 
 
 @dataclass(frozen=True)
-class Served:
-    """The models are bare: each request guards them with a budget of its own."""
+class ServedModel:
+    """The models have no guards yet, since each request has a budget of its own."""
 
-    offer: Offer
+    config: ModelConfig
     answerer: Model
     tracer: Model | None
 
@@ -25,15 +29,15 @@ class Served:
 
     @property
     def name(self) -> str:
-        return self.offer.name or self.profile.name
+        return self.config.name or self.profile.name
 
     @property
     def min_tokens(self) -> int:
-        return long_prompt(self.profile) if self.offer.min_tokens is None else self.offer.min_tokens
+        return long_prompt(self.profile) if self.config.min_tokens is None else self.config.min_tokens
 
     @property
     def max_traces(self) -> int:
-        return self.offer.max_traces or self.offer.choices.method.trace_count(self.tracing_profile)
+        return self.config.max_traces or self.config.choices.method.trace_count(self.tracing_profile)
 
     @property
     def tracing_profile(self) -> Profile:
@@ -44,18 +48,18 @@ class Served:
         return {"id": self.name, "object": "model", "created": 0, "owned_by": "reread", **window}
 
 
-def pick(models: Mapping[str, Served], asked: str) -> tuple[Served, str | None]:
+def find_model(models: Mapping[str, ServedModel], asked: str) -> tuple[ServedModel, str | None]:
     """The model that a client names, and the suffix after its `@`.
 
     A model given by flags answers to any name, so that a client need change nothing but its URL.
     """
     first = next(iter(models.values()))
-    if asked in models or (first.offer.name is None and asked == first.profile.model):
-        return models.get(asked, first), None
+    answers_any = first.config.name is None
     name, marked, suffix = asked.rpartition("@")
-    if first.offer.name is None:
-        return first, suffix if marked else None
-    if name not in models:
+    is_whole_name = asked in models or (answers_any and asked == first.profile.model)
+    if is_whole_name or not marked or _PART_OF_NAME.fullmatch(suffix):
+        name, marked = asked, ""
+    if not answers_any and name not in models:
         message = f"There is no model named {asked[:100]!r}. This proxy serves {', '.join(models)}."
         raise HttpError(404, "model_not_found", message)
-    return models[name], suffix
+    return models.get(name, first), suffix if marked else None

@@ -18,19 +18,19 @@ from reread.models.guards.budget import Budget
 from reread.models.protocol import Event, Failed, Model, Notice, Outcome, Reply, Request
 from reread.models.tokens import prompt_tokens
 from reread.models.usage import Usage
-from reread.server.chat_request import ChatRequest
-from reread.server.rendering import Renderer
-from reread.server.showing import Showing
+from reread.server.client_request import ClientRequest
+from reread.server.response_writer import ResponseWriter
+from reread.server.stream_to_client import StreamToClient
 from reread.server.upstream import ANSWER_FIELDS, policy_for, split_limit, with_switches, with_thinking
 from reread.support.tasks import all_of
 
 
 @dataclass
-class Turn:
-    chat: ChatRequest
+class RequestHandler:
+    chat: ClientRequest
     recall: Recall
     budget: Budget
-    renderer: Renderer
+    writer: ResponseWriter
     route: str = "pass-through"  # else "reread", or "episode" behind the block of an earlier reread
     strategy: str | None = None
     traces: int = 0
@@ -42,7 +42,7 @@ class Turn:
         request = await self._carried()
         start = episode_start(request.messages)
         opening = not any(message.get("role") == "assistant" for message in request.messages[start:])
-        if self.recall.note and self.chat.wishes.when != "never":
+        if self.recall.note and self.chat.options.when != "never":
             outcomes = await self._continue(request, start, self.recall.note)
         elif self._wants_reread(request, opening):
             outcomes = await self._reread_if_possible(request, start)
@@ -52,7 +52,7 @@ class Turn:
             # A filter that ends a stream is no error in Chat Completions, but a finish reason.
             if isinstance(outcome, Failed) and (outcome.error.kind != "filtered" or outcome.error.body):
                 raise outcome.error
-        if self.chat.served.offer.carry != "drop" or self._note:
+        if self.chat.served.config.carry != "drop" or self._note:
             await self.recall.remember([o for o in outcomes if isinstance(o, Reply)], self._note)
         return outcomes
 
@@ -72,12 +72,12 @@ class Turn:
     async def _carried(self) -> Request:
         chat, profile, policy = self.chat, self.chat.served.profile, policy_for(self.chat)
         messages = await self.recall.restore(kept_from(chat.messages, policy))
-        carried = carry_request(Request(messages), profile, policy, prompts=chat.wishes.method.prompts)
+        carried = carry_request(Request(messages), profile, policy, prompts=chat.options.method.prompts)
         request = replace(carried, fields=with_switches(chat.fields, carried.fields, profile))
         return replace(request, estimate=prompt_tokens(request, profile))
 
     def _wants_reread(self, request: Request, opening: bool) -> bool:
-        chat, when = self.chat, self.chat.wishes.when
+        chat, when = self.chat, self.chat.options.when
         if when == "never" or request.messages[-1].get("role") == "assistant":
             return False
         if chat.has_tools and (when == "unsaid" or not opening):
@@ -89,7 +89,7 @@ class Turn:
 
     async def _pass_through(self, request: Request) -> list[Outcome]:
         # The profile's cache options suit our own passes. The provider's default suits a client's.
-        chosen = "prompt_cache_options" in self.chat.served.offer.choices.options.extra
+        chosen = "prompt_cache_options" in self.chat.served.config.choices.options.extra
         fields = {**({} if chosen else {"prompt_cache_options": None}), **request.fields}
         return await self._call(replace(request, fields=fields), rereads=False)
 
@@ -97,16 +97,16 @@ class Turn:
         self.route, self.strategy, self.traces = "episode", note["strategy"], note["traces"]
         problem = problem_in(request.messages, start, note["question"])
         profile = with_thinking(self.chat.served.answerer, self.chat, rereads=True).profile
-        arranged = arrange(problem, note["layout"], note["block"], profile, self.chat.wishes.method.prompts)
+        arranged = arrange(problem, note["layout"], note["block"], profile, self.chat.options.method.prompts)
         return await self._call(replace(arranged, fields=request.fields), rereads=True)
 
     async def _call(self, request: Request, *, rereads: bool) -> list[Outcome]:
         fields, limit = split_limit(request.fields, self.chat)
-        samples = tuple(range(self.chat.choices))
+        samples = tuple(range(self.chat.n))
         request = replace(request, samples=samples, fields=fields, max_output=limit, relay=True)
-        model = Showing(self._answerer(rereads), self.renderer, patient=False)
+        model = StreamToClient(self._answerer(rereads), self.chat, self.writer, retry_fully=False)
         outcomes = await call(model, request, self._note_warning)
-        heard = self.renderer.heard
+        heard = self.chat.parsed.renderer.heard
         if isinstance(outcomes[0], Reply) and heard == {0}:
             return outcomes[:1]  # some servers ignore `n`
         return outcomes
@@ -115,7 +115,7 @@ class Turn:
         try:
             return await self._reread(request, start)
         except (InputError, CostCapError) as error:
-            if self.chat.wishes.when == "always" or self.budget.usage != Usage():
+            if self.chat.options.when == "always" or self.budget.usage != Usage():
                 raise
             self.route, self.strategy = "pass-through", None
             reason = "The spending cap is too low for that." if isinstance(error, CostCapError) else error
@@ -123,9 +123,9 @@ class Turn:
             return await self._pass_through(request)
 
     async def _reread(self, request: Request, start: int) -> list[Outcome]:
-        wishes = self.chat.wishes
-        self.route, self.strategy = "reread", wishes.method.strategy
-        problem, setup = problem_in(request.messages, start, wishes.question), self._setup(request)
+        options = self.chat.options
+        self.route, self.strategy = "reread", options.method.strategy
+        problem, setup = problem_in(request.messages, start, options.question), self._setup(request)
         solution = await solve(problem, setup)
         solutions = [solution]
         if isinstance(solution.outcome, Reply):
@@ -140,10 +140,10 @@ class Turn:
             try:
                 return await solve(problem, setup, given=first.first, repeat=number)
             except CostCapError:
-                self.warnings.append(f"The spending cap allowed fewer than the {self.chat.choices} choices.")
+                self.warnings.append(f"The spending cap allowed fewer than the {self.chat.n} choices.")
                 return None
 
-        return [each for each in await all_of(map(choice, range(1, self.chat.choices))) if each]
+        return [each for each in await all_of(map(choice, range(1, self.chat.n))) if each]
 
     def _setup(self, request: Request) -> Setup:
         fields, limit = split_limit(request.fields, self.chat)
@@ -151,33 +151,33 @@ class Turn:
         # Another provider may refuse the fields that the client wrote for this one.
         shared = {"tools"} & fields.keys() if tracer else fields.keys() - ANSWER_FIELDS
         return Setup(
-            Showing(self._answerer(rereads=True), self.renderer, patient=True),
-            self.chat.wishes.method,
+            StreamToClient(self._answerer(rereads=True), self.chat, self.writer, retry_fully=True),
+            self.chat.options.method,
             trace_model=guarded(tracer, budget=self.budget) if tracer and self._uses_tracer() else None,
             budget=self.budget,
             fields={name: value for name, value in fields.items() if name in shared},
             answer_fields=fields,
             answer_output=limit,
-            reuse=self.chat.has_tools or self.chat.choices > 1,
+            reuse=self.chat.has_tools or self.chat.n > 1,
             relay=True,
         )
 
     def _uses_tracer(self) -> bool:
         """A vote is among first passes, and its winner must be the reply of the model that was asked."""
-        return bool(self.chat.wishes.method.plan.layout)
+        return bool(self.chat.options.method.plan.layout)
 
     def _take_note(self, solutions: Sequence[Solution]) -> None:
-        solution, wishes = solutions[0], self.chat.wishes
+        solution, options = solutions[0], self.chat.options
         self.traces = len(solution.traces)
         self.warnings += [warning for each in solutions for warning in each.warnings]
         if self.chat.has_tools:
-            layout = "" if solution.stopped_on_agreement else wishes.method.plan.layout
+            layout = "" if solution.stopped_on_agreement else options.method.plan.layout
             self._note = {
                 "strategy": self.strategy,
                 "traces": self.traces,
                 "layout": layout or "xq",
                 "block": solution.block.render() if solution.block else "",
-                "question": wishes.question,
+                "question": options.question,
             }
 
     def _answerer(self, rereads: bool) -> Model:

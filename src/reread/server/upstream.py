@@ -8,7 +8,8 @@ from reread.carry import Policy, resolve_policy
 from reread.models.fields import THINKING_FIELDS, merged
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Model, Request
-from reread.server.chat_request import OUTPUT_LIMITS, ChatRequest
+from reread.models.wires.blocks import OUTPUT_LIMITS
+from reread.server.client_request import ClientRequest
 
 # These shape the answer. On first passes they would cut the traces short, or make them all alike.
 ANSWER_FIELDS = frozenset(
@@ -34,11 +35,11 @@ class OwnThinking:
         return self._inner.stream(replace(request, fields=fields, own_thinking=True))
 
 
-def with_thinking(model: Model, chat: ChatRequest, *, rereads: bool) -> Model:
+def with_thinking(model: Model, chat: ClientRequest, *, rereads: bool) -> Model:
     """`model`, thinking as the client says; else as the operator says; else, to reread, as the paper does."""
-    options = chat.served.offer.choices.options
+    options = chat.served.config.choices.options
     switches = THINKING_FIELDS & chat.fields.keys()
-    if switches == {"reasoning_effort"} and not model.profile.relays:
+    if switches == {"reasoning_effort"} and model.profile.wire != "chat":
         return model  # such a wire translates the effort, which means nothing with thinking off
     if switches:
         return OwnThinking(model, {name: options.extra[name] for name in switches & options.extra.keys()})
@@ -47,9 +48,9 @@ def with_thinking(model: Model, chat: ChatRequest, *, rereads: bool) -> Model:
     return OwnThinking(model, {name: options.extra[name] for name in THINKING_FIELDS & options.extra.keys()})
 
 
-def policy_for(chat: ChatRequest) -> Policy:
+def policy_for(chat: ClientRequest) -> Policy:
     """Under `auto`, a client that tells the provider to keep earlier reasoning gets it kept."""
-    profile, policy = chat.served.profile, chat.served.offer.carry
+    profile, policy = chat.served.profile, chat.served.config.carry
     keeping = profile.replay.when_kept
     if policy == "auto" and any(_states(chat.fields, name, value) for name, value in keeping.items()):
         return "keep"
@@ -73,7 +74,7 @@ def with_switches(fields: Mapping[str, Any], switches: Mapping[str, Any], profil
     return merged(types, switches, fields)
 
 
-def split_limit(fields: Mapping[str, Any], chat: ChatRequest) -> tuple[dict[str, Any], int | None]:
+def split_limit(fields: Mapping[str, Any], chat: ClientRequest) -> tuple[dict[str, Any], int | None]:
     """The fields without the output limit, and that limit, within the operator's.
 
     Providers give the limit's names different meanings, so it stays among the fields, as the client wrote
@@ -81,9 +82,9 @@ def split_limit(fields: Mapping[str, Any], chat: ChatRequest) -> tuple[dict[str,
     """
     profile = chat.served.profile
     given = {name: fields[name] for name in OUTPUT_LIMITS if name in fields}
-    enforced = profile.output_limit or chat.wishes.max_cost is not None
+    enforced = profile.output_limit or chat.options.max_cost is not None
     known = profile.output_field in given or (profile.max_output and "max_tokens" not in given)
-    if not (enforced or known or not profile.relays):
+    if not (enforced or known or not (chat.same_wire and profile.wire == "chat")):
         return dict(fields), None
     rest = {name: value for name, value in fields.items() if name not in given}
     if enforced:

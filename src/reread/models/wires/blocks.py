@@ -16,7 +16,7 @@ from reread.models.protocol import Message, Request
 Block = dict[str, Any]
 THINKING = ("thinking", "redacted_thinking")
 
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # Neither format has these, and a reply is as valid without them.
 _CHAT_ONLY = (
     "n",
@@ -35,7 +35,7 @@ def common_fields(profile: Profile, request: Request, renamed: Mapping[str, str]
     `renamed` moves Chat Completions fields to a dotted path, or with an empty one drops them.
     """
     fields = request_fields(profile, request)
-    if limits := [fields.pop(name) for name in _LIMITS if name in fields]:
+    if limits := [fields.pop(name) for name in OUTPUT_LIMITS if name in fields]:
         fields[profile.output_field] = min(limits)
     dropped = (*_CHAT_ONLY, "stop", *(("temperature", "top_p") if profile.fixed_sampling else ()))
     moves = {**dict.fromkeys(dropped, ""), "reasoning_effort": profile.effort_field, **renamed}

@@ -1,7 +1,7 @@
-"""Write one response: late enough that a quick error has its status, and never silent for long."""
+"""Write one response. The status waits for the first output, and keep-alives fill a long silence."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from starlette.types import Send
 
@@ -15,11 +15,10 @@ _MOST_PENDING = 1 << 20  # bytes, past which a slow reader slows the upstream
 _STALL_SECONDS = 300.0
 
 
-class Outlet:
-    """One task writes, and another runs `pump`. All that was written since the last send goes in one."""
+class ResponseWriter:
+    """One task writes, and another runs `pump`, which sends all that has been written in one piece."""
 
     def __init__(self, send: Send, *, stream: bool, keep_alive: float) -> None:
-        self.stream = stream
         self.started = False  # the status has been settled, so an error must go in the body
         self._send = send
         self._keep_alive = keep_alive
@@ -41,7 +40,7 @@ class Outlet:
         self._ended = True
 
     def end_with_status(self, status: int, body: bytes, headers: Mapping[str, str]) -> None:
-        """Only before `started`."""
+        """This may be called only while `started` is false."""
         self._status, self._headers = status, {**_JSON_HEADERS, **headers}
         self.end(body)
 
@@ -49,7 +48,7 @@ class Outlet:
         self._abandoned = True
         self._wake.set()
 
-    async def pump(self) -> None:
+    async def pump(self, filler: Callable[[], bytes], more_headers: Callable[[], Mapping[str, str]]) -> None:
         """Send until the end. Raises `TimeoutError` if the client stops reading."""
         opened = False
         while True:
@@ -58,7 +57,7 @@ class Outlet:
                     await self._wake.wait()
             except TimeoutError:
                 if not self._pending:
-                    self._add(b": keep-alive\n\n" if self.stream else b"\n")
+                    self._add(filler())
             if self._abandoned:
                 return
             data, ended = bytes(self._pending), self._ended
@@ -67,7 +66,7 @@ class Outlet:
             self._taken.set()
             async with asyncio.timeout(_STALL_SECONDS):
                 if not opened:
-                    await self._open(len(data) if ended else None)
+                    await self._open(len(data) if ended else None, more_headers())
                     opened = True
                 await self._send({"type": "http.response.body", "body": data, "more_body": not ended})
             if ended:
@@ -78,7 +77,7 @@ class Outlet:
         self._pending += data
         self._wake.set()
 
-    async def _open(self, length: int | None) -> None:
-        headers = {**self._headers, **({} if length is None else {"content-length": str(length)})}
+    async def _open(self, length: int | None, more: Mapping[str, str]) -> None:
+        headers = {**self._headers, **more, **({} if length is None else {"content-length": str(length)})}
         encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
         await self._send({"type": "http.response.start", "status": self._status, "headers": encoded})

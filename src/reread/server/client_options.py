@@ -1,4 +1,4 @@
-"""What a client asks for by a model suffix or a `reread` field, within the operator's limits."""
+"""The options that a client sets with a model suffix or a `reread` field, within the operator's limits."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -6,25 +6,25 @@ from typing import Any, Literal
 from reread.errors import InputError
 from reread.method.settings import Method
 from reread.method.strategies import strategy_named
-from reread.server.served import Served
+from reread.server.served import ServedModel
 from reread.support.checks import check_amount, check_count
 
 When = Literal["unsaid", "never", "if_long", "always"]
 
-# Nothing here can name an address, a key, a file or another model.
+# A client must never be able to name an address, a key, a file or another model.
 _KEYS = ("strategy", "traces", "question", "max_cost")
 _WORDS: dict[str, When] = {"off": "never", "auto": "if_long"}
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ClientOptions:
     when: When
     method: Method
     question: str | None
     max_cost: float | None
 
 
-def wishes_of(served: Served, suffix: str | None, field: Any) -> Wishes:
+def client_options(served: ServedModel, suffix: str | None, field: Any) -> ClientOptions:
     """The field wins over the suffix."""
     if isinstance(field, bool):
         field = {"strategy": "auto" if field else "off"}
@@ -42,12 +42,12 @@ def wishes_of(served: Served, suffix: str | None, field: Any) -> Wishes:
     check_amount("reread.max_cost", cap)
     when = _WORDS.get(strategy or "") or ("unsaid" if strategy is None and not traces else "always")
     method = _method(served, None if strategy in _WORDS else strategy, traces)
-    caps = [limit for limit in (cap, served.offer.choices.max_cost) if limit is not None]
-    return Wishes(when, method, question, min(caps, default=None))
+    caps = [limit for limit in (cap, served.config.choices.max_cost) if limit is not None]
+    return ClientOptions(when, method, question, min(caps, default=None))
 
 
 def _from_suffix(suffix: str | None) -> dict[str, Any]:
-    """`STRATEGY`, `STRATEGY:TRACES` or `TRACES`."""
+    """A suffix is `STRATEGY`, `STRATEGY:TRACES` or `TRACES`."""
     if suffix is None:
         return {}
     strategy, _, count = suffix.partition(":")
@@ -56,8 +56,8 @@ def _from_suffix(suffix: str | None) -> dict[str, Any]:
     return {"strategy": strategy, "traces": int(count[:9]) if count.isdecimal() else count or None}
 
 
-def _method(served: Served, strategy: str | None, traces: int | None) -> Method:
-    method, allowed = served.offer.choices.method, served.offer.strategies
+def _method(served: ServedModel, strategy: str | None, traces: int | None) -> Method:
+    method, allowed = served.config.choices.method, served.config.strategies
     if strategy is not None and strategy != method.strategy:
         strategy_named(strategy)
         if allowed is not None and strategy not in allowed:

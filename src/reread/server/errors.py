@@ -1,12 +1,16 @@
-"""Errors in OpenAI's shape."""
+"""Give each failure an HTTP status and a code. Each API then puts those in its own shape."""
 
+import logging
 import math
+import traceback
 from collections.abc import Mapping
 from typing import Any
 
 from reread.errors import CostCapError, FailureKind, InputError, ModelError
 
-# For a failure that came with no status of its own, such as one inside a stream.
+log = logging.getLogger("reread.server")
+
+# These apply to a failure that has no status of its own, such as one inside a stream.
 _STATUSES: dict[FailureKind, int] = {
     "auth": 401,
     "balance": 402,
@@ -18,23 +22,23 @@ _STATUSES: dict[FailureKind, int] = {
 }
 # Clients look for these two codes.
 _CODES: dict[FailureKind, str] = {"overflow": "context_length_exceeded", "filtered": "content_filter"}
-_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
 class HttpError(Exception):
-    """Its message and `body` may quote the prompt, so neither is logged."""
+    """The message and the details may quote the prompt, so neither is ever logged."""
 
     def __init__(
         self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None
     ) -> None:
         super().__init__(message)
         self.status = status
+        self.code = code
         self.headers = dict(headers or {})
-        kind = _TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
-        self.body: dict[str, Any] = {"message": message, "type": kind, "param": None, "code": code}
+        self.details: dict[str, Any] = {}  # the provider's own error object
 
 
 def http_error(error: Exception) -> HttpError:
+    """Convert any exception, and log those that the operator should know about."""
     if isinstance(error, HttpError):
         return error
     if isinstance(error, InputError):
@@ -42,7 +46,10 @@ def http_error(error: Exception) -> HttpError:
     if isinstance(error, CostCapError):
         return HttpError(402, "cost_cap", str(error))
     if isinstance(error, ModelError):
+        log.warning("An upstream call failed: %s", error.kind)
         return _upstream(error)
+    # The exception's message is left out, since it may quote the prompt.
+    log.error("%s at\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
     return HttpError(500, "internal_error", f"The proxy failed with {type(error).__name__}. See its log.")
 
 
@@ -50,8 +57,8 @@ def _upstream(error: ModelError) -> HttpError:
     status = error.status if error.status and error.status >= 400 else _STATUSES.get(error.kind, 502)
     wait = {} if error.retry_after is None else {"retry-after": str(math.ceil(error.retry_after))}
     failure = HttpError(status, _CODES.get(error.kind, error.kind), str(error), wait)
-    failure.body |= {name: value for name, value in (error.body or {}).items() if value not in (None, "")}
-    # A client that is told of a bad key would look for the fault in its own.
-    if error.kind == "auth" or not isinstance(failure.body["message"], str):
-        failure.body["message"] = str(error)
+    failure.details = {name: value for name, value in (error.body or {}).items() if value not in (None, "")}
+    # The provider's words about a bad key would make a client suspect its own key.
+    if error.kind == "auth" or not isinstance(failure.details.get("message"), str):
+        failure.details.pop("message", None)
     return failure

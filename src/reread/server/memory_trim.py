@@ -1,4 +1,4 @@
-"""Give memory back after a burst. It acts on the whole process, so a mounted proxy leaves it to its host."""
+"""Return memory to the system after a burst. This affects the whole process, so a mounted proxy skips it."""
 
 import asyncio
 import ctypes
@@ -7,19 +7,19 @@ import sys
 import time
 
 SECONDS = 3.0
-_WORTH_IT = 0.05  # CPU seconds of work since the last time
+_LEAST_WORK = 0.05  # CPU seconds since the last trim
 
 
-async def keep_tidy() -> None:
+async def trim_periodically() -> None:
     """A failed call's traceback holds its prompt in a cycle, and Python collects by count, not by size.
     glibc then keeps what was freed until it is asked for it."""
-    gc.freeze()  # what start-up made is here to stay, and need not be searched each time
+    gc.freeze()  # objects from start-up are never freed, so the collector need not scan them
     trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
-    tidied = time.process_time()
+    trimmed = time.process_time()
     while True:
         await asyncio.sleep(SECONDS)
-        if time.process_time() - tidied > _WORTH_IT:
+        if time.process_time() - trimmed > _LEAST_WORK:
             gc.collect()
             if trim:
                 trim(0)
-            tidied = time.process_time()
+            trimmed = time.process_time()

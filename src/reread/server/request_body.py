@@ -1,4 +1,4 @@
-"""Take in a request's body, within limits that keep the proxy's memory bounded."""
+"""Read a request's JSON body, within limits that keep the proxy's memory bounded."""
 
 import asyncio
 import gc
@@ -11,16 +11,16 @@ import orjson
 from starlette.requests import Request
 
 from reread.errors import InputError
-from reread.server.failures import HttpError
+from reread.server.errors import HttpError
 
 MOST_BYTES = 64 << 20
 MOST_DEPTH = 100
 MOST_VALUES = 2_000_000  # a parsed value takes up to thirty times its bytes
-MOST_HELD_BYTES = 512 << 20  # of all the requests in flight
+MOST_HELD_BYTES = 512 << 20  # the total of all requests in flight
 _UPLOAD_SECONDS = 300.0
 
 
-class Intake:
+class BodyReader:
     """Counts the requests in flight, and their bytes."""
 
     def __init__(self, most_requests: int) -> None:
@@ -30,7 +30,7 @@ class Intake:
         self._held_bytes = 0
 
     @contextmanager
-    def place(self, request: Request) -> Iterator[None]:
+    def admit(self, request: Request) -> Iterator[None]:
         if self.requests >= self._most_requests:
             raise _overloaded()
         self.requests += 1
@@ -41,8 +41,8 @@ class Intake:
             self.requests -= 1
             self._held_bytes -= self._held.pop(id(request))
 
-    async def body(self, request: Request) -> dict[str, Any]:
-        """The JSON object in a request that has a place."""
+    async def read(self, request: Request) -> dict[str, Any]:
+        """The JSON object in a request that has been admitted."""
         # A web page can send a form or plain text anywhere, but not this type.
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise HttpError(
@@ -75,17 +75,17 @@ def _parsed(data: bytes) -> dict[str, Any]:
     except ValueError as error:
         raise InputError(f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
-        raise InputError("The body must be a JSON object with `messages` in it.")
+        raise InputError("The body must be a JSON object.")
     level: list[Any] = [body]
     for _ in range(MOST_DEPTH):
-        level = gc.get_referents(*level)  # what the lists and objects hold, without a loop in Python
+        level = gc.get_referents(*level)  # this lists the next level's values much faster than a Python loop
     if any(isinstance(value, dict | list) for value in level):
         raise InputError(f"The body is nested more than {MOST_DEPTH} levels deep. Flatten it.")
     return body
 
 
 def _strictly(data: bytes) -> Any:
-    """A body in another encoding must not reach the model with its letters replaced, nor NaN as null."""
+    """Refuse NaN and text that is not UTF-8, which a lenient parser would alter on the way to the model."""
 
     def refuse(constant: str) -> None:
         raise ValueError(f"{constant} is not a JSON number")
@@ -107,7 +107,7 @@ def _has_too_many_values(data: bytes) -> bool:
     if count(data) <= MOST_VALUES:
         return False
     pieces = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 4 * MOST_VALUES)
-    return count(b"".join(pieces[::2])) > MOST_VALUES  # those outside strings
+    return count(b"".join(pieces[::2])) > MOST_VALUES  # even pieces lie outside strings
 
 
 def _too_large() -> HttpError:

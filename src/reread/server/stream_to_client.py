@@ -1,27 +1,35 @@
-"""Show the answering pass to the client as it comes, and stop the retries that the client would notice."""
+"""Send the answering pass to the client as it arrives, and stop the retries that the client would notice."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from dataclasses import replace
 
 from reread.errors import ModelError
 from reread.models.protocol import Event, Failed, Model, Reply, Request, Restart, Wrapper
-from reread.server.rendering import Renderer
+from reread.server.client_request import ClientRequest
+from reread.server.response_writer import ResponseWriter
 
-# A client has retries of its own, and is better told of a long wait than kept in it.
+# A client has its own retries, so it is told about a long wait instead of being kept waiting.
 _RETRIES = 2
 _LONGEST_WAIT = 5.0
 
 
-class Showing(Wrapper):
-    """`patient` keeps all the retries, for a pass that paid first passes depend on."""
+class StreamToClient(Wrapper):
+    """`retry_fully` allows every retry, which suits a pass whose first passes have been paid for."""
 
-    def __init__(self, inner: Model, renderer: Renderer, *, patient: bool) -> None:
+    def __init__(
+        self, inner: Model, client: ClientRequest, writer: ResponseWriter, *, retry_fully: bool
+    ) -> None:
         super().__init__(inner)
-        self._renderer = renderer
-        self._patient = patient
+        self._client = client
+        self._renderer = client.parsed.renderer
+        self._writer = writer
+        self._retry_fully = retry_fully
 
     def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        return self._shown(request) if request.relay else self.inner.stream(request)
+        if not request.relay:
+            return self.inner.stream(request)
+        return self._shown(replace(request, relay=self._client.same_wire))
 
     async def _shown(self, request: Request) -> AsyncGenerator[Event, None]:
         unended, restarts = list(request.samples), 0
@@ -37,16 +45,16 @@ class Showing(Wrapper):
                         return
                 if isinstance(event, Reply | Failed):
                     unended.remove(event.sample)
-                else:
-                    await self._renderer.show(event)
+                elif data := self._renderer.show(event):
+                    await self._writer.write(data)
                 yield event
 
     def _instead_of(self, restart: Restart, restarts: int, some_ended: bool) -> ModelError | None:
         """The error to end with, or None if the retry may go ahead."""
         error = restart.error or ModelError(restart.reason, "connection")
-        if not self._patient and (restarts > _RETRIES or (error.retry_after or 0) > _LONGEST_WAIT):
+        if not self._retry_fully and (restarts > _RETRIES or (error.retry_after or 0) > _LONGEST_WAIT):
             return error
         # The choices of one relayed request share its chunks, so they start over together or not at all.
-        if some_ended and self.profile.relays:
+        if some_ended and self._client.same_wire:
             return error
         return None if self._renderer.start_over() else error

@@ -12,7 +12,7 @@ import uvicorn
 from reread.errors import InputError
 from reread.server.access import KEYS_VARIABLE, Access, is_loopback
 from reread.server.app import Proxy
-from reread.server.tidying import keep_tidy
+from reread.server.memory_trim import trim_periodically
 
 # Longer than a load balancer's 60 s, so that it never reuses a connection just as we close it.
 _IDLE_SECONDS = 75
@@ -50,9 +50,9 @@ def serve(host: str, port: int, settings: dict[str, Any], announce: Callable[[st
                 signal.signal(number, stop)
             listener.listen(config.backlog)
             announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1")
-            tidying = asyncio.create_task(keep_tidy())
+            trimming = asyncio.create_task(trim_periodically())
             await server.serve([listener])
-            tidying.cancel()
+            trimming.cancel()
             # It would print a traceback for each request that a second Ctrl-C left open.
             logging.getLogger("uvicorn.error").disabled = True
 

@@ -1,0 +1,5 @@
+"""The APIs that clients speak. Each one is an adapter over the same request handler."""
+
+from reread.server.apis import chat
+
+APIS = (chat.API,)
