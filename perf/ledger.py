@@ -11,7 +11,8 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from reread.ledger.importing import import_lines
+from reread.documents import read_text
+from reread.ledger.importing import import_events
 from reread.ledger.ledger import Ledger
 
 
@@ -59,6 +60,17 @@ def corrections(ledger: Ledger, events: int) -> None:
     print(f"correction, {100:>9,} events since its checkpoint: {wall * 1e3:8.1f} ms")
 
 
+def repeated_amendments() -> None:
+    """The time for each amendment of one event should not depend on how many came before it."""
+    with Ledger(":memory:") as ledger:
+        ledger.set("a", 0)
+        for total in range(5_000, 20_001, 5_000):
+            _, together = timed(lambda: ledger.commit({"amend": 1, "value": n} for n in range(5_000)))
+            _, alone = timed(lambda: ledger.amend(1, value=0), 99)
+            each = f"{together / 5_000 * 1e6:.0f} µs in a commit, {alone * 1e6:.0f} µs alone"
+            print(f"amendment {total:>6,} of one event: {each}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=1_000_000)
@@ -68,8 +80,8 @@ def main() -> None:
         source, path = Path(name, "events.jsonl"), Path(name, "ledger.db")
         write_events(source, size.events, size.keys)
         _, floor = timed(lambda: bare_insert(source, Path(name, "bare.db")))
-        with Ledger(path) as ledger, source.open("rb") as lines:
-            wall, cpu = timed(lambda: import_lines(ledger, lines, source.name))
+        with Ledger(path) as ledger:
+            wall, cpu = timed(lambda: import_events(ledger, read_text(source), source.name))
         print(
             f"import of {size.events:,} events on {size.keys:,} keys: {size.events / wall:,.0f} a second "
             f"({size.events / cpu:,.0f} by processor time, {cpu / floor:.1f}x a bare parse and insert); "
@@ -84,6 +96,7 @@ def main() -> None:
             print(f"one durable write: {timed(lambda: ledger.add('item-0', 1), 99)[0] * 1e3:.2f} ms")
             faults: list[str] = []
             print(f"verify: {timed(lambda: faults.extend(ledger.verify()))[0]:.1f} s, {len(faults)} faults")
+    repeated_amendments()
 
 
 if __name__ == "__main__":

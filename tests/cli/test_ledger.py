@@ -1,10 +1,12 @@
 import json
+import os
+import shutil
 from decimal import Decimal
 
 import pytest
 from typer.testing import CliRunner
 
-from reread import InputError, Ledger
+from reread import InputError, Ledger, RereadError
 from reread.cli.ledger import command
 from tests.helpers import run_cli
 
@@ -80,6 +82,54 @@ def test_import_is_all_or_nothing_and_names_the_bad_line(run, path):
         assert json.loads(done.stdout)["imported"] == imported
     with Ledger(path) as ledger:
         assert ledger.state() == {"a": Decimal("0.3")}
+
+
+EVENTS = [{"op": "set", "key": "仓库 café", "value": 0.1}, {"op": "add", "key": "仓库 café", "value": 0.2}]
+LINES = [json.dumps(event, ensure_ascii=False) for event in EVENTS]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\r\n".join(LINES),
+        "\r".join(LINES),
+        f"[{', '.join(LINES)}]",
+        json.dumps(EVENTS, indent=2) + "\n",
+        "\n".join(json.dumps(event, indent=2) for event in EVENTS),
+    ],
+    ids=["crlf", "cr", "array", "indented array", "indented objects"],
+)
+def test_import_and_check_read_json_as_people_save_it(run, text, encoding):
+    assert run("import", "-", stdin=text.encode(encoding)).stdout == "Imported 2 events.\n"
+    assert run("check", "-", stdin='{"仓库 café": 0.3}'.encode(encoding)).exit_code == 0
+
+
+def test_an_error_in_an_array_names_its_line(run):
+    with pytest.raises(InputError, match=r"line 3\. op must be"):
+        run("import", "-", stdin=f'[\n{LINES[0]},\n{{"op": "put", "key": "a"}}\n]')
+    with pytest.raises(InputError, match=r"does not end with \]"):
+        run("import", "-", stdin=f"[\n{LINES[0]},\n")
+    assert run("state", "--json").stdout == "{}\n"
+
+
+@pytest.mark.parametrize("suffixes", [[], ["-wal"], ["-wal", "-shm"]], ids=str)
+def test_a_ledger_in_a_read_only_folder_is_read_and_left_alone(run, path, tmp_path, monkeypatch, suffixes):
+    """With suffixes, the copy was taken while a writer had the ledger open."""
+    with Ledger(tmp_path / "live.db") as ledger:
+        ledger.set("a", 1)
+        if not suffixes:
+            ledger.close()
+        for suffix in ["", *suffixes]:
+            shutil.copy(f"{ledger.path}{suffix}", f"{path}{suffix}")
+    files = sorted(tmp_path.iterdir())
+    monkeypatch.setattr(os, "access", lambda _, mode: mode != os.W_OK)  # Permissions alone do not stop root.
+    with Ledger(path) as ledger:
+        assert (ledger.state(), ledger.verify(), sorted(tmp_path.iterdir())) == ({"a": 1}, [], files)
+        if "-shm" not in suffixes:
+            with pytest.raises(RereadError, match="readonly"):
+                ledger.set("a", 2)
+    assert run("state", "--json").stdout == '{"a": 1}\n'
 
 
 def test_check_exits_with_1_on_a_difference(run, path):

@@ -140,10 +140,10 @@ def test_a_refusal_changes_nothing(ledger, write, message):
     ledger.add("a", 1)
     ledger.set("name", "Ann")
     ledger.checkpoint()
-    before = list(ledger._db.iterdump())
+    before = list(ledger.database._db.iterdump())
     with pytest.raises(InputError, match=message):
         write(ledger)
-    assert list(ledger._db.iterdump()) == before
+    assert list(ledger.database._db.iterdump()) == before
 
 
 def test_an_insertion_lands_just_before_its_event(ledger):
@@ -243,11 +243,26 @@ def test_why_walks_a_chain_of_64000_copies(ledger):
 def test_a_correction_replays_only_from_the_checkpoint_before_it(ledger, monkeypatch):
     monkeypatch.setattr(fold, "CHECKPOINT_EVERY", 100)
     ledger.commit({"op": "set", "key": f"k{n}", "value": n} for n in range(1050))
-    assert ledger._db.execute("SELECT count(*) FROM checkpoint_values").fetchone() == (1000,)
+    assert ledger.database._db.execute("SELECT count(*) FROM checkpoint_values").fetchone() == (1000,)
     played = []
     monkeypatch.setattr(fold, "outcome", lambda update, read: played.append(update) or update[2])
     assert len(ledger.amend(950, value=0).invalidated) == 1
     assert len(played) == 150
+
+
+def test_an_amendment_costs_the_same_however_many_came_before(ledger):
+    def sqlite_steps_after(amendments):
+        ledger.commit({"amend": 1, "value": n} for n in range(amendments))
+        steps = []
+        ledger.database._db.set_progress_handler(lambda: steps.append(1), 10)
+        ledger.amend(1, value=-1)
+        ledger.database._db.set_progress_handler(None, 0)
+        return len(steps)
+
+    ledger.set("a", 0)
+    ledger.copy("b", "a")
+    assert sqlite_steps_after(500) * 1.1 > sqlite_steps_after(5000)
+    assert (ledger.state(), ledger.verify()) == ({"a": -1, "b": -1}, [])
 
 
 def test_check_names_the_differences_and_guards_an_action(ledger):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reread import InputError, Ledger
-from reread.ledger import fold
+from reread.ledger import fold, log
 
 keys = st.sampled_from("abc")
 numbers = st.integers(-9, 9) | st.decimals(-9, 9, places=2)
@@ -62,7 +62,11 @@ def plan(timeline, move, place, update, id):
 @settings(max_examples=100)
 @given(st.lists(st.tuples(moves, st.integers(0, 99), updates), min_size=10, max_size=40), st.integers(1, 9))
 def test_the_state_equals_a_replay_from_nothing(script, checkpoint_every):
-    with patch.object(fold, "CHECKPOINT_EVERY", checkpoint_every), Ledger(":memory:") as ledger:
+    with (
+        patch.object(fold, "CHECKPOINT_EVERY", checkpoint_every),
+        patch.object(log, "PAGE_ROWS", 3),
+        Ledger(":memory:") as ledger,
+    ):
         timeline = [(ledger.set(key, 0).id, {"op": "set", "key": key, "value": 0}) for key in "ab"]
         last_id = 2
         for move, pick, update in script:

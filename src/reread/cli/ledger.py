@@ -1,16 +1,17 @@
 """`reread ledger`: read, write and correct an event log."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import asdict
+from json import JSONDecodeError
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from reread.cli.options import Json
-from reread.cli.terminal import say, show, show_table
+from reread.cli.terminal import say, show, show_table, warn
 from reread.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,17 +22,17 @@ command = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Keep exact state in an append-only event log."
 )
 
-Database = Annotated[Path, Argument(metavar="DB", help="The ledger's file.")]
+LedgerPath = Annotated[Path, Argument(metavar="DB", help="The ledger's file.")]
 At = Annotated[int | None, Option(metavar="ID", help="As of this event.")]
 Last = Annotated[int | None, Option(metavar="N", help="Only the last N events.")]
 Source = Annotated[str | None, Option(help="Where the fact came from.")]
-Once = Annotated[str | None, Option("--idempotency-key", help="A retry under the same key counts once.")]
+RetryKey = Annotated[str | None, Option("--idempotency-key", help="A retry under the same key counts once.")]
 Modulus = Annotated[str | None, Option(metavar="M", help="For add: wrap round at M.")]
 AsText = Annotated[bool, Option("--text", help="Keep the value as text, even if it spells a number.")]
 
 
 @command.command()
-def state(db: Database, at: At = None, json: Json = False) -> None:
+def state(db: LedgerPath, at: At = None, json: Json = False) -> None:
     """Print the values."""
     with _open(db) as ledger:
         found = ledger.state(at)
@@ -42,7 +43,7 @@ def state(db: Database, at: At = None, json: Json = False) -> None:
 
 
 @command.command()
-def why(db: Database, key: str, at: At = None, last: Last = None, json: Json = False) -> None:
+def why(db: LedgerPath, key: str, at: At = None, last: Last = None, json: Json = False) -> None:
     """Print the chain of events behind a value, through copies."""
     with _open(db) as ledger:
         _show_events(ledger.why(key, at, last=last), json)
@@ -50,7 +51,7 @@ def why(db: Database, key: str, at: At = None, last: Last = None, json: Json = F
 
 @command.command()
 def log(
-    db: Database,
+    db: LedgerPath,
     key: Annotated[str | None, Option(help="Only the events that write this key.")] = None,
     last: Last = None,
     json: Json = False,
@@ -63,7 +64,7 @@ def log(
 # Without this setting a negative amount would be taken for an option.
 @command.command(context_settings={"ignore_unknown_options": True})
 def add(
-    db: Database,
+    db: LedgerPath,
     op: Annotated[str, Argument(help="set, add, copy or delete.")],
     key: str,
     value: Annotated[
@@ -73,7 +74,7 @@ def add(
     text: AsText = False,
     source: Source = None,
     before: Annotated[int | None, Option(metavar="ID", help="Insert a missed event before this one.")] = None,
-    once: Once = None,
+    retry_key: RetryKey = None,
     json: Json = False,
 ) -> None:
     """Append an event: set KEY VALUE, add KEY AMOUNT, copy KEY FROM_KEY or delete KEY."""
@@ -82,7 +83,7 @@ def add(
     if stray := [word for word in (op, key, None if text else value) if word and word.startswith("--")]:
         raise InputError(f"There is no option {stray[0]}. See reread ledger add --help.")
     operand = _given(from_key=value) if op == "copy" else _value(value, text)
-    event = _given(op=op, key=key, modulus=modulus, source=source, before=before, idempotency_key=once)
+    event = _given(op=op, key=key, modulus=modulus, source=source, before=before, idempotency_key=retry_key)
     parse_update(event | operand)
     with _open(db, create=op == "set" and before is None) as ledger:
         _record(ledger, event | operand, json)
@@ -90,7 +91,7 @@ def add(
 
 @command.command()
 def correct(
-    db: Database,
+    db: LedgerPath,
     id: Annotated[int, Argument(help="The event to correct.")],
     value: Annotated[str | None, Option(help="The right value or amount.")] = None,
     key: Annotated[str | None, Option(help="The right key.")] = None,
@@ -100,54 +101,62 @@ def correct(
     retract: Annotated[bool, Option("--retract", help="Withdraw the event, or undo a correction.")] = False,
     text: AsText = False,
     source: Source = None,
-    once: Once = None,
+    retry_key: RetryKey = None,
     json: Json = False,
 ) -> None:
     """Amend or retract an event, and print what that changed. To insert one, use add --before."""
     changes = _given(key=key, from_key=from_key, op=op, modulus=modulus) | _value(value, text)
     if retract and changes:
         raise InputError("Either amend the event or --retract it, not both.")
-    event = {"retract" if retract else "amend": id, **changes, **_given(source=source, idempotency_key=once)}
+    event = {
+        "retract" if retract else "amend": id,
+        **changes,
+        **_given(source=source, idempotency_key=retry_key),
+    }
     with _open(db) as ledger:
         _record(ledger, event, json)
 
 
 @command.command("import")
-def import_events(
-    db: Database,
-    file: Annotated[Path, Argument(help="JSON Lines, one event a line; - reads standard input.")],
-    once: Once = None,
+def import_file(
+    db: LedgerPath,
+    file: Annotated[Path, Argument(help="JSON Lines or a JSON array of events; - reads standard input.")],
+    retry_key: RetryKey = None,
     json: Json = False,
 ) -> None:
     """Append all of a file's events, or none."""
-    from reread.ledger.importing import import_lines
+    from reread.ledger.importing import import_events
 
-    with _reading(file) as lines, _open(db, create=True) as ledger:
-        done = import_lines(ledger, lines, str(file), once)
+    text = _read(file)
+    with _open(db, create=True) as ledger:
+        done = import_events(ledger, text, str(file), retry_key)
     imported = len(done.ids) - done.repeated
     if json:
         changes = [change.to_dict() for change in done.changes]
         show_exact({"imported": imported, "repeated": done.repeated, "changes": changes})
         return
-    show(f"Imported {imported:,} events" + (f"; {done.repeated:,} were there." if done.repeated else "."))
+    show(
+        f"Imported {imported:,} events"
+        + (f"; {done.repeated:,} were already there." if done.repeated else ".")
+    )
     for change in done.changes:
         show(str(change))
 
 
 @command.command()
-def checkpoint(db: Database, json: Json = False) -> None:
+def checkpoint(db: LedgerPath, json: Json = False) -> None:
     """Record the current values, and where each came from."""
     with _open(db) as ledger:
         taken = ledger.checkpoint()
     if json:
-        show_exact(vars(taken))
+        show_exact(asdict(taken))
     else:
         show(f"Checkpoint {taken.id}: {len(taken.values):,} values, up to event {taken.last_event or 0}.")
 
 
 @command.command()
 def check(
-    db: Database,
+    db: LedgerPath,
     file: Annotated[Path, Argument(help="A JSON object of fresh values; - reads standard input.")],
     complete: Annotated[bool, Option("--complete", help="Keys that the file lacks differ too.")] = False,
     json: Json = False,
@@ -155,23 +164,23 @@ def check(
     """Compare the state with a fresh read. Exits with 1 if they differ."""
     from reread.ledger.values import from_json
 
-    with _open(db) as ledger, _reading(file) as stream:
+    with _open(db) as ledger:
         try:
-            fresh = from_json(stream.read().decode("utf-8-sig"))
-        except ValueError as error:
-            raise InputError(f"{file} is not JSON in UTF-8: {error}.") from None
+            fresh = from_json(_read(file))
+        except JSONDecodeError as error:
+            raise InputError(f"{file} is not valid JSON ({error}).") from None
         differences = ledger.check(fresh, complete=complete)
     report = {"ok": not differences, "differences": [difference.to_dict() for difference in differences]}
-    _verdict(differences, "The ledger agrees with the fresh read.", report if json else None)
+    _report(differences, "The ledger agrees with the fresh read.", report if json else None)
 
 
 @command.command()
-def verify(db: Database, json: Json = False) -> None:
+def verify(db: LedgerPath, json: Json = False) -> None:
     """Replay the log against the checkpoints and the state. Exits with 1 on a fault."""
     with _open(db) as ledger:
         faults = ledger.verify()
     report = {"ok": not faults, "faults": faults}
-    _verdict(faults, "The log, the checkpoints and the state agree.", report if json else None)
+    _report(faults, "The log, the checkpoints and the state agree.", report if json else None)
 
 
 def show_state(found: dict[str, Any]) -> None:
@@ -191,14 +200,14 @@ def _open(db: Path, *, create: bool = False) -> "Ledger":
     return Ledger(db)
 
 
-@contextmanager
-def _reading(file: Path) -> Iterator[BinaryIO]:
+def _read(file: Path) -> str:
+    from reread.documents import decode_text
+
     try:
-        stream = sys.stdin.buffer if str(file) == "-" else file.open("rb")
+        data = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-    with stream:
-        yield stream
+    return decode_text(data, str(file), warn)
 
 
 def _given(**fields: Any) -> dict[str, Any]:
@@ -212,7 +221,9 @@ def _value(typed: str | None, as_text: bool) -> dict[str, Any]:
 
 
 def _record(ledger: "Ledger", entry: dict[str, Any], json: bool) -> None:
-    event = ledger._record(entry)
+    from reread.ledger.commit import commit_one
+
+    event = commit_one(ledger.database, entry)
     changes = [change.to_dict() for change in event.changes]
     if json:
         show_exact(event.to_dict() | {"changes": changes, "invalidated": event.invalidated})
@@ -232,7 +243,7 @@ def _show_events(events: Sequence["Event"], json: bool) -> None:
     show_table(("id", "time (UTC)", "event", "corrected by", "source"), rows)
 
 
-def _verdict(findings: Sequence[object], all_clear: str, report: dict[str, Any] | None) -> None:
+def _report(findings: Sequence[object], all_clear: str, report: dict[str, Any] | None) -> None:
     if report:
         show_exact(report)
     else:

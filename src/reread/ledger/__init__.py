@@ -1,1 +1,1 @@
-"""An event log whose state is folded by code."""
+"""The ledger: an append-only log of events, from which code computes exact state."""

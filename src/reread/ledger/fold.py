@@ -1,38 +1,29 @@
-"""Fold the log into the current state, and keep the checkpoints from which a fold can start again."""
+"""Fold the log into the current state, and keep the checkpoints from which a replay can start."""
 
 import sqlite3
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
-from reread.ledger import values
-from reread.ledger.records import Change, Checkpoint, loaded
-from reread.ledger.schema import START, position_of
-from reread.ledger.updates import Unplayable, Update, outcome
+from reread.ledger import log, values
+from reread.ledger.database import START, position_of
+from reread.ledger.records import MISSING, Change, Checkpoint
+from reread.ledger.updates import Update, UpdateError, outcome
 from reread.ledger.values import Stored
 
 CHECKPOINT_EVERY = 10_000  # events
 
-STEP = "event, position, op, key, value, from_key, modulus"
-Step = tuple[Any, ...]
-"""The columns of `STEP`: an event of the timeline in its corrected form."""
-_APPENDED = (
-    "(SELECT id AS event, * FROM log)"  # quicker than `timeline`, and the same where none is corrected
-)
 
-
-class BrokenLog(Unplayable):
-    """Names the first event of the timeline that cannot be played."""
+class ReplayError(Exception):
+    """An event of the timeline cannot be applied."""
 
     def __init__(self, event: int, update: Update, reason: str) -> None:
         super().__init__(event, update, reason)
         self.event, self.update, self.reason = event, update, reason
 
-    def __str__(self) -> str:
-        return f"Event {self.event} ({self.update}) cannot be played: {self.reason}."
-
 
 class Fold(dict[str, Stored | None]):
-    """Values by key, as steps are played. `origins` holds the event that last wrote each."""
+    """Each key's stored value, or None if it has none. `origins` holds the event that last wrote it."""
 
     def __init__(self) -> None:
         self.origins: dict[str, int] = {}
@@ -40,13 +31,13 @@ class Fold(dict[str, Stored | None]):
     def __missing__(self, key: str) -> Stored | None:
         return None
 
-    def play(self, steps: Iterable[Step]) -> None:
+    def play(self, steps: Iterable[log.Step]) -> None:
         read, origins = self.__getitem__, self.origins
         for step in steps:
             try:
                 self[step[3]] = outcome(step[2:], read)
-            except Unplayable as error:
-                raise BrokenLog(step[0], Update(*step[2:]), str(error)) from None
+            except UpdateError as error:
+                raise ReplayError(step[0], Update(*step[2:]), str(error)) from None
             origins[step[3]] = step[0]
 
     def state(self) -> dict[str, Any]:
@@ -54,7 +45,7 @@ class Fold(dict[str, Stored | None]):
 
 
 class _StoredFold(Fold):
-    """Continues from the stored state, and reads only the keys that it meets."""
+    """A fold that continues from the `state` table, and loads each key when it is first needed."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         super().__init__()
@@ -73,26 +64,23 @@ class _StoredFold(Fold):
 
 
 def advance(db: sqlite3.Connection, last_id: int) -> None:
-    """Play the events appended since the last commit."""
-    played, since_checkpoint = db.execute("SELECT * FROM head").fetchone()
-    _play(db, position_of(played), since_checkpoint, last_id, _APPENDED)
+    """Apply the events appended since the last commit."""
+    applied, since_checkpoint = db.execute("SELECT last_id, since_checkpoint FROM head").fetchone()
+    _play(db, position_of(applied), since_checkpoint, last_id)
 
 
 def recompute(
-    db: sqlite3.Connection, position: str, correction: int, last_id: int
+    db: sqlite3.Connection, correction: log.Row, replaced_keys: set[str], last_id: int
 ) -> tuple[tuple[Change, ...], tuple[int, ...]]:
-    """Replay from the checkpoint before `position`. Gives the changes and the checkpoints invalidated."""
-    later = "FROM checkpoints WHERE invalidated_by IS NULL AND position >= ?"
-    invalidated = tuple(id for (id,) in db.execute(f"SELECT id {later}", (position,)))
-    db.executemany(
-        "UPDATE checkpoints SET invalidated_by = ? WHERE id = ?", ((correction, id) for id in invalidated)
-    )
+    """Replay from the checkpoint before `correction`. Return the changes and the checkpoints invalidated."""
+    position, later = correction.position, "invalidated_by IS NULL AND position >= ?"
+    invalidated = tuple(id for (id,) in db.execute(f"SELECT id FROM checkpoints WHERE {later}", (position,)))
+    db.execute(f"UPDATE checkpoints SET invalidated_by = ? WHERE {later}", (correction.id, position))
     base, start = _checkpoint_at(db, position)
-    touched = "SELECT DISTINCT key FROM log WHERE position > :start"
-    held = f"SELECT key, value FROM ({touched}) LEFT JOIN state USING (key) ORDER BY key"
-    names = {"start": start, "base": base}
-    before = db.execute(held, names).fetchall()
+    current, written = _StoredFold(db), {step[3] for step in log.steps(db, start)}
+    before = [(key, current[key]) for key in sorted(written | replaced_keys)]
 
+    # Put each key that was written since that checkpoint back to the value that it had there.
     keys = [(key, base) for key, _ in before]
     db.executemany("DELETE FROM checkpoint_values WHERE key = ? AND checkpoint > ?", keys)
     db.executemany("DELETE FROM state WHERE key = ?", (key[:1] for key in keys))
@@ -103,22 +91,25 @@ def recompute(
         ) WHERE value IS NOT NULL""",
         keys,
     )
-    after = _play(db, start, 0, last_id, "timeline")
-    moved = (Change(key, loaded(old), loaded(after[key])) for key, old in before if old != after[key])
-    return tuple(change for change in moved if not values.same(change.before, change.after)), invalidated
+    after = _play(db, start, 0, last_id)
+    changes = (Change(key, _load(old), _load(after[key])) for key, old in before if old != after[key])
+    return tuple(change for change in changes if not values.same(change.before, change.after)), invalidated
 
 
-def _play(db: sqlite3.Connection, after: str, since_checkpoint: int, last_id: int, table: str) -> Fold:
-    fold = _StoredFold(db)
-    query = f"SELECT {STEP} FROM {table} WHERE position > ? ORDER BY position LIMIT ?"
-    while steps := db.execute(query, (after, max(1, CHECKPOINT_EVERY - since_checkpoint))).fetchall():
+def _load(stored: Stored | None) -> Any:
+    return MISSING if stored is None else values.load(stored)
+
+
+def _play(db: sqlite3.Connection, after: str, since_checkpoint: int, last_id: int) -> Fold:
+    fold, timeline = _StoredFold(db), log.steps(db, after)
+    while steps := list(islice(timeline, max(1, CHECKPOINT_EVERY - since_checkpoint))):
         fold.play(steps)
         fold.save()
         event, after = steps[-1][:2]
         since_checkpoint += len(steps)
         if since_checkpoint < CHECKPOINT_EVERY:
             break
-        _record(db, after, event)
+        _save_checkpoint(db, after, event)
         since_checkpoint = 0
     db.execute("UPDATE head SET last_id = ?, since_checkpoint = ?", (last_id, since_checkpoint))
     return fold
@@ -132,10 +123,10 @@ def checkpoint(db: sqlite3.Connection) -> int:
     if id and taken_at == position:
         return id
     db.execute("UPDATE head SET since_checkpoint = 0")
-    return _record(db, position, event)
+    return _save_checkpoint(db, position, event)
 
 
-def _record(db: sqlite3.Connection, position: str, event: int | None) -> int:
+def _save_checkpoint(db: sqlite3.Connection, position: str, event: int | None) -> int:
     _, previous = _checkpoint_at(db, position)
     id = db.execute("INSERT INTO checkpoints VALUES (NULL, ?, ?, NULL)", (position, event)).lastrowid
     db.execute(
@@ -148,7 +139,7 @@ def _record(db: sqlite3.Connection, position: str, event: int | None) -> int:
 
 
 def _checkpoint_at(db: sqlite3.Connection, position: str) -> tuple[int, str]:
-    """The id and position of the last valid checkpoint up to `position`; 0 stands for the empty state."""
+    """Return the id and position of the last valid checkpoint up to `position`. Id 0 is the empty state."""
     query = """SELECT id, position FROM checkpoints WHERE invalidated_by IS NULL AND position <= ?
         ORDER BY position DESC LIMIT 1"""
     return db.execute(query, (position,)).fetchone() or (0, START)
@@ -173,6 +164,5 @@ def read_checkpoint(db: sqlite3.Connection, id: int) -> Checkpoint:
 def state_at(db: sqlite3.Connection, position: str) -> dict[str, Any]:
     base, start = _checkpoint_at(db, position)
     fold = _restore(db, base)
-    query = f"SELECT {STEP} FROM timeline WHERE position > ? AND position <= ? ORDER BY position"
-    fold.play(db.execute(query, (start, position)))
+    fold.play(log.steps(db, start, position))
     return fold.state()

@@ -1,48 +1,40 @@
-"""Load events from JSON Lines."""
+"""Import events from JSON Lines or from a JSON array."""
 
-from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+import json
+import re
+from collections.abc import Iterator
 from typing import Any
-
-import orjson
 
 from reread.errors import InputError
 from reread.ledger import values
 from reread.ledger.ledger import Ledger
 from reread.ledger.records import Commit
 
-_UNROUNDED = (int, str)
+_OPENING = re.compile(r"\s*(\[?)\s*")
+_SEPARATOR = re.compile(r"\s*,?\s*")
 
 
-def import_lines(
-    ledger: Ledger, lines: Iterable[bytes], name: str, idempotency_key: str | None = None
-) -> Commit:
-    """Commit every line as one, without holding them in memory. An error names its line."""
-    place = 0
+def import_events(ledger: Ledger, text: str, name: str, idempotency_key: str | None = None) -> Commit:
+    """Commit all of the events as one. They are parsed one at a time, so that an error names its line."""
+    opening = _OPENING.match(text)
+    assert opening
+    offset, end = opening.end(), len(text)
 
     def events() -> Iterator[Any]:
-        nonlocal place
-        for place, line in enumerate(lines, 1):  # noqa: B007
-            if line.removeprefix(BOM_UTF8).strip():
-                yield _parse(line)
-        place = 0
+        nonlocal offset
+        while offset < end:
+            event, after = values.json_at(text, offset)
+            yield event
+            offset = _SEPARATOR.match(text, after).end()  # type: ignore[union-attr]
 
+    if opening[1]:
+        end = text.rfind("]")
+        if text[end:].strip() != "]":
+            raise InputError(f"Nothing was imported from {name}. It begins with [ but does not end with ].")
     try:
         return ledger.commit(events(), idempotency_key=idempotency_key)
-    except InputError as error:
-        where = f"{name}, line {place:,}" if place else name
-        raise InputError(f"Nothing was imported from {where}. {error}") from None
-
-
-def _parse(line: bytes) -> Any:
-    """orjson is several times quicker, but it rounds fractions and long integers, so those are read again."""
-    try:
-        event = orjson.loads(line)
-        if type(event.get("value", 0)) in _UNROUNDED and type(event.get("modulus", 0)) in _UNROUNDED:
-            return event
-    except (ValueError, AttributeError):
-        pass
-    try:
-        return values.from_json(line.removeprefix(BOM_UTF8).decode())
     except ValueError as error:
-        raise InputError(f"This is not JSON in UTF-8 ({error}).") from None
+        line = len(text[: offset + 1].encode(errors="replace").splitlines())
+        where = f"{name}, line {line:,}" if offset < end else name
+        reason = f"This is not valid JSON ({error})." if isinstance(error, json.JSONDecodeError) else error
+        raise InputError(f"Nothing was imported from {where}. {reason}") from None

@@ -1,4 +1,4 @@
-"""What a ledger hands back."""
+"""The records that a ledger's methods return."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class Missing(Enum):
 
 
 MISSING = Missing.MISSING
-"""Stands for no value at all, since None is a value."""
+"""This stands for a key with no value, since None is itself a value."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Change:
     after: Any
 
     def to_dict(self) -> dict[str, Any]:
-        return _present(vars(self))
+        return _without_missing(key=self.key, before=self.before, after=self.after)
 
     def __str__(self) -> str:
         return f"{self.key}: {_shown(self.before)} -> {_shown(self.after)}"
@@ -46,7 +46,7 @@ class Difference:
     actual: Any
 
     def to_dict(self) -> dict[str, Any]:
-        return _present(vars(self))
+        return _without_missing(key=self.key, recorded=self.recorded, actual=self.actual)
 
     def __str__(self) -> str:
         return f"{self.key}: the ledger has {_shown(self.recorded)}, the fresh read {_shown(self.actual)}"
@@ -68,7 +68,7 @@ class Event:
     target: int | None = None  # the event that it was inserted before, amends or retracts
     idempotency_key: str | None = None
     corrected_by: int | None = None  # the latest correction of this event
-    # Only on what a correction returns: its effect on the current state and on checkpoints.
+    # These two are set only on the event that a correcting call returns.
     changes: tuple[Change, ...] = field(default=(), compare=False)
     invalidated: tuple[int, ...] = field(default=(), compare=False)
 
@@ -92,7 +92,7 @@ class Event:
 
 @dataclass(frozen=True)
 class Commit:
-    """What one `commit` did. `repeated` counts the events that their idempotency keys held back."""
+    """What one `commit` did. `repeated` counts the events that were skipped as retries."""
 
     ids: Sequence[int]
     repeated: int = 0
@@ -122,11 +122,7 @@ class MismatchError(RereadError):
         return f"The ledger is out of step ({named}). Record or correct the missing events first."
 
 
-def loaded(stored: values.Stored | None) -> Any:
-    return MISSING if stored is None else values.load(stored)
-
-
-def _present(fields: dict[str, Any]) -> dict[str, Any]:
+def _without_missing(**fields: Any) -> dict[str, Any]:
     return {name: item for name, item in fields.items() if item is not MISSING}
 
 

@@ -1,22 +1,23 @@
-"""Plain typed functions that give an agent a ledger. Their docstrings are what the model reads."""
+"""The tools with which an agent uses a ledger. The model reads their docstrings."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from reread.ledger import values
+from reread.ledger.commit import commit_one
 from reread.ledger.records import Event
 
 if TYPE_CHECKING:
     from reread.ledger.ledger import Ledger
 
 Value = bool | int | float | str
-MOST_EVENTS = 50
-MOST_KEYS = 500
+MAX_EVENTS = 50
+MAX_KEYS = 500
 
 
 def ledger_tools(ledger: "Ledger") -> list[Callable[..., str]]:
     tools = [*_reading_tools(ledger), *_writing_tools(ledger)]
-    for tool in tools:  # an agent runs a step's calls at once unless told that their order matters
+    for tool in tools:  # An agent would otherwise run the calls of one step at the same time.
         tool.in_order = True  # type: ignore[attr-defined]
     return tools
 
@@ -29,7 +30,7 @@ def _reading_tools(ledger: "Ledger") -> list[Callable[..., str]]:
             contains: List only the keys that contain this text.
         """
         found = [pair for pair in ledger.state().items() if contains.casefold() in pair[0].casefold()]
-        return _json({"values": dict(found[:MOST_KEYS]), "keys_left_out": len(found[MOST_KEYS:])})
+        return _json({"values": dict(found[:MAX_KEYS]), "keys_left_out": len(found[MAX_KEYS:])})
 
     def ledger_why(key: str) -> str:
         """List the events behind a key's value, oldest first, with their ids and sources.
@@ -37,9 +38,9 @@ def _reading_tools(ledger: "Ledger") -> list[Callable[..., str]]:
         Args:
             key: The key to explain.
         """
-        chain = ledger.why(key, last=MOST_EVENTS + 1)
-        events = [_brief(event) for event in chain[-MOST_EVENTS:]]
-        return _json({"events": events, "earlier_left_out": len(chain) > MOST_EVENTS})
+        chain = ledger.why(key, last=MAX_EVENTS + 1)
+        events = [_brief(event) for event in chain[-MAX_EVENTS:]]
+        return _json({"events": events, "earlier_left_out": len(chain) > MAX_EVENTS})
 
     def ledger_check(key: str, actual: Value) -> str:
         """Compare a key with a value just read from the system that owns it. Do so before acting on it.
@@ -57,7 +58,9 @@ def _reading_tools(ledger: "Ledger") -> list[Callable[..., str]]:
 def _writing_tools(ledger: "Ledger") -> list[Callable[..., str]]:
     def write(entry: dict[str, Any]) -> str:
         with ledger.batch():
-            event = ledger._record({name: item for name, item in entry.items() if item is not None})
+            event = commit_one(
+                ledger.database, {name: item for name, item in entry.items() if item is not None}
+            )
             now = ledger.get(event.key, ledger.MISSING)
         changes = [change.to_dict() for change in event.changes]
         return _json(

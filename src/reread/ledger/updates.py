@@ -1,4 +1,4 @@
-"""The four updates, how they are checked, and what each does. An update is data, never code."""
+"""Check and apply the four kinds of update: set, add, copy and delete."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from reread.ledger.values import Stored
 
 OPERANDS = {"set": ("value",), "add": ("value", "modulus"), "copy": ("from_key",), "delete": ()}
 FIELDS = ("op", "key", "value", "from_key", "modulus")
-_FOREIGN = {op: [name for name in FIELDS[2:] if name not in own] for op, own in OPERANDS.items()}
+_NOT_OPERANDS = {op: [name for name in FIELDS[2:] if name not in own] for op, own in OPERANDS.items()}
 
 
 class Update(NamedTuple):
@@ -22,7 +22,7 @@ class Update(NamedTuple):
     modulus: Stored | None = None
 
     def fields(self) -> dict[str, Any]:
-        """The form that `parse_update` takes."""
+        """Return the update as the dict that `parse_update` takes."""
         found = {name: item for name, item in zip(FIELDS, self, strict=True) if item is not None}
         return found | {name: values.load(found[name]) for name in ("value", "modulus") if name in found}
 
@@ -31,13 +31,13 @@ class Update(NamedTuple):
         if self.op == "set":
             return f"set {self.key} to {values.display(fields['value'])}"
         if self.op == "add":
-            wrap = f" modulo {fields['modulus']}" if "modulus" in fields else ""
-            return f"add {fields['value']} to {self.key}{wrap}"
+            modulo = f" modulo {fields['modulus']}" if "modulus" in fields else ""
+            return f"add {fields['value']} to {self.key}{modulo}"
         return f"copy {self.from_key} to {self.key}" if self.op == "copy" else f"delete {self.key}"
 
 
-class Unplayable(InputError):
-    """An update needs a value that is not there, or a number where there is none."""
+class UpdateError(Exception):
+    """An update reads a key that has no value, or adds to one that is not a number."""
 
 
 def parse_update(fields: Mapping[str, Any]) -> Update:
@@ -45,7 +45,7 @@ def parse_update(fields: Mapping[str, Any]) -> Update:
     op, key = fields.get("op"), check_name(fields.get("key"), "key")
     if not isinstance(op, str) or op not in OPERANDS:
         raise InputError(f"op must be set, add, copy or delete, not {op!r}.")
-    for name in _FOREIGN[op]:
+    for name in _NOT_OPERANDS[op]:
         if name in fields and fields[name] is not None:
             raise InputError(f"The op {op} takes no {name}.")
     if op == "delete":
@@ -72,26 +72,27 @@ def check_name(name: object, role: str) -> str:
 def check_text(text: object, role: str) -> str:
     if not isinstance(text, str):
         raise InputError(f"{role} must be text, not {text!r}.")
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise InputError(f"{role} must be valid Unicode, and {text!a} is not.") from None
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InputError(f"{role} must be valid Unicode, and {text!a} is not.") from None
     return text
 
 
 def outcome(update: tuple[Any, ...], read: Callable[[str], Stored | None]) -> Stored | None:
-    """The value that `update` leaves in its key. None, there and from `read`, means no value."""
+    """Return the value that `update` leaves in its key. None stands for no value, here and from `read`."""
     op, key, value, from_key, modulus = update
     if op == "set":
         return value  # type: ignore[no-any-return]
     needed = from_key if op == "copy" else key
     held = read(needed)
     if held is None:
-        raise Unplayable(f"{needed!r} has no value at that point")
+        raise UpdateError(f"{needed!r} has no value at that point")
     if op != "add":
         return held if op == "copy" else None
+    if type(held) is type(value) is int and modulus is None:  # Most sums need no decoding.
+        return values.store(held + value)
     if not values.is_number(current := values.load(held)):
-        raise Unplayable(f"{key!r} holds {values.brief(current)} at that point, which is not a number")
+        raise UpdateError(f"{key!r} holds {values.brief(current)} at that point, which is not a number")
     wrap = None if modulus is None else values.load(modulus)
     return values.store(values.total(current, values.load(value), wrap))

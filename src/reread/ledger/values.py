@@ -12,19 +12,19 @@ from reread.errors import InputError
 
 Number = int | Decimal
 Stored = int | str
-"""A value in SQLite: an integer of 64 bits as itself, anything else as JSON."""
+"""SQLite holds a 64-bit integer as itself, and any other value as JSON text."""
 
 MAX_DIGITS = 1000  # on each side of the point, so that `1e999999999 + 1` cannot fill the memory
 MAX_DEPTH = 50
 _TOO_BIG = 10**MAX_DIGITS
-# Our own context: the thread's rounds to 28 digits, and the application may have changed it.
+# The thread's own decimal context rounds to 28 digits, and the application may have changed it.
 _EXACT = decimal.Context(prec=3 * MAX_DIGITS, traps=[decimal.Inexact, decimal.InvalidOperation])
 _ENCODERS = {only: json.JSONEncoder(ensure_ascii=only).encode for only in (True, False)}
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)
 
 
 def exact(value: Any, depth: int = 0) -> Any:
-    """`value` as the ledger holds it. A float becomes the decimal that it prints as."""
+    """Convert `value` to the form that the ledger holds. A float becomes the decimal that it prints as."""
     if (type(value) is int and abs(value) < _TOO_BIG) or value is None or isinstance(value, (bool, str)):
         return value
     if isinstance(value, int | Integral | float | Decimal):
@@ -55,7 +55,7 @@ def _exact_number(value: int | Integral | float | Decimal) -> Number:
 
 
 def number(value: Any, role: str) -> Number:
-    """`value` as an exact number. Text that spells one is accepted, since nothing else can be meant."""
+    """Convert `value` to an exact number. Text that spells a number is accepted."""
     found: Number = exact(from_text(value) if isinstance(value, str) else value)
     if not is_number(found):
         raise InputError(f"{role} must be a number, not {brief(found)}.")
@@ -67,7 +67,7 @@ def is_number(value: Any) -> bool:
 
 
 def total(value: Number, amount: Number, modulus: Number | None) -> Number:
-    """The exact sum; with a modulus, from 0 up to but not including it."""
+    """Add exactly. With a modulus, the result is at least 0 and below the modulus."""
     if type(value) is int and type(amount) is int and not isinstance(modulus, Decimal):
         return value + amount if modulus is None else (value + amount) % modulus
     result = _EXACT.add(value, amount)
@@ -78,7 +78,7 @@ def total(value: Number, amount: Number, modulus: Number | None) -> Number:
 
 
 def same(a: Any, b: Any) -> bool:
-    """Equality in which 2 is 2.0, but true is not 1."""
+    """Compare two values, so that 2 equals 2.0 but true does not equal 1."""
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, dict) and isinstance(b, dict):
@@ -87,12 +87,12 @@ def same(a: Any, b: Any) -> bool:
 
 
 def to_json(value: Any, *, ascii_only: bool = True) -> str:
-    """JSON in which a decimal keeps every digit, which no JSON library writes."""
+    """Write JSON in which a decimal keeps every digit. Neither json nor orjson does that."""
     if isinstance(value, Decimal):
         return f"{text}E0" if (text := str(value)).lstrip("-").isdigit() else text
     try:
         return _ENCODERS[ascii_only](value)
-    except TypeError:  # there is a decimal somewhere inside
+    except TypeError:  # The value contains a decimal.
         pass
     if isinstance(value, list | tuple):
         return f"[{', '.join(to_json(item, ascii_only=ascii_only) for item in value)}]"
@@ -103,27 +103,24 @@ def to_json(value: Any, *, ascii_only: bool = True) -> str:
     return f"{{{', '.join(pairs)}}}"
 
 
+def json_at(text: str, start: int) -> tuple[Any, int]:
+    """Parse the JSON value that begins at `start`, without rounding. Return it and where it ends."""
+    try:
+        return _DECODER.raw_decode(text, start)
+    except (RecursionError, ArithmeticError):
+        raise json.JSONDecodeError("Nested too deeply, or too large a number", text, start) from None
+
+
 def from_json(text: str) -> Any:
     """Parse JSON without rounding a number, or raise `ValueError`."""
-    try:
-        value, end = _DECODER.raw_decode(text := text.strip())
-    except (RecursionError, ArithmeticError):
-        raise ValueError("it is nested too deeply, or holds too large a number") from None
+    value, end = json_at(text := text.strip(), 0)
     if end < len(text):
-        raise ValueError(f"more follows the first value, at character {end}")
+        raise json.JSONDecodeError("Extra data", text, end)
     return value
 
 
-def leading_json(text: str, start: int) -> Any:
-    """The JSON value that begins at `start`, or None."""
-    try:
-        return _DECODER.raw_decode(text, start)[0]
-    except (ValueError, RecursionError, ArithmeticError):
-        return None
-
-
 def from_text(text: str) -> Any:
-    """What someone typed: the JSON value that it spells, or else the text itself."""
+    """Read a typed value as JSON if it is JSON, and otherwise as text."""
     try:
         return from_json(text.removeprefix("+") if text[1:2].isdigit() else text)
     except ValueError:

@@ -1,4 +1,4 @@
-"""Replay the whole log, and compare it with all that was computed from it."""
+"""Replay the whole log, and compare it with everything that was computed from it."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from reread.ledger import log
-from reread.ledger.fold import STEP, BrokenLog, Fold
-from reread.ledger.schema import END, START
+from reread.ledger.database import START
+from reread.ledger.fold import Fold, ReplayError
 
 Cells = dict[str, tuple[Any, int | None]]
 """The stored value of each key, and the event that wrote it."""
@@ -19,7 +19,7 @@ def find_faults(db: sqlite3.Connection) -> list[str]:
     faults = list(_altered_rows(db))
     try:
         faults.extend(_disagreements(db))
-    except BrokenLog as error:
+    except ReplayError as error:
         faults.append(f"Event {error.event} cannot be played: {error.reason}.")
     except (ValueError, TypeError, ArithmeticError):
         faults.append("The log holds a value that cannot be read.")
@@ -43,15 +43,14 @@ def _missing(first: int, last: int) -> str:
 
 
 def _disagreements(db: sqlite3.Connection) -> Iterator[str]:
-    """Each checkpoint is compared only on the keys that it or the log has written since the one before."""
+    """Each checkpoint is compared only on the keys written since the previous one."""
     fold, previous = Fold(), START
-    steps = f"SELECT {STEP} FROM timeline WHERE position > ? AND position <= ? ORDER BY position"
     rows = db.execute("SELECT checkpoint, key, value, event FROM checkpoint_values ORDER BY checkpoint")
     deltas = groupby(rows, lambda row: row[0])
     delta = next(deltas, None)
     valid = "SELECT id, position, last_event FROM checkpoints WHERE invalidated_by IS NULL ORDER BY id"
     for id, position, last_event in db.execute(valid).fetchall():
-        played = db.execute(steps, (previous, position)).fetchall()
+        played = list(log.steps(db, previous, position))
         fold.play(played)
         if last_event != (played[-1][0] if played else None):
             yield f"Checkpoint {id} names the wrong last event, {last_event}."
@@ -61,8 +60,8 @@ def _disagreements(db: sqlite3.Connection) -> Iterator[str]:
             delta = next(deltas, None)
         yield from _compare(f"Checkpoint {id}", stored, fold, {step[3] for step in played})
         previous = position
-    fold.play(db.execute(steps, (previous, END)))
-    state = {key: (value, event) for key, value, event in db.execute("SELECT * FROM state")}
+    fold.play(log.steps(db, previous))
+    state = {key: (value, event) for key, value, event in db.execute("SELECT key, value, event FROM state")}
     yield from _compare("The current state", state, fold, fold)
 
 

@@ -1,5 +1,6 @@
 """Open a versioned SQLite file. Journals, run folders, reasoning memory and ledgers all start here."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -33,7 +34,7 @@ def open_database(
     db = None
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        db = _connect(path)
         if _version(db, path, format) < len(format.migrations):
             _migrate(db, path, format)
         db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
@@ -56,6 +57,19 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
     finally:
         if db.in_transaction:
             db.execute("ROLLBACK")
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    """A WAL reader creates files beside the database, so a read-only folder needs another way in."""
+    wal, index = (Path(f"{path.resolve()}-{suffix}") for suffix in ("wal", "shm"))
+    if os.access(wal.parent, os.W_OK) or not path.is_file() or (wal.exists() and index.exists()):
+        return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    # `immutable` ignores the WAL. Exclusive mode reads it, with its index in memory and no lock taken.
+    mode = f"mode=ro&vfs={'win32' if os.name == 'nt' else 'unix'}-none" if wal.exists() else "immutable=1"
+    uri = f"{path.resolve().as_uri()}?{mode}"
+    db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+    db.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return db
 
 
 def _version(db: sqlite3.Connection, path: Path, format: Format) -> int:

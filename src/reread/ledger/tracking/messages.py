@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,9 +108,10 @@ def _object(**properties: Any) -> dict[str, Any]:
 def parse_reply(reply: str) -> Listing | None:
     """The reply's last JSON object of the right form. Prose or a code fence around it does no harm."""
     whole = values.from_text(reply.strip().removeprefix("```json").strip("`"))
-    candidates = (
-        values.leading_json(reply, match.start()) for match in reversed([*_OPENING.finditer(reply)])
-    )
+    candidates = []
+    for match in reversed([*_OPENING.finditer(reply)]):
+        with suppress(ValueError):
+            candidates.append(values.json_at(reply, match.start())[0])
     for found in candidates if isinstance(whole, str) else [whole]:
         found = {"updates": found} if isinstance(found, list) else found
         if isinstance(found, dict) and found.keys() & {"updates", "wrong"}:

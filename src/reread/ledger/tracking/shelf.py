@@ -38,7 +38,7 @@ class Kept:
 class Shelf:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.transaction = ledger._transaction
+        self.transaction = ledger.database.transaction
         self.folder = ledger.path.resolve().parent
 
     def relative(self, path: str) -> str:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from reread.errors import InputError
-from reread.ledger.fold import STEP, BrokenLog, Fold, Step
-from reread.ledger.schema import END, START
+from reread.ledger import log
+from reread.ledger.database import END, START
+from reread.ledger.fold import Fold, ReplayError
 from reread.ledger.tracking.chunks import CONTEXT_CHARS, Span
 from reread.ledger.tracking.names import spellings
 from reread.ledger.tracking.readings import Found, uncovered, unrivalled
@@ -62,7 +63,7 @@ class Applied:
 def apply_readings(shelf: Shelf, texts: Mapping[int, str]) -> Applied:
     """`texts` holds the documents that this run was given, by id."""
     with shelf.transaction(write=True) as db:
-        steps = {step[0]: step for step in db.execute(f"SELECT {STEP} FROM timeline")}
+        steps = {step[0]: step for step in log.steps(db, START)}
         matched, new, stale = _match(db, list(_wanted(shelf, texts)))
         retracted = [event for event in stale if event in steps]
         for event in retracted:
@@ -165,11 +166,13 @@ def _match(
 
 
 def _rehearse(
-    steps: dict[int, Step], matched: list[tuple[Written, Wanted]], new: list[tuple[Wanted, Written | None]]
+    steps: dict[int, log.Step],
+    matched: list[tuple[Written, Wanted]],
+    new: list[tuple[Wanted, Written | None]],
 ) -> tuple[list[tuple[Wanted, int | None]], list[int], list[Unplayed]]:
     """Play the timeline as it will be, so that an update that cannot be played costs only itself."""
     ours = {old.event: item for old, item in matched}
-    timeline: list[tuple[str, Step, Wanted | None, int | None]] = [
+    timeline: list[tuple[str, log.Step, Wanted | None, int | None]] = [
         *(
             (old.position if old else END, (0, "", *item.update), item, old and old.event)
             for item, old in new
@@ -180,7 +183,7 @@ def _rehearse(
     for _, step, item, before in sorted(timeline, key=lambda entry: entry[0]):
         try:
             fold.play([step])
-        except BrokenLog as error:
+        except ReplayError as error:
             if item:  # else it is the user's own event, and the commit will refuse
                 broken += [step[0]] if step[0] else []
                 if error.update.op != "delete":  # what was never there is gone all the same
