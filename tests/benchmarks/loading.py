@@ -1,7 +1,7 @@
 import json
 
-from reread.benchmarks.base import Selection
-from reread.benchmarks.registry import find_benchmark
+from reread.benchmarks.base import find_benchmark
+from reread.benchmarks.loading import Selection
 from reread.prompts import load_prompts
 
 PROMPTS = load_prompts()

@@ -3,9 +3,14 @@ import re
 import networkx
 import pytest
 
-from reread.benchmarks.base import Selection
 from reread.benchmarks.graphwalks import BENCHMARK, LONG_FILE, SHORT_FILE
-from reread.benchmarks.graphwalks_generator import generate_graphwalks, nodes_at_depth, parents
+from reread.benchmarks.graphwalks_generator import (
+    generate_graphwalks,
+    generate_parents,
+    nodes_at_depth,
+    parents,
+)
+from reread.benchmarks.loading import Selection
 from reread.errors import InputError
 from reread.prompts import load_prompts
 from tests.benchmarks.loading import PROMPTS, load, read_jsonl, write_jsonl
@@ -71,6 +76,23 @@ def test_generated_problems_land_in_their_bin(tmp_path, tokens, name):
     assert "\ncfcd208495 -> " in row["prompt"]
     if name == "256K":
         assert len(row["prompt"]) == pytest.approx(437_000, rel=0.03)
+
+
+@pytest.mark.parametrize(("tokens", "name", "words"), [(1024, "1K", 1), (32768, "32K", 2)])
+def test_word_names_are_distinct_and_fill_their_bin(tmp_path, tokens, name, words):
+    made = list(generate_graphwalks(tokens, 4, 0, PROMPTS, "words"))
+    for row, hexadecimal in zip(made, rows(tokens), strict=True):
+        edges = parts(row["prompt"])[0]
+        assert set(row["answer_nodes"]) == by_networkx(row["prompt"])
+        assert all(re.fullmatch("_".join(["[a-z]+"] * words), source) for source, _ in edges)
+        assert len(edges) > 2 * len(parts(hexadecimal["prompt"])[0])
+    assert {e.facets["bin"] for e in load("graphwalks", write_jsonl(tmp_path / "g.jsonl", made))} == {name}
+
+
+def test_parents_problems_have_the_difficulty_asked_for():
+    for row in generate_parents(25, 3, range(2, 5), 30, 0, PROMPTS):
+        assert len(set(parts(row["prompt"])[0])) == 75 and 2 <= len(row["answer_nodes"]) <= 4
+        assert set(row["answer_nodes"]) == by_networkx(row["prompt"])
 
 
 def test_wording_can_be_replaced_or_removed(tmp_path):

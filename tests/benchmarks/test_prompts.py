@@ -6,9 +6,8 @@ import pytest
 
 from reread.benchmarks.graphwalks_generator import generate_graphwalks
 from reread.benchmarks.mrcr_generator import generate_mrcr
-from reread.benchmarks.state_formats import Style
 from reread.benchmarks.state_traces import Shape
-from reread.benchmarks.statebench_generator import generate_statebench
+from reread.benchmarks.statebench_generator import Style, generate_statebench
 from reread.method.layout import arrange
 from reread.method.strategies import STRATEGIES
 from reread.models.profile import Profile

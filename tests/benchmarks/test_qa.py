@@ -59,6 +59,21 @@ def test_a_cell_may_hold_a_whole_document(folder):
     assert example.id.startswith("q7-")
 
 
+def test_one_document_serves_all_the_rows(folder):
+    (folder / "q.csv").write_text("Question,Answer,Source\nWho?,Zoë,p. 12\nWhat?,no,", encoding="utf-8")
+    examples = load("qa", folder / "q.csv", document=folder / "docs" / "a.txt", warnings=(warned := []))
+    assert [e.problem.context for e in examples] == [
+        '<document name="a.txt">\nZoë said no.\n</document>\n\n'
+    ] * 2
+    assert warned == ["--document replaces the documents and contexts that the rows have."]
+
+
+def test_a_missing_column_is_explained_by_those_found(folder):
+    (folder / "q.csv").write_text("Question,Answer,Chapter\nWho?,Kim,3")
+    with pytest.raises(InputError, match=r"columns are: Question, Answer, Chapter\. Give --document"):
+        load("qa", folder / "q.csv")
+
+
 def test_nub_layout_in_chinese(tmp_path):
     (tmp_path / "novel.txt").write_text("钥匙在小林手里。", encoding="utf-8")
     blocks = "Question: 谁拿着钥匙？\n请说明。\nAnswer: 小林\n\nQuestion：几把？\nAnswer：一把\n"

@@ -6,12 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reread.benchmarks.state_formats import FILLER_KINDS, FORMATS, Style
 from reread.benchmarks.state_traces import TIERS, Shape, source_trace
 from reread.benchmarks.statebench import BENCHMARK
-from reread.benchmarks.statebench_generator import generate_statebench, shape_for_tokens
+from reread.benchmarks.statebench_generator import (
+    FILLER_KINDS,
+    FORMATS,
+    Style,
+    generate_statebench,
+    shape_for_tokens,
+)
 from reread.errors import InputError
 from reread.models.tokens import estimate_text
+from reread.support.rows import write_rows
 from tests.benchmarks.interpreter import parse, states
 from tests.benchmarks.loading import PROMPTS, load, write_jsonl
 
@@ -123,6 +129,16 @@ def test_a_published_folder_gives_its_rendered_test_split(tmp_path):
     assert (example.gold, example.facets["length"], example.facets["bin"]) == (GOLD, 1, "4K")
     assert example.problem.context == row["prefix"] + "\n\n"
     assert example.problem.closing.endswith("\nANSWER: a ?= <value>; b ?= <value>; TMP ?= <value>;")
+
+
+def test_a_folder_staged_for_the_hub_gives_its_test_splits(tmp_path):
+    rows = generate_statebench([Shape(8, 2, 10)], Style(), 1, 0, PROMPTS)
+    splits = ("test__tokens_0_100k", "test__tokens_1m_plus", "train__tokens_0_100k", "validation")
+    write_rows(tmp_path / "data/canonical/test-00000-of-00001.parquet", [{"example_id": "no text here"}])
+    for split, row in zip(splits, rows, strict=True):
+        write_rows(tmp_path / f"data/integer-code/{split}-00000-of-00001.parquet", [row])
+    for folder in (tmp_path, tmp_path / "data", tmp_path / "data/integer-code"):
+        assert [example.subset for example in load("statebench", folder)] == ["r-trivial", "aperiodic"]
     with pytest.raises(InputError, match="needs --data"):
         load("statebench")
 

@@ -23,6 +23,7 @@ def test_a_generated_file_loads(tmp_path, benchmark, name, rows):
         ("graphwalks --tokens 2M", "from 1K to 1M"),
         ("graphwalks --tokens lots", "such as 4000, 32K or 1M"),
         ("graphwalks -o out.csv", ".jsonl or .parquet"),
+        ("graphwalks --names emoji", "hex or words"),
         ("mrcr --needles 3", "2, 4 or 8"),
         ("statebench --lengths 64001", "from 3 to 64,000"),
         ("statebench --lengths 8 --tokens 1K", "Give one of them"),

@@ -1,77 +1,102 @@
-"""What every benchmark gives the runner: examples, a scorer and a vote."""
+"""What every benchmark provides: its examples, a scorer and a vote."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from reread.method.problem import Problem
+from reread.benchmarks.loading import Example as Example
+from reread.benchmarks.loading import Selection, data_files, describe_files, download, select
+from reread.documents.read_context import Warn
+from reread.errors import InputError
+from reread.method.voting import majority
 from reread.prompts import Prompts
+from reread.support.rows import Row, read_rows
 
-Warn = Callable[[str], None]
-
-
-@dataclass(frozen=True)
-class Example:
-    """One problem with its reference answer. `gold` and `facets` are JSON values.
-
-    `id` holds a hash of the context and the question, so a limit, a new row or a corrected `gold`
-    leaves it alone, and so does our own wording. It is unique within one load.
-
-    The facets are `bin` (a length such as `256K`; not for `qa`), and:
-    - graphwalks: `depth` (bfs) or `parents` (the size of the gold set)
-    - mrcr: `needles`
-    - statebench: `length` (assignments after initialisation), `source_example_id`, `registers`,
-      `format`, `filler`
-    - qa: `document`, `row`
-    """
-
-    id: str
-    subset: str
-    problem: Problem
-    gold: Any
-    facets: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which examples to load. An empty tuple is all of a file, or the paper's choice from the hub."""
-
-    data: Path | None = None
-    bins: tuple[str, ...] = ()  # lengths in tokens, such as `256K`
-    subsets: tuple[str, ...] = ()
-    needles: tuple[int, ...] = ()
-    limit: int | None = None  # in all, spread evenly over the subsets; a higher limit only adds examples
+# Each name is a module of this package that defines `BENCHMARK`.
+BENCHMARKS = ("graphwalks", "mrcr", "statebench", "qa")
 
 
 @dataclass(frozen=True)
 class Score:
-    """From 0 to 1 for each metric. `lenient` forgives the format, and is never below `values`."""
+    """A value from 0 to 1 for each metric. `lenient` forgives the format, and is never below `values`."""
 
     values: Mapping[str, float]
     lenient: Mapping[str, float]
-    malformed: bool = False  # there was a reply, but not in the format asked for: `values` are all 0
+    malformed: bool = False  # The reply was not in the format asked for, so `values` are all 0.
 
 
-class Benchmark(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def metrics(self) -> tuple[str, ...]:
-        """The keys of a score. The first is the headline."""
+class Benchmark(ABC):
+    name: str
+    metrics: tuple[str, ...]  # The first says whether an answer is right. Others may give partial credit.
+    main_metric: str  # The verdict uses this one, unless the user chooses another.
+    filters: tuple[str, ...] = ("bins",)  # the optional fields of `Selection` that apply
+    published: tuple[str, str] | None = None  # a repository on the Hugging Face hub, and its pinned commit
 
     def load(self, selection: Selection, prompts: Prompts, warn: Warn) -> Iterator[Example]:
-        """Check every row, then stream the chosen examples. There is at least one, or `InputError`."""
+        """Check every row, and then stream the chosen examples. Raises `InputError` if there are none."""
+        selection = self.checked(selection)
+        files = self.files(selection)
+        return select(lambda: read_rows(files), lambda row: self.example(row, prompts), selection, warn)
+
+    def checked(self, selection: Selection) -> Selection:
+        """Refuse a filter that does not apply. A subclass adds the defaults of its published data."""
+        if selection.needles and "needles" not in self.filters:
+            raise InputError(f"Only mrcr has needles. Leave them out for {self.name}.")
+        if selection.bins and "bins" not in self.filters:
+            raise InputError(f"{self.name} has no length bins. Leave them out.")
+        if selection.document and "document" not in self.filters:
+            raise InputError(f"Only qa takes a document. Leave it out for {self.name}.")
+        return selection
+
+    def files(self, selection: Selection) -> list[Path]:
+        if selection.data:
+            return data_files(selection.data)
+        if self.published:
+            return download(*self.published, self.published_files(selection))
+        raise InputError(f"{self.name} needs --data, such as a file from `reread generate {self.name}`.")
+
+    def published_files(self, selection: Selection) -> list[str]:
+        raise NotImplementedError
 
     def revision(self, selection: Selection) -> str:
-        """Where the data comes from, for a report: a hub revision, or a file's name and hash."""
+        """Identify the data for a report, by its hub revision or by the file's name and hash."""
+        if self.published and not selection.data:
+            return "@".join(self.published)
+        files = self.files(selection)
+        return describe_files(selection.data or files[0], files)
 
+    def example(self, row: Row, prompts: Prompts) -> Example:
+        """Check and convert one row. A subclass defines either this or `load`."""
+        raise NotImplementedError
+
+    @abstractmethod
     def score(self, answer: str | None, gold: Any) -> Score:
-        """Score a visible reply. `None`, for a call that gave no answer, scores 0 and is not malformed."""
+        """Score a visible reply. A call that gave no answer is `None`, which scores 0."""
+
+    @abstractmethod
+    def answer_key(self, answer: str | None) -> Hashable | None:
+        """A value that is equal for replies that give the same answer, or `None` if there is no answer."""
 
     def vote(self, answers: Sequence[str | None]) -> str | None:
-        """Majority@k as a reply that `score` reads. Pass all k planned answers, `None` for a failed one."""
+        """Majority@k, as a reply that `score` can read. `answers` holds `None` for each failed call."""
+        return majority(answers, self.answer_key)
 
-    def answer_key(self, answer: str | None) -> Hashable | None:
-        """Equal for two replies that give the same answer, and `None` for one that gives none."""
+    def make_score(
+        self, answer: str | None, strict: Sequence[float] | None, lenient: Sequence[float] | None
+    ) -> Score:
+        """Combine the strict and the lenient reading of a reply. A reading that found no answer is `None`."""
+        zeros = [0.0] * len(self.metrics)
+        values = dict(zip(self.metrics, map(float, strict or zeros), strict=True))
+        pairs = zip(self.metrics, lenient or zeros, strict=True)
+        forgiving = {name: max(values[name], float(value)) for name, value in pairs}
+        return Score(values, forgiving, malformed=strict is None and bool(answer and answer.strip()))
+
+
+def find_benchmark(name: str) -> Benchmark:
+    if name not in BENCHMARKS:
+        raise InputError(f"There is no benchmark named {name!r}. Choose one of: {', '.join(BENCHMARKS)}.")
+    benchmark: Benchmark = import_module(f"reread.benchmarks.{name}").BENCHMARK
+    return benchmark

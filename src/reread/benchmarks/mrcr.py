@@ -1,85 +1,74 @@
 """OpenAI's MRCR: repeat one of several look-alike replies from a long conversation."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from difflib import SequenceMatcher
-from pathlib import Path
 
-from reread.benchmarks.base import Example, Score, Selection, Warn
-from reread.benchmarks.hub import Published
+from reread.benchmarks.base import Benchmark, Score
+from reread.benchmarks.lengths import parse_bin
+from reread.benchmarks.loading import GENERATED, Example, Selection, example_id, select
 from reread.benchmarks.mrcr_bins import Binner
-from reread.benchmarks.rows import GENERATED, Row, data_files, read_rows
-from reread.benchmarks.scoring import make_score
-from reread.benchmarks.selecting import checked, example_id, select
+from reread.documents.read_context import Warn
 from reread.errors import InputError
 from reread.method.problem import Problem
-from reread.method.voting import majority
 from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.prompts import Prompts
 from reread.support.json_text import loads
+from reread.support.rows import Row, read_rows
 
-# The revision that carries the corrections of 2025-12-05.
-PUBLISHED = Published("openai/mrcr", "f4c69fae7cf81f7ca26b9fee34b392a50f6b8a1d")
 PUBLISHED_BINS = ("8K", "16K", "32K", "64K", "128K", "256K", "512K", "1M")
 NEEDLES = (2, 4, 8)
 
 
-class Mrcr:
+class Mrcr(Benchmark):
     name = "mrcr"
     metrics = ("em", "seq")
+    main_metric = "seq"  # as in the official grader
+    filters = ("bins", "needles")
+    published = ("openai/mrcr", "f4c69fae7cf81f7ca26b9fee34b392a50f6b8a1d")  # corrected on 2025-12-05
 
     def load(self, selection: Selection, prompts: Prompts, warn: Warn) -> Iterator[Example]:
-        selection = checked(selection, self.name)
-        if selection.data:
-            files = data_files(selection.data)
-        else:
-            selection = _published_choice(selection)
-            files = _download(selection)
+        selection = self.checked(selection)
+        files = self.files(selection)
         binner = Binner(selection.bins, warn, estimate_if_offline=bool(selection.data))
         return select(lambda: read_rows(files), lambda row: _example(row, binner), selection, warn)
 
-    def revision(self, selection: Selection) -> str:
-        return PUBLISHED.revision(selection)
+    def checked(self, selection: Selection) -> Selection:
+        """Published data defaults to the needles and bins that the subsets name, and then to the paper's."""
+        if super().checked(selection).data:
+            return selection
+        named = [match for name in selection.subsets if (match := re.fullmatch(r"(\d)needle-(\w+)", name))]
+        if len(named) < len(selection.subsets):
+            raise InputError("An MRCR subset is named by its needles and its bin, such as 8needle-256K.")
+        return replace(
+            selection,
+            needles=selection.needles or tuple(int(match[1]) for match in named) or (8,),
+            bins=selection.bins or tuple(match[2] for match in named) or ("256K", "512K"),
+        )
+
+    def published_files(self, selection: Selection) -> list[str]:
+        if set(selection.needles) - set(NEEDLES) or set(map(parse_bin, selection.bins)) - set(PUBLISHED_BINS):
+            raise InputError(
+                f"The published MRCR has 2, 4 or 8 needles, in the bins {', '.join(PUBLISHED_BINS)}. "
+                "Choose from those, or make other problems with `reread generate mrcr`."
+            )
+        counts = sorted(set(selection.needles))
+        return [f"{n}needle/{n}needle_{part}.parquet" for n in counts for part in (0, 1)]
 
     def score(self, answer: str | None, gold: Mapping[str, str]) -> Score:
         if answer is None:
-            return make_score(self.metrics, None, None, None)
+            return self.make_score(None, None, None)
         prefix, wanted = gold["prefix"], gold["text"]
         given = answer.removeprefix(prefix)
         strict = _compare(given, wanted) if answer.startswith(prefix) else None
-        # Forgive a missing prefix, a remark before it, a code fence and blanks at the ends.
+        # The lenient score forgives a missing prefix, a remark before it, a code fence and outer spaces.
         trimmed = re.sub(r"^\*\*\s|^```\w*\n|```$", "", answer.split(prefix, 1)[-1].strip()).strip()
         same = strict and (trimmed, wanted.strip()) == (given, wanted)
-        return make_score(self.metrics, answer, strict, strict if same else _compare(trimmed, wanted.strip()))
-
-    def vote(self, answers: Sequence[str | None]) -> str | None:
-        return majority(answers, self.answer_key)
+        return self.make_score(answer, strict, strict if same else _compare(trimmed, wanted.strip()))
 
     def answer_key(self, answer: str | None) -> str | None:
         return answer if answer and answer.strip() else None
-
-
-def _published_choice(selection: Selection) -> Selection:
-    """The needles and bins asked for, else those that the subsets name, else the paper's."""
-    named = [match for subset in selection.subsets if (match := re.fullmatch(r"(\d)needle-(\w+)", subset))]
-    if len(named) < len(selection.subsets):
-        raise InputError("An MRCR subset is named by its needles and its bin, such as 8needle-256K.")
-    return replace(
-        selection,
-        needles=selection.needles or tuple(int(match[1]) for match in named) or (8,),
-        bins=selection.bins or tuple(match[2] for match in named) or ("256K", "512K"),
-    )
-
-
-def _download(selection: Selection) -> list[Path]:
-    if not (set(selection.needles) <= set(NEEDLES) and set(selection.bins) <= set(PUBLISHED_BINS)):
-        raise InputError(
-            f"The published MRCR has 2, 4 or 8 needles, in the bins {', '.join(PUBLISHED_BINS)}. "
-            "Choose from those, or make other problems with `reread generate mrcr`."
-        )
-    counts = sorted(set(selection.needles))
-    return PUBLISHED.download(f"{n}needle/{n}needle_{part}.parquet" for n in counts for part in (0, 1))
 
 
 def _example(row: Row, binner: Binner) -> Example:

@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from reread.benchmarks.base import Warn
-from reread.benchmarks.lengths import bin_above, parse_tokens
+from reread.benchmarks.lengths import bin_above, parse_bin, parse_tokens
+from reread.documents.read_context import Warn
 from reread.errors import InputError
 from reread.support.home import home
 
 _CHARS_A_TOKEN = 4.8
-GENERATED_CHARS_A_TOKEN = 5.3  # our own prose, by GPT-2's and SmolLM2's tokenizers
-_DENSEST, _SPARSEST = 3.0, 7.0  # characters a token; English conversations lie well within
-_FIRST_PUBLISHED = 4096  # the 8K bin alone includes its lower bound
+GENERATED_CHARS_A_TOKEN = 5.3  # measured on the generated prose with GPT-2's and SmolLM2's tokenizers
+_DENSEST, _SPARSEST = 3.0, 7.0  # English conversations lie well within these characters a token.
+_FIRST_PUBLISHED = 4096  # Only the 8K bin includes its lower bound.
 
 
 def load_counter() -> Callable[[str], int]:
@@ -24,13 +24,13 @@ def load_counter() -> Callable[[str], int]:
 
 
 class Binner:
-    """Counts exactly where that can change which rows are chosen, and estimates elsewhere.
+    """Count tokens exactly where that can change which rows are chosen, and estimate elsewhere.
 
-    Counting the paper's bins takes hundreds of megabytes through the tokenizer, so each count is kept.
+    The paper's bins hold hundreds of megabytes of text, so each count is cached on disk.
     """
 
     def __init__(self, wanted: Sequence[str], warn: Warn, *, estimate_if_offline: bool) -> None:
-        self._bounds = [parse_tokens(name) for name in wanted]
+        self._bounds = [parse_tokens(parse_bin(name)) for name in wanted]
         self._warn = warn
         self._estimate_if_offline = estimate_if_offline
         self._warned = False

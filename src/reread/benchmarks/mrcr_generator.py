@@ -1,6 +1,4 @@
-"""Fresh MRCR problems, with the published structure and columns. The pieces are made-up prose."""
-
-# ruff: noqa: SIM905  (as literals, the word lists would take a line a word)
+"""Generate MRCR problems with the published structure and columns. The pieces are made-up prose."""
 
 import string
 from collections.abc import Iterator, Sequence
@@ -8,9 +6,9 @@ from itertools import product
 from random import Random
 from typing import Any
 
+from reread.benchmarks.loading import GENERATED, WORDS
 from reread.benchmarks.mrcr import NEEDLES
 from reread.benchmarks.mrcr_bins import GENERATED_CHARS_A_TOKEN
-from reread.benchmarks.rows import GENERATED
 from reread.errors import InputError
 from reread.prompts import Prompts, fill
 from reread.support.json_text import dumps
@@ -18,33 +16,15 @@ from reread.support.json_text import dumps
 Order = tuple[str, str]
 """A format and a topic."""
 
-_FORMATS = "poem story letter speech riddle song fable review report postcard".split()
-_TOPICS = """anchors apples badgers bakeries balloons bells bicycles bridges candles canyons castles clocks
-    comets deserts dolphins engines ferries forests fossils gardens glaciers harbours islands kettles kites
-    ladders lanterns libraries maps markets meadows mirrors orchards otters pianos rivers robots saddles
-    swallows telescopes tides towers trains tunnels umbrellas violins volcanoes whales windmills
-    wolves""".split()
-_QUALITIES = """ancient bright careful curious distant eager famous gentle golden hidden honest little
-    lonely narrow patient proud quiet restless silver simple sleepy strange stubborn sudden tired warm weary
-    wise young""".split()
-_PEOPLE = """artist baker captain child clerk dancer doctor driver farmer gardener guard hunter judge king
-    merchant neighbor painter pilot queen sailor scholar singer soldier stranger student teacher
-    traveler""".split()
-_DEEDS = """admired avoided counted described discovered followed forgot guarded imagined measured missed
-    noticed painted praised questioned remembered sketched studied trusted visited watched
-    welcomed""".split()
-_PLACES = """barn border chapel coast cottage field fountain gate hill house lake mill road school square
-    station valley village wall""".split()
-_RELATIONS = "above behind beside beyond near past toward under".split()
 
 _LONGEST_PIECE = 2000  # characters, about as in the published rows
-_FILL = 0.97  # a bin is named after its upper bound, so stay just below
+_FILL = 0.97  # A bin is named after its upper bound, so problems stay just below it.
 
 
 def generate_mrcr(
     tokens: int, problems: int, seed: int, prompts: Prompts, needles: Sequence[int] = NEEDLES
 ) -> Iterator[dict[str, Any]]:
-    """Problems with each needle count in turn. Asking for more leaves the earlier ones as they were."""
+    """Yield problems with each needle count in turn. Asking for more does not change the earlier ones."""
     if not needles or not set(needles) <= set(NEEDLES):
         raise InputError("--needles must be 2, 4 or 8, or several of them with commas between.")
     for number in range(problems):
@@ -53,7 +33,7 @@ def generate_mrcr(
 
 
 def _problem(random: Random, tokens: int, needles: int, prompts: Prompts) -> dict[str, Any]:
-    target = (random.choice(_FORMATS), random.choice(_TOPICS))
+    target = (random.choice(WORDS["formats"]), random.choice(WORDS["topics"]))
     nth = random.randint(1, needles)
     prefix = "".join(random.choices(string.ascii_letters + string.digits, k=10))
     ordinal = f"{nth}{ {1: 'st', 2: 'nd', 3: 'rd'}.get(nth, 'th') }"
@@ -86,7 +66,9 @@ def _exchanges(
 ) -> list[tuple[Order, str, str]]:
     """The needles, shuffled among other orders, a third of which share their format or their topic."""
     size = min(_LONGEST_PIECE, room // (3 * needles + 4))
-    others = [(form, topic) for form, topic in product(_FORMATS, _TOPICS) if (form, topic) != target]
+    others = [
+        (form, topic) for form, topic in product(WORDS["formats"], WORDS["topics"]) if (form, topic) != target
+    ]
     alike = [order for order in others if order[0] == target[0] or order[1] == target[1]]
     pairs: dict[str, tuple[Order, str, str]] = {}  # by piece, so that no two are the same
     while True:
@@ -111,9 +93,13 @@ def _piece(random: Random, topic: str, size: float) -> str:
     text = ""
     while not text or len(text) < size:
         gap = pick(("\n\n", " ", " ", " ", " ")) if text else ""
-        thing = topic if not text or random.random() < 0.3 else f"{pick(_QUALITIES)} {pick(_PEOPLE)}"
+        thing = (
+            topic
+            if not text or random.random() < 0.3
+            else f"{pick(WORDS['qualities'])} {pick(WORDS['people'])}"
+        )
         text += (
-            f"{gap}The {pick(_QUALITIES)} {pick(_PEOPLE)} {pick(_DEEDS)} the {thing} "
-            f"{pick(_RELATIONS)} the {pick(_PLACES)}."
+            f"{gap}The {pick(WORDS['qualities'])} {pick(WORDS['people'])} {pick(WORDS['deeds'])} the {thing} "
+            f"{pick(WORDS['relations'])} the {pick(WORDS['places'])}."
         )
     return text

@@ -1,50 +1,82 @@
-"""The user's own questions about their own documents."""
+"""The user's own questions about their own documents, scored by comparing words."""
 
+import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
-from reread.benchmarks.base import Example, Score, Selection, Warn
-from reread.benchmarks.qa_files import question_file, read_questions
-from reread.benchmarks.qa_matching import Words, contains, final_answer, words
-from reread.benchmarks.rows import Row, describe_files
-from reread.benchmarks.scoring import make_score
-from reread.benchmarks.selecting import checked, example_id, select
+from reread.benchmarks.base import Benchmark, Score
+from reread.benchmarks.loading import Example, Selection, example_id, select
 from reread.documents import Document, join_documents, read_documents
+from reread.documents.questions import Question, read_question_rows
+from reread.documents.read_context import Warn
 from reread.errors import InputError
 from reread.method.problem import Problem
-from reread.method.voting import majority
+from reread.method.voting import normalise
 from reread.prompts import Prompts
 
-_NAMED_AT_MOST = 25
+Words = tuple[str, ...]
+
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul join their words, so each character is compared alone.
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3007\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
+    "\U00020000-\U0003ffff"
+)
+_WORD = re.compile(
+    rf"""(?P<number> (?:(?<!\d)-)? \.?\d+ (?:[.:/]\d+)* )
+       | [{_UNSPACED}]
+       | [^\W{_UNSPACED}] [^\s=<>{_UNSPACED}]*""",
+    re.VERBOSE,
+)
+_HAN_NUMERALS = frozenset("〇零一二两三四五六七八九十百千万亿")
+_LABEL = re.compile(r"(?:final answer|最终答案|最終答案|^[ \t*_#]*(?:answer|答案))[ \t*_]*[:：]", re.I | re.M)
+_NUB_QUESTIONS = "probs.txt"
+_LISTED_AT_MOST = 25
 
 
-class Qa:
+class Qa(Benchmark):
     name = "qa"
     metrics = ("contains", "em")
+    main_metric = "contains"
+    filters = ("document",)
 
     def load(self, selection: Selection, prompts: Prompts, warn: Warn) -> Iterator[Example]:
-        selection, path, warn = checked(selection, self.name), _data(selection), cache(warn)
-        _refuse_blank_references(read_questions(path, warn))
+        [path], warn = self.files(self.checked(selection)), cache(warn)
+        _refuse_blank_references(read_question_rows(path, warn))
         with tempfile.TemporaryFile() as spool:
-            shelf = _Shelf(path.parent, spool, warn)
-            yield from select(
-                lambda: read_questions(path, warn), lambda row: _example(row, shelf, prompts), selection, warn
-            )
+            contexts = _Contexts(path.parent, selection.document, spool, warn)
 
-    def revision(self, selection: Selection) -> str:
-        return describe_files(_data(selection), [_data(selection)])
+            def example(row: Question) -> Example:
+                names, context, digest = contexts.of(row)
+                return Example(
+                    example_id(row.id or "qa", digest, row.text),
+                    row.subset or "all",
+                    Problem(context, row.text, closing=prompts["qa_format"], preamble="qa_preamble"),
+                    row.answers[0] if len(row.answers) == 1 else row.answers,
+                    {"document": ", ".join(names), "from": row.where.rpartition(", ")[2]},
+                )
+
+            yield from select(lambda: read_question_rows(path, warn), example, selection, warn)
+
+    def files(self, selection: Selection) -> list[Path]:
+        """The file of questions. A folder is taken to be a season of NUB-1M."""
+        if (path := selection.data) is None:
+            raise InputError("qa needs --data: a file of your questions and their answers, such as a CSV.")
+        if path.is_dir() and not (path / _NUB_QUESTIONS).is_file():
+            raise InputError(f"The folder {path} has no {_NUB_QUESTIONS}. Give --data the file of questions.")
+        if not (path.is_dir() or path.is_file()):
+            raise InputError(f"There is no file {path}. Check --data.")
+        return [path / _NUB_QUESTIONS if path.is_dir() else path]
 
     def score(self, answer: str | None, gold: str | Sequence[str]) -> Score:
         """The final answer is scored. Leniently, the reference may be anywhere, or be any one line."""
         if answer is None or (final := self.answer_key(answer)) is None:
-            return make_score(self.metrics, None, None, None)
+            return self.make_score(None, None, None)
         references = [words(text) for text in ([gold] if isinstance(gold, str) else gold)]
         whole, lines = words(answer), (*answer.splitlines(), *final_answer(answer).splitlines())
-        return make_score(
-            self.metrics,
+        return self.make_score(
             answer,
             (any(contains(final, reference) for reference in references), final in references),
             (
@@ -53,109 +85,102 @@ class Qa:
             ),
         )
 
-    def vote(self, answers: Sequence[str | None]) -> str | None:
-        return majority(answers, self.answer_key)
-
     def answer_key(self, answer: str | None) -> Words | None:
         return words(final_answer(answer or "")) or None
 
 
-class _Shelf:
-    """Reads each document once. The texts wait in a temporary file, so that many take little memory."""
+def final_answer(reply: str) -> str:
+    """What follows the last `Final Answer:`, or the whole reply if nothing does."""
+    return _LABEL.split(reply)[-1].strip("* \t\r\n") or reply.strip()
 
-    def __init__(self, folder: Path, spool: BinaryIO, warn: Warn) -> None:
-        self._folder, self._spool, self._warn = folder, spool, warn
-        self._places: dict[str, list[tuple[str, int, int]]] = {}
-        self.context = lru_cache(maxsize=8)(self._context)
 
-    def _context(self, names: tuple[str, ...]) -> tuple[str, str]:
-        """The documents as a context, and its hash."""
+def words(text: str) -> Words:
+    """The normalised text, split. A number is one word: 13, 3.5, -3, 10:30."""
+    # In 是-3 the dash is a sign, though no space says so.
+    text = normalise(re.sub(rf"(?<=[{_UNSPACED}])(?=[-−－]\d)", " ", text))
+    found = [
+        re.sub(r"^(-?\d+)\.0+$", r"\1", match[0]) if match["number"] else match[0]
+        for match in _WORD.finditer(text)
+    ]
+    return tuple(found or "".join(text.split()))  # an answer may be a symbol alone
+
+
+def contains(answer: Words, reference: Words) -> bool:
+    """Whether the reference occurs whole. 三 is not in 十三 or 三十, as 3 is not in 13."""
+    size, is_number = len(reference), _HAN_NUMERALS.issuperset(reference)
+    padded = ("", *answer, "")
+    return any(
+        padded[start : start + size] == reference
+        and not (word in _HAN_NUMERALS and padded[start - 1] in _HAN_NUMERALS)
+        and not (is_number and padded[start + size] in _HAN_NUMERALS)
+        for start, word in enumerate(answer, 1)
+        if word == reference[0]
+    )
+
+
+class _Contexts:
+    """Build each row's context. Each document is read once, and kept in a temporary file to save memory."""
+
+    def __init__(self, folder: Path, shared: Path | None, spool: BinaryIO, warn: Warn) -> None:
+        self._folder, self._shared, self._spool, self._warn = folder, shared, spool, warn
+        self._spans: dict[str, list[tuple[str, int, int]]] = {}
+        self._joined = lru_cache(maxsize=8)(self._join)
+
+    def of(self, row: Question) -> tuple[Sequence[str], str, str]:
+        """The names of the row's documents, its context, and the context's hash."""
+        if self._shared:
+            if row.documents or row.context:
+                self._warn("--document replaces the documents and contexts that the rows have.")
+            names: tuple[str, ...] = (self._shared.name,)
+            return names, *self._joined(names)
+        names = tuple(dict.fromkeys(Path(name.replace("\\", "/")).as_posix() for name in row.documents))
+        if names and row.context:
+            raise InputError(f"{row.where}: there is both a document and a context. Keep one of them.")
+        if row.context:
+            return (), row.context + "\n\n", example_id("", row.context)
+        if not names:
+            raise InputError(
+                f"{row.where}: there is no text to ask about. The columns are: {', '.join(row.columns)}. "
+                "Give --document, or fill in a column named document (a path) or context (the text). "
+                "A file of Question: and Answer: blocks may have its text beside it as novel.txt."
+            )
+        try:
+            return names, *self._joined(names)
+        except (InputError, RuntimeError) as error:  # `expanduser` raises the second for an unknown user.
+            raise InputError(
+                f"{row.where}: {error} A document is a path, relative to the file of questions. "
+                "Text goes under context, and --document gives one document to all the rows."
+            ) from error
+
+    def _join(self, names: tuple[str, ...]) -> tuple[str, str]:
         text = join_documents([document for name in names for document in self._documents(name)])
         return text + "\n\n", example_id("", text)
 
     def _documents(self, name: str) -> Iterator[Document]:
-        if name not in self._places:
-            path = (self._folder / Path(name).expanduser()).absolute()
-            self._places[name] = [
-                # Named as the row names it, so that moving the folder changes no prompt.
-                (name if path.is_file() else f"{name}/{document.name}", *self._keep(document.text))
+        if name not in self._spans:
+            path = (self._shared or self._folder / Path(name).expanduser()).absolute()
+            self._spans[name] = [
+                # The model sees the row's name for the document, so moving the folder changes no prompt.
+                (name if path.is_file() else f"{name}/{document.name}", *self._store(document.text))
                 for document in read_documents([path], self._warn)
             ]
-        for shown, start, size in self._places[name]:
+        for shown, start, size in self._spans[name]:
             self._spool.seek(start)
             yield Document(shown, self._spool.read(size).decode(errors="surrogatepass"))
 
-    def _keep(self, text: str) -> tuple[int, int]:
+    def _store(self, text: str) -> tuple[int, int]:
         return self._spool.seek(0, 2), self._spool.write(text.encode(errors="surrogatepass"))
 
 
-def _data(selection: Selection) -> Path:
-    if selection.data is None:
+def _refuse_blank_references(rows: Iterable[Question]) -> None:
+    if blank := [row for row in rows if not row.answers]:
+        listed = [f"  {row.where}: {f'{row.id} {row.text}'.strip()[:100]}" for row in blank[:_LISTED_AT_MOST]]
+        if len(blank) > _LISTED_AT_MOST:
+            listed.append(f"  and {len(blank) - _LISTED_AT_MOST} more")
         raise InputError(
-            "qa needs --data: your questions as JSON Lines, CSV, or Question: and Answer: blocks."
+            f"These questions have a blank reference answer. The columns are: {', '.join(blank[0].columns)}. "
+            "Fill in a column named answer, or remove the questions:\n" + "\n".join(listed)
         )
-    return question_file(selection.data)
-
-
-def _cells(row: Row, column: str) -> list[str]:
-    """The column's value, or each item of its list, as text. Blanks are left out; the number 0 is not."""
-    value = row.values.get(column)
-    items = value if isinstance(value, list) else [value]
-    if any(isinstance(item, dict | list) for item in items):
-        raise row.error(f"the {column} must be text, a number, or a list of those.")
-    return [text for item in items if item is not None and (text := str(item).strip())]
-
-
-def _question(row: Row) -> str:
-    if len(texts := _cells(row, "question")) != 1:
-        raise row.error(
-            "there must be one question. Each row needs question, answer, and document or context."
-        )
-    return texts[0]
-
-
-def _refuse_blank_references(rows: Iterator[Row]) -> None:
-    blank = [
-        f"  {row.where}: {' '.join([*_cells(row, 'id'), _question(row)])[:100]}"
-        for row in rows
-        if not _cells(row, "answer")
-    ]
-    if blank:
-        more = [f"  and {len(blank) - _NAMED_AT_MOST} more"] if len(blank) > _NAMED_AT_MOST else []
-        opening = (
-            "These questions have a blank reference answer. Fill in each answer, or remove the question:"
-        )
-        raise InputError("\n".join([opening, *blank[:_NAMED_AT_MOST], *more]))
-
-
-def _context(row: Row, names: tuple[str, ...], shelf: _Shelf) -> tuple[str, str]:
-    if inline := "\n\n".join(_cells(row, "context")):
-        if names:
-            raise row.error(
-                "there is both a document and a context. Keep the one that the model should read."
-            )
-        return inline + "\n\n", example_id("", inline)
-    if not names:
-        raise row.error("there is no text to ask about. Give a file under document, or text under context.")
-    try:
-        return shelf.context(names)
-    except (InputError, RuntimeError) as error:  # the second: `~name` is no user's home
-        raise row.error(
-            f"{error} A document is a path, relative to the file of questions; text goes under context."
-        ) from error
-
-
-def _example(row: Row, shelf: _Shelf, prompts: Prompts) -> Example:
-    question, references = _question(row), _cells(row, "answer")
-    names = tuple(dict.fromkeys(Path(name.replace("\\", "/")).as_posix() for name in _cells(row, "document")))
-    context, digest = _context(row, names, shelf)
-    return Example(
-        example_id(" ".join(_cells(row, "id")) or "qa", digest, question),
-        " ".join(_cells(row, "subset")) or "all",
-        Problem(context, question, closing=prompts["qa_format"], preamble="qa_preamble"),
-        references[0] if len(references) == 1 else references,
-        {"document": ", ".join(names), "from": row.where.rpartition(", ")[2]},
-    )
 
 
 BENCHMARK = Qa()

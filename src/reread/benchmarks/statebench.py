@@ -2,19 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from reread.benchmarks.base import Example, Score, Selection, Warn
+from reread.benchmarks.base import Benchmark, Score
 from reread.benchmarks.lengths import bin_above
-from reread.benchmarks.rows import Row, data_files, describe_files, read_rows
-from reread.benchmarks.scoring import make_score
-from reread.benchmarks.selecting import checked, example_id, select
+from reread.benchmarks.loading import (
+    Example,
+    Selection,
+    data_files,
+    example_id,
+)
 from reread.benchmarks.state_traces import TIERS
 from reread.errors import InputError
 from reread.method.problem import Problem
 from reread.models.tokens import estimate_text
 from reread.prompts import Prompts, fill
+from reread.support.rows import Row
 
 _PAIR = re.compile(r"\b(\w+)[ \t]*(?:\?=|=|:)[ \t]*(-?\w+(?:\.\d+)?)")
 _LOOSE_PAIR = re.compile(r"""\b(\w+)["']?[ \t]*(?:\?=|==?|:|<-|\||\bis\b)[ \t]*["'<]?(-?\w+(?:\.\d+)?)""")
@@ -22,24 +26,61 @@ _MARKER = re.compile(r"answer[ \t]*:", re.IGNORECASE)
 _MARKUP = str.maketrans("", "", "*`")
 
 
-class StateBench:
+class StateBench(Benchmark):
     name = "statebench"
     metrics = ("state", "register")
+    main_metric = "state"
 
-    def load(self, selection: Selection, prompts: Prompts, warn: Warn) -> Iterator[Example]:
-        selection = checked(selection, self.name)
-        files = _files(_data(selection))
-        return select(lambda: read_rows(files), lambda row: _example(row, prompts), selection, warn)
+    def files(self, selection: Selection) -> list[Path]:
+        """From a published folder, take only the test splits of the configs that hold rendered text."""
+        if selection.data is None:
+            raise InputError(
+                "statebench needs --data: a file from `reread generate statebench -o FILE`, "
+                "or your copy of the published files, which are gated on the hub."
+            )
+        files = data_files(selection.data)
+        files = [file for file in files if file.parent.name != "canonical"] or files
+        # Splits are named like test.jsonl, or test__tokens_0_100k-00000-of-00001.parquet on the hub.
+        return [file for file in files if re.match(r"test($|-|__)", file.stem)] or files
 
-    def revision(self, selection: Selection) -> str:
-        return describe_files(_data(selection), _files(_data(selection)))
+    def example(self, row: Row, prompts: Prompts) -> Example:
+        program, tier = row.need("prefix", str), row.need("complexity", str)
+        gold = dict(_PAIR.findall(row.need("completion", str)))
+        if tier not in TIERS:
+            raise row.error(f"'complexity' must be one of {', '.join(TIERS)}, not {tier!r:.60}.")
+        if not gold:
+            raise row.error(
+                "'completion' must give final values as `a ?= 3; b ?= 7;`. Use a format that does."
+            )
+        if row.values.get("num_extra_assignments") is None:
+            length = row.need("num_assignments", int) - len(gold)
+        else:
+            length = row.need("num_extra_assignments", int)
+        tokens = row.values.get("token_length")
+        facets = {
+            "bin": bin_above(tokens if isinstance(tokens, int) else estimate_text(program)),
+            "length": length,
+            "source_example_id": row.values.get("source_example_id"),
+            "registers": row.values.get("num_variables"),
+            "format": row.values.get("formatter"),
+            "filler": row.values.get("filler_proportion"),
+        }
+        problem = Problem(
+            program + "\n\n",
+            fill(prompts["statebench_question"], names=", ".join(gold)),
+            closing=fill(
+                prompts["statebench_format"], template=" ".join(f"{name} ?= <value>;" for name in gold)
+            ),
+            preamble="statebench_preamble",
+        )
+        return Example(example_id(tier, program, *gold), tier, problem, gold, facets)
 
     def score(self, answer: str | None, gold: Mapping[str, str]) -> Score:
         stated = _stated(answer)
         strict = _compare(stated, gold) if stated.keys() & gold.keys() else None
-        # Forgive case, leading zeros, other signs, and values spread over several lines.
+        # The lenient score forgives case, leading zeros, other signs, and values spread over several lines.
         loose = _LOOSE_PAIR.findall(_MARKER.sub("\n", (answer or "").translate(_MARKUP)))
-        return make_score(self.metrics, answer, strict, _compare(_folded(loose), _folded(list(gold.items()))))
+        return self.make_score(answer, strict, _compare(_folded(loose), _folded(list(gold.items()))))
 
     def vote(self, answers: Sequence[str | None]) -> str | None:
         """Each register takes the value that most replies give it."""
@@ -54,52 +95,8 @@ class StateBench:
         return frozenset(_stated(answer).items()) or None
 
 
-def _data(selection: Selection) -> Path:
-    if selection.data is None:
-        raise InputError(
-            "statebench needs --data: a file from `reread generate statebench -o FILE`, "
-            "or your copy of the published files, which are gated on the hub."
-        )
-    return selection.data
-
-
-def _files(path: Path) -> list[Path]:
-    """Of a whole published folder, only the rendered test split."""
-    files = data_files(path / "rendered" if (path / "rendered").is_dir() else path)
-    return [file for file in files if file.stem.partition("-")[0] == "test"] or files
-
-
-def _example(row: Row, prompts: Prompts) -> Example:
-    program, tier = row.need("prefix", str), row.need("complexity", str)
-    gold = dict(_PAIR.findall(row.need("completion", str)))
-    if tier not in TIERS:
-        raise row.error(f"'complexity' must be one of {', '.join(TIERS)}, not {tier!r:.60}.")
-    if not gold:
-        raise row.error("'completion' must give final values as `a ?= 3; b ?= 7;`. Use a format that does.")
-    if row.values.get("num_extra_assignments") is None:
-        length = row.need("num_assignments", int) - len(gold)
-    else:
-        length = row.need("num_extra_assignments", int)
-    tokens = row.values.get("token_length")
-    facets = {
-        "bin": bin_above(tokens if isinstance(tokens, int) else estimate_text(program)),
-        "length": length,
-        "source_example_id": row.values.get("source_example_id"),
-        "registers": row.values.get("num_variables"),
-        "format": row.values.get("formatter"),
-        "filler": row.values.get("filler_proportion"),
-    }
-    problem = Problem(
-        program + "\n\n",
-        fill(prompts["statebench_question"], names=", ".join(gold)),
-        closing=fill(prompts["statebench_format"], template=" ".join(f"{name} ?= <value>;" for name in gold)),
-        preamble="statebench_preamble",
-    )
-    return Example(example_id(tier, program, *gold), tier, problem, gold, facets)
-
-
 def _stated(answer: str | None) -> dict[str, str]:
-    """The pairs on the last `ANSWER:` line that has any; with no such marker, on the last line with any."""
+    """The pairs on the last `ANSWER:` line that has any. If no line has that marker, any line counts."""
     lines = (answer or "").translate(_MARKUP).splitlines()
     marked = [_MARKER.split(line)[-1] for line in lines if _MARKER.search(line)]
     return next((dict(pairs) for line in reversed(marked or lines) if (pairs := _PAIR.findall(line))), {})

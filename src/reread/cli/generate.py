@@ -21,13 +21,18 @@ Wording = Annotated[Path | None, typer.Option("--prompts", help="A TOML file tha
 
 @command.command()
 def graphwalks(
-    output: Output, tokens: Tokens = "8K", problems: Problems = 20, seed: Seed = 0, prompts: Wording = None
+    output: Output,
+    tokens: Tokens = "8K",
+    problems: Problems = 20,
+    seed: Seed = 0,
+    names: Annotated[str, typer.Option(help="hex, as published, or words, which take fewer tokens.")] = "hex",
+    prompts: Wording = None,
 ) -> None:
     """Searches of an edge list: BFS and Parents in turn."""
     from reread.benchmarks.graphwalks_generator import generate_graphwalks
     from reread.prompts import load_prompts
 
-    _write(output, generate_graphwalks(_tokens(tokens), problems, seed, load_prompts(prompts)))
+    _write(output, generate_graphwalks(_tokens(tokens), problems, seed, load_prompts(prompts), names))
 
 
 @command.command()
@@ -75,9 +80,8 @@ def statebench(
 ) -> None:
     """Chains of updates, each as four twins: r-trivial, aperiodic, solvable and periodic."""
     from reread.benchmarks.lengths import parse_numbers
-    from reread.benchmarks.state_formats import Style
     from reread.benchmarks.state_traces import Shape
-    from reread.benchmarks.statebench_generator import generate_statebench, shape_for_tokens
+    from reread.benchmarks.statebench_generator import Style, generate_statebench, shape_for_tokens
     from reread.prompts import load_prompts
 
     if tokens is not None and lengths is not None:
@@ -99,7 +103,7 @@ def _tokens(text: str) -> int:
 
 
 def _write(output: Path, rows: Iterable[dict[str, Any]]) -> None:
-    from reread.benchmarks.rows import write_rows
+    from reread.support.rows import write_rows
 
     count = write_rows(output, rows)
     say(f"Wrote {counted(count, 'problem')} to {output}.")

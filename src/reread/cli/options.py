@@ -63,6 +63,7 @@ STRATEGY: Flags = {
 PROMPTS: Flags = {"prompts": flag(Path, "FILE", "A TOML file that replaces prompts by name.")}
 EVAL: Flags = {
     "data": flag(Path, "FILE", "The problems. Default: the published set, from the hub."),
+    "document": flag(Path, "PATH", "For qa: the one file or folder that all the questions are about."),
     "strategies": flag(
         str,
         "A,B",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reread.benchmarks.base import Benchmark, Selection
-from reread.benchmarks.registry import BENCHMARKS
+from reread.benchmarks.base import BENCHMARKS, Benchmark
+from reread.benchmarks.loading import Selection
 from reread.errors import InputError
 from reread.evaluation import pins
 from reread.evaluation.arms import LEDGER, OWN_TRACES, SETTINGS, Arm, describe

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from reread.benchmarks.base import Selection
-from reread.benchmarks.registry import find_benchmark
+from reread.benchmarks.base import find_benchmark
+from reread.benchmarks.loading import Selection
 from reread.errors import CostCapError, InputError, ModelError, RereadError
 from reread.evaluation.arms import parse_arms
 from reread.evaluation.cast import ANSWERER, JUDGE, check_roles, open_cast
@@ -41,6 +41,7 @@ _MOST_REPEATS = 256  # keeps repeats' sample numbers below those of later rounds
 
 class _Own(TypedDict, total=False):
     data: str | os.PathLike[str] | None
+    document: str | os.PathLike[str] | None
     strategies: str | Sequence[str] | None
     preset: str | None
     repeats: int | None
@@ -186,9 +187,9 @@ def _selection(own: Mapping[str, Any]) -> Selection:
 
     if not all(count.isdecimal() for count in listed("needles")):
         raise InputError("--needles takes whole numbers, such as 2,8.")
-    data = Path(own["data"]) if "data" in own else None
+    data, document = (Path(own[name]) if name in own else None for name in ("data", "document"))
     return Selection(
-        data, listed("bins"), listed("subsets"), (*map(int, listed("needles")),), own.get("limit")
+        data, listed("bins"), listed("subsets"), (*map(int, listed("needles")),), own.get("limit"), document
     )
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from reread.benchmarks.base import Benchmark, Example
+from reread.benchmarks.base import Benchmark
 from reread.benchmarks.judge import judge
+from reread.benchmarks.loading import Example
 from reread.errors import FailureKind, ModelError
 from reread.evaluation.attempt import Attempt
 from reread.evaluation.records import Failure

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from reread.benchmarks.base import Example
+from reread.benchmarks.loading import Example
 from reread.errors import InputError
 from reread.evaluation.records import ProblemFacts
 from reread.method.problem import Problem

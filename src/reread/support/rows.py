@@ -1,7 +1,6 @@
 """Read and write a data set's rows one at a time, as JSON Lines or Parquet."""
 
-import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -13,9 +12,8 @@ from reread.support.extras import require_extra
 from reread.support.json_text import dumps, loads
 
 T = TypeVar("T")
-JSON_LINES = (".jsonl", ".ndjson")
-GENERATED = "generated"  # the `date_added` of our own rows: a date would make a seed give new bytes each day
-_ROW_GROUP_CHARS = 8_000_000  # a reader must hold a whole page, and no page spans two row groups
+ROW_SUFFIXES = (".jsonl", ".ndjson", ".parquet")
+_ROW_GROUP_CHARS = 8_000_000  # This bounds a Parquet page, which a reader must hold whole.
 _KINDS = {str: "text", int: "a whole number", list: "a list"}
 
 
@@ -36,31 +34,6 @@ class Row:
         return value
 
 
-def data_files(path: Path) -> list[Path]:
-    """The file itself, or a folder's JSON Lines and Parquet files."""
-    if path.is_file():
-        return [path]
-    if not path.is_dir():
-        # A pipe would be empty on the second of the two reads.
-        raise InputError(f"There is no file or folder {path}. Check --data.")
-    files = sorted(file for file in path.rglob("*") if file.suffix.lower() in (*JSON_LINES, ".parquet"))
-    if not files:
-        raise InputError(f"The folder {path} holds no .jsonl or .parquet file. Check --data.")
-    return files
-
-
-def describe_files(path: Path, files: Sequence[Path]) -> str:
-    """A name and a hash that say which data a run used."""
-    digest = hashlib.sha256()
-    try:
-        for file in files:
-            with file.open("rb") as stream:
-                hashlib.file_digest(stream, lambda: digest)
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    return f"{path.resolve().name} (SHA-256 {digest.hexdigest()[:12]})"
-
-
 def read_rows(files: Iterable[Path]) -> Iterator[Row]:
     for path in files:
         try:
@@ -69,31 +42,28 @@ def read_rows(files: Iterable[Path]) -> Iterator[Row]:
             if magic == b"PAR1" or path.suffix.lower() == ".parquet":
                 yield from _parquet_rows(path)
             else:
-                yield from _json_rows(
-                    path, "utf-16" if magic[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-                )
+                encoding = "utf-16" if magic[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+                with path.open(encoding=encoding) as lines:
+                    yield from json_rows(lines, path)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
         except UnicodeError as error:
             raise InputError(f"{path} is neither Parquet nor JSON Lines in UTF-8. Save it as one.") from error
 
 
-def _json_rows(path: Path, encoding: str) -> Iterator[Row]:
-    with path.open(encoding=encoding) as lines:
-        for number, line in enumerate(lines, 1):
-            if line.isspace():
-                continue
-            where = f"{path}, line {number}"
-            try:
-                values = loads(line)
-            except ValueError as error:
-                reason = getattr(error, "msg", error)
-                raise InputError(
-                    f"{where} is not JSON ({reason}). Put one whole object on each line."
-                ) from error
-            if not isinstance(values, dict):
-                raise InputError(f"{where} is not a JSON object. Put one object on each line.")
-            yield Row(values, where)
+def json_rows(lines: Iterable[str], path: Path) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
+        if line.isspace():
+            continue
+        where = f"{path}, line {number}"
+        try:
+            values = loads(line)
+        except ValueError as error:
+            reason = getattr(error, "msg", error)
+            raise InputError(f"{where} is not JSON ({reason}). Put one whole object on each line.") from error
+        if not isinstance(values, dict):
+            raise InputError(f"{where} is not a JSON object. Put one object on each line.")
+        yield Row(values, where)
 
 
 def _parquet_rows(path: Path) -> Iterator[Row]:
@@ -113,7 +83,7 @@ def _parquet_rows(path: Path) -> Iterator[Row]:
 def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> int:
     """Write the rows in the format of the extension, and count them. The file is whole or untouched."""
     suffix = path.suffix.lower()
-    if suffix not in (*JSON_LINES, ".parquet") or path.is_dir():
+    if suffix not in ROW_SUFFIXES or path.is_dir():
         raise InputError(f"Cannot write {path}. Name a file that ends in .jsonl or .parquet.")
     try:
         with replacing(path) as partial:
@@ -134,7 +104,7 @@ def _write_parquet(path: Path, rows: Iterator[dict[str, Any]]) -> int:
     import pyarrow.parquet
 
     first = next(rows)
-    # Every list is of strings, which an empty one would not show.
+    # Every list holds strings, but pyarrow cannot infer that from an empty one.
     sample = {name: [""] if isinstance(value, list) else value for name, value in first.items()}
     schema = pyarrow.Table.from_pylist([sample]).schema
     count = 0
