@@ -1,19 +1,19 @@
-"""Every error that reread raises on purpose. Each message names the cause and the remedy."""
+"""The errors that reread raises on purpose. Each message names the cause and the remedy."""
 
 from typing import Any, Literal
 
 FailureKind = Literal[
     "auth",  # the key is missing or refused
     "balance",  # the account cannot pay
-    "rejected",  # any other request that the provider will never accept
+    "rejected",  # the provider will never accept the request, for any other reason
     "overflow",  # the prompt does not fit the window
-    "filtered",  # a content filter or a refusal
+    "filtered",  # a content filter stopped the reply, or the model refused
     "truncated",  # the reply reached its output limit before it ended
     "empty",  # the reply ended without an answer
     "deadline",  # the call was still running at its total deadline
     "rate_limit",
     "server",
-    "connection",  # not reached, dropped, silent, or ended without a finish reason
+    "connection",  # the connection failed, went silent or closed before the reply had finished
 ]
 TRANSIENT: frozenset[FailureKind] = frozenset({"rate_limit", "server", "connection"})
 FATAL: frozenset[FailureKind] = frozenset({"auth", "balance"})

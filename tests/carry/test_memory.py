@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, closing
 import pytest
 
 from reread.carry.memory import Memory, Recall
-from reread.carry.memory_keys import Keys
+from reread.carry.memory_keys import MemoryKeys
 from reread.errors import InputError
 from reread.models.protocol import Reply
 from reread.storage.reasoning import Bounds, SqliteStore
@@ -24,7 +24,7 @@ def calling(arguments='{"a":1,"b":2.0}', identifier="c1", **fields):
 
 
 def key(*messages):
-    return Keys(["caller"], messages[:-1]).of_reply(messages[-1])
+    return MemoryKeys(["caller"], messages[:-1]).of_reply(messages[-1])
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def key(*messages):
 def test_a_key_survives_reserialising(echo):
     as_parts = {"role": "user", "content": [{"type": "text", "text": "Go", "cache_control": {}}]}
     assert key(as_parts, echo) == key(USER, calling(content=""))
-    assert Keys(["caller"], [USER, echo]).by_index == {1: key(USER, echo)}
+    assert MemoryKeys(["caller"], [USER, echo]).by_index == {1: key(USER, echo)}
 
 
 def test_a_key_binds_all_that_is_visible():
@@ -59,7 +59,7 @@ def test_a_key_binds_all_that_is_visible():
         key({**USER, "content": "G"}, {**USER, "content": "o"}, calling()),
         key(picture("a"), calling()),
         key(picture("b"), calling()),
-        Keys(["other"], [USER]).of_reply(calling()),
+        MemoryKeys(["other"], [USER]).of_reply(calling()),
     ]
     assert len(set(keys)) == len(keys)
 
@@ -67,7 +67,7 @@ def test_a_key_binds_all_that_is_visible():
 @pytest.fixture
 async def memory(tmp_path):
     store = SqliteStore(tmp_path / "memory.db", AMPLE)
-    store.patience = 60
+    store.timeout = 60
     yield Memory(store)
     await store.aclose()
 
@@ -114,7 +114,7 @@ async def test_a_look_alike_conversation_does_not_get_the_others_trace_block(mem
 
 async def test_a_store_that_hangs_is_waited_for_once():
     class Hanging:
-        patience, asked = 0.01, 0
+        timeout, asked = 0.01, 0
 
         async def get(self, keys):
             self.asked += 1

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from reread import carry_forward
 from reread.carry import carry_request
-from reread.carry.inline import plainly_visible, visible_text
+from reread.carry.reasoning import plainly_visible, visible_text
 from reread.models.profile import Profile, ReasoningReplay
 from reread.models.protocol import Request
 from tests.carry.messages import assistant, result, user

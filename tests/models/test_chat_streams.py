@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reread.carry.inline import visible_text
+from reread.carry.reasoning import visible_text
 from reread.models.call import call
 from reread.models.catalog import resolve_profile
 from reread.models.connect import open_model

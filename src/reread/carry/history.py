@@ -1,4 +1,4 @@
-"""Turn what a caller gives as a history into plain dicts, or say what is wrong with it."""
+"""Check a caller's history of messages, and copy it as plain dicts."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from reread.models.protocol import Message
 
 
 def plain_messages(messages: Iterable[Any]) -> list[Message]:
-    """A new dict for each message. SDK objects become the dicts that the SDK would send."""
+    """Return a new dict for each message. SDK objects become the dicts that the SDK would send."""
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InputError(
             f"The messages must be a list, not {type(messages).__name__}: "
@@ -16,7 +16,7 @@ def plain_messages(messages: Iterable[Any]) -> list[Message]:
         )
     plain: list[Message] = []
     for message in messages:
-        # The usual message is only copied, which halves the time for a long history.
+        # A message that is already plain is only copied. This halves the time for a long history.
         if type(message) is dict and type(message.get("role") or message.get("type")) is str:
             content, calls = message.get("content"), message.get("tool_calls")
             if (type(content) is str or content is None or _are_dicts(content)) and (
@@ -43,7 +43,7 @@ def _plain_message(given: Any, index: int) -> Message:
     if not isinstance(message.get("role") or message.get("type"), str):
         raise InputError(f"messages[{index}] needs a role, such as user, assistant or tool.")
     content = message.get("content")
-    # A tool's result is never read here, so any value that the provider takes may pass.
+    # A tool's result is never read here, so it may have any type.
     if content is not None and not isinstance(content, str) and message.get("role") != "tool":
         message["content"] = _plain_list(content, index, "content")
     if (calls := message.get("tool_calls")) is not None:

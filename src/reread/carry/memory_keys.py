@@ -1,7 +1,8 @@
-"""Name each assistant message by its caller and by all that is visible up to its end.
+"""Make the key under which an assistant message's reasoning is stored.
 
-Clients re-serialise what they are given, so only what a reader would see counts: not null against empty
-content, text against text parts, the spacing of arguments, nor any reasoning or unknown field.
+A key is a hash of the caller and of the visible conversation up to the end of that message. Clients
+re-serialise messages, so the hash ignores null versus empty content, text versus text parts, the spacing
+of arguments, reasoning and unknown fields. Any change to it needs a new format version of the stores.
 """
 
 import hashlib
@@ -9,18 +10,17 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from reread.carry.inline import visible_text
-from reread.carry.reasoning import THINKING_BLOCKS
+from reread.carry.reasoning import THINKING_BLOCKS, visible_text
 from reread.models.protocol import Message
 from reread.support.json_text import dumps, loads
 
 
-class Keys:
-    """The keys of one conversation. Changing how they are made needs a new format version of the stores."""
+class MemoryKeys:
+    """The keys of one conversation's assistant messages."""
 
     def __init__(self, owner: Sequence[Any], messages: Sequence[Message]) -> None:
         self._chain = hashlib.sha256(dumps(owner))
-        self._unhashed: list[Any] = []  # what follows the last assistant message
+        self._unhashed: list[Any] = []  # the messages after the last assistant message
         self.by_index: dict[int, bytes] = {}
         for index, message in enumerate(messages):
             self._unhashed.append(_visible(message))
@@ -30,25 +30,23 @@ class Keys:
                 self.by_index[index] = self._chain.digest()
 
     def of_reply(self, message: Message) -> bytes:
-        """The key that `message` will have when it comes back at the end of this conversation."""
+        """Return the key that `message` will have when it comes back at the end of this conversation."""
         chain = self._chain.copy()
         chain.update(dumps([*self._unhashed, _visible(message)], sort_keys=True))
         return chain.digest()
 
 
 def _visible(message: Message) -> tuple[Any, ...]:
-    role, text, calls = (
-        message.get("role") or message,
-        message.get("content") or "",
-        message.get("tool_calls"),
-    )
+    role = message.get("role") or message
+    text, calls = message.get("content") or "", message.get("tool_calls")
     attachments = None
     if type(text) is not str:
         parts = list(_parts(text))
         text = "".join(part for part in parts if isinstance(part, str))
         attachments = [part for part in parts if not isinstance(part, str)] or None
     if role == "assistant" and "<" in text:
-        text = _without_thinking(text)
+        # Two removals give the same text whether or not the client has already made one.
+        text = visible_text(visible_text(text, True), True)
     return (
         "system" if role == "developer" else role,
         message.get("tool_call_id") or "",
@@ -56,11 +54,6 @@ def _visible(message: Message) -> tuple[Any, ...]:
         attachments,
         text.strip(),
     )
-
-
-def _without_thinking(text: str) -> str:
-    """The same whether or not the client has already removed the thinking."""
-    return visible_text(visible_text(text, True), True)
 
 
 def _parts(content: Any) -> Iterator[Any]:

@@ -1,19 +1,28 @@
-"""Read and remove an assistant message's reasoning, in every form that providers give it."""
+"""Read and remove an assistant message's reasoning, in every form that providers give it.
 
+Think tags are read by the same rules as in `ThinkSplitter`, which is too slow for a long history.
+`preopened` means that the chat template may have opened the tag, so that only `</think>` is in the text.
+"""
+
+import re
 from typing import Any
 
-from reread.carry.inline import inline_reasoning, plainly_visible, visible_text
 from reread.models.protocol import Message
+from reread.models.think_tags import CLOSE, TAGS, lone_closing_tag
 
 TEXT_KEYS = ("reasoning_content", "reasoning")
-# Signed or encrypted, so each is returned exactly or removed whole.
+# These values are signed or encrypted, so each is sent back unchanged or removed whole.
 OPAQUE_KEYS = ("reasoning_details", "thinking_blocks", "reasoning_items")
-_KEYS = frozenset({*TEXT_KEYS, *OPAQUE_KEYS, "extra_content"})
+SIGNATURE_KEY = "extra_content"  # Gemini puts its signature here, on a message or on a tool call.
+REASONING_KEYS = frozenset({*TEXT_KEYS, *OPAQUE_KEYS, SIGNATURE_KEY})
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
+
+_OPENING = re.compile(rf"\s*({'|'.join(TAGS)})")
+_TAG = re.compile("|".join([*TAGS, *TAGS.values()]))
 
 
 def reasoning_text(message: Message, preopened: bool = True) -> str:
-    """The reasoning that can be read, raw or summarised. Text given under two keys counts once."""
+    """Return the readable reasoning, raw or summarised. Text that is under two keys counts once."""
     for key in TEXT_KEYS:
         if (text := message.get(key)) and isinstance(text, str):
             return text
@@ -25,31 +34,31 @@ def reasoning_text(message: Message, preopened: bool = True) -> str:
             return text
     if isinstance(content, list):
         thinking = _readable([part for part in content if part.get("type") in THINKING_BLOCKS])
-        return thinking or inline_reasoning(_leading_text(content), False)
-    return inline_reasoning(content or "", preopened and not _is_parsed(message))
+        return thinking or _tagged_reasoning(_leading_text(content), False)
+    return _tagged_reasoning(content or "", preopened and not _has_reasoning_field(message))
 
 
 def without_reasoning(message: Message, preopened: bool = True) -> Message:
-    """A copy with the visible content, the tool calls and every unknown field, but no reasoning."""
+    """Return a copy that keeps the visible content, the tool calls and every unknown field."""
     bare = dict(message)
     remove_reasoning(bare, preopened)
     return bare
 
 
 def remove_reasoning(message: Message, preopened: bool) -> None:
-    """`without_reasoning` in place. Values inside the message are replaced, never changed."""
+    """Remove the reasoning in place. Nested values are shared with the caller, so they are replaced."""
     content, calls = message.get("content"), message.get("tool_calls")
     preopened_here = preopened
-    if not _KEYS.isdisjoint(message):
-        if content and _is_parsed(message):
+    if not REASONING_KEYS.isdisjoint(message):
+        if content and _has_reasoning_field(message):
             preopened_here = False
-        for key in _KEYS.intersection(message):
-            if key == "extra_content":
-                _unsign(message)
+        for key in REASONING_KEYS.intersection(message):
+            if key == SIGNATURE_KEY:
+                _remove_signature(message)
             else:
                 del message[key]
         if content is None and not calls:
-            message["content"] = ""  # providers refuse a message that holds nothing
+            message["content"] = ""  # Providers refuse a message with neither content nor calls.
 
     if type(content) is list:
         message["content"] = _visible_parts(content)
@@ -57,18 +66,53 @@ def remove_reasoning(message: Message, preopened: bool) -> None:
         if (visible := plainly_visible(content, preopened_here)) is None:
             visible = visible_text(content, preopened_here)
             if preopened and "<" in visible and visible_text(visible, True) != visible:
-                # What is left looks like reasoning but is not. The blank field tells a later pass so.
+                # The visible text looks like reasoning. A blank field stops a second call from removing it.
                 message[TEXT_KEYS[0]] = ""
         message["content"] = visible
 
     for call in calls or ():
-        if "extra_content" in call:
-            message["tool_calls"] = [_unsign(dict(each)) for each in message["tool_calls"]]
+        if SIGNATURE_KEY in call:
+            message["tool_calls"] = [_remove_signature(dict(each)) for each in message["tool_calls"]]
             break
 
 
-def _is_parsed(message: Message) -> bool:
-    """Whether the server split the reasoning off, so that a lone closing tag is the model's visible text."""
+def visible_text(text: str, preopened: bool) -> str:
+    """Return the text that follows the think blocks at its start."""
+    opening = _OPENING.match(text)
+    position = 0
+    if not opening and preopened and (at := lone_closing_tag(text)) >= 0:
+        position = at + len(CLOSE)
+        opening = _OPENING.match(text, position)
+    while opening:
+        closing = TAGS[opening[1]]
+        end = text.find(closing, position)
+        if end < 0:
+            if text.startswith(" ", opening.end()):  # The tag is only mentioned: "<think> is a tag".
+                break
+            return ""  # The reply was cut off while thinking.
+        position = end + len(closing)
+        opening = _OPENING.match(text, position)
+    return text[position:].lstrip() if position else text
+
+
+def plainly_visible(text: str, preopened: bool) -> str | None:
+    """This is a fast path of `visible_text` for one think block and no other "<". Others give None."""
+    end = text.find("<", 1)
+    if text[end : end + 8] != CLOSE:
+        return None
+    opened = text[:7] == "<think>"
+    if not opened and not (preopened and text[end - 1] == "\n" and text[0] != "<" and "`" not in text):
+        return None
+    return None if "<" in (rest := text[end + 8 :]) else rest.lstrip()
+
+
+def _tagged_reasoning(text: str, preopened: bool) -> str:
+    pieces = _TAG.split(text[: len(text) - len(visible_text(text, preopened))])
+    return "\n".join(filter(None, map(str.strip, pieces)))
+
+
+def _has_reasoning_field(message: Message) -> bool:
+    """If the server separated the reasoning, a lone closing tag in the content is visible text."""
     return isinstance(message.get("reasoning_content"), str) or isinstance(message.get("reasoning"), str)
 
 
@@ -85,10 +129,7 @@ def _leading_text(parts: list[dict[str, Any]]) -> str:
 
 
 def _visible_parts(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    visible = []
-    for part in parts:
-        if part.get("type") not in THINKING_BLOCKS:
-            visible.append(part)
+    visible = [part for part in parts if part.get("type") not in THINKING_BLOCKS]
     if not visible or "text" not in visible[0]:
         return visible
     while "<" in (text := _leading_text(visible)) and text != (shown := visible_text(text, False)):
@@ -96,14 +137,14 @@ def _visible_parts(parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return visible
 
 
-def _unsign(holder: dict[str, Any]) -> dict[str, Any]:
-    """Take Gemini's signature from a message or tool call, with the shells that held nothing else."""
-    extra = holder.get("extra_content")
+def _remove_signature(holder: dict[str, Any]) -> dict[str, Any]:
+    """Remove Gemini's signature from a message or a tool call, and any dict that this leaves empty."""
+    extra = holder.get(SIGNATURE_KEY)
     if isinstance(extra, dict) and isinstance(extra.get("google"), dict):
         google = {key: value for key, value in extra["google"].items() if key != "thought_signature"}
-        holder["extra_content"] = extra = {**extra, "google": google}
+        holder[SIGNATURE_KEY] = extra = {**extra, "google": google}
         if not google:
             del extra["google"]
         if not extra:
-            del holder["extra_content"]
+            del holder[SIGNATURE_KEY]
     return holder

@@ -1,14 +1,17 @@
-"""The rule: reasoning is kept within an episode and dropped from earlier ones. Visible content stays."""
+"""The carry-forward rule: reasoning is kept within an episode and dropped from earlier ones.
 
-from collections.abc import Iterable, Mapping, Sequence
+An episode runs from one user turn to the next. Visible content always stays.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
-from reread.carry.boundary import BoundaryTest, episode_start
 from reread.carry.history import plain_messages
 from reread.carry.reasoning import remove_reasoning
-from reread.carry.results import call_ids, with_every_result
+from reread.carry.tool_results import call_ids, with_every_result
 from reread.errors import InputError
 from reread.models.catalog import resolve_profile
 from reread.models.fields import merged
@@ -17,6 +20,12 @@ from reread.models.protocol import Message, Request
 from reread.prompts import default_prompts
 
 Policy = Literal["auto", "episode", "keep", "drop"]
+BoundaryTest = Callable[[Message], bool]  # whether a user-role message opens a new episode
+
+# Agent harnesses wrap these tags around text that they add to a conversation in the user's role.
+_INJECTED = re.compile(
+    r"\s*<(system[-_]reminder|environment_details|tool_response|tool_result|function_results)(?:\s[^<>]*)?>"
+)
 
 
 def carry_forward(
@@ -27,7 +36,7 @@ def carry_forward(
     tools: bool | None = None,
     is_boundary: BoundaryTest | None = None,
 ) -> list[Message]:
-    """The messages to send next: new ones, with the reasoning that `policy` keeps.
+    """Return the messages to send next, as new dicts, with only the reasoning that `policy` keeps.
 
     Args:
         messages: The whole history, as dicts or an SDK's objects. It is not changed.
@@ -45,7 +54,7 @@ def carry_forward(
 
 
 def carry_fields(model: str, policy: Policy = "auto") -> dict[str, Any]:
-    """The request fields, such as `preserve_thinking`, that make the provider agree with `policy`."""
+    """Return the request fields, such as `preserve_thinking`, that make the provider follow `policy`."""
     profile = _profile_of(model)
     switches = _switches(profile.replay, resolve_policy(policy, profile, tools=True))
     # A switch may sit inside an object that is not valid without the profile's other keys.
@@ -59,11 +68,12 @@ def carry_request(
     is_boundary: BoundaryTest | None = None,
     prompts: Mapping[str, str] | None = None,
 ) -> Request:
-    """`request` with the rule applied to its messages, and the provider's switches set to agree."""
+    """Apply the rule to the request's messages, and set the provider's switches to match."""
     resolved = resolve_policy(policy, profile, bool(request.fields.get("tools")))
     messages = _carry(plain_messages(request.messages), resolved, profile, is_boundary, prompts)
     if resolved == "episode" and _follows_a_reminder(messages, is_boundary):
-        resolved = "keep"  # earlier episodes' reasoning is gone already, so only this one's can be kept
+        # The provider would take the reminder for a new turn, and discard this episode's reasoning.
+        resolved = "keep"
     fields = merged(request.fields, _switches(profile.replay, resolved))
     return replace(request, messages=messages, fields=fields, digest="")
 
@@ -74,7 +84,7 @@ def check_policy(policy: object) -> None:
 
 
 def resolve_policy(policy: Policy, profile: Profile | None, tools: bool) -> Policy:
-    """What `auto` means for this provider and request."""
+    """Replace `auto` with the policy that this provider and request need."""
     check_policy(policy)
     if policy != "auto":
         return policy
@@ -83,10 +93,19 @@ def resolve_policy(policy: Policy, profile: Profile | None, tools: bool) -> Poli
 
 
 def kept_from(messages: Sequence[Message], policy: Policy, is_boundary: BoundaryTest | None = None) -> int:
-    """The index from which a resolved policy keeps reasoning."""
+    """Return the index of the first message whose reasoning a resolved policy keeps."""
     if policy == "episode":
         return episode_start(messages, is_boundary)
     return 0 if policy == "keep" else len(messages)
+
+
+def episode_start(messages: Sequence[Message], is_boundary: BoundaryTest | None = None) -> int:
+    """Return the index of the user turn that opened the current episode, or 0 if there is none."""
+    opens = is_boundary or _is_user_turn
+    for index in reversed(range(len(messages))):
+        if messages[index].get("role") == "user" and opens(messages[index]):
+            return index
+    return 0
 
 
 def _carry(
@@ -96,42 +115,42 @@ def _carry(
     is_boundary: BoundaryTest | None,
     prompts: Mapping[str, str] | None,
 ) -> list[Message]:
-    """`history` is our own copy, so its dicts may be changed in place."""
+    """This changes the dicts of `history` in place, so the caller passes copies."""
     if is_boundary is not None and not callable(is_boundary):
         raise InputError("is_boundary must be a function that takes a message and returns true or false.")
     history = with_every_result(history, (prompts or default_prompts())["tool_interrupted"])
     start = kept_from(history, policy, is_boundary)
-    carried = _stripped(history[:start], not profile or profile.may_preopen_think) + history[start:]
+    carried = _drop_reasoning(history[:start], not profile or profile.may_preopen_think) + history[start:]
     if profile:
-        _rename(carried, profile.replay)
+        _rename_reasoning(carried, profile.replay)
     return carried
 
 
-def _stripped(messages: list[Message], preopened: bool) -> list[Message]:
-    bare = []
-    orphaned = False
+def _drop_reasoning(messages: list[Message], preopened: bool) -> list[Message]:
+    kept = []
+    lost_its_reasoning = False
     for message in messages:
         role = message.get("role")
         if role == "assistant":
             content = message.get("content")
             remove_reasoning(message, preopened)
-            if type(content) is list and content and not message["content"]:  # it held only thinking
+            if type(content) is list and content and not message["content"]:  # It held only thinking.
                 if not message.get("tool_calls"):
                     continue
                 message["content"] = ""
         elif role or (kind := message["type"]).endswith("_output"):
-            orphaned = False
+            lost_its_reasoning = False
         elif kind == "reasoning":
-            orphaned = True
+            lost_its_reasoning = True
             continue
-        if orphaned:
-            # The Responses API knows an item by its id, and would demand the reasoning that came with it.
+        if lost_its_reasoning:
+            # Given an item's id, the Responses API demands the reasoning item that came before it.
             message.pop("id", None)
-        bare.append(message)
-    return bare
+        kept.append(message)
+    return kept
 
 
-def _rename(messages: list[Message], replay: ReasoningReplay) -> None:
+def _rename_reasoning(messages: list[Message], replay: ReasoningReplay) -> None:
     """Put the reasoning text under the names that the provider takes, and under no other."""
     absent, names = "" if replay.required else None, replay.fields
     for message in messages:
@@ -145,9 +164,35 @@ def _rename(messages: list[Message], replay: ReasoningReplay) -> None:
 
 
 def _follows_a_reminder(messages: list[Message], is_boundary: BoundaryTest | None) -> bool:
-    """Providers take any user-role message for a boundary, and would discard the steps before it."""
+    """Whether a user-role message comes after a step of the current episode."""
     roles = [message.get("role") for message in messages[episode_start(messages, is_boundary) :]]
     return "assistant" in roles and "user" in roles[roles.index("assistant") :]
+
+
+def _is_user_turn(message: Message) -> bool:
+    """A message that holds only tool results and injected reminders is not the user's own turn."""
+    content = message.get("content")
+    if isinstance(content, list) and content:
+        return not all(_is_injected_part(part) for part in content)
+    return not (isinstance(content, str) and _is_injected_text(content))
+
+
+def _is_injected_part(part: dict[str, Any]) -> bool:
+    text = part.get("text")
+    if isinstance(text, str):
+        return not text.strip() or _is_injected_text(text)
+    return part.get("type") == "tool_result"
+
+
+def _is_injected_text(text: str) -> bool:
+    position = 0
+    while opening := _INJECTED.match(text, position):
+        closing = f"</{opening[1]}>"
+        end = text.find(closing, opening.end())
+        if end < 0:
+            return False
+        position = end + len(closing)
+    return position > 0 and not text[position:].strip()
 
 
 def _switches(replay: ReasoningReplay, policy: Policy) -> Mapping[str, Any]:

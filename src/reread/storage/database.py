@@ -1,4 +1,4 @@
-"""Open a versioned SQLite file. Journals, run folders, reasoning memory and ledgers all start here."""
+"""Open a versioned SQLite file. The journal, run folders, reasoning memory and ledgers all use this."""
 
 import os
 import sqlite3
@@ -23,17 +23,20 @@ class Format:
 
 
 def open_database(
-    path: Path, format: Format, *, create: bool = True, durable: bool = False
+    path: Path, format: Format, *, create: bool = True, durable: bool = False, private: bool = False
 ) -> sqlite3.Connection:
     """Open `path` in WAL and autocommit mode. A foreign or newer file is refused untouched.
 
     Every commit survives a killed process; with `durable` it survives a power cut too.
+    With `private`, a new file is readable only by its owner.
     """
     if not create and not path.is_file():
         raise InputError(f"There is no {format.name} at {path}.")
     db = None
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if private and not path.exists():
+            path.touch(0o600)
         db = _connect(path)
         if _version(db, path, format) < len(format.migrations):
             _migrate(db, path, format)
@@ -49,7 +52,7 @@ def open_database(
 
 @contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    """Hold the write lock; commit all of the block's changes or none."""
+    """Hold the write lock, and commit all of the block's changes or none."""
     db.execute("BEGIN IMMEDIATE")
     try:
         yield
@@ -87,7 +90,7 @@ def _version(db: sqlite3.Connection, path: Path, format: Format) -> int:
 
 
 def _migrate(db: sqlite3.Connection, path: Path, format: Format) -> None:
-    # SQLite does not wait for a lock when it changes the journal mode, so racing openers must.
+    # SQLite does not wait for a lock when it changes the journal mode, so we retry.
     give_up = time.monotonic() + BUSY_SECONDS
     while True:
         try:

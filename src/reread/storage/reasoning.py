@@ -1,7 +1,6 @@
-"""Where reasoning memory is kept: the contract of a store, and the default one in SQLite."""
+"""The protocol of a store for reasoning memory, and the default store, in SQLite."""
 
 import asyncio
-import contextlib
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
@@ -29,8 +28,9 @@ _PUT = """INSERT INTO memory VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET ex
     value = CASE WHEN value = excluded.value OR expires <= ? THEN excluded.value ELSE x'' END"""
 _DROP_OLDEST = """DELETE FROM memory WHERE rowid IN
     (SELECT rowid FROM memory WHERE expires <= ? ORDER BY expires LIMIT ?)"""
-_KEYS_A_QUERY = 500
-_EXPIRED_A_WRITE = 64  # so that the first write after a long pause is quick too
+_KEYS_PER_QUERY = 500
+# One write deletes only this many expired entries, so that it is quick even after a long pause.
+EXPIRED_PER_WRITE = 64
 
 
 class StoreError(Exception):
@@ -39,14 +39,16 @@ class StoreError(Exception):
 
 @dataclass(frozen=True)
 class Bounds:
+    """Entries expire after `seconds`. Above `size` bytes in total, the oldest are deleted."""
+
     seconds: float
-    size: int  # bytes; the oldest entries make room
+    size: int
 
 
 class Store(Protocol):
-    """Writing a second, different value under a key leaves it empty: nobody can tell whose is whose."""
+    """A key that is given two different values becomes empty, because neither is known to be right."""
 
-    patience: float  # seconds for which an operation is worth waiting
+    timeout: float  # seconds that a request waits for one operation
 
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
 
@@ -58,14 +60,11 @@ class Store(Protocol):
 class SqliteStore:
     """One thread does all the work, so that a slow disk or another process's lock stalls no stream."""
 
-    patience = 2.0
+    timeout = 2.0
 
     def __init__(self, path: Path, bounds: Bounds) -> None:
-        with contextlib.suppress(OSError):  # opening it reports the cause
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch(0o600, exist_ok=False)  # reasoning quotes the prompts
-        self._db = open_database(path, FORMAT)
-        self._db.execute(f"PRAGMA busy_timeout = {int(self.patience * 1000)}")
+        self._db = open_database(path, FORMAT, private=True)  # Reasoning may quote the prompts.
+        self._db.execute(f"PRAGMA busy_timeout = {int(self.timeout * 1000)}")
         self._page_size = self._pragma("page_size")
         self._bounds = bounds
         self._thread = ThreadPoolExecutor(1, "reread-memory")
@@ -88,8 +87,8 @@ class SqliteStore:
 
     def _get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         found: dict[bytes, bytes] = {}
-        for start in range(0, len(keys), _KEYS_A_QUERY):
-            some = keys[start : start + _KEYS_A_QUERY]
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
+            some = keys[start : start + _KEYS_PER_QUERY]
             query = (
                 f"SELECT key, value FROM memory WHERE +expires > ? AND key IN ({','.join('?' * len(some))})"
             )
@@ -100,7 +99,7 @@ class SqliteStore:
         now = time.time()
         expires = now + self._bounds.seconds
         with transaction(self._db):
-            self._db.execute(_DROP_OLDEST, (now, _EXPIRED_A_WRITE))
+            self._db.execute(_DROP_OLDEST, (now, EXPIRED_PER_WRITE))
             for key, value in entries:
                 fits = len(value) < self._bounds.size // 2
                 self._db.execute(_PUT, (key, expires, value if fits else b"", now))

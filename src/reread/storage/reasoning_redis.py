@@ -9,16 +9,17 @@ from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
 from reread.errors import InputError
-from reread.storage.reasoning import Bounds, Entries, StoreError
+from reread.storage.reasoning import EXPIRED_PER_WRITE, Bounds, Entries, StoreError
 
 # The format version is in every name, so proxies of different versions leave each other's entries alone.
 _PREFIX = b"reread:memory:1:"
 _CONNECTIONS = 16
 
-# One atomic step. The index lists `size:key` by expiry, and the total is the sum of those sizes.
+# Redis runs this script atomically. The index lists `size:key` by expiry, and the total sums those sizes.
 _PUT = """
 local index, total, key = KEYS[1], KEYS[2], KEYS[3]
-local value, lifetime, most = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
+local value, lifetime = ARGV[1], tonumber(ARGV[2])
+local most, expired_per_write = tonumber(ARGV[3]), tonumber(ARGV[4])
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + clock[2] / 1000
 local known = redis.call('GET', key)
@@ -31,7 +32,7 @@ for step = 1, math.huge do
     local oldest = redis.call('ZRANGE', index, 0, 0, 'WITHSCORES')
     if not oldest[1] then redis.call('DEL', total) break end
     local expired = tonumber(oldest[2]) <= now
-    if used <= most and (not expired or step > 64) then break end
+    if used <= most and (not expired or step > expired_per_write) then break end
     local old_size, old_key = string.match(oldest[1], '^(%d+):(.*)$')
     redis.call('ZREM', index, oldest[1])
     if not expired then redis.call('DEL', old_key) end
@@ -43,9 +44,9 @@ redis.call('PEXPIRE', total, lifetime)
 
 
 class RedisStore:
-    """It connects when first used, so a proxy starts, and serves, while Redis is down."""
+    """This store connects on first use, so that a proxy can start and serve while Redis is down."""
 
-    patience = 0.5
+    timeout = 0.5
 
     def __init__(self, url: str, bounds: Bounds) -> None:
         try:
@@ -57,7 +58,7 @@ class RedisStore:
             raise InputError("The Redis URL is not valid. It looks like redis://HOST:6379/0.") from None
         self._redis: Any = Redis.from_pool(pool)
         self._put = self._redis.register_script(_PUT)
-        self._limits = (max(1, int(bounds.seconds * 1000)), bounds.size)
+        self._limits = (max(1, int(bounds.seconds * 1000)), bounds.size, EXPIRED_PER_WRITE)
 
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         try:

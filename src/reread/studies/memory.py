@@ -22,7 +22,7 @@ _MAX_STORED = 30_000_000  # table entries kept: about 240 MB
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemoryNeeded:
     family: str
     states: int
     residual_maps: int
@@ -30,8 +30,8 @@ class Memory:
     bits_condition_last: int
 
 
-def all_self_maps(states: int) -> Memory:
-    """The worst case. A rotation, a swap and a merge of two states generate every map."""
+def all_self_maps(states: int) -> MemoryNeeded:
+    """Measure the worst case. A rotation, a swap and a merge of two states generate every map."""
     if not 1 <= states <= _MAX_STATES:
         raise InputError(
             f"--states must be from 1 to {_MAX_STATES}, not {states}: M states have M to the power M maps, "
@@ -42,8 +42,8 @@ def all_self_maps(states: int) -> Memory:
     return _measure("all self-maps", states, updates)
 
 
-def tier_maps(tier: str, registers: int, values: int) -> Memory:
-    """A StateBench tier's assignments, over registers that each hold one of `values` values."""
+def tier_maps(tier: str, registers: int, values: int) -> MemoryNeeded:
+    """Measure a StateBench tier's assignments, over registers that each hold one of `values` values."""
     if tier not in TIERS:
         raise InputError(f"--tier must be one of {', '.join(TIERS)}, not {tier!r}.")
     if registers < 1 or values < 1:
@@ -66,9 +66,9 @@ def tier_maps(tier: str, registers: int, values: int) -> Memory:
 
 
 def _family(tier: str, registers: int, values: int) -> tuple[list[Assignment], int]:
-    """Assignments that generate the tier, and a bound on what a sequence can leave in one register."""
+    """Return assignments that generate the tier, and a bound on the outcomes for one register."""
     targets = range(registers)
-    if tier == "r-trivial":  # each register has its one value, and is written no other
+    if tier == "r-trivial":  # Each register is only ever written one value.
         return [Assignment(target, None, target % values) for target in targets], 2
     literals = [Assignment(target, None, value) for target in targets for value in range(values)]
     if tier == "aperiodic":
@@ -78,13 +78,13 @@ def _family(tier: str, registers: int, values: int) -> tuple[list[Assignment], i
     return literals + [Assignment(*pair) for pair in permutations(targets, 2)], values + registers
 
 
-def _measure(family: str, states: int, updates: Sequence[Map]) -> Memory:
+def _measure(family: str, states: int, updates: Sequence[Map]) -> MemoryNeeded:
     count = len(residual_maps(states, updates))
-    return Memory(family, states, count, (states - 1).bit_length(), (count - 1).bit_length())
+    return MemoryNeeded(family, states, count, (states - 1).bit_length(), (count - 1).bit_length())
 
 
 def residual_maps(states: int, updates: Sequence[Map]) -> set[Map]:
-    """The maps of all sequences of `updates`, the empty sequence included."""
+    """Return the maps of all sequences of `updates`, the empty sequence included."""
     prependers = [itemgetter(*update) for update in updates]
     found = {tuple(range(states))}
     newest = set(found)

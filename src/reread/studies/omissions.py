@@ -12,7 +12,7 @@ _MAX_VALUES = 256  # a value is one byte
 
 
 @dataclass(frozen=True)
-class Tally:
+class OmissionCount:
     length: int
     tier: str
     omissions: int
@@ -22,13 +22,13 @@ class Tally:
 @dataclass(frozen=True)
 class Audit:
     instances: int
-    replays: int  # of every position, counted in `rows` or not
+    replays: int  # This includes the scratch register's updates, which `rows` may leave out.
     all_registers: bool
-    rows: tuple[Tally, ...]
+    rows: tuple[OmissionCount, ...]
 
 
 def audit_omissions(shapes: Sequence[Shape], seeds: int, *, all_registers: bool = False) -> Audit:
-    """Count omissions of writes to the ordinary registers, and score those; or all, scratch included."""
+    """Count the omissions that change the ending. The scratch register counts only with `all_registers`."""
     if any(shape.values > _MAX_VALUES for shape in shapes):
         raise InputError(f"The audit takes at most {_MAX_VALUES} values. Lower --values.")
     instances = replays = 0
@@ -46,7 +46,7 @@ def audit_omissions(shapes: Sequence[Shape], seeds: int, *, all_registers: bool 
                     if update.target < scored:
                         omissions[tier] += 1
                         changed[tier] += ending != true_ending
-        rows += [Tally(shape.length, tier, omissions[tier], changed[tier]) for tier in TIERS]
+        rows += [OmissionCount(shape.length, tier, omissions[tier], changed[tier]) for tier in TIERS]
     return Audit(instances, replays, all_registers, tuple(rows))
 
 

@@ -9,9 +9,9 @@ from reread.models.protocol import Message
 
 
 def with_every_result(messages: list[Message], no_result: str) -> list[Message]:
-    """Answer with `no_result` each call that the conversation has moved past, and move late results up.
+    """Give `no_result` to each unanswered call that later messages follow, and move late results up.
 
-    Calls at the very end stay open: their tools are still to be run.
+    Calls at the very end get no result, because the caller has yet to run them.
     """
     unanswered, late = _match_results(messages)
     end = len(messages)
@@ -19,27 +19,29 @@ def with_every_result(messages: list[Message], no_result: str) -> list[Message]:
         end -= 1
     unanswered = {index: ids for index, ids in unanswered.items() if index < end - 1}
 
-    owed: dict[int, list[Message]] = defaultdict(list)  # by the index of the message that they go before
+    inserts: dict[int, list[Message]] = defaultdict(list)  # Each list goes before the message at its index.
     place = 0
     for caller in sorted({*unanswered, *late}):
         place = max(place, caller + 1)
         while place < len(messages) and _is_call_or_result(messages[place]):
             place += 1
-        owed[place] += [messages[result] for result in late.get(caller, ())]
-        owed[place] += _stand_ins(messages[caller], unanswered.get(caller, []), no_result)
+        inserts[place] += [messages[result] for result in late.get(caller, ())]
+        inserts[place] += _placeholders(messages[caller], unanswered.get(caller, []), no_result)
 
-    mended: list[Message] = []
+    repaired: list[Message] = []
     done = 0
-    for index in sorted({*owed, *chain(*late.values())}):
-        mended += messages[done:index]
-        if index in owed:
-            mended += _placed_before(owed[index], messages[index]) if index < len(messages) else owed[index]
+    for index in sorted({*inserts, *chain(*late.values())}):
+        repaired += messages[done:index]
+        if index == len(messages):
+            repaired += inserts[index]
+        elif index in inserts:
+            repaired += _placed_before(inserts[index], messages[index])
         done = index + 1
-    return mended + messages[done:]
+    return repaired + messages[done:]
 
 
 def call_ids(message: Message) -> list[str]:
-    """The calls that a message makes, in the Chat Completions, Anthropic or Responses form."""
+    """Return the ids of a message's calls, in the Chat Completions, Anthropic or Responses form."""
     if calls := message.get("tool_calls"):
         return [str(call.get("id", "")) for call in calls]
     if message.get("type") == "function_call":
@@ -60,19 +62,19 @@ def _is_call_or_result(message: Message) -> bool:
 
 
 def _match_results(messages: list[Message]) -> tuple[dict[int, list[str]], dict[int, list[int]]]:
-    """By the index of the calling message: the ids with no result, and the indexes of late results."""
+    """Return the unanswered ids and the indexes of late results, both by the calling message's index."""
     waiting: dict[str, int] = {}  # the index of each call's message
     # Some providers reuse ids, or leave them empty. A result then belongs to the latest such call.
     earlier: dict[str, list[int]] = defaultdict(list)
     late: dict[int, list[int]] = defaultdict(list)
-    last_other = 0
+    last_non_result = 0
 
-    def made(call: str) -> None:
+    def add_call(call: str) -> None:
         if call in waiting:
             earlier[call].append(waiting[call])
         waiting[call] = index
 
-    def answered(call: str) -> int | None:
+    def add_result(call: str) -> int | None:
         caller = waiting.pop(call, None)
         if earlier and earlier.get(call):
             waiting[call] = earlier[call].pop()
@@ -81,23 +83,23 @@ def _match_results(messages: list[Message]) -> tuple[dict[int, list[str]], dict[
     for index, message in enumerate(messages):
         role = message.get("role")
         if role == "tool":
-            caller = answered(str(message.get("tool_call_id", "")))
-            if caller is not None and caller != last_other:
+            caller = add_result(str(message.get("tool_call_id", "")))
+            if caller is not None and caller != last_non_result:
                 late[caller].append(index)
             continue
-        last_other = index
+        last_non_result = index
         if role is None:
             if (kind := message.get("type")) in ("function_call", "function_call_output"):
-                (made if kind == "function_call" else answered)(str(message.get("call_id", "")))
+                (add_call if kind == "function_call" else add_result)(str(message.get("call_id", "")))
         elif calls := message.get("tool_calls"):
             for call in calls:
-                made(str(call.get("id", "")))
+                add_call(str(call.get("id", "")))
         elif type(content := message.get("content")) is list:
             for block in content:
                 if (kind := block.get("type")) == "tool_use":
-                    made(str(block.get("id", "")))
+                    add_call(str(block.get("id", "")))
                 elif kind == "tool_result" and role != "assistant":
-                    answered(str(block.get("tool_use_id", "")))
+                    add_result(str(block.get("tool_use_id", "")))
     unanswered: dict[int, list[str]] = defaultdict(list)
     for call_id, latest in waiting.items():
         for caller in (*earlier[call_id], latest):
@@ -105,7 +107,7 @@ def _match_results(messages: list[Message]) -> tuple[dict[int, list[str]], dict[
     return unanswered, late
 
 
-def _stand_ins(caller: Message, ids: list[str], text: str) -> Iterator[Message]:
+def _placeholders(caller: Message, ids: list[str], text: str) -> Iterator[Message]:
     if not ids:
         return
     order = {call: place for place, call in enumerate(call_ids(caller))}
@@ -121,8 +123,8 @@ def _stand_ins(caller: Message, ids: list[str], text: str) -> Iterator[Message]:
         yield {"role": "user", "content": blocks}
 
 
-def _placed_before(owed: list[Message], following: Message) -> list[Message]:
+def _placed_before(inserts: list[Message], following: Message) -> list[Message]:
     # Anthropic wants all of a step's results at the head of one user message.
-    if owed[-1].get("role") == "user" and _blocks(following, "tool_result"):
-        return [*owed[:-1], {**following, "content": owed[-1]["content"] + following["content"]}]
-    return [*owed, following]
+    if inserts[-1].get("role") == "user" and _blocks(following, "tool_result"):
+        return [*inserts[:-1], {**following, "content": inserts[-1]["content"] + following["content"]}]
+    return [*inserts, following]
