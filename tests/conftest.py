@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,6 +10,11 @@ settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Without cached bytecode, every process that a test starts would compile reread again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# A background job ignores SIGINT, and the commands that tests interrupt must not inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

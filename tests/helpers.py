@@ -1,12 +1,17 @@
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
+from threading import current_thread, main_thread
 
 import pytest
 
+from tests.forked_cli import ForkServer
+
 ROOT = Path(__file__).parent.parent
 REREAD = [sys.executable, "-m", "reread"]
+fork_server = cache(ForkServer)
 
 
 def shared_data(name):
@@ -19,12 +24,17 @@ def shared_data(name):
 
 def run_cli(*arguments, stdin="", env=None, cwd=None, timeout=300):
     """Run `reread` as a user would, in a process of its own."""
+    arguments, environment = list(map(str, arguments)), {**os.environ, **(env or {})}
+    # A fork has no input, and Python has already read its own environment variables.
+    needs_new_python = stdin or any(name.startswith(("PYTHON", "LC_", "LANG")) for name in env or ())
+    if sys.platform == "linux" and current_thread() is main_thread() and not needs_new_python:
+        return fork_server().run(arguments, environment, cwd, timeout)
     return subprocess.run(
-        [*REREAD, *map(str, arguments)],
+        [*REREAD, *arguments],
         input=stdin,
         capture_output=True,
         encoding="utf-8",
-        env={**os.environ, **(env or {})},
+        env=environment,
         cwd=cwd,
         timeout=timeout,
     )
