@@ -131,7 +131,10 @@ class Job:
     def _name(self, problem: Problem, tracer: Profile) -> str:
         """A hash of what shapes a question's answer, beyond the job's identity."""
         method = self.choices.method
-        return digest([problem.question, tracer.name, method.traces, dict(method.prompts), self.share_reread])
+        # Stored journals hold this hash, so prompts that were added since must stay out of it.
+        added = ("cite_", "sweep_", "links_")
+        prompts = {name: text for name, text in method.prompts.items() if not name.startswith(added)}
+        return digest([problem.question, tracer.name, method.traces, prompts, self.share_reread])
 
     @contextmanager
     def _journal(self, profile: Profile, notify: Notify) -> Iterator[JobJournal | None]:

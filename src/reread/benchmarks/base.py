@@ -16,7 +16,7 @@ from reread.prompts import Prompts
 from reread.support.rows import Row, read_rows
 
 # Each name is a module of this package that defines `BENCHMARK`.
-BENCHMARKS = ("graphwalks", "mrcr", "statebench", "qa")
+BENCHMARKS = ("graphwalks", "mrcr", "statebench", "links", "qa")
 
 
 @dataclass(frozen=True)

@@ -94,11 +94,28 @@ def statebench(
     _write(output, generate_statebench(shapes, style, problems, seed, wording))
 
 
-def _tokens(text: str) -> int:
+@command.command()
+def links(
+    output: Output,
+    tokens: Annotated[
+        str, typer.Option(metavar="N", help="About how long each problem is, from 200 to 1M.")
+    ] = "8K",
+    problems: Problems = 20,
+    seed: Seed = 0,
+    prompts: Wording = None,
+) -> None:
+    """Two or three facts that lie far apart among similar ones, and must be joined and cited."""
+    from reread.benchmarks.links_generator import generate_links
+    from reread.prompts import load_prompts
+
+    _write(output, generate_links(_tokens(tokens, least="200"), problems, seed, load_prompts(prompts)))
+
+
+def _tokens(text: str, least: str = "1K") -> int:
     from reread.benchmarks.lengths import K, parse_tokens
 
-    if not 1000 <= (tokens := parse_tokens(text)) <= K * K:
-        raise InputError(f"--tokens must be from 1K to 1M, not {text}.")
+    if not min(1000, parse_tokens(least)) <= (tokens := parse_tokens(text)) <= K * K:
+        raise InputError(f"--tokens must be from {least} to 1M, not {text}.")
     return tokens
 
 

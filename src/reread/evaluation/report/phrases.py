@@ -7,6 +7,8 @@ from reread.evaluation.statistics import Interval
 _METRICS = {
     "em": "exact match",
     "f1": "set F1",
+    "precision": "citation precision",
+    "recall": "citation recall",
     "seq": "sequence ratio",
     "contains": "containment",
     "judge": "judged accuracy",
