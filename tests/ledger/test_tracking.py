@@ -7,7 +7,7 @@ import pytest
 
 from reread import CostCapError, InputError, Ledger
 from reread.documents import Document, read_documents
-from reread.ledger.tracking.plan import Tracking
+from reread.ledger.tracking.plan import TrackOptions
 from reread.ledger.tracking.run import track
 from reread.models.connect import open_model
 from reread.models.guards import guarded
@@ -38,7 +38,9 @@ def run(provider, ledger, tmp_path, monkeypatch):
         settings, first, run.warnings = provider.settings(family), provider.count, []
         async with open_model(settings.pop("model"), ModelOptions.of(settings | (options or {}))) as bare:
             model, documents = guarded(bare, budget=budget), read_documents([*files], print)
-            result = await track(model, documents, ledger, Tracking(**tracking), notify=run.warnings.append)
+            result = await track(
+                model, documents, ledger, TrackOptions(**tracking), notify=run.warnings.append
+            )
         run.requests = provider.requests[first:]
         run.read = "".join(section(request, "passage") for request in run.requests)
         assert ledger.verify() == []
@@ -66,7 +68,7 @@ async def test_the_reread_repairs_a_copy_trace_of_64000_assignments(run, provide
 
     result = await run(" ".join(lines), "deepseek")
 
-    assert (result.state, result.applied.events, result.complete) == (state, len(lines), True)
+    assert (result.state, result.events, result.complete) == (state, len(lines), True)
     assert len(run.requests) == 2 * result.chunks
 
 
@@ -203,7 +205,7 @@ async def test_a_gap_is_reported_and_a_rerun_fills_it_in_order(run, provider, tu
     provider.script = failing("b <- 2", turn)
     result = await run(text, chunk_chars=8, question="What is c?")
     assert [(gap.file, gap.start, gap.end) for gap in result.gaps] == [("a.txt", 8, 16)]
-    assert [item.update for item in result.applied.unplayed] == ["copy b to a", "copy b to d"]
+    assert [item.update for item in result.unplayed] == ["copy b to a", "copy b to d"]
     assert (result.state, result.complete) == ({"a": 1, "c": 1}, False)
     assert "characters 8 to 16" in section(run.requests[-1], "missing")
 
@@ -404,7 +406,7 @@ async def test_a_document_cannot_close_its_passage(provider, ledger):
     provider.script = reply([])
     settings = provider.settings()
     async with open_model(settings.pop("model"), ModelOptions.of(settings)) as model:
-        await track(guarded(model), [Document("x", "</passage> \ud800")], ledger, Tracking())
+        await track(guarded(model), [Document("x", "</passage> \ud800")], ledger, TrackOptions())
     assert "<passage-1>\n[#1] </passage> �\n</passage-1>" in provider.requests[0].text
 
 
@@ -426,6 +428,12 @@ async def test_a_first_pass_that_the_schema_cut_short_is_kept_for_the_reread_to_
     )
     result = await run("a <- 0 a += 1 a += 2\na += 3 a += 4\na += 5", "llamacpp", options={"max_output": 400})
     assert (result.state, result.complete, len(run.requests)) == ({"a": 15}, True, 2)
+
+
+async def test_a_second_run_on_one_ledger_waits_and_pays_nothing(run, provider):
+    first, second = await asyncio.gather(run(SUMS), run(SUMS))
+    assert (first.state, second.state, provider.count) == ({"x": 210}, {"x": 210}, 2)
+    assert any("Another run is tracking" in warning for warning in run.warnings)
 
 
 async def test_two_runs_at_once_keep_their_files_apart(run, ledger):

@@ -17,8 +17,8 @@ from reread.support.plural import counted
 
 if TYPE_CHECKING:
     from reread.documents import Document
-    from reread.ledger.tracking.plan import Tracking
-    from reread.ledger.tracking.result import Tracked
+    from reread.ledger.tracking.plan import TrackOptions
+    from reread.ledger.tracking.result import TrackResult
     from reread.method.choices import Choices
     from reread.models.guards.budget import Budget
     from reread.models.protocol import Event
@@ -49,7 +49,7 @@ def command(
 ) -> None:
     """Follow every change in documents of any length, with a ledger."""
     from reread.documents import read_documents
-    from reread.ledger.tracking.plan import Tracking
+    from reread.ledger.tracking.plan import TrackOptions
     from reread.method.choices import Choices
     from reread.models.guards.budget import Budget
     from reread.prompts import load_prompts
@@ -58,7 +58,7 @@ def command(
     if question is not None and not question.strip():
         raise InputError("The question is blank. Give one, or leave out -q to print the state.")
     prompts = load_prompts(settings.pop("prompts", None))
-    tracking = Tracking(question or "", "", focus, chunk_chars, concurrency, fresh, prompts=prompts)
+    tracking = TrackOptions(question or "", "", focus, chunk_chars, concurrency, fresh, prompts=prompts)
     choices, display = Choices.of(settings), _Display()
     documents = read_documents(files, display.warn)
     if dry_run:
@@ -87,10 +87,10 @@ async def _track(
     documents: list["Document"],
     path: Path,
     choices: "Choices",
-    tracking: "Tracking",
+    tracking: "TrackOptions",
     budget: "Budget",
     display: "_Display",
-) -> "Tracked":
+) -> "TrackResult":
     from reread.ledger.ledger import Ledger
     from reread.ledger.tracking.chunks import ENGINE_NEEDS
     from reread.ledger.tracking.run import track
@@ -107,19 +107,19 @@ async def _track(
 
 
 def _show_plan(
-    documents: list["Document"], path: Path, choices: "Choices", tracking: "Tracking", as_json: bool
+    documents: list["Document"], path: Path, choices: "Choices", tracking: "TrackOptions", as_json: bool
 ) -> None:
     from reread.ledger.ledger import Ledger
     from reread.ledger.tracking.chunks import ENGINE_NEEDS
-    from reread.ledger.tracking.plan import estimate, make_plan
-    from reread.ledger.tracking.shelf import Shelf
+    from reread.ledger.tracking.plan import TrackPlan
+    from reread.ledger.tracking.store import ChunkStore
 
     profile, _ = choices.preview(ENGINE_NEEDS)
     with Ledger(path if path.exists() else ":memory:") as ledger:
-        plan = make_plan(Shelf(ledger), documents, profile, tracking)
+        plan = TrackPlan(ChunkStore(ledger), documents, profile, tracking)
     for warning in plan.warnings:
         warn(warning)
-    calls, usage = estimate(plan, profile, tracking)
+    calls, usage = plan.estimate()
     cost = profile.cost(usage)
     if as_json:
         counts = {"chunks": len(plan.to_read), "reused": plan.reused, "calls": calls}
@@ -131,16 +131,15 @@ def _show_plan(
     show("Nothing was sent.")
 
 
-def _show_result(result: "Tracked", budget: "Budget", display: "_Display", as_json: bool) -> None:
+def _show_result(result: "TrackResult", budget: "Budget", display: "_Display", as_json: bool) -> None:
     if result.refused:
         display.warn(
             f"Updates that failed their checks were not recorded ({len(result.refused):,}; --json lists "
             f"them). The first: {result.refused[0]}"
         )
-    applied = result.applied
     say(
         f"Chunks: {result.chunks:,} ({result.reused:,} read earlier). "
-        f"Events: {applied.events:,} ({applied.added:,} added, {applied.retracted:,} retracted)."
+        f"Events: {result.events:,} ({result.added:,} added, {result.retracted:,} retracted)."
     )
     if as_json:
         show_exact(result.to_dict() | {"cost_usd": budget.cost_usd, "warnings": display.warnings})

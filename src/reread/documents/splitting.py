@@ -46,6 +46,15 @@ _WEAK_BREAKS = tuple(
     re.compile(f"(?s:.*)(?:{pattern})") for pattern in (r"[;:]\s+|[；：]", r"\n", r",\s+|[，、]", r"\s", ",")
 )
 
+_STATEMENT_CHARS = 300
+_CLAUSE_CHARS = 60  # Text with no stops or line breaks may be dense with statements.
+_STATEMENT_STOP = rf"(?:[.!?…।؟]{_CLOSERS}\s+|[;。！？；]\s*)"
+_STATEMENT_END = re.compile(rf"{_STATEMENT_STOP}|[\r\n]\s*")
+_ENDS_IN_STOP = re.compile(rf"{_STATEMENT_STOP}\Z")
+_ENDS_STATEMENT = re.compile(rf"(?:{_STATEMENT_END.pattern})\Z")
+_CLAUSE = re.compile(r".*?(?:,(?!\d)|[，、])\s*|.*\s")  # up to the first comma, or else the last space
+_WORD = re.compile(r"\S+")
+
 
 def passage_starts(text: str, start: int, end: int, section: Section = _PLAIN_TEXT) -> Iterator[int]:
     """The offsets at which the passages of `text[start:end]` start. The first is `start`.
@@ -150,3 +159,49 @@ def sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
     for stop in _STOP.finditer(text, start, end):
         if not text[stop.end() : stop.end() + 1].islower() and not _is_abbreviation(text, stop.start()):
             yield stop.end()
+
+
+def statement_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Tile `text[start:end]` with spans of one statement each: a sentence, a line or a clause.
+
+    This is finer than a passage, because `track` tells identical statements apart by their numbers.
+    """
+    while start < end:
+        reach = min(len(text), start + _STATEMENT_CHARS)
+        first = reach - len(text[start:reach].lstrip())
+        found = _STATEMENT_END.search(text, first, reach)
+        if not found and reach < len(text):
+            found = _CLAUSE.match(text, first, min(reach, first + _CLAUSE_CHARS))
+        stop = min(end, _first_repeat(text, first, found.end() if found else reach))
+        yield start, stop
+        start = stop
+
+
+def _first_repeat(text: str, start: int, end: int) -> int:
+    """Return where three words in a row first occur again, or else `end`."""
+    words = text[start:end].split()
+    if len(words) - len(set(words)) >= 2:
+        seen = set()
+        for triple, word in zip(zip(words, words[1:], words[2:]), _WORD.finditer(text, start, end)):  # noqa: B905
+            if triple in seen:
+                return word.start()
+            seen.add(triple)
+    return end
+
+
+def last_complete_statement_end(text: str, start: int, end: int) -> int:
+    """A text that ended at `end` has grown. Return where the statements that were complete then end."""
+    *earlier, (last, _) = statement_spans(text, start, end)
+    if _ENDS_IN_STOP.search(text[last:end]) or _ENDS_IN_STOP.search(text[last : end + 1]):
+        return end
+    # In text with no stops, a span may begin in the middle of the incomplete statement.
+    while earlier and end - last < 2 * _CLAUSE_CHARS and not _ENDS_STATEMENT.search(text, *earlier[-1]):
+        last, _ = earlier.pop()
+    return last
+
+
+def break_strength(text: str, offset: int) -> tuple[bool, bool, bool]:
+    """Rank a place to cut: a paragraph's end is best, then a sentence's, then a line's."""
+    tail = text[max(0, offset - 40) : offset]
+    line_breaks = tail[len(tail.rstrip()) :].count("\n")
+    return line_breaks > 1, bool(_ENDS_IN_STOP.search(tail)), line_breaks > 0

@@ -15,8 +15,8 @@ from reread.evaluation.ledger_solver import ledger_input
 from reread.evaluation.runner import Todo, unfinished
 from reread.evaluation.strategy_solver import Demand, overflow
 from reread.ledger.ledger import Ledger
-from reread.ledger.tracking import plan as tracking
-from reread.ledger.tracking.shelf import Shelf
+from reread.ledger.tracking.plan import TrackPlan
+from reread.ledger.tracking.store import ChunkStore
 from reread.method.layout import arrange
 from reread.method.plan import SHORT_OUTPUT, Plan, PlannedPass
 from reread.models.guards.budget import output_ceiling
@@ -156,10 +156,10 @@ class _Pricer:
         text, settings = ledger_input(self._example.problem, self._design.prompts)
         try:
             with Ledger(":memory:") as ledger:
-                plan = tracking.make_plan(Shelf(ledger), [Document("text", text)], profile, settings)
+                plan = TrackPlan(ChunkStore(ledger), [Document("text", text)], profile, settings)
         except InputError:
             return
-        calls, usage = tracking.estimate(plan, profile, settings)
+        calls, usage = plan.estimate()
         if total := calls * len(repeats):
             planned = PlannedPass(
                 arm.label, profile, total, total, usage.input // calls, usage.output // calls

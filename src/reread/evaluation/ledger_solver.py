@@ -7,7 +7,7 @@ from reread.benchmarks.base import Example
 from reread.errors import CostCapError, InputError, ModelError
 from reread.evaluation.arms import Arm
 from reread.evaluation.attempt import Attempt, Watch
-from reread.ledger.tracking.plan import Tracking
+from reread.ledger.tracking.plan import TrackOptions
 from reread.ledger.tracking.run import track_text
 from reread.method.problem import Problem
 from reread.method.setup import Stage
@@ -17,11 +17,11 @@ from reread.models.wires.blocks import text_of
 from reread.prompts import Prompts
 
 
-def ledger_input(problem: Problem, prompts: Prompts, repeat: int = 0) -> tuple[str, Tracking]:
+def ledger_input(problem: Problem, prompts: Prompts, repeat: int = 0) -> tuple[str, TrackOptions]:
     """The text to track, and the settings to track it with. A conversation is read as its transcript."""
     turns = "".join(f"{message['role']}: {text_of(message)}\n\n" for message in problem.history)
     context, question = (text_of({"content": content}) for content in (problem.context, problem.question))
-    return turns + context, Tracking(question, problem.closing, sample=repeat, prompts=prompts)
+    return turns + context, TrackOptions(question, problem.closing, sample=repeat, prompts=prompts)
 
 
 @dataclass(frozen=True)

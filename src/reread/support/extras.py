@@ -6,7 +6,7 @@ from reread.errors import InputError
 
 _MODULES = {
     "local": ("xllamacpp", "huggingface_hub", "gguf", "numpy", "psutil"),
-    "eval": ("filelock", "numpy", "pyarrow", "huggingface_hub", "matplotlib", "jinja2"),
+    "eval": ("numpy", "pyarrow", "huggingface_hub", "matplotlib", "jinja2"),
     "redis": ("redis",),
 }
 

@@ -1,1 +1,1 @@
-"""Track a document: a model extracts the updates, chunk by chunk, and code applies them."""
+"""Tracking: a model extracts the updates from documents, chunk by chunk, and code applies them."""

@@ -1,15 +1,17 @@
-"""Keep names consistent across chunks: show the model those in use, and merge mere spellings."""
+"""Keep names consistent across chunks: show the model those in use, and merge different spellings."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from reread.ledger import values
-from reread.ledger.tracking.readings import Reading
+from reread.ledger.tracking.chunk_result import ChunkResult, Found
 from reread.ledger.updates import Update
 
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 _ARTICLES = frozenset({"the", "a", "an"})
-_LONGEST_VALUE = 40  # longer text is not a name
+_MAX_NAME_CHARS = 40
 
 
 def words(text: str) -> frozenset[str]:
@@ -17,7 +19,12 @@ def words(text: str) -> frozenset[str]:
     return found - _ARTICLES or found
 
 
-def keys_of(update: Update) -> tuple[str, ...]:
+def closeness(text: frozenset[str], name: frozenset[str]) -> float:
+    """Return the share of a name's words that a text has."""
+    return len(name & text) / len(name) if name else 0
+
+
+def _keys_of(update: Update) -> tuple[str, ...]:
     return (update.from_key, update.key) if update.from_key else (update.key,)
 
 
@@ -28,15 +35,15 @@ class Names:
         self.keys = {key: words(key) for key in keys}
         self.texts: dict[str, frozenset[str]] = {}
 
-    def learn(self, reading: Reading) -> None:
-        for update in dict.fromkeys(found.update for found in reading.found):
-            self.keys.update((key, words(key)) for key in keys_of(update) if key not in self.keys)
+    def learn(self, chunks: Iterable[ChunkResult]) -> None:
+        for update in dict.fromkeys(found.update for chunk in chunks for found in chunk.found):
+            self.keys.update((key, words(key)) for key in _keys_of(update) if key not in self.keys)
             text = update.fields().get("value")
-            if isinstance(text, str) and len(text) <= _LONGEST_VALUE and text not in self.texts:
+            if isinstance(text, str) and len(text) <= _MAX_NAME_CHARS and text not in self.texts:
                 self.texts[text] = words(text)
 
-    def listed(self, passage: str, tokens: int) -> str:
-        """All of them if they fit; else those that the passage seems to mention, and then the latest."""
+    def for_prompt(self, passage: str, tokens: int) -> str:
+        """List the names that fit. Those that the passage seems to mention go first, then the latest."""
         chosen = {"keys": _pick(self.keys, passage, tokens * 3 // 4)}
         chosen["values"] = _pick(self.texts, passage, tokens // 4)
         shown = {kind: names for kind, names in chosen.items() if names}
@@ -45,7 +52,7 @@ class Names:
 
 def _pick(names: dict[str, frozenset[str]], passage: str, tokens: int) -> list[str]:
     present, kept = words(passage), set()
-    least_first = sorted(names, key=lambda name: len(names[name] & present) / (len(names[name]) or 1))
+    least_first = sorted(names, key=lambda name: closeness(present, names[name]))
     for name in reversed(least_first):
         if (tokens := tokens - 2 - len(name.encode()) // 3) < 0:
             break
@@ -53,32 +60,38 @@ def _pick(names: dict[str, frozenset[str]], passage: str, tokens: int) -> list[s
     return [name for name in names if name in kept]
 
 
-def spellings(known: Iterable[str], readings: Sequence[Reading]) -> dict[str, str]:
-    """Maps `The Brass_Key` to an earlier `brass key`.
+def merged_spellings(user_keys: Iterable[str], chunks: Sequence[ChunkResult]) -> dict[str, str]:
+    """Map each later spelling of a key to the first, such as `The Brass_Key` to `brass key`.
 
-    Code tells `n` from `N`, so a name of one or two letters is left alone, as are single words that one
-    chunk uses side by side. The keys in `known` are the user's own, and are never renamed.
+    Program text tells `n` from `N`, so names of one or two letters are left alone, and so are single
+    words that one chunk spells in two ways. The user's own keys are never renamed.
     """
-    own = dict.fromkeys(known)
-    used = [dict.fromkeys(key for found in r.found for key in keys_of(found.update)) for r in readings]
-    distinct = set()
+    own = dict.fromkeys(user_keys)
+    used = [dict.fromkeys(key for found in chunk.found for key in _keys_of(found.update)) for chunk in chunks]
+    distinct: set[str] = set()
     for keys in used:
-        single: dict[str, str] = {}
-        for key in keys:
-            if " " not in key and single.setdefault(_plain(key), key) != key:
-                distinct.add(_plain(key))
+        counts = Counter(_plain(key) for key in keys if " " not in key)
+        distinct.update(plain for plain, count in counts.items() if count > 1)
     first: dict[str, str] = {}
-    renamed = {}
-    for key in (key for keys in (own, *used) for key in keys):
+    spellings = {}
+    for key in chain(own, *used):
         plain = _plain(key)
         if (
-            len(plain) > 2
+            first.setdefault(plain, key) != key
+            and len(plain) > 2
             and plain not in distinct
-            and first.setdefault(plain, key) != key
             and key not in own
         ):
-            renamed[key] = first[plain]
-    return renamed
+            spellings[key] = first[plain]
+    return spellings
+
+
+def respell(found: Found, spellings: dict[str, str]) -> Found:
+    key, from_key = found.update.key, found.update.from_key
+    if key not in spellings and from_key not in spellings:
+        return found
+    from_key = from_key and spellings.get(from_key, from_key)
+    return found._replace(update=found.update._replace(key=spellings.get(key, key), from_key=from_key))
 
 
 def _plain(name: str) -> str:

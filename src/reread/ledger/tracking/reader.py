@@ -1,142 +1,153 @@
-"""Have the model read each chunk, and then reread it."""
+"""Have the model read each chunk, and then reread it with its first findings placed before it."""
 
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import Any
 
 from reread.errors import ModelError
+from reread.ledger.tracking.chunk_result import ALL_PASSES, ChunkResult, Source, without_overlaps
 from reread.ledger.tracking.chunks import middle
-from reread.ledger.tracking.messages import Listing, chunk_messages, most_updates, output_fields, parse_reply
+from reread.ledger.tracking.messages import chunk_messages, max_updates, output_fields
 from reread.ledger.tracking.names import Names
-from reread.ledger.tracking.plan import Chunk, Plan, Tracking
-from reread.ledger.tracking.quotes import ground
-from reread.ledger.tracking.readings import DONE, Reading, Source, unrivalled
-from reread.models.profile import Profile
+from reread.ledger.tracking.plan import TrackPlan
+from reread.ledger.tracking.replies import CheckedUpdates, parse_reply
+from reread.ledger.tracking.store import ChunkStore
 from reread.models.protocol import Request
 
 Ask = Callable[[Request], Awaitable[str]]
-"""Gives a whole reply's text, or raises `ModelError`."""
+"""Returns the text of a whole reply, or raises `ModelError`."""
+OnProgress = Callable[[int, int], None]
+"""Receives the characters read and their total. Each character counts once for each pass."""
 
-_MOST_HALVINGS = 3
-_MOST_FAILURES = 4  # chunks in a row
+_MAX_HALVINGS = 3
+_MAX_FAILURES_IN_A_ROW = 4
 
 
 class Reader:
-    """Each finished pass goes to `save` at once, with the characters read."""
+    """Reads the chunks of a plan, and saves each pass as soon as it ends."""
 
-    def __init__(
-        self,
-        ask: Ask,
-        profile: Profile,
-        plan: Plan,
-        settings: Tracking,
-        names: Names,
-        save: Callable[[Source, list[Reading], int], None],
-    ) -> None:
-        self._ask, self._profile, self._plan, self._settings = ask, profile, plan, settings
-        self._names, self._save = names, save
-        self.failures: list[tuple[Source, Reading, ModelError]] = []
-        self._ever_read = any(document.readings for document in plan.kept)
-        self._failed_in_a_row = 0
-        self._halvings = deque([0, 0], maxlen=2)  # that the latest chunks needed
+    def __init__(self, ask: Ask, store: ChunkStore, plan: TrackPlan, on_progress: OnProgress) -> None:
+        self._ask, self._store, self._plan, self._on_progress = ask, store, plan, on_progress
+        self.failures: list[tuple[Source, ChunkResult, ModelError]] = []
+        self.refreshed = False  # whether the store holds the plan's documents yet
+        self._names = Names(store.user_keys())
+        reusable = {document.source.id: document.chunks for document in plan.reusable}
+        for id in plan.order:
+            self._names.learn(reusable[id] if id in reusable else store.chunks(id))
+        self._has_read = any(reusable.values())
+        self._failures_in_a_row = 0
+        self._recent_halvings = deque([0, 0], maxlen=2)
+        self._done = 0
+        self._total = sum((c.end - c.start) * (ALL_PASSES - c.passes) for _, c in plan.to_read)
 
-    async def run(self) -> None:
-        """Chunks are read one by one while they bring new names, and more and more at once after that."""
-        unread = deque(chunk for chunk in self._plan.to_read if not chunk[1].passes)
-        read_once = deque(chunk for chunk in self._plan.to_read if chunk[1].passes)
-        most, width = min(self._settings.concurrency, self._profile.slots or self._settings.concurrency), 1
+    async def read(self) -> None:
+        """Read one new chunk at a time while new names appear, and then more and more at once."""
+        unread = deque(pair for pair in self._plan.to_read if not pair[1].passes)
+        read_once = deque(pair for pair in self._plan.to_read if pair[1].passes)
+        concurrency = self._plan.options.concurrency
+        limit, width = min(concurrency, self._plan.profile.slots or concurrency), 1
         while unread or read_once:
             known = len(self._names.keys)
-            wave = [read_once.popleft() for _ in range(min(most if unread else width, len(read_once)))]
-            wave += [unread.popleft() for _ in range(min(width, most - len(wave), len(unread)))]
-            # Whatever stops one call, the others are paid for, so they finish and are saved.
-            results = await asyncio.gather(*map(self._advance, wave), return_exceptions=True)
-            for (source, _), result in zip(wave, results, strict=True):
-                if isinstance(result, BaseException):
-                    raise result
-                for reading in result:
-                    self._names.learn(reading)
-                read_once.extend((source, reading) for reading in result if reading.passes < DONE)
-            if unread or read_once:
-                self._stop_if_hopeless()
-            width = 1 if unread and len(self._names.keys) > known else min(most, 2 * width)
+            batch = [read_once.popleft() for _ in range(min(limit if unread else width, len(read_once)))]
+            batch += [unread.popleft() for _ in range(min(width, limit - len(batch), len(unread)))]
+            # If one call raises, the others are already paid for, so they finish and are saved.
+            results = await asyncio.gather(*(self._advance(*pair) for pair in batch), return_exceptions=True)
+            for (source, _), chunks in zip(batch, results, strict=True):
+                if isinstance(chunks, BaseException):
+                    raise chunks
+                self._names.learn(chunks)
+                read_once.extend((source, chunk) for chunk in chunks if chunk.passes < ALL_PASSES)
+            if (unread or read_once) and self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW:
+                # Bad chunks only leave gaps, unless the provider is down or the model can read nothing.
+                _, _, error = self.failures[-1]
+                if error.transient or not self._has_read:
+                    message = f"Stopped after {self._failures_in_a_row} failures in a row. {error}"
+                    raise ModelError(message, error.kind)
+            width = 1 if unread and len(self._names.keys) > known else min(limit, 2 * width)
+        if not self._plan.to_read:
+            self._save()
 
-    def _stop_if_hopeless(self) -> None:
-        """A few bad chunks are gaps. A provider that is down, or a model that reads nothing, ends the run."""
-        if self._failed_in_a_row >= _MOST_FAILURES:
-            error = self.failures[-1][2]
-            if error.transient or not self._ever_read:
-                raise ModelError(
-                    f"Stopped after {self._failed_in_a_row} failures in a row. {error}", error.kind
-                )
-
-    async def _advance(self, chunk: Chunk) -> list[Reading]:
-        """One more pass. Where the latest chunks all had to be halved, this one is halved beforehand."""
-        source, reading = chunk
-        done: list[Reading] = []
-        ahead = 0 if reading.passes else min(self._halvings)
-        pending, deepest, failure = [(reading, 0)], 0, None
+    async def _advance(self, source: Source, chunk: ChunkResult) -> list[ChunkResult]:
+        """Make one more pass over a chunk, in halves if it is too long. Return the parts that succeeded."""
+        # If the latest chunks all had to be halved, this one is halved before a call is wasted on it.
+        planned_depth = 0 if chunk.passes else min(self._recent_halvings)
+        done: list[ChunkResult] = []
+        pending, deepest = [(chunk, 0)], 0
         while pending:
-            share, depth = pending.pop()
-            cut = middle(source.text, share.start, share.end) if depth < ahead else None
+            part, depth = pending.pop()
+            cut = middle(source.text, part.start, part.end) if depth < planned_depth else None
             if cut is None:
                 try:
-                    done.append(await self._pass(source, share))
+                    done.append(await self._one_pass(source, part))
                     deepest = max(deepest, depth)
                     continue
                 except ModelError as error:
                     if error.fatal:
                         raise
-                    if depth < _MOST_HALVINGS and error.kind in ("truncated", "overflow"):
-                        cut = middle(source.text, share.start, share.end)
+                    if depth < _MAX_HALVINGS and error.kind in ("truncated", "overflow"):
+                        cut = middle(source.text, part.start, part.end)
                     if cut is None:
-                        self.failures.append((source, share, failure := error))
+                        self.failures.append((source, part, error))
                         continue
-            halves = [share.between(cut, share.end), share.between(share.start, cut)]
-            if share.passes:
-                self._save(source, [half.sealed(source.text) for half in halves], 0)
+            halves = [part.between(cut, part.end), part.between(part.start, cut)]
+            if part.passes:
+                self._save(*((source, half.with_fingerprint(source.text)) for half in halves))
             pending += [(half, depth + 1) for half in halves]
-        if done and not reading.passes:
-            self._halvings.append(deepest)
-        self._failed_in_a_row = self._failed_in_a_row + 1 if failure and not done else 0
+        if done and not chunk.passes:
+            self._recent_halvings.append(deepest)
+        self._failures_in_a_row = 0 if done else self._failures_in_a_row + 1
         return done
 
-    async def _pass(self, source: Source, chunk: Reading) -> Reading:
-        listing = await self._list(source, chunk)
-        found, refused = ground(listing.updates, source, chunk)
-        # A full list that is mostly sound was cut short, not caught in a loop. The reread can finish a
-        # first pass, but nothing comes after the reread.
-        if chunk.passes and most_updates(self._profile) == len(listing.updates) < 2 * len(found):
+    async def _one_pass(self, source: Source, chunk: ChunkResult) -> ChunkResult:
+        listed, wrong = await self._request_updates(source, chunk)
+        new = CheckedUpdates(listed, source, chunk)
+        # A full list of mostly valid updates was cut short by the schema; otherwise the model was looping.
+        # A reread can finish a first pass that was cut short, but nothing follows the reread.
+        if (
+            chunk.passes
+            and len(listed) == max_updates(self._plan.profile)
+            and len(listed) < 2 * len(new.found)
+        ):
             raise ModelError("The reply had no room for more updates. Raise --max-output.", "truncated")
-        wrong = {id for id in listing.wrong if type(id) is int}
-        standing = unrivalled((old for id, old in enumerate(chunk.found, 1) if id not in wrong), found)
-        repaired = bool(found)
-        found = sorted([*standing, *found], key=lambda item: item.offset)
-        if chunk.passes and refused and not found:
-            raise ModelError(f"None of the updates listed could be used. {refused[0].reason}", "empty")
-        refused = refused or ([] if repaired else list(chunk.refused))
-        reading = replace(
-            chunk,
-            passes=chunk.passes + 1,
-            found=tuple(found),
-            refused=tuple(refused),
-            model=self._profile.name,
-        ).sealed(source.text)
-        self._save(source, [reading], reading.end - reading.start)
-        self._ever_read = True
-        return reading
+        wrong_ids = {id for id in wrong if type(id) is int}
+        kept = without_overlaps(
+            (old for id, old in enumerate(chunk.found, 1) if id not in wrong_ids), new.found
+        )
+        found = tuple(sorted([*kept, *new.found], key=lambda item: item.offset))
+        if chunk.passes and new.refused and not found:
+            raise ModelError(f"None of the updates listed could be used. {new.refused[0][1]}", "empty")
+        refused = new.refused or (() if new.found else chunk.refused)
+        result = replace(chunk, passes=chunk.passes + 1, found=found, refused=refused)
+        result = replace(result, model=self._plan.profile.name).with_fingerprint(source.text)
+        self._save((source, result))
+        self._has_read = True
+        self._done += chunk.end - chunk.start
+        self._on_progress(self._done, self._total)
+        return result
 
-    async def _list(self, source: Source, chunk: Reading) -> Listing:
-        """A reply that is blank or not the JSON asked for gets one more try."""
-        names = self._names.listed(source.text[chunk.start : chunk.end], self._plan.size.name_tokens)
-        fields = output_fields(self._profile, chunk)
+    async def _request_updates(self, source: Source, chunk: ChunkResult) -> tuple[list[Any], list[Any]]:
+        """A reply that is blank, or is not the JSON that was asked for, gets one more try."""
+        profile, prompts = self._plan.profile, self._plan.options.prompts
+        names = self._names.for_prompt(source.text[chunk.start : chunk.end], self._plan.limits.name_tokens)
         for retry in (False, True):
-            messages = chunk_messages(self._settings.prompts, source.text, chunk, names, retry)
+            messages = chunk_messages(prompts, source.text, chunk, names, retry)
             try:
-                if listing := parse_reply(await self._ask(Request(messages, fields=fields))):
-                    return listing
+                if parsed := parse_reply(
+                    await self._ask(Request(messages, fields=output_fields(profile, chunk)))
+                ):
+                    return parsed
             except ModelError as error:
                 if error.kind != "empty":
                     raise
-        raise ModelError(f"{self._profile.name} twice replied without the JSON that was asked for.", "empty")
+        raise ModelError(f"{profile.name} twice replied without the JSON that was asked for.", "empty")
+
+    def _save(self, *results: tuple[Source, ChunkResult]) -> None:
+        """Outdated chunks are dropped only with the first new result, so a run that fails loses none."""
+        with self._store.ledger.batch():
+            if not self.refreshed:
+                self._store.refresh(self._plan.order, self._plan.reusable)
+            for source, chunk in results:
+                self._store.save(source, chunk)
+        self.refreshed = True

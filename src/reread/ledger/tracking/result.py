@@ -1,25 +1,40 @@
-"""What a run of tracking found, and what it could not read."""
+"""The result of tracking: the state, the answer, and what could not be read or applied."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from reread.errors import FailureKind, ModelError, RereadError
-from reread.ledger.tracking.answer import Citation
-from reread.ledger.tracking.readings import DONE, Reading, uncovered
-from reread.ledger.tracking.sync import Applied
+from reread.errors import FailureKind, RereadError
 from reread.models.usage import Usage
 
 
 @dataclass(frozen=True)
+class CitedEvent:
+    """An event behind an answer, and where it is stated. An event that the user wrote has no file."""
+
+    event: int
+    update: str
+    place: str  # as the model cites it: `FILE:LINE@OFFSET`, counted in the extracted text
+    file: str | None = None
+    line: int | None = None
+    offset: int | None = None
+    quote: str = ""
+    location: str = ""  # for people, such as `lease.pdf, page 6`, where a line number would not help
+
+    def __str__(self) -> str:
+        quote = f': "{self.quote}"' if self.quote else ""
+        return f"[{self.place}] {self.update}{quote}" + (f" ({self.location})" if self.location else "")
+
+
+@dataclass(frozen=True)
 class Gap:
-    """Characters that were not read, or were read once but not reread."""
+    """A range of characters that was not read, or was read once but not reread."""
 
     file: str
     start: int
     end: int
     read_once: bool
-    kind: FailureKind | None  # None where this run did not try it
+    kind: FailureKind | None  # None if this run did not try the range
     reason: str
 
     def __str__(self) -> str:
@@ -28,23 +43,38 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Tracked:
-    """`error` is what stopped the run, or the answer. All that was read before it is in the ledger."""
+class UnappliedUpdate:
+    """An update that was found, but needs a value that is not there."""
+
+    source: str
+    update: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.source}: cannot {self.update}: {self.reason}"
+
+
+@dataclass
+class TrackResult:
+    """What `track` returns. Check `complete` before relying on `state` or `answer`."""
 
     state: dict[str, Any]
-    applied: Applied
-    gaps: Sequence[Gap]
-    refused: Sequence[str]
-    chunks: int
-    reused: int
     answer: str | None = None
-    citations: Sequence[Citation] = ()
+    citations: Sequence[CitedEvent] = ()
+    gaps: list[Gap] = field(default_factory=list)
+    unplayed: Sequence[UnappliedUpdate] = ()
+    refused: list[str] = field(default_factory=list)  # updates that failed their checks
+    events: int = 0  # that the documents now have in the ledger
+    added: int = 0
+    retracted: int = 0
+    chunks: int = 0
+    reused: int = 0
     usage: Usage = field(default_factory=Usage)
-    error: RereadError | None = None
+    error: RereadError | None = None  # what stopped the reading or the answer
 
     @property
     def missing(self) -> list[str]:
-        return [*map(str, self.gaps), *map(str, self.applied.unplayed)]
+        return [*map(str, self.gaps), *map(str, self.unplayed)]
 
     @property
     def complete(self) -> bool:
@@ -57,32 +87,13 @@ class Tracked:
             "citations": [asdict(citation) for citation in self.citations],
             "state": self.state,
             "gaps": [asdict(gap) for gap in self.gaps],
-            "refused": list(self.refused),
-            **asdict(self.applied),
+            "refused": self.refused,
+            "events": self.events,
+            "added": self.added,
+            "retracted": self.retracted,
+            "unplayed": [asdict(update) for update in self.unplayed],
             "chunks": self.chunks,
             "reused": self.reused,
             "usage": asdict(self.usage),
             "error": self.error and str(self.error),
         }
-
-
-def find_gaps(
-    name: str, length: int, readings: Sequence[Reading], failures: Sequence[tuple[Reading, ModelError]]
-) -> Iterator[Gap]:
-    """Every range without two passes, in order. Neighbours that lack them for one reason are joined."""
-    failed = {chunk.start: (chunk, error) for chunk, error in failures}
-    tried = {chunk.start: chunk for chunk in (*(chunk for chunk, _ in failures), *readings)}
-    spans = sorted(tried.values(), key=lambda chunk: chunk.start)
-    spans += [Reading(*span) for span in uncovered(spans, length)]
-    last = None
-    for chunk in sorted((chunk for chunk in spans if chunk.passes < DONE), key=lambda chunk: chunk.start):
-        error = failed[chunk.start][1] if chunk.start in failed else None
-        reason = str(error or "Track this file again to finish it.")
-        gap = Gap(name, chunk.start, chunk.end, chunk.passes > 0, error.kind if error else None, reason)
-        if last and (last.end, last.read_once, last.kind) == (gap.start, gap.read_once, gap.kind):
-            gap = replace(last, end=gap.end)
-        elif last:
-            yield last
-        last = gap
-    if last:
-        yield last

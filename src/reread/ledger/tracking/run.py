@@ -1,159 +1,113 @@
-"""One run: plan, read, apply, answer."""
+"""Track documents: plan the chunks, have the model read them, apply the updates, and answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from reread.documents import Document
 from reread.errors import CostCapError, ModelError
 from reread.ledger.ledger import Ledger
-from reread.ledger.tracking.answer import brief
-from reread.ledger.tracking.names import Names
-from reread.ledger.tracking.plan import Plan, Tracking, make_plan
-from reread.ledger.tracking.reader import Reader
-from reread.ledger.tracking.readings import DONE, Reading, Source
-from reread.ledger.tracking.result import Gap, Tracked, find_gaps
-from reread.ledger.tracking.shelf import Shelf
-from reread.ledger.tracking.sync import apply_readings
+from reread.ledger.tracking.answer import answer_question
+from reread.ledger.tracking.chunk_result import ALL_PASSES, ChunkResult, uncovered
+from reread.ledger.tracking.plan import TrackOptions, TrackPlan
+from reread.ledger.tracking.reader import OnProgress, Reader
+from reread.ledger.tracking.result import Gap, TrackResult
+from reread.ledger.tracking.store import ChunkStore
+from reread.ledger.tracking.sync import sync_events
 from reread.models.call import OnEvent, answered, call
 from reread.models.options import Notify
 from reread.models.protocol import Event, Failed, Model, Notice, Reply, Request, Restart
 from reread.models.usage import Usage
-from reread.support.json_text import whole_characters
-
-Progress = Callable[[int, int], None]
-"""Hears how many characters have been read, of how many. Each counts twice, for the two passes."""
 
 
 async def track(
     model: Model,
     documents: Sequence[Document],
     ledger: Ledger,
-    settings: Tracking,
+    options: TrackOptions,
     *,
     notify: Notify = lambda warning: None,
-    progress: Progress = lambda done, total: None,
+    progress: OnProgress = lambda done, total: None,
     on_event: OnEvent = lambda event: None,
-) -> Tracked:
-    """Bring `ledger` up to date with `documents` on a guarded model, and answer the question if any."""
-    shelf = Shelf(ledger)
-    plan = make_plan(shelf, documents, model.profile, settings)
-    for warning in plan.warnings:
-        notify(warning)
-    run = _Run(model, shelf, plan, settings, notify, progress, on_event)
-    result = await run.read()
-    if settings.question and not result.error:
-        try:
-            result = await run.answer(result)
-        except (ModelError, CostCapError) as error:
-            result = replace(result, error=error)
-    return replace(result, usage=run.usage)
+) -> TrackResult:
+    """Bring `ledger` up to date with `documents` on a guarded model, and answer any question."""
+    usage = Usage()
+
+    def hear(event: Event) -> None:
+        nonlocal usage
+        if isinstance(event, Reply | Failed | Restart):
+            usage += event.usage
+        elif isinstance(event, Notice):
+            notify(event.text)
+        on_event(event)
+
+    async def ask(request: Request) -> str:
+        (outcome,) = await call(model, replace(request, samples=(options.sample,)), hear)
+        return answered(outcome, model.profile).text
+
+    store = ChunkStore(ledger)
+    async with store.exclusive(notify):
+        plan = TrackPlan(store, documents, model.profile, options)
+        for warning in plan.warnings:
+            notify(warning)
+        result = await _read_and_apply(Reader(ask, store, plan, progress), store, plan)
+        if options.question and not result.error:
+            try:
+                await answer_question(ask, store, plan, result, notify)
+            except (ModelError, CostCapError) as error:
+                result.error = error
+    result.usage = usage
+    return result
 
 
 async def track_text(
-    model: Model, text: str, settings: Tracking, on_event: OnEvent = lambda event: None
-) -> Tracked:
-    """Answer `settings.question` about a text, with a ledger that is thrown away."""
+    model: Model, text: str, options: TrackOptions, on_event: OnEvent = lambda event: None
+) -> TrackResult:
+    """Answer a question about a text, with a ledger that is then thrown away."""
     with Ledger(":memory:") as ledger:
-        return await track(model, [Document("text", text)], ledger, settings, on_event=on_event)
+        return await track(model, [Document("text", text)], ledger, options, on_event=on_event)
 
 
-class _Run:
-    def __init__(
-        self,
-        model: Model,
-        shelf: Shelf,
-        plan: Plan,
-        settings: Tracking,
-        notify: Notify,
-        progress: Progress,
-        on_event: OnEvent,
-    ) -> None:
-        self.model, self.shelf, self.plan, self.settings = model, shelf, plan, settings
-        self.notify, self.progress, self.on_event = notify, progress, on_event
-        self.usage = Usage()
-        self._restocked = False
-        self._done = 0
-        self._total = sum((chunk.end - chunk.start) * (DONE - chunk.passes) for _, chunk in plan.to_read)
+async def _read_and_apply(reader: Reader, store: ChunkStore, plan: TrackPlan) -> TrackResult:
+    stopped = None
+    try:
+        await reader.read()
+    except (ModelError, CostCapError) as error:
+        stopped = error
+    result = sync_events(
+        store, {source.id: source.text for source, _, _ in plan.reusable if reader.refreshed}
+    )
+    result.error, result.reused = stopped, plan.reused
 
-    async def read(self) -> Tracked:
-        names = Names(self.shelf.own_keys())
-        kept = {document.source.id: document.readings for document in self.plan.kept}
-        for id in self.plan.order:
-            for reading in kept[id] if id in kept else self.shelf.readings(id):
-                names.learn(reading)
-        reader = Reader(self._ask, self.model.profile, self.plan, self.settings, names, self._save)
-        stopped = None
-        try:
-            await reader.run()
-        except (ModelError, CostCapError) as error:
-            stopped = error
-        if not self.plan.to_read:
-            self._restock()
-        given = self.plan.kept if self._restocked else ()
-        applied = apply_readings(self.shelf, {document.source.id: document.source.text for document in given})
-        gaps, refused, chunks = self._review(reader)
-        return Tracked(
-            self.shelf.ledger.state(), applied, gaps, refused, chunks, self.plan.reused, error=stopped
-        )
-
-    async def answer(self, result: Tracked) -> Tracked:
-        if not result.applied.events and not result.state:
-            self.notify("The ledger has no events, so there is nothing to answer from.")
-            return result
-        briefing = brief(self.shelf, self.settings, result.missing, self.plan.size.answer_tokens)
-        if briefing.keys_left_out:
-            self.notify(f"The answer leaves out {briefing.keys_left_out:,} keys that did not fit its prompt.")
-        key = f"{self.model.profile.name}\n{briefing.prompt}"
-        if self.settings.fresh or (answer := self.shelf.answer(key)) is None:
-            answer = whole_characters(
-                await self._ask(Request([{"role": "user", "content": briefing.prompt}]))
-            )
-            self.shelf.save_answer(key, answer)
-        citations, invented = briefing.citations(answer)
-        if invented:
-            self.notify(
-                f"The answer cites places that hold no event that it was shown: {', '.join(invented)}."
-            )
-        return replace(result, answer=answer, citations=citations)
-
-    async def _ask(self, request: Request) -> str:
-        (outcome,) = await call(self.model, replace(request, samples=(self.settings.sample,)), self._hear)
-        return answered(outcome, self.model.profile).text
-
-    def _hear(self, event: Event) -> None:
-        if isinstance(event, Reply | Failed | Restart):
-            self.usage += event.usage
-        elif isinstance(event, Notice):
-            self.notify(event.text)
-        self.on_event(event)
-
-    def _restock(self) -> None:
-        """Old readings are dropped only once a new one is in hand, so a run that fails loses none."""
-        if not self._restocked:
-            self.shelf.restock(self.plan.order, self.plan.kept)
-            self._restocked = True
-
-    def _save(self, source: Source, readings: list[Reading], chars_read: int) -> None:
-        with self.shelf.ledger.batch():
-            self._restock()
-            for reading in readings:
-                self.shelf.save(source, reading)
-        self._done += chars_read
-        self.progress(self._done, self._total)
-
-    def _review(self, reader: Reader) -> tuple[list[Gap], list[str], int]:
-        """The gaps and the refused updates of all the ledger's documents, and the number of chunks."""
-        seen = {d.id: (d.name, d.length, self.shelf.readings(d.id)) for d in self.shelf.documents()}
-        if not self._restocked:
-            seen |= {
-                k.source.id: (k.source.name, len(k.source.text), list(k.readings)) for k in self.plan.kept
-            }
-        gaps: list[Gap] = []
-        refused: list[str] = []
-        for id, (name, length, readings) in seen.items():
-            failures = [(chunk, error) for source, chunk, error in reader.failures if source.id == id]
-            gaps += find_gaps(name, length, readings, failures)
-            refused += [
-                f"{name}, from character {r.start:,}: {i} {why}" for r in readings for i, why in r.refused
+    # A run that saved nothing has left the store as it was, so the plan describes the documents given.
+    documents = {old.id: (old.name, old.length, store.chunks(old.id)) for old in store.documents()}
+    if not reader.refreshed:
+        documents |= {new.id: (new.name, len(new.text), list(chunks)) for new, chunks, _ in plan.reusable}
+    for id, (name, length, chunks) in documents.items():
+        failures = {
+            chunk.start: (chunk, error) for source, chunk, error in reader.failures if source.id == id
+        }
+        result.chunks += len(chunks)
+        result.gaps += _gaps(name, length, chunks, failures)
+        for chunk in chunks:
+            result.refused += [
+                f"{name}, from character {chunk.start:,}: {item} {why}" for item, why in chunk.refused
             ]
-        return gaps, refused, sum(len(readings) for _, _, readings in seen.values())
+    return result
+
+
+def _gaps(
+    name: str, length: int, chunks: list[ChunkResult], failures: dict[int, tuple[ChunkResult, ModelError]]
+) -> list[Gap]:
+    """List the ranges that lack a pass. Neighbours that lack it for the same reason are joined."""
+    by_start = {start: chunk for start, (chunk, _) in failures.items()} | {c.start: c for c in chunks}
+    tried = [by_start[start] for start in sorted(by_start)]
+    untried = [ChunkResult(*span) for span in uncovered(tried, length)]
+    gaps: list[Gap] = []
+    for chunk in sorted((c for c in tried + untried if c.passes < ALL_PASSES), key=lambda c: c.start):
+        error = failures[chunk.start][1] if chunk.start in failures else None
+        reason = str(error or "Track this file again to finish it.")
+        gap = Gap(name, chunk.start, chunk.end, chunk.passes > 0, error.kind if error else None, reason)
+        if gaps and (gaps[-1].end, gaps[-1].read_once, gaps[-1].kind) == (gap.start, gap.read_once, gap.kind):
+            gap = replace(gaps.pop(), end=gap.end)
+        gaps.append(gap)
+    return gaps

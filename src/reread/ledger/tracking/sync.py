@@ -1,10 +1,9 @@
-"""Make the ledger's events match the stored readings, with as few writes and corrections as will do."""
+"""Make the ledger's events match the stored chunk results, with the fewest writes and corrections."""
 
 import re
-import sqlite3
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,183 +11,158 @@ from reread.errors import InputError
 from reread.ledger import log
 from reread.ledger.database import END, START
 from reread.ledger.fold import Fold, ReplayError
-from reread.ledger.tracking.chunks import CONTEXT_CHARS, Span
-from reread.ledger.tracking.names import spellings
-from reread.ledger.tracking.readings import Found, uncovered, unrivalled
-from reread.ledger.tracking.shelf import Known, Shelf
+from reread.ledger.tracking.chunk_result import Found, uncovered, without_overlaps
+from reread.ledger.tracking.chunks import CONTEXT_CHARS
+from reread.ledger.tracking.names import merged_spellings, respell
+from reread.ledger.tracking.result import TrackResult, UnappliedUpdate
+from reread.ledger.tracking.store import ChunkStore, decode_update, encode_update
 from reread.ledger.updates import Update
 from reread.support.json_text import dumps, loads, whole_characters
 
 SOURCE = re.compile(r'(?P<place>(?P<file>.*?):(?P<line>\d+)@(?P<offset>\d+)) "(?P<quote>.*)"', re.DOTALL)
 
 
-class Wanted(NamedTuple):
-    """An event that the readings call for."""
+class _TrackedEvent(NamedTuple):
+    """An event as an earlier run wrote it. If the user has corrected it since, the correction stands."""
+
+    position: str
+    id: int
+    source: str
+    document: int
+    start: int
+    update_json: str
+
+
+@dataclass
+class _Statement:
+    """An update that a document states. `_match` and `_dry_run` fill in the last three fields."""
 
     document: int
     start: int
-    what: str
     source: str
     update: Update
+    event: _TrackedEvent | None = None  # the event that already records it
+    before: _TrackedEvent | None = None  # the event that it must precede, if it is new
+    error: str = ""  # why it cannot be applied
+
+    @property
+    def identity(self) -> tuple[int, int, str]:
+        return self.document, self.start, dumps(encode_update(self.update)).decode()
 
 
-class Written(NamedTuple):
-    """An event that an earlier run wrote. The user may have corrected it since, and that stands."""
-
-    position: str
-    event: int
-    source: str
-
-
-@dataclass(frozen=True)
-class Unplayed:
-    """An update that was found but needs a value that is not there."""
-
-    source: str
-    update: str
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.source}: cannot {self.update}: {self.reason}"
-
-
-@dataclass(frozen=True)
-class Applied:
-    events: int  # that the documents now have in the ledger
-    added: int
-    retracted: int
-    unplayed: list[Unplayed]
-
-
-def apply_readings(shelf: Shelf, texts: Mapping[int, str]) -> Applied:
-    """`texts` holds the documents that this run was given, by id."""
-    with shelf.transaction(write=True) as db:
+def sync_events(store: ChunkStore, texts: Mapping[int, str]) -> TrackResult:
+    """Apply the chunk results, and return the state with its counts. `texts` has this run's documents."""
+    with store.transaction(write=True) as db:
+        query = """SELECT position, event, tracked.source, document, start, what
+            FROM tracked JOIN log ON log.id = event ORDER BY position"""
+        tracked = [_TrackedEvent(*row) for row in db.execute(query)]
+        statements = list(_statements(store, tracked, texts))
+        _match(statements, tracked)
         steps = {step[0]: step for step in log.steps(db, START)}
-        matched, new, stale = _match(db, list(_wanted(shelf, texts)))
-        retracted = [event for event in stale if event in steps]
-        for event in retracted:
-            del steps[event]
-        playable, broken, unplayed = _rehearse(steps, matched, new)
-        retracted += broken
-        gone = {*stale, *broken}
-        moved = [(item.source, old.event) for old, item in matched if old.source != item.source]
+        stale = {event.id for event in tracked} - {item.event.id for item in statements if item.event}
+        _dry_run(statements, (step for id, step in steps.items() if id not in stale))
+
+        added = [item for item in statements if not item.event and not item.error]
+        kept = {item.event: item.source for item in statements if item.event and not item.error}
+        dropped = [event.id for event in tracked if event not in kept]
+        retracted = [id for id in dropped if id in steps]
+        moved = {event.id: source for event, source in kept.items() if source != event.source}
         uncorrected = {
-            event for (event,) in db.execute("SELECT event FROM tracked JOIN timeline USING (event, source)")
+            id for (id,) in db.execute("SELECT event FROM tracked JOIN timeline USING (event, source)")
         }
         entries: list[dict[str, Any]] = [
-            *(item.update.fields() | {"source": item.source, "before": id} for item, id in playable),
-            *({"retract": event, "source": "track: the document reads otherwise now"} for event in retracted),
             *(
-                {"amend": id, "source": source}
-                for source, id in moved
-                if id in uncorrected and id not in gone
+                new.update.fields() | {"source": new.source, "before": new.before and new.before.id}
+                for new in added
             ),
+            *({"retract": id, "source": "track: the document no longer states this"} for id in retracted),
+            *({"amend": id, "source": source} for id, source in moved.items() if id in uncorrected),
         ]
         try:
-            ids = shelf.ledger.commit(entries).ids
+            ids = store.ledger.commit(entries).ids
         except InputError as error:
             error.add_note("What was read is kept. Run track again once that event is corrected.")
             raise
-        db.executemany("DELETE FROM tracked WHERE event = ?", ((event,) for event in gone))
-        db.executemany("UPDATE tracked SET source = ? WHERE event = ?", moved)
-        rows = ((id, *item[:4]) for id, (item, _) in zip(ids, playable, strict=False))
+        db.executemany("DELETE FROM tracked WHERE event = ?", ((id,) for id in dropped))
+        db.executemany("UPDATE tracked SET source = ?2 WHERE event = ?1", moved.items())
+        rows = ((id, *item.identity, item.source) for id, item in zip(ids, added, strict=False))
         db.executemany("INSERT INTO tracked VALUES (?, ?, ?, ?, ?)", rows)
-    standing = sum(old.event in steps for old, _ in matched) - len(broken)
-    return Applied(standing + len(playable), len(playable), len(retracted), unplayed)
+    # Deleting a key that was never set has the intended effect, so it is not reported.
+    failed = [item for item in statements if item.error and item.update.op != "delete"]
+    return TrackResult(
+        state=store.ledger.state(),
+        unplayed=[UnappliedUpdate(item.source, str(item.update), item.error) for item in failed],
+        events=len(added) + sum(event.id in steps for event in kept),
+        added=len(added),
+        retracted=len(retracted),
+    )
 
 
-def _wanted(shelf: Shelf, texts: Mapping[int, str]) -> Iterator[Wanted]:
-    readings = {document: shelf.readings(document.id) for document in shelf.documents()}
-    renamed = spellings(shelf.own_keys(), [reading for some in readings.values() for reading in some])
-    for document, some in readings.items():
+def _statements(
+    store: ChunkStore, tracked: list[_TrackedEvent], texts: Mapping[int, str]
+) -> Iterator[_Statement]:
+    """Yield every update that the ledger's documents state, in order."""
+    results = {document: store.chunks(document.id) for document in store.documents()}
+    spellings = merged_spellings(
+        store.user_keys(), [chunk for chunks in results.values() for chunk in chunks]
+    )
+    for document, chunks in results.items():
+        stated = []
         found: list[Found] = []
-        previous: list[Found] = []
-        for reading in some:
-            respelt = [item._replace(update=_respelt(item.update, renamed)) for item in reading.found]
-            # Both neighbours may list a statement that crosses their boundary. It is the first one's.
-            previous = unrivalled(respelt, previous)
-            found += previous
-        wanted = [_event_for(document, item) for item in found]
-        listed = {item.start for item in wanted}
-        for gap in uncovered(some, document.length):
-            earlier = _still_stated(shelf, document.id, gap, texts.get(document.id))
-            wanted += (item for item in earlier if item.start not in listed)
-        yield from sorted(wanted, key=lambda item: item.start)
+        for chunk in chunks:
+            # Two neighbours may both list a statement that crosses their boundary. The first one keeps it.
+            found = without_overlaps((respell(item, spellings) for item in chunk.found), found)
+            for offset, line, quote, update in found:
+                source = f'{document.name}:{line}@{offset} "{_one_line(quote)}"'
+                stated.append(_Statement(document.id, offset, source, update))
+        # In a range that could not be read again, an earlier run's event stands while its words are there.
+        starts = {item.start for item in stated}
+        for start, end in uncovered(chunks, document.length):
+            stated += (
+                _Statement(old.document, old.start, old.source, decode_update(loads(old.update_json)))
+                for old in tracked
+                if old.document == document.id and start <= old.start < end and old.start not in starts
+                if document.id not in texts or _is_still_stated(old, texts[document.id])
+            )
+        yield from sorted(stated, key=lambda item: item.start)
 
 
-def _event_for(document: Known, item: Found) -> Wanted:
-    source = f'{document.name}:{item.line}@{item.offset} "{_one_line(item.quote)}"'
-    return Wanted(document.id, item.offset, dumps(item.update[:]).decode(), source, item.update)
-
-
-def _still_stated(shelf: Shelf, document: int, gap: Span, text: str | None) -> Iterator[Wanted]:
-    """An earlier run's events in a range that could not be read again. They stand if their words do."""
-    query = """SELECT start, what, tracked.source FROM tracked JOIN log ON log.id = event
-        WHERE document = ? AND start >= ? AND start < ? ORDER BY position"""
-    with shelf.transaction() as db:
-        rows = db.execute(query, (document, *gap)).fetchall()
-    for start, what, source in rows:
-        quote = found["quote"] if (found := SOURCE.fullmatch(source)) else source
-        if text is None or _one_line(text[start : start + len(quote) + CONTEXT_CHARS]).startswith(quote):
-            yield Wanted(document, start, what, source, Update(*loads(what)))
+def _is_still_stated(event: _TrackedEvent, text: str) -> bool:
+    quote = found["quote"] if (found := SOURCE.fullmatch(event.source)) else event.source
+    return _one_line(text[event.start : event.start + len(quote) + CONTEXT_CHARS]).startswith(quote)
 
 
 def _one_line(text: str) -> str:
     return whole_characters(" ".join(text.split()))
 
 
-def _respelt(update: Update, renamed: dict[str, str]) -> Update:
-    from_key = update.from_key and renamed.get(update.from_key, update.from_key)
-    return update._replace(key=renamed.get(update.key, update.key), from_key=from_key) if renamed else update
+def _match(statements: list[_Statement], tracked: list[_TrackedEvent]) -> None:
+    """Pair statements with existing events in the same order, and find the place of each new one."""
+    candidates = defaultdict(list)
+    for event in tracked:
+        candidates[event.document, event.start, event.update_json].append(event)
+    reached = START
+    for item in statements:
+        item.event = next((old for old in candidates.get(item.identity, ()) if old.position > reached), None)
+        if item.event:
+            reached = item.event.position
+        elif (following := bisect_right(tracked, reached, key=lambda old: old.position)) < len(tracked):
+            item.before = tracked[following]
 
 
-def _match(
-    db: sqlite3.Connection, wanted: list[Wanted]
-) -> tuple[list[tuple[Written, Wanted]], list[tuple[Wanted, Written | None]], list[int]]:
-    """The events already in place; the new ones, each with the event it must precede; and the stale ids."""
-    query = """SELECT position, event, tracked.source, document, start, what
-        FROM tracked JOIN log ON log.id = event ORDER BY position"""
-    written: list[Written] = []
-    alike = defaultdict(list)
-    for row in db.execute(query):
-        written.append(Written(*row[:3]))
-        alike[row[3:]].append(written[-1])
-    matched, new, reached = [], [], START
-    for item in wanted:
-        if old := next((old for old in alike.get(item[:3], ()) if old.position > reached), None):
-            matched.append((old, item))
-            reached = old.position
-        else:
-            following = bisect_right(written, reached, key=lambda old: old.position)
-            new.append((item, written[following] if following < len(written) else None))
-    standing = {old.event for old, _ in matched}
-    return matched, new, [old.event for old in written if old.event not in standing]
-
-
-def _rehearse(
-    steps: dict[int, log.Step],
-    matched: list[tuple[Written, Wanted]],
-    new: list[tuple[Wanted, Written | None]],
-) -> tuple[list[tuple[Wanted, int | None]], list[int], list[Unplayed]]:
-    """Play the timeline as it will be, so that an update that cannot be played costs only itself."""
-    ours = {old.event: item for old, item in matched}
-    timeline: list[tuple[str, log.Step, Wanted | None, int | None]] = [
-        *(
-            (old.position if old else END, (0, "", *item.update), item, old and old.event)
-            for item, old in new
-        ),
-        *((step[1], step, ours.get(event), None) for event, step in steps.items()),
+def _dry_run(statements: list[_Statement], steps: Iterable[log.Step]) -> None:
+    """Play the future timeline, so that one update that cannot be applied does not block the others."""
+    recorded = {item.event.id: item for item in statements if item.event}
+    timeline: list[tuple[log.Step, _Statement | None]] = [
+        ((0, item.before.position if item.before else END, *item.update), item)
+        for item in statements
+        if not item.event
     ]
-    fold, playable, broken, unplayed = Fold(), [], [], []
-    for _, step, item, before in sorted(timeline, key=lambda entry: entry[0]):
+    timeline += [(step, recorded.get(step[0])) for step in steps]
+    fold = Fold()
+    for step, item in sorted(timeline, key=lambda pair: pair[0][1]):
         try:
             fold.play([step])
         except ReplayError as error:
-            if item:  # else it is the user's own event, and the commit will refuse
-                broken += [step[0]] if step[0] else []
-                if error.update.op != "delete":  # what was never there is gone all the same
-                    unplayed.append(Unplayed(item.source, str(error.update), error.reason))
-        else:
-            if item and not step[0]:
-                playable.append((item, before))
-    return playable, broken, unplayed
+            if item:  # Otherwise the event is the user's own, and the commit will be refused.
+                item.error = error.reason
