@@ -71,3 +71,9 @@ def test_bad_input_is_refused_by_name(run, tmp_path):
     assert (no_run.returncode, no_problem.returncode) == (2, 2)
     assert "no run in" in no_run.stderr and "no problem 'x'" in no_problem.stderr
     assert not (tmp_path / "none").exists()
+
+
+def test_the_user_chooses_the_main_metric(run):
+    assert json.loads(run_cli("report", run, "--metric", "em", "--json").stdout)["metric"] == "em"
+    refused = run_cli("report", run, "--metric", "f1")
+    assert refused.returncode == 2 and "Choose one of: contains, em" in refused.stderr

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from reread import InputError
-from reread.evaluation.store import read_run
+from reread.evaluation.load_run import read_run
 from tests.evaluation.scripted import (
     PRICE,
     graphs,
@@ -282,6 +282,7 @@ def test_the_judge_is_stored_and_metered_and_may_be_added_later(run, provider, t
     assert (provider.count, judge.count) == (paid, 1 + 3)  # equal answers share a verdict
     assert report.run.metrics[0] == "judge" and set(means(report, "judge", "all").values()) == {0}
     assert report.progress.failure_kinds == {"judge": 3}
+    assert set(means(report, "contains", "all").values()) == {100}
     assert report.usage.cost_usd == pytest.approx(
         provider.billed.dollars(*PRICE) + judge.billed.dollars(10, 20)
     )

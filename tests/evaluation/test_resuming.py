@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from reread import CostCapError, InputError, ModelError
-from reread.evaluation.store import read_run
+from reread.evaluation.load_run import read_run
 from tests.evaluation.scripted import (
     PRICE,
     graphs,

@@ -70,6 +70,7 @@ EVAL: Flags = {
         "What to compare, each with any settings of its own, as in trace-as-state:traces=3:distil. "
         "Default: first-pass,trace-append,trace-as-state.",
     ),
+    "metric": flag(str, "NAME", "The metric for the verdict, such as em or f1. Default: the benchmark's."),
     "preset": flag(str, "NAME", "The paper's table2, table3 or figure2."),
     "repeats": flag(int, "N", "Answers to each problem by each strategy. Default: 5."),
     "limit": flag(int, "N", "Problems in all, spread over the subsets."),

@@ -1,6 +1,7 @@
 """`reread report`: the findings of a run, in the terminal and as files."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -21,14 +22,21 @@ def command(
         str | None,
         typer.Option(metavar="ID", help="Print this problem's traces and answers in full instead."),
     ] = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The metric for the verdict, such as em or f1.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
     """Say whether rereading helped in a run, and write its page, JSON and CSV files. Calls no model."""
     require_extra("eval", "reread report")
+    from reread.evaluation.load_run import read_run
+    from reread.evaluation.records import check_metric
     from reread.evaluation.report import build_report, write_report
-    from reread.evaluation.store import read_run
 
     run = read_run(folder)
+    if metric is not None:
+        check_metric(metric, run.facts.metrics)
+        run = replace(run, main_metric=metric)
     if problem is not None:
         _print_problem(run, problem, as_json)
         return
@@ -48,9 +56,9 @@ def print_report(report: "Report", as_json: bool = False) -> None:
             warn(notice)
         return
     _paragraphs([f"{report.verdict.headline}.", notice, *report.verdict.details])
-    _table(tables.scores_table(report))
-    _table(tables.scores_table(report, tool_assisted=True))
-    _table(tables.contrasts_table(report))
+    for tool_assisted in (False, True):
+        _table(tables.scores_table(report, tool_assisted))
+        _table(tables.contrasts_table(report, tool_assisted))
     _table(tables.tiers_table(report))
     _table(tables.paper_table(report))
     _table(tables.paper_tokens_table(report))
@@ -82,8 +90,6 @@ def _paragraphs(texts: Sequence[str]) -> None:
 
 
 def _print_problem(run: "Run", wanted: str, as_json: bool) -> None:
-    from dataclasses import asdict
-
     from reread.evaluation.report.transcripts import view_whole
 
     view = view_whole(run, wanted)

@@ -16,11 +16,12 @@ from reread.evaluation.arms import parse_arms
 from reread.evaluation.cast import ANSWERER, JUDGE, check_roles, open_cast
 from reread.evaluation.design import Design, Wishes, run_defaults
 from reread.evaluation.estimate import Estimate, estimate
+from reread.evaluation.load_run import read_run
 from reread.evaluation.pacing import Progress
 from reread.evaluation.presets import MAIN_STRATEGIES, preset_named
+from reread.evaluation.records import JUDGE_METRIC, check_metric
 from reread.evaluation.run_file import NAME, RunFile, claim
 from reread.evaluation.runner import Runner
-from reread.evaluation.store import read_run
 from reread.evaluation.workload import Workload
 from reread.method.choices import Choices, Settings
 from reread.models.connect import ModelChoice
@@ -43,6 +44,7 @@ class _Own(TypedDict, total=False):
     data: str | os.PathLike[str] | None
     document: str | os.PathLike[str] | None
     strategies: str | Sequence[str] | None
+    metric: str | None
     preset: str | None
     repeats: int | None
     limit: int | None
@@ -78,6 +80,9 @@ class Evaluation(ExitStack):
         require_extra("eval", "An evaluation")
         self._notify = cache(notify)
         self.wishes = wishes = _wishes(benchmark, Path(folder), settings)
+        self._metric = settings.get("metric")
+        if self._metric is not None:
+            check_metric(self._metric, (JUDGE_METRIC,) * bool(wishes.judge) + wishes.benchmark.metrics)
         self.budget = Budget()
         examples = wishes.benchmark.load(wishes.selection, wishes.choices.method.prompts, self._notify)
         self._workload = self.enter_context(closing(Workload(examples)))
@@ -123,6 +128,8 @@ class Evaluation(ExitStack):
             design.roles, file, self.budget, self.wishes.concurrency, self._notify
         ) as models:
             design.record(file)
+            if self._metric:
+                file.set("metric", self._metric)
             try:
                 await Runner(design, file, models, self.budget, self._notify).run(show)
             except (CostCapError, ModelError) as error:

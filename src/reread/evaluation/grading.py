@@ -8,13 +8,13 @@ from reread.benchmarks.judge import judge
 from reread.benchmarks.loading import Example
 from reread.errors import FailureKind, ModelError
 from reread.evaluation.attempt import Attempt
+from reread.evaluation.records import JUDGE_METRIC as JUDGE_METRIC
 from reread.evaluation.records import Failure
 from reread.evaluation.run_file import stops_run
 from reread.models.protocol import Failed, Model, Outcome
 from reread.prompts import Prompts
 from reread.support.tasks import all_of
 
-JUDGE_METRIC = "judge"
 # An answer's stored status is one of these two, or its kind of failure.
 SCORED, UNJUDGED = "scored", "unjudged"
 
@@ -72,15 +72,13 @@ class Grader:
         return Grade(grade.failure, {**judged, **grade.scores}, {**judged, **grade.lenient}, verdict.reason)
 
     async def _best(self, example: Example, attempt: Attempt) -> tuple[Outcome, Grade]:
-        """The paper's oracle: each metric's maximum in hindsight, which may come from different passes."""
+        """The paper's oracle takes each metric's best value, even from different passes."""
         grades = await all_of(self._grade(example, outcome) for outcome in attempt.best_of)
         pairs = list(zip(attempt.best_of, grades, strict=True))
         if unsettled := [pair for pair in pairs if pair[1].failure == "transient"]:
             return unsettled[0]
         outcome, best = max(pairs, key=lambda pair: (not pair[1].failure, *pair[1].scores.values()))
-        scores = {
-            name: max(g.scores[name] for g in grades if not g.failure or g is best) for name in best.scores
-        }
+        scores = {name: max(grade.scores.get(name, 0.0) for grade in grades) for name in best.scores}
         names = {name: None for grade in grades for name in grade.lenient}
         lenient = {name: max(grade.lenient.get(name, 0.0) for grade in grades) for name in names}
         return outcome, replace(best, scores=scores, lenient=lenient)

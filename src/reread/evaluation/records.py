@@ -1,4 +1,4 @@
-"""What a run hands to its report. The store fills these; the report reads nothing else.
+"""The facts and scores of a run, from which its report is made.
 
 Scores are fractions from 0 to 1. Costs are US dollars, and an unknown cost is None, never zero.
 Nothing here holds a context, and long texts are fetched one problem at a time.
@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from reread.errors import InputError
 from reread.models.usage import Price, Usage
 
 Failure = Literal[
@@ -21,6 +22,7 @@ Failure = Literal[
     "judge",  # the judge gave no readable verdict
 ]
 Facet = int | float | str
+JUDGE_METRIC = "judge"
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class RunFacts:
 
     benchmark: str  # as typed after `reread eval`: graphwalks, mrcr, qa, statebench
     model: str  # provider:name
-    metrics: tuple[str, ...]  # the first is right-or-wrong, and decides verdicts and cost per correct answer
+    metrics: tuple[str, ...]  # the first is right-or-wrong
     repeats: int
     builds: tuple[str, ...] = ()  # the distinct model names that the provider put in its replies
     trace_model: str = ""  # empty where `model` writes its own traces
@@ -54,10 +56,15 @@ class Condition:
     # in `strategy` are paired.
     settings: Mapping[str, str] = field(default_factory=dict)
     flags: tuple[str, ...] = ()  # the `reread ask` arguments that give this setting, unquoted
-    trace_model: str = ""  # the `FirstPasses.model` that it draws on; empty for the run's own first passes
+    trace_model: str = ""  # the `FirstPassUsage.model` that it draws on; empty for the run's own first passes
     always_rereads: str = ""  # if it stops on agreement: the label of the same setting without that
     tool_assisted: bool = False  # code does part of the work, so it is reported apart
     eval_only: bool = False  # oracle, random-trace: never recommended
+
+    @property
+    def can_be_asked(self) -> bool:
+        """Whether `reread ask` can run this condition."""
+        return not (self.tool_assisted or self.eval_only)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,8 +84,7 @@ class ProblemFacts:
 class Record:
     """One planned answer. Every problem x condition x repeat has one, whether or not it has been run.
 
-    A condition that gives one answer a problem (majority, oracle) has repeat 0 only. A record with a
-    `failure` scores zero whatever `scores` says, and stays in the denominator.
+    A condition that gives one answer a problem (majority, oracle) has only repeat 0.
     """
 
     problem: str  # `ProblemFacts.id`
@@ -97,9 +103,19 @@ class Record:
     cold_cost: float | None = None
     stopped_early: bool = False  # the first passes agreed, so the reread was skipped
 
+    def failure_in(self, metric: str) -> Failure | None:
+        """The failure that zeroes this metric. A failed judge call zeroes only the judged score."""
+        only_judge_failed = self.failure in ("judge", "transient") and self.scores
+        return None if only_judge_failed and metric != JUDGE_METRIC else self.failure
+
+    def score(self, metric: str, lenient: bool = False) -> float:
+        """The score in percent. A failure scores zero, though its reply may earn a lenient score."""
+        strict = 0.0 if self.failure_in(metric) else self.scores.get(metric, 0.0)
+        return 100 * (self.lenient.get(metric, strict) if lenient else strict)
+
 
 @dataclass(frozen=True)
-class FirstPasses:
+class FirstPassUsage:
     """All the shared first passes of one subset, scored or not, as the provider reported them."""
 
     subset: str
@@ -118,7 +134,7 @@ class Spend:
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class AnswerText:
     """The text behind one finished record."""
 
     condition: str
@@ -133,7 +149,7 @@ class Transcript:
     """The long texts of one problem."""
 
     traces: Sequence[str] = ()  # the first passes' reasoning, in repeat order
-    replies: Sequence[Reply] = ()
+    replies: Sequence[AnswerText] = ()
 
 
 @dataclass(frozen=True)
@@ -144,7 +160,13 @@ class Run:
     conditions: Sequence[Condition]
     problems: Sequence[ProblemFacts]
     records: Sequence[Record]
-    first_passes: Sequence[FirstPasses] = ()
+    first_passes: Sequence[FirstPassUsage] = ()
     spend: Spend = field(default_factory=Spend)
-    # Fetches by problem id. It is called after `read_run` has returned, at most once a problem.
+    # This reads one problem's texts, by its id, when the report needs them.
     transcript: Callable[[str], Transcript] = lambda problem: Transcript()
+    main_metric: str = ""  # The verdict and the recommendation use it. If empty, they use the first metric.
+
+
+def check_metric(metric: str, metrics: Sequence[str]) -> None:
+    if metric not in metrics:
+        raise InputError(f"This run has no metric named {metric!r}. Choose one of: {', '.join(metrics)}.")

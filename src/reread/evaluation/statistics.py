@@ -1,40 +1,45 @@
-"""Problem-cluster bootstrap intervals, and when a difference may be believed. Values are in percent."""
+"""95% intervals for scores and for paired differences. All values are in percent."""
 
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 RESAMPLES = 20_000
 SEED = 0
-FEWEST_CLUSTERS = 10  # with fewer, a percentile interval is far too narrow to act on
+FEWEST_CLUSTERS = 10  # With fewer, a bootstrap interval is far too narrow to act on.
 
 _Z = 1.96
-_UNKNOWN_SPREAD = 50.0  # the standard deviation assumed of a handful of problems
-_DRAWS_AT_ONCE = 100_000  # keeps memory flat however many problems there are
+_UNKNOWN_SPREAD = 50.0  # This standard deviation is assumed where there are too few problems.
+_DRAWS_AT_ONCE = 100_000  # This bounds memory, however many problems there are.
 
 Key = TypeVar("Key", bound=Hashable)
 Sample = Sequence[tuple[str, float]]  # for each problem: its cluster, and its mean over repeats
+Direction = Literal["better", "worse", "undecided"]
 Interval = tuple[float, float]
 Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A mean over problems, of scores or of paired differences, with its 95% percentile interval."""
-
+class Mean:
     mean: float
     ci: Interval
     problems: int
+
+
+@dataclass(frozen=True)
+class Difference(Mean):
+    """A mean of paired differences, with the paper's problem-cluster bootstrap interval."""
+
     clusters: int
-    sign_z: float  # how far the sum lies from zero, if each cluster's sign were the toss of a coin
+    sign_z: float  # the sum's distance from zero, in standard deviations, if each cluster's sign were random
 
     @property
-    def handful(self) -> bool:
+    def too_few(self) -> bool:
         return self.clusters < FEWEST_CLUSTERS
 
     @property
@@ -43,30 +48,34 @@ class Estimate:
 
     @property
     def decided(self) -> bool:
-        """Whether a difference has shown its sign.
+        """Whether the sign of the difference is established.
 
         The interval alone is not enough: it excludes zero once four problems change the same way,
         which chance does one time in eight, and it has no width when all problems change alike.
         """
-        return not self.handful and self.excludes_zero and self.sign_z > _Z
+        return not self.too_few and self.excludes_zero and self.sign_z > _Z
+
+    @property
+    def direction(self) -> Direction:
+        return "undecided" if not self.decided else "better" if self.mean > 0 else "worse"
 
     @property
     def margin(self) -> float:
-        """Half the interval's width, but never less than so few problems can vouch for."""
+        """Half the interval's width, or more if there are too few problems to trust it."""
         return max(self._noise, self._unseen)
 
     @property
     def _noise(self) -> float:
-        assumed = _Z * _UNKNOWN_SPREAD / math.sqrt(self.clusters) if self.handful else 0.0
+        assumed = _Z * _UNKNOWN_SPREAD / math.sqrt(self.clusters) if self.too_few else 0.0
         return max((self.ci[1] - self.ci[0]) / 2, assumed)
 
     @property
     def _unseen(self) -> float:
-        """What did not happen in n problems may still happen in 3 of every n: the rule of three."""
+        """By the rule of three, what did not happen in n problems may still happen in 3 of every n."""
         return 300 / self.clusters
 
     def problems_needed(self, margin: float) -> int:
-        """About how many problems like these would narrow the margin to the one given: a round number."""
+        """A round number of similar problems that would narrow the margin to the one given."""
         factor = max(
             (self._noise / margin) ** 2, self._unseen / margin, FEWEST_CLUSTERS / self.clusters, 1.25
         )
@@ -75,8 +84,28 @@ class Estimate:
         return int(math.ceil(needed / step) * step)
 
 
-def estimate_all(samples: Mapping[Key, Sample]) -> dict[Key, Estimate]:
-    """Estimate each sample that is not empty. Each result is what that sample alone would give."""
+def mean_score(sample: Sample) -> Mean:
+    """The mean of scores from 0 to 100, with a Wilson interval, which has a width even at 0 and 100.
+
+    Partial credit and averaged repeats vary less than right-or-wrong scores do, so they count as more
+    trials. Their variance is taken with Wilson's two imagined 0s and 100s, so that it is never zero.
+    """
+    sums, sizes = _cluster_totals(sample)
+    count, share, prior = len(sums), sums.sum() / sizes.sum() / 100, _Z**2
+    centre = (count * share + prior / 2) / (count + prior)
+    deviations = (sums / 100 - centre * sizes) / sizes.mean()
+    variance = (deviations @ deviations + prior / 2 * (centre**2 + (1 - centre) ** 2)) / (count + prior)
+    trials = count * centre * (1 - centre) / variance
+    middle, half = (
+        trials * share + prior / 2,
+        _Z * math.sqrt(max(0, trials * share * (1 - share)) + prior / 4),
+    )
+    low, high = (_tidy(100 * bound / (trials + prior)) for bound in (middle - half, middle + half))
+    return Mean(_tidy(100 * share), (low, high), len(sample))
+
+
+def bootstrap_all(samples: Mapping[Key, Sample]) -> dict[Key, Difference]:
+    """Bootstrap each sample that is not empty. Samples share draws for speed, which changes no result."""
     totals = {key: _cluster_totals(sample) for key, sample in samples.items() if sample}
     by_size = defaultdict(list)
     for key, (sums, _) in totals.items():
@@ -89,15 +118,15 @@ def estimate_all(samples: Mapping[Key, Sample]) -> dict[Key, Estimate]:
             key: (_tidy(low), _tidy(high)) for key, low, high in zip(keys, lows, highs, strict=True)
         }
     return {
-        key: Estimate(
+        key: Difference(
             _tidy(sums.sum() / sizes.sum()), intervals[key], int(sizes.sum()), len(sums), _sign_z(sums)
         )
         for key, (sums, sizes) in totals.items()
     }
 
 
-def estimate(sample: Sample) -> Estimate | None:
-    return estimate_all({0: sample}).get(0)
+def bootstrap(sample: Sample) -> Difference | None:
+    return bootstrap_all({0: sample}).get(0)
 
 
 def _cluster_totals(sample: Sample) -> tuple[Array, Array]:

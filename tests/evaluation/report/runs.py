@@ -3,11 +3,11 @@
 import random
 
 from reread.evaluation.records import (
+    AnswerText,
     Condition,
-    FirstPasses,
+    FirstPassUsage,
     ProblemFacts,
     Record,
-    Reply,
     Run,
     RunFacts,
     Spend,
@@ -67,7 +67,7 @@ def make_run(outcomes, *, problems=None, conditions=(), price=PRICE, transcript=
         settings,
         problems,
         records,
-        [FirstPasses(subset, usage, price and price.cost(usage)) for subset, usage in shared.items()],
+        [FirstPassUsage(subset, usage, price and price.cost(usage)) for subset, usage in shared.items()],
         Spend(sum(not r.pending for r in records), spent, price and price.cost(spent)),
         transcript or (lambda problem: Transcript()),
     )
@@ -75,7 +75,9 @@ def make_run(outcomes, *, problems=None, conditions=(), price=PRICE, transcript=
 
 def saying(text, labels, repeats=1):
     """A transcript in which every trace, answer and note is `text`."""
-    replies = [Reply(label, repeat, text, text, text[:80]) for label in labels for repeat in range(repeats)]
+    replies = [
+        AnswerText(label, repeat, text, text, text[:80]) for label in labels for repeat in range(repeats)
+    ]
     return lambda problem: Transcript([text] * 5, replies)
 
 

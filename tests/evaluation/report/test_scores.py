@@ -183,3 +183,23 @@ def test_the_published_tables_agree_with_each_other():
     ]
     assert all(state - append == pytest.approx(delta, abs=0.1) for state, append, (delta, _, _) in rows)
     assert (sum(low > 0 for _, _, (_, low, _) in rows), len(rows)) == (20, 24)  # as Appendix E counts them
+
+
+@pytest.mark.parametrize("kind", ["judge", "transient"])
+def test_a_failed_judge_call_zeroes_only_the_judged_score(kind):
+    run = make_run({"first-pass": [{"failure": kind, "scores": {"em": 1.0}}]}, metrics=("judge", "em"))
+    assert [(c.metric, c.mean, c.failures) for c in build_report(run).cells] == [
+        ("judge", 0, 1),
+        ("em", 100, 0),
+    ]
+
+
+def test_none_right_of_eight_is_not_certain():
+    [cell] = build_report(make_run({"first-pass": [0] * 8})).cells
+    assert cell.ci == pytest.approx((0, 32.4), abs=0.1)
+
+
+def test_each_method_is_contrasted_with_every_single_pass():
+    labels = ["first-pass", "first-pass:max-thinking=320", "trace-as-state", "ledger"]
+    contrasts = build_report(make_run({label: [1, 0] for label in labels})).contrasts
+    assert [(c.a, c.b) for c in contrasts] == [(a, b) for a in labels[2:] for b in labels[:2]]

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from reread.evaluation.report import build_report
+from reread.evaluation.report.tables import scores_table
 from tests.evaluation.report.runs import make_run
 
 
@@ -66,3 +69,48 @@ def test_an_outage_on_one_side_is_not_a_finding():
         == "No verdict: faults explain the difference"
     )
     assert verdict(["transient"] * 2 + [0] * 18, [1] * 20).kind == "helps"
+
+
+def partial_credit_report(metric):
+    """Exact match is near zero throughout, while F1 shows a gain."""
+
+    def answers(f1):
+        return [{"scores": {"em": float(n == 0), "f1": 1 if n == 0 else f1 + n % 3 / 10}} for n in range(48)]
+
+    run = make_run({"first-pass": answers(0.2), "trace-as-state": answers(0.4)}, metrics=("em", "f1"))
+    return build_report(replace(run, main_metric=metric))
+
+
+def test_the_advice_follows_the_main_metric_and_names_a_disagreement():
+    report = partial_credit_report("f1")
+    assert (report.verdict.kind, report.choice.strategy) == ("helps", "trace-as-state")
+    assert "The metrics disagree. By exact match" in " ".join(report.verdict.details)
+    assert scores_table(report).header[2:4] == ["set F1", "exact match"]
+
+
+def test_at_the_floor_nothing_is_recommended_and_a_usable_metric_is_named():
+    report = partial_credit_report("em")
+    assert (report.verdict.kind, report.choice.kind, report.choice.flags) == ("floor", "none", None)
+    assert report.verdict.details[1].endswith("cannot tell them apart. Try --metric f1.")
+
+
+def test_at_the_ceiling_nothing_is_recommended_unless_the_conditions_still_differ():
+    report = build_report(make_run({"first-pass": [1] * 97 + [0] * 3, "trace-as-state": [1] * 100}))
+    assert (report.verdict.kind, report.choice.kind) == ("ceiling", "none")
+    assert verdict([1] * 185 + [0] * 15, [1] * 200).kind == "helps"
+
+
+def test_the_recommendation_names_a_metric_that_leads_elsewhere():
+    def answers(f1):
+        return [{"scores": {"em": n % 2, "f1": n % 2 or f1}} for n in range(60)]
+
+    run = make_run({"first-pass": answers(0.1), "trace-as-state": answers(0.8)}, metrics=("f1", "em"))
+    assert "exact match would lead to first-pass" in build_report(run).choice.details[1]
+
+
+def test_cut_answers_stand_beside_the_score_with_a_warning_if_they_explain_a_gap():
+    outcomes = {"first-pass": ["unfinished"] * 8 + ["filtered"] + [1] * 11, "trace-as-state": [1] * 20}
+    report = build_report(make_run(outcomes))
+    assert scores_table(report).rows[0][-2:] == ["8", "1 filtered"]
+    assert "Warning: 45% of first-pass's answers failed or were cut" in report.verdict.details[-2]
+    assert "Warning" not in " ".join(verdict(["unfinished"] + [0] * 19, [1] * 20).details)

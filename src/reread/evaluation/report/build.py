@@ -3,20 +3,12 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from reread.evaluation.records import Condition, Run, RunFacts
-from reread.evaluation.report.agreement import Agreement, find_agreement
-from reread.evaluation.report.choice import Choice, find_choice
+from reread.evaluation.records import JUDGE_METRIC, Condition, Run, RunFacts
+from reread.evaluation.report import breakdowns
 from reread.evaluation.report.costs import PassUsage, find_pass_usage
 from reread.evaluation.report.paper import Paper, find_paper
-from reread.evaluation.report.profiles import (
-    Curve,
-    ProfilePoint,
-    TierPoint,
-    find_curves,
-    find_profiles,
-    find_tiers,
-)
-from reread.evaluation.report.scoreboard import Scoreboard, count_failures
+from reread.evaluation.report.recommendation import Agreement, Recommendation, find_agreement, recommend
+from reread.evaluation.report.scoreboard import Scoreboard
 from reread.evaluation.report.scores import Cell, Contrast, find_cells, find_contrasts
 from reread.evaluation.report.verdict import Verdict, find_verdict
 from reread.support.json_text import dumps, loads
@@ -24,7 +16,7 @@ from reread.support.plural import counted
 
 
 @dataclass(frozen=True)
-class Progress:
+class Completion:
     problems: int
     planned: int  # answers
     pending: int
@@ -33,14 +25,14 @@ class Progress:
 
 @dataclass(frozen=True)
 class RunUsage:
-    """All that the run used, each call once, and then each pass."""
+    """The totals count each call of the run once."""
 
     cached_input: int
     missed_input: int
     output: int
     cost_usd: float | None
     calls: int
-    estimated: bool  # some tokens were counted by us, not reported
+    estimated: bool  # The provider did not report all of the counts.
     passes: list[PassUsage]
 
 
@@ -50,18 +42,19 @@ class Report:
 
     verdict: Verdict
     partial: bool
-    progress: Progress
+    progress: Completion
     cells: list[Cell]
     contrasts: list[Contrast]
     usage: RunUsage
-    choice: Choice
+    choice: Recommendation
     agreement: list[Agreement]
-    curves: list[Curve]
-    profiles: list[ProfilePoint]
-    tiers: list[TierPoint]
+    curves: list[breakdowns.Curve]
+    profiles: list[breakdowns.ProfilePoint]
+    tiers: list[breakdowns.TierPoint]
     paper: Paper | None
     run: RunFacts
     conditions: list[Condition]
+    metric: str  # the main metric, which the verdict and the recommendation use
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists, as in `report.json`."""
@@ -79,27 +72,28 @@ def build_report(run: Run) -> Report:
     contrasts = find_contrasts(board)
     verdict = find_verdict(board, contrasts)
     pending = sum(record.pending for record in run.records)
-    failures = count_failures(record for record in run.records if not record.pending)
+    failures = board.failures((record for record in run.records if not record.pending), JUDGE_METRIC)
     used = run.spend.usage
     return Report(
         verdict=verdict,
         partial=pending > 0,
-        progress=Progress(len(run.problems), len(run.records), pending, failures),
-        cells=find_cells(board),
+        progress=Completion(len(run.problems), len(run.records), pending, failures),
+        cells=list(find_cells(board)),
         contrasts=contrasts,
         usage=RunUsage(
             *(used.cached_input, used.missed_input, used.output),
             *(run.spend.cost, run.spend.calls, used.estimated),
             passes=find_pass_usage(board),
         ),
-        choice=find_choice(board, verdict),
-        agreement=find_agreement(board),
-        curves=find_curves(board),
-        profiles=find_profiles(board),
-        tiers=find_tiers(board),
+        choice=recommend(board, verdict),
+        agreement=list(find_agreement(board)),
+        curves=breakdowns.find_curves(board),
+        profiles=list(breakdowns.find_profiles(board)),
+        tiers=list(breakdowns.find_tiers(board)),
         paper=find_paper(board),
         run=run.facts,
         conditions=list(run.conditions),
+        metric=board.metric,
     )
 
 

@@ -1,41 +1,39 @@
 """The report's charts. Each is one small panel, and the page lays them out to fit the screen."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import cycle
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, set_cell_size
 
+from reread.evaluation.report.breakdowns import TierPoint
 from reread.evaluation.report.build import Report
-from reread.evaluation.report.choice import Choice, Option
 from reread.evaluation.report.drawing import (
-    BLUE,
-    GREY,
     INK,
     MUTED,
-    ORANGE,
-    OTHER_COLOURS,
     Chart,
     Point,
     Series,
-    draw_lines,
-    name_ticks,
+    line_chart,
     percent_axis,
     render,
 )
-from reread.evaluation.report.phrases import metric_name
-from reread.evaluation.report.profiles import TierPoint
+from reread.evaluation.report.formatting import metric_name
+from reread.evaluation.report.recommendation import Option, Recommendation
 from reread.evaluation.report.scoreboard import FIRST_PASS, TRACE_APPEND, TRACE_AS_STATE
 from reread.evaluation.report.scores import Cell
 
-MOST_SUBSETS = 8  # that get charts of their own; the tables hold them all
+MOST_SUBSETS = 8  # Only this many subsets get charts. The tables hold them all.
 
-_MAIN_COLOURS = {TRACE_AS_STATE: BLUE, TRACE_APPEND: ORANGE, FIRST_PASS: GREY}
+_MAIN_COLOURS = {TRACE_AS_STATE: "#1f66c1", TRACE_APPEND: "#d9730d", FIRST_PASS: "#6b7686"}
+_OTHER_COLOURS = ("#0f8a6a", "#8e4fc4", "#c43d6b", "#8a6d1a", "#1595b5", "#5a5fd0", "#6f8f1e", "#a5482f")
 _OUTCOMES = {"right": "#0f8a6a", "wrong": "#c9ced7", "truncated": "#e59b12", "failed": "#8c2f5b"}
 _FACET_NAMES = {"depth": "BFS depth", "parents": "number of parents"}
+_NUMBER_STYLE: dict[str, Any] = {"ha": "center", "va": "center_baseline", "color": "white", "size": 8}
 _LABEL_WIDTH = 20  # characters
 
 
@@ -84,7 +82,7 @@ def cost_charts(report: Report) -> Iterator[Chart]:
         (option for option in choice.options if option.strategy not in assisted), key=choice.price
     )
     if len(options) > 1:
-        metric = metric_name(report.run.metrics[0])
+        metric = metric_name(report.metric)
         draw = partial(_draw_costs, choice=choice, options=options, colours=colours, metric=metric)
         legend = [
             (o.strategy + (" (recommended)" if o.strategy == choice.strategy else ""), colours[o.strategy])
@@ -94,7 +92,7 @@ def cost_charts(report: Report) -> Iterator[Chart]:
 
 
 def _draw_costs(
-    axes: Axes, choice: Choice, options: Sequence[Option], colours: dict[str, str], metric: str
+    axes: Axes, choice: Recommendation, options: Sequence[Option], colours: dict[str, str], metric: str
 ) -> None:
     for number, option in enumerate(options, 1):
         price, colour = choice.price(option), colours[option.strategy]
@@ -107,16 +105,7 @@ def _draw_costs(
         axes.plot(
             price, option.mean, "o", markersize=13, color=colour, mec="white", zorder=layer, clip_on=False
         )
-        axes.text(
-            price,
-            option.mean,
-            str(number),
-            ha="center",
-            va="center_baseline",
-            color="white",
-            size=8,
-            zorder=layer,
-        )
+        axes.text(price, option.mean, str(number), zorder=layer, **_NUMBER_STYLE)
     percent_axis(axes, metric)
     low, high = min(option.ci[0] for option in options), max(option.ci[1] for option in options)
     axes.set_ylim(max(-4, low - 10), min(104, high + 10))  # spread the marks, so that fewer overlap
@@ -157,7 +146,7 @@ def curve_charts(report: Report) -> Iterator[Chart]:
         ]
         axis = "traces" + (" (0 is the first pass)" if 0 in counts else "")
         scale = partial(percent_axis, label=metric_name(metric))
-        yield _line_chart(
+        yield line_chart(
             f"{subset}: {metric_name(metric)} by traces", series, list(map(str, counts)), axis, scale
         )
 
@@ -176,7 +165,7 @@ def profile_charts(report: Report) -> Iterator[Chart]:
         ]
         ticks = [f"{name}\nn={size}" for name, size in sizes.items()]
         title = f"Gain in {metric_name(metric)}, by {_FACET_NAMES[facet]}"
-        yield _line_chart(title, series, ticks, _FACET_NAMES[facet], _gain_axis)
+        yield line_chart(title, series, ticks, _FACET_NAMES[facet], _gain_axis)
 
 
 def _gain_axis(axes: Axes) -> None:
@@ -191,7 +180,7 @@ def tier_charts(report: Report, tool_assisted: bool = False) -> Iterator[Chart]:
     """For each strategy: accuracy by length with a line for each tier, and what became of its answers."""
     tiers = list(dict.fromkeys(point.tier for point in report.tiers))[:MOST_SUBSETS]
     lengths = sorted({point.length for point in report.tiers})
-    colours, metric = _colours(tiers), report.run.metrics[0]
+    colours, metric = _colours(tiers), report.metric
     points = [
         p for p in report.tiers if p.metric == metric and p.tool_assisted == tool_assisted and p.tier in tiers
     ]
@@ -201,7 +190,7 @@ def tier_charts(report: Report, tool_assisted: bool = False) -> Iterator[Chart]:
         series = [Series(tier, colours[tier], [means.get((tier, n)) for n in lengths]) for tier in tiers]
         scale = partial(percent_axis, label=metric_name(metric))
         ticks = [f"{length:,}" for length in lengths]
-        yield _line_chart(f"{label}: accuracy by tier and length", series, ticks, "assignments", scale)
+        yield line_chart(f"{label}: accuracy by tier and length", series, ticks, "assignments", scale)
         title = f"{label}: wrong or truncated?"
         legend = [
             ("other failure" if name == "failed" else name, colour) for name, colour in _OUTCOMES.items()
@@ -234,24 +223,13 @@ def _draw_outcomes(
     axes.set(xlim=(-1, last), xlabel=f"a bar for each length: {span} assignments")
 
 
-def _line_chart(
-    title: str, series: Sequence[Series], ticks: Sequence[str], axis: str, scale: Callable[[Axes], None]
-) -> Chart:
-    def draw(axes: Axes) -> None:
-        draw_lines(axes, series)
-        name_ticks(axes, ticks, axis)
-        scale(axes)
-
-    return Chart(title, render(title, draw), [(line.name, line.colour) for line in series])
-
-
 def _panels(report: Report) -> list[tuple[str, str]]:
     subsets = list(dict.fromkeys(cell.subset for cell in report.cells))[:MOST_SUBSETS]
     return [(subset, metric) for subset in subsets for metric in report.run.metrics]
 
 
 def _colours(names: Iterable[str]) -> dict[str, str]:
-    spare = cycle(OTHER_COLOURS)
+    spare = cycle(_OTHER_COLOURS)
     return {name: _MAIN_COLOURS.get(name) or next(spare) for name in dict.fromkeys(names)}
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from reread.evaluation.records import Condition
-from reread.evaluation.report.scoreboard import Problems, Scoreboard, average
+from reread.evaluation.report.scoreboard import Problems, Scoreboard
 from reread.models.usage import Usage
 
 
@@ -27,7 +27,7 @@ class PassUsage:
 
 @dataclass(frozen=True)
 class AnswerCost:
-    """The mean of one answer on its own: a cold cache, all its first passes included."""
+    """The mean cost of one answer on its own, from a cold cache and with all its first passes."""
 
     tokens: float
     cost_usd: float | None
@@ -45,19 +45,26 @@ def find_pass_usage(board: Scoreboard) -> list[PassUsage]:
 
 
 def answer_cost(board: Scoreboard, label: str, problems: Problems) -> AnswerCost:
-    """Averaged as scores are, repeats first. At least one of the problems has a finished answer."""
+    """Repeats are averaged first, as for scores. At least one problem must have a finished answer."""
     groups = board.by_problem(label, problems)
     tokens = fmean(fmean(r.cold_usage.input + r.cold_usage.output for r in group) for group in groups)
     cost = None
     if _add((r.cold_usage, r.cold_cost) for group in groups for r in group)[1] is not None:
         cost = fmean(fmean(record.cold_cost or 0.0 for record in group) for group in groups)
-    correct = average(board.scores(label, problems, board.headline)) / 100
+    correct = fmean(fmean(map(board.is_right, group)) for group in groups)
     return AnswerCost(
         tokens,
         cost,
         tokens / correct if correct else None,
         cost / correct if correct and cost is not None else None,
     )
+
+
+def relative_cost(a: AnswerCost, b: AnswerCost) -> float | None:
+    """`a` divided by `b`, in dollars if both are known, and otherwise in tokens."""
+    if a.cost_usd is not None and b.cost_usd:
+        return a.cost_usd / b.cost_usd
+    return a.tokens / b.tokens if b.tokens else None
 
 
 def _pass_usage(board: Scoreboard, subset: str, condition: Condition) -> PassUsage:

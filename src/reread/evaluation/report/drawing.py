@@ -12,8 +12,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 INK, MUTED, RULE = "#1c2330", "#5b6575", "#e3e6ec"
-BLUE, ORANGE, GREY = "#1f66c1", "#d9730d", "#6b7686"
-OTHER_COLOURS = ("#0f8a6a", "#8e4fc4", "#c43d6b", "#8a6d1a", "#1595b5", "#5a5fd0", "#6f8f1e", "#a5482f")
 WIDTH = 4.6  # inches: text is still readable when a phone shrinks this to its width
 
 _STYLE = {
@@ -80,21 +78,21 @@ def percent_axis(axes: Axes, label: str) -> None:
     axes.grid(axis="y")
 
 
-def name_ticks(axes: Axes, names: Sequence[str], label: str) -> None:
-    """Evenly spaced. Where there are many, some go unnamed."""
-    every = math.ceil(len(names) / 7)
-    axes.set_xticks(range(0, len(names), every), names[::every])
-    axes.set(xlim=(-0.5, len(names) - 0.5), xlabel=label)
+def line_chart(
+    title: str, series: Sequence[Series], ticks: Sequence[str], axis: str, scale: Callable[[Axes], None]
+) -> Chart:
+    """Lines with interval bars. They are set a little apart, so that equal values all show."""
 
+    def draw(axes: Axes) -> None:
+        for number, line in enumerate(series):
+            shift = (number - (len(series) - 1) / 2) * min(0.1, 0.4 / len(series))
+            if shown := [(place + shift, *point) for place, point in enumerate(line.points) if point]:
+                places, means, lows, highs = zip(*shown, strict=True)
+                axes.vlines(places, lows, highs, color=line.colour, alpha=0.45, linewidth=1.6)
+                axes.plot(places, means, color=line.colour, marker="osD^vP"[number % 6], ms=4.5, lw=1.6)
+        every = math.ceil(len(ticks) / 7)
+        axes.set_xticks(range(0, len(ticks), every), ticks[::every])
+        axes.set(xlim=(-0.5, len(ticks) - 0.5), xlabel=axis)
+        scale(axes)
 
-def draw_lines(axes: Axes, series: Sequence[Series]) -> None:
-    """Lines with interval bars, set a little apart so that equal values all show."""
-    for number, line in enumerate(series):
-        shift = (number - (len(series) - 1) / 2) * min(0.1, 0.4 / len(series))
-        shown = [(place + shift, *point) for place, point in enumerate(line.points) if point]
-        if shown:
-            places, means, lows, highs = zip(*shown, strict=True)
-            axes.vlines(places, lows, highs, color=line.colour, alpha=0.45, linewidth=1.6)
-            axes.plot(
-                places, means, color=line.colour, marker="osD^vP"[number % 6], markersize=4.5, linewidth=1.6
-            )
+    return Chart(title, render(title, draw), [(line.name, line.colour) for line in series])

@@ -11,7 +11,6 @@ from typing import Any
 from reread.errors import InputError
 from reread.evaluation.records import Run
 from reread.evaluation.report.build import Report
-from reread.evaluation.report.scoreboard import score
 from reread.support.atomic_write import replacing
 
 Row = Mapping[str, Any]
@@ -49,7 +48,7 @@ def write_report(report: Report, run: Run, folder: Path) -> list[Path]:
 
 
 def to_csv(rows: Iterable[Row]) -> str:
-    """Empty where there are no rows. An interval becomes two columns, and None an empty cell."""
+    """An interval becomes two columns, and None becomes an empty cell. No rows give empty text."""
     text = io.StringIO()
     writer = csv.writer(text)
     for number, row in enumerate(rows):
@@ -58,7 +57,7 @@ def to_csv(rows: Iterable[Row]) -> str:
             writer.writerow(map(_as_text, cells))
         writer.writerow(map(_as_text, cells.values()))
     sheet = text.getvalue()
-    # Excel needs the mark to read UTF-8. Other readers trip over it, so plain ASCII goes without.
+    # Excel needs the mark to read UTF-8. Other readers mishandle it, so plain ASCII has none.
     return sheet if sheet.isascii() else "\ufeff" + sheet
 
 
@@ -81,8 +80,8 @@ def _answers(run: Run) -> Iterator[Row]:
     subsets = {problem.id: problem.subset for problem in run.problems}
     for record in run.records:
         measures: dict[str, float | None] = {
-            **{metric: score(record, metric) for metric in run.facts.metrics},
-            **{f"lenient_{metric}": score(record, metric, lenient=True) for metric in run.facts.metrics},
+            **{metric: record.score(metric) for metric in run.facts.metrics},
+            **{f"lenient_{metric}": record.score(metric, lenient=True) for metric in run.facts.metrics},
             "cached_input": record.usage.cached_input,
             "missed_input": record.usage.missed_input,
             "output": record.usage.output,
@@ -100,7 +99,7 @@ def _answers(run: Run) -> Iterator[Row]:
 
 
 def _replace(path: Path, pieces: Iterable[str]) -> Path:
-    """A reader, or a second process on the same run, never meets half a file."""
+    """Write atomically, because another process may be reading the same run."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
         file.writelines(pieces)
     return path

@@ -7,14 +7,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reread.evaluation import statistics
 from reread.evaluation.records import Run
-from reread.evaluation.report import charts, phrases, tables, transcripts
+from reread.evaluation.report import charts, formatting, tables, transcripts
 from reread.evaluation.report.build import Report, partial_notice
 from reread.evaluation.report.scoreboard import Scoreboard
 from reread.support.plural import counted
 
 
 def render_page(report: Report, run: Run) -> Iterator[str]:
-    """The page in pieces. The template escapes everything but the charts, which matplotlib escapes."""
+    """Yield the page in pieces. The template escapes everything but the charts, which matplotlib escapes."""
     environment = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -23,7 +23,7 @@ def render_page(report: Report, run: Run) -> Iterator[str]:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        {name: getattr(phrases, name) for name in ("metric_name", "one_line", "signed")}
+        {name: getattr(formatting, name) for name in ("metric_name", "one_line", "signed")}
     )
     environment.filters.update(counted=counted, for_shell=shlex.quote)
     board = Scoreboard(run)

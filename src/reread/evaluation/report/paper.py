@@ -9,7 +9,7 @@ from typing import Any
 
 from reread.evaluation.records import Run
 from reread.evaluation.report.scoreboard import TRACE_AS_STATE, Scoreboard
-from reread.evaluation.report.scores import Gap, appended_twin
+from reread.evaluation.report.scores import Gap, matching_append
 from reread.models.usage import Usage
 
 _CONTRAST = "state-minus-append"
@@ -36,7 +36,7 @@ class PaperTokens:
 
 
 @dataclass(frozen=True)
-class Difference:
+class SetupDifference:
     what: str
     here: str
     paper: str
@@ -51,7 +51,7 @@ class Paper:
     cells: list[PaperCell]
     contrasts: list[Gap]
     tokens: list[PaperTokens]
-    differences: list[Difference]
+    differences: list[SetupDifference]
 
 
 def find_paper(board: Scoreboard) -> Paper | None:
@@ -74,7 +74,7 @@ def find_paper(board: Scoreboard) -> Paper | None:
     contrasts = [
         Gap(subset, metric, state.label, append.label, delta, (low, high))
         for subset, published in figures.items()
-        if (state := board.main(TRACE_AS_STATE)) and (append := appended_twin(board, state))
+        if (state := board.main(TRACE_AS_STATE)) and (append := matching_append(board, state))
         for metric, (delta, low, high) in zip(facts.metrics, published.get(_CONTRAST, ()), strict=False)
     ]
     setup = data | data["benchmarks"][benchmark] | model
@@ -107,12 +107,12 @@ def _published_subsets(board: Scoreboard, published: Data) -> Data:
     return {subset: published[subset] for subset in board.subsets if subset in published} or published
 
 
-def _differences(board: Scoreboard, paper: Data) -> Iterator[Difference]:
+def _differences(board: Scoreboard, paper: Data) -> Iterator[SetupDifference]:
     facts, problems = board.run.facts, board.run.problems
     wording = f"replaced: {', '.join(facts.prompts_replaced)}" if facts.prompts_replaced else "reread's own"
-    yield Difference("Prompt wording", wording, "its own, in Appendix C")
-    yield Difference("Model build", ", ".join(facts.builds) or "not reported", paper["build"])
-    yield Difference("Data revision", facts.data_revision or facts.data or "unknown", paper["data"])
+    yield SetupDifference("Prompt wording", wording, "its own, in Appendix C")
+    yield SetupDifference("Model build", ", ".join(facts.builds) or "not reported", paper["build"])
+    yield SetupDifference("Data revision", facts.data_revision or facts.data or "unknown", paper["data"])
     state = board.main(TRACE_AS_STATE)
     pairs: dict[str, tuple[object, object]] = {
         "Provider": (facts.model.partition(":")[0], paper["provider"]),
@@ -130,4 +130,4 @@ def _differences(board: Scoreboard, paper: Data) -> Iterator[Difference]:
         pairs[_FACETS[facet]] = (", ".join(here), ", ".join(values))
     for what, (ours, theirs) in pairs.items():
         if str(ours) != str(theirs):
-            yield Difference(what, str(ours) or "none", str(theirs) or "none")
+            yield SetupDifference(what, str(ours) or "none", str(theirs) or "none")

@@ -1,7 +1,8 @@
-"""Turn a run's records into samples: one value a problem, its repeats averaged."""
+"""Look up a run's finished answers by condition and problem, and average each problem's repeats."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from reread.evaluation.records import Condition, ProblemFacts, Record, Run
@@ -10,31 +11,18 @@ from reread.evaluation.statistics import Sample
 FIRST_PASS = "first-pass"
 TRACE_APPEND = "trace-append"
 TRACE_AS_STATE = "trace-as-state"
+CUT = "unfinished"  # the failure of a reply that reached its output limit or its deadline
 
 Problems = Sequence[ProblemFacts]
 
 
-def score(record: Record, metric: str, lenient: bool = False) -> float:
-    """In percent. A failure scores zero, though its reply may earn a lenient score."""
-    strict = 0.0 if record.failure else record.scores.get(metric, 0.0)
-    return 100 * (record.lenient.get(metric, strict) if lenient else strict)
-
-
-def count_failures(records: Iterable[Record]) -> dict[str, int]:
-    """By kind, the commonest first."""
-    return dict(Counter(record.failure for record in records if record.failure).most_common())
-
-
-def mostly_failed(records: Sequence[Record]) -> bool:
-    return 2 * sum(count_failures(records).values()) > len(records)
-
-
 class Scoreboard:
-    """A run's finished records, by condition label and problem."""
+    """Conditions are named by their labels. Methods that are given no metric use the main one."""
 
     def __init__(self, run: Run) -> None:
-        self.run = run
-        self.headline = run.facts.metrics[0]
+        self.run, self.problems = run, run.problems
+        self.metric = run.main_metric or run.facts.metrics[0]
+        self.other_metrics = [metric for metric in run.facts.metrics if metric != self.metric]
         self.subsets: dict[str, list[ProblemFacts]] = {}
         for problem in run.problems:
             self.subsets.setdefault(problem.subset, []).append(problem)
@@ -46,33 +34,46 @@ class Scoreboard:
             else:
                 self._finished[record.condition, record.problem].append(record)
 
+    def without(self, excluded: Callable[[Record], object]) -> "Scoreboard":
+        return Scoreboard(replace(self.run, records=[r for r in self.run.records if not excluded(r)]))
+
     def main(self, strategy: str) -> Condition | None:
-        """The plainest condition of a strategy: the one with the run's own settings, else the most traces."""
+        """The strategy's condition that has the run's own settings, or else the one with the most traces."""
         found = [condition for condition in self.run.conditions if condition.strategy == strategy]
         return min(found, key=lambda c: (c.label != strategy, len(c.settings), -c.traces), default=None)
-
-    def finished(self, label: str, problems: Problems) -> list[Record]:
-        return [record for problem in problems for record in self._finished.get((label, problem.id), ())]
 
     def by_problem(self, label: str, problems: Problems) -> list[list[Record]]:
         return [records for problem in problems if (records := self._finished.get((label, problem.id)))]
 
+    def finished(self, label: str, problems: Problems) -> list[Record]:
+        return [record for records in self.by_problem(label, problems) for record in records]
+
     def pending(self, label: str, problems: Problems) -> int:
         return sum(self._pending[label, problem.id] for problem in problems)
 
-    def mean(self, label: str, problem: ProblemFacts, metric: str, lenient: bool = False) -> float | None:
-        records = self._finished.get((label, problem.id))
-        return fmean([score(record, metric, lenient) for record in records]) if records else None
+    def is_right(self, record: Record) -> bool:
+        return record.score(self.metric) == 100
 
-    def scores(self, label: str, problems: Problems, metric: str, lenient: bool = False) -> Sample:
-        """Of the problems with at least one finished repeat."""
-        means = ((problem, self.mean(label, problem, metric, lenient)) for problem in problems)
-        return [(problem.cluster or problem.id, mean) for problem, mean in means if mean is not None]
+    def failures(self, records: Iterable[Record], metric: str = "") -> dict[str, int]:
+        """Count the failures by kind, with the commonest first."""
+        kinds = (record.failure_in(metric or self.metric) for record in records)
+        return dict(Counter(filter(None, kinds)).most_common())
+
+    def mostly_failed(self, records: Sequence[Record]) -> bool:
+        return 2 * sum(self.failures(records).values()) > len(records)
+
+    def scores(self, label: str, problems: Problems, metric: str = "", lenient: bool = False) -> Sample:
+        """The mean score of each problem that has a finished repeat."""
+        return [
+            (problem.cluster or problem.id, fmean([r.score(metric or self.metric, lenient) for r in records]))
+            for problem in problems
+            if (records := self._finished.get((label, problem.id)))
+        ]
 
     def complete(self, labels: Sequence[str], problems: Problems) -> list[ProblemFacts]:
         """The problems on which all these conditions have finished every repeat.
 
-        Comparisons use no others: quick replies finish first, and they are not a fair sample.
+        Comparisons use only these, because quick replies finish first and are not a fair sample.
         """
         return [
             problem
@@ -81,7 +82,7 @@ class Scoreboard:
             and not any(self._pending[label, problem.id] for label in labels)
         ]
 
-    def differences(self, a: str, b: str, problems: Problems, metric: str) -> Sample:
+    def differences(self, a: str, b: str, problems: Problems, metric: str = "") -> Sample:
         """`a` minus `b`, paired by problem."""
         both = self.complete([a, b], problems)
         pairs = zip(self.scores(a, both, metric), self.scores(b, both, metric), strict=True)

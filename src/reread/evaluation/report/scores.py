@@ -1,20 +1,12 @@
-"""The mean of each condition, and the paired contrasts of Trace as State."""
+"""The mean score of each condition, and the paired differences between conditions."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from itertools import product
 
 from reread.evaluation.records import Condition
-from reread.evaluation.report.scoreboard import (
-    FIRST_PASS,
-    TRACE_APPEND,
-    TRACE_AS_STATE,
-    Scoreboard,
-    average,
-    count_failures,
-)
-from reread.evaluation.statistics import Estimate, Interval, estimate_all
-
-Direction = Literal["better", "worse", "undecided"]
+from reread.evaluation.report.scoreboard import CUT, TRACE_APPEND, TRACE_AS_STATE, Scoreboard, average
+from reread.evaluation.statistics import Direction, Interval, bootstrap_all, mean_score
 
 
 @dataclass(frozen=True)
@@ -25,12 +17,13 @@ class Cell:
     mean: float
     ci: Interval
     problems: int
-    failures: int
+    failures: int  # This includes the replies that were cut.
     failure_kinds: dict[str, int]
     lenient: float
-    answers: int  # finished, the failures among them
+    answers: int  # This counts finished answers, including the failures.
     pending: int
     tool_assisted: bool
+    cut: int
 
 
 @dataclass(frozen=True)
@@ -52,74 +45,58 @@ class Contrast(Gap):
     direction: Direction
 
 
-def direction(gap: Estimate) -> Direction:
-    if not gap.decided:
-        return "undecided"
-    return "better" if gap.mean > 0 else "worse"
-
-
-def find_cells(board: Scoreboard) -> list[Cell]:
-    """A cell with no finished answer is left out: it has no mean, least of all zero."""
-    conditions = {condition.label: condition for condition in board.run.conditions}
-    estimates = estimate_all(
-        {
-            (subset, label, metric): board.scores(label, problems, metric)
-            for subset, problems in board.subsets.items()
-            for label in conditions
-            for metric in board.run.facts.metrics
-        }
-    )
-    cells = []
-    for (subset, label, metric), found in estimates.items():
-        problems = board.subsets[subset]
-        records = board.finished(label, problems)
-        failures = count_failures(records)
-        cells.append(
-            Cell(
+def find_cells(board: Scoreboard) -> Iterator[Cell]:
+    """A cell with no finished answer has no mean, so it is left out."""
+    for subset, condition, metric in product(board.subsets, board.run.conditions, board.run.facts.metrics):
+        label, problems = condition.label, board.subsets[subset]
+        if records := board.finished(label, problems):
+            failures = board.failures(records, metric)
+            yield Cell(
                 subset,
                 label,
                 metric,
-                found.mean,
-                found.ci,
-                found.problems,
+                **vars(mean_score(board.scores(label, problems, metric))),
                 failures=sum(failures.values()),
                 failure_kinds=failures,
                 lenient=average(board.scores(label, problems, metric, lenient=True)),
                 answers=len(records),
                 pending=board.pending(label, problems),
-                tool_assisted=conditions[label].tool_assisted,
+                tool_assisted=condition.tool_assisted,
+                cut=failures.get(CUT, 0),
             )
-        )
-    return cells
 
 
 def find_contrasts(board: Scoreboard) -> list[Contrast]:
-    """Each Trace as State condition minus the first pass, and minus Trace Append on the same traces."""
-    estimates = estimate_all(
+    groups = product(board.subsets.items(), contrasted_pairs(board), board.run.facts.metrics)
+    gaps = bootstrap_all(
         {
-            (subset, metric, a.label, b.label): board.differences(a.label, b.label, problems, metric)
-            for subset, problems in board.subsets.items()
-            for a in board.run.conditions
-            if a.strategy == TRACE_AS_STATE
-            for b in _controls(board, a)
-            for metric in board.run.facts.metrics
+            (subset, metric, a, b): board.differences(a, b, problems, metric)
+            for (subset, problems), (a, b), metric in groups
         }
     )
     return [
         Contrast(
-            *key, gap.mean, gap.ci, gap.problems, len(board.subsets[key[0]]) - gap.problems, direction(gap)
+            *key, gap.mean, gap.ci, gap.problems, len(board.subsets[key[0]]) - gap.problems, gap.direction
         )
-        for key, gap in estimates.items()
+        for key, gap in gaps.items()
     ]
 
 
-def appended_twin(board: Scoreboard, condition: Condition) -> Condition | None:
+def contrasted_pairs(board: Scoreboard) -> Iterator[tuple[str, str]]:
+    """Pair each method with the conditions that use no traces, and Trace as State with Trace Append."""
+    conditions = board.run.conditions
+    for a in conditions:
+        if a.strategy in (TRACE_AS_STATE, "sweep") or a.tool_assisted:
+            controls = [b for b in conditions if not (b.traces or b.tool_assisted)]
+            # Two sweeps are compared once, as the later one minus the earlier.
+            later = conditions[conditions.index(a) :]
+            controls = [b for b in controls if b.strategy != a.strategy or b not in later]
+            yield from ((a.label, b.label) for b in (*controls, matching_append(board, a)) if b)
+
+
+def matching_append(board: Scoreboard, condition: Condition) -> Condition | None:
     """The Trace Append condition that differs only in where the traces go."""
     wanted = (TRACE_APPEND, condition.traces, condition.settings, condition.trace_model)
     return next(
         (c for c in board.run.conditions if (c.strategy, c.traces, c.settings, c.trace_model) == wanted), None
     )
-
-
-def _controls(board: Scoreboard, condition: Condition) -> list[Condition]:
-    return [control for control in (board.main(FIRST_PASS), appended_twin(board, condition)) if control]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reread.evaluation.report.build import Report
-from reread.evaluation.report.phrases import (
+from reread.evaluation.report.formatting import (
     FAILURES,
     difference,
     kinds,
@@ -12,6 +12,7 @@ from reread.evaluation.report.phrases import (
     signed,
     with_interval,
 )
+from reread.evaluation.report.scoreboard import CUT
 from reread.evaluation.report.scores import Cell, Contrast
 from reread.evaluation.statistics import FEWEST_CLUSTERS
 from reread.support.money import dollars
@@ -29,8 +30,13 @@ class Table:
     names: int = 2  # the leading columns that hold names; the rest hold figures
 
 
+def _metrics(report: Report) -> list[str]:
+    """The main metric comes first."""
+    return sorted(report.run.metrics, key=lambda metric: metric != report.metric)
+
+
 def scores_table(report: Report, tool_assisted: bool = False) -> Table:
-    metrics = report.run.metrics
+    metrics = _metrics(report)
     cells = {(cell.subset, cell.strategy, cell.metric): cell for cell in report.cells}
     rows = []
     for subset in dict.fromkeys(cell.subset for cell in report.cells):
@@ -38,31 +44,37 @@ def scores_table(report: Report, tool_assisted: bool = False) -> Table:
             if found := [cells[key] for metric in metrics if (key := (subset, label, metric)) in cells]:
                 rows.append([subset, label, *_score_cells(found)])
             else:
-                rows.append([subset, label, *["not run"] * len(metrics), "", "0", ""])
+                rows.append([subset, label, *["not run"] * len(metrics), "", "0", "", ""])
     note = (
-        "Percent, with 95% intervals. Failures score zero and stay in the denominator. The lenient score "
-        f"({' / '.join(map(metric_name, metrics))}) forgives the format of a reply."
+        "Percent, with 95% intervals. Answers that were cut at the output limit, or that failed, score zero. "
+        f"The lenient score ({' / '.join(map(metric_name, metrics))}) forgives the format of a reply."
     )
     if tool_assisted:
         note = "Code does part of the work here, so these scores are not comparable with the others."
-    header = ["subset", "strategy", *map(metric_name, metrics), "lenient", "problems", "failures"]
+    header = ["subset", "strategy", *map(metric_name, metrics), "lenient", "problems", "cut", "failed"]
     return Table("Tool-assisted scores" if tool_assisted else "Scores", header, rows, note)
 
 
 def _score_cells(cells: Sequence[Cell]) -> list[str]:
     first = cells[0]
     return [
-        *(with_interval(cell.mean, cell.ci) if cell.problems > 1 else f"{cell.mean:.1f}" for cell in cells),
+        *(with_interval(cell.mean, cell.ci) for cell in cells),
         " / ".join(f"{cell.lenient:.1f}" for cell in cells),
         f"{first.problems:,}" + (f" ({counted(first.pending, 'answer')} pending)" if first.pending else ""),
-        kinds(first.failure_kinds) or "0",
+        f"{first.cut:,}",
+        kinds({kind: count for kind, count in first.failure_kinds.items() if kind != CUT}) or "0",
     ]
 
 
-def contrasts_table(report: Report) -> Table:
+def contrasts_table(report: Report, tool_assisted: bool = False) -> Table:
+    metrics, shown = (
+        _metrics(report),
+        {c.label for c in report.conditions if c.tool_assisted == tool_assisted},
+    )
     pairs: dict[tuple[str, str, str], list[Contrast]] = {}
-    for contrast in report.contrasts:
-        pairs.setdefault((contrast.subset, contrast.a, contrast.b), []).append(contrast)
+    for contrast in sorted(report.contrasts, key=lambda contrast: metrics.index(contrast.metric)):
+        if contrast.a in shown:
+            pairs.setdefault((contrast.subset, contrast.a, contrast.b), []).append(contrast)
     rows = [
         [
             subset,
@@ -75,10 +87,10 @@ def contrasts_table(report: Report) -> Table:
     ]
     note = (
         "Points, with 95% intervals that are not adjusted for the number of comparisons. "
-        f"The finding is about {metric_name(report.run.metrics[0])}. Whatever the interval, it stays "
+        f"The finding is about {metric_name(report.metric)}. Whatever the interval, it stays "
         f"undecided with fewer than {FEWEST_CLUSTERS} problems or too few that changed."
     )
-    header = ["subset", "difference", *map(metric_name, report.run.metrics), "problems", "finding"]
+    header = ["subset", "difference", *map(metric_name, metrics), "problems", "finding"]
     return Table("Paired differences", header, rows, note)
 
 
@@ -96,19 +108,14 @@ def options_table(report: Report) -> Table:
         else:
             per_correct = f"{option.tokens_per_correct:,.0f} tokens"
         name = option.strategy + (" (recommended)" if option.strategy == choice.strategy else "")
-        score = with_interval(option.mean, option.ci) if option.problems > 1 else f"{option.mean:.1f}"
-        rows.append([name, score, standing, f"{option.tokens:,.0f}", dollars(option.cost_usd), per_correct])
+        counts = [f"{count:,.0f}" for count in (option.cut, option.failures - option.cut, option.tokens)]
+        score = with_interval(option.mean, option.ci)
+        rows.append([name, score, standing, *counts, dollars(option.cost_usd), per_correct])
     note = "All subsets together. Each cost is from a cold cache, all first passes included."
     if not choice.priced:
         note += " Prices are unknown or zero (see --price), so settings are compared by tokens."
-    header = [
-        "strategy",
-        metric_name(report.run.metrics[0]),
-        "minus the best",
-        "tokens",
-        "cost",
-        "per correct answer",
-    ]
+    columns = ["minus the best", "cut", "failed", "tokens", "cost", "per correct answer"]
+    header = ["strategy", metric_name(report.metric), *columns]
     return Table("One answer on its own", header, rows, note, names=1)
 
 
@@ -200,9 +207,9 @@ def tiers_table(report: Report) -> Table:
             *(f"{count:,}" for count in (point.right, point.wrong, point.truncated, point.failed)),
         ]
         for point in report.tiers
-        if point.metric == report.run.metrics[0]
+        if point.metric == report.metric
     ]
-    score = metric_name(report.run.metrics[0])
+    score = metric_name(report.metric)
     header = ["strategy", "tier", "length", score, "right", "wrong", "truncated", "other failures"]
     return Table("Answers by tier and length", header, rows)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from reread.errors import InputError
-from reread.evaluation.records import ProblemFacts, Record, Reply, Run
-from reread.evaluation.report.phrases import metric_name
-from reread.evaluation.report.scoreboard import Scoreboard, score
+from reread.evaluation.records import AnswerText, ProblemFacts, Record, Run
+from reread.evaluation.report.formatting import metric_name
+from reread.evaluation.report.scoreboard import Scoreboard, average
 from reread.evaluation.report.verdict import compared_pair
 
 TEXT_LIMIT = 6_000_000  # characters of questions, traces and answers in one page
@@ -45,7 +45,7 @@ class ProblemView:
 
 
 def shown_problems(board: Scoreboard) -> Sequence[ProblemFacts]:
-    """All that have begun. Where those are too many, an even spread of them."""
+    """The problems that have an answer, or an even spread of them if there are too many."""
     begun = {record.problem for record in board.run.records if not record.pending}
     problems = [problem for problem in board.run.problems if problem.id in begun]
     answers_each = len(board.run.records) / max(1, len(board.run.problems))
@@ -56,7 +56,7 @@ def shown_problems(board: Scoreboard) -> Sequence[ProblemFacts]:
 
 
 def view_problems(board: Scoreboard, problems: Sequence[ProblemFacts], limit: int) -> Iterator[ProblemView]:
-    """One at a time, so that only one problem's whole texts are ever in memory."""
+    """Yield one at a time, so that only one problem's whole texts are ever in memory."""
     pair = compared_pair(board)
     for problem in problems:
         yield _view(board, problem, pair, limit // len(problems))
@@ -79,10 +79,11 @@ def _view(board: Scoreboard, problem: ProblemFacts, pair: tuple[str, str] | None
     for label in (condition.label for condition in board.run.conditions):
         records = sorted(board.finished(label, [problem]), key=lambda record: record.repeat)
         answers = [
-            _answer(board, r, replies.get((label, r.repeat), Reply(label, 0, "")), longest) for r in records
+            _answer(board, r, replies.get((label, r.repeat), AnswerText(label, 0, "")), longest)
+            for r in records
         ]
-        columns.append(Column(label, board.mean(label, problem, board.headline), answers))
-    gap = board.differences(*pair, [problem], board.headline) if pair else []
+        columns.append(Column(label, average(board.scores(label, [problem])) if records else None, answers))
+    gap = board.differences(*pair, [problem]) if pair else []
     return ProblemView(
         problem,
         clip(problem.question, longest),
@@ -95,13 +96,13 @@ def _view(board: Scoreboard, problem: ProblemFacts, pair: tuple[str, str] | None
     )
 
 
-def _answer(board: Scoreboard, record: Record, reply: Reply, longest: int) -> Answer:
-    status = "failed" if record.failure else "right" if score(record, board.headline) == 100 else "wrong"
-    remarks = [f"failed: {record.failure}" if record.failure else status]
+def _answer(board: Scoreboard, record: Record, reply: AnswerText, longest: int) -> Answer:
+    status = "failed" if record.failure_in(board.metric) else "right" if board.is_right(record) else "wrong"
+    remarks = [f"failed: {record.failure}" if status == "failed" else status]
     if status == "wrong":
-        partly = ((metric, score(record, metric)) for metric in board.run.facts.metrics)
+        partly = ((metric, record.score(metric)) for metric in board.run.facts.metrics)
         remarks += [f"{metric_name(metric)} {value:.0f}%" for metric, value in partly if value]
-    if status != "right" and score(record, board.headline, lenient=True) == 100:
+    if status != "right" and record.score(board.metric, lenient=True) == 100:
         remarks.append("right but for its format")
     if record.stopped_early:
         remarks.append("first passes agreed")
@@ -119,7 +120,7 @@ def fair_share(lengths: Sequence[int], room: int) -> int:
 
 
 def clip(text: str, longest: int) -> str:
-    """Keep both ends: a reply's conclusion is at its end."""
+    """Keep both ends, because a reply's conclusion is at its end."""
     if len(text) <= longest:
         return text
     head, dropped = longest // 2, len(text) - longest

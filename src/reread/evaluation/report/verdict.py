@@ -1,37 +1,31 @@
-"""Say in plain words whether rereading helped, and what stands in the way of knowing."""
+"""Say in plain words whether rereading helped, or why the run cannot tell."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-from reread.evaluation.records import Condition, Record
-from reread.evaluation.report.costs import answer_cost
-from reread.evaluation.report.phrases import FAILURES, kinds, metric_name, signed
-from reread.evaluation.report.scoreboard import (
-    FIRST_PASS,
-    TRACE_AS_STATE,
-    Scoreboard,
-    average,
-    count_failures,
-    mostly_failed,
-)
-from reread.evaluation.report.scores import Contrast
-from reread.evaluation.statistics import FEWEST_CLUSTERS, Estimate, Interval, estimate
+from reread.evaluation.report.costs import answer_cost, relative_cost
+from reread.evaluation.report.formatting import FAILURES, difference, kinds, metric_name, signed
+from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, TRACE_AS_STATE, Scoreboard, average
+from reread.evaluation.report.scores import Contrast, contrasted_pairs
+from reread.evaluation.statistics import FEWEST_CLUSTERS, Difference, Interval, bootstrap
 from reread.support.money import dollars
 from reread.support.plural import counted
 
-Kind = Literal["helps", "hurts", "too-few", "no-difference", "failed", "no-comparison"]
+Kind = Literal["helps", "hurts", "too-few", "no-difference", "floor", "ceiling", "failed", "no-comparison"]
 
-_SMALL = 5.0  # points: an interval this narrow around zero is an answer, not a lack of problems
-_LARGE = 20.0  # points: a wider gap seen in too few problems is likely luck, so plan for no more
-_POWER = 1.43  # a gap this many margins wide shows in four runs of five
-_MODEL_FAILURES = {"malformed", "unfinished"}  # the model's own doing, which rereading may well change
-_FAULTS = {"transient", "judge"}  # neither the model's doing nor the strategy's
+_SMALL = 5.0  # An interval within this many points of zero shows that there is no difference that matters.
+_LARGE = 20.0  # A wider gap on few problems is probably luck, so sample sizes are planned for at most this.
+_POWER = 1.43  # A gap that is this many margins wide is detected in four runs of five.
+_EDGE = 10.0  # A score within this many points of 0 or 100 is near the floor or the ceiling.
+_MODEL_FAILURES = {"malformed", CUT}  # The model causes these, so rereading may change their number.
+_FAULTS = {"transient", "judge"}  # Neither the model nor the strategy causes these.
+_MOST_WARNINGS = 3
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The pair behind the verdict: all subsets together, on the headline metric."""
+    """The two conditions that the verdict compares, on all subsets together and by the main metric."""
 
     a: str
     b: str
@@ -43,7 +37,7 @@ class Comparison:
     problems: int
     improved: int
     worsened: int
-    cost_ratio: float | None  # of one answer; by tokens where there is no price
+    cost_ratio: float | None  # This is for one answer, and is by tokens if there is no price.
 
 
 @dataclass(frozen=True)
@@ -57,30 +51,38 @@ class Verdict:
 
 def compared_pair(board: Scoreboard) -> tuple[str, str] | None:
     """Trace as State, or else the first other strategy that a user could run, and the first pass."""
-    others = (
-        c for c in board.run.conditions if not (c.strategy == FIRST_PASS or c.eval_only or c.tool_assisted)
-    )
-    a: Condition | None = board.main(TRACE_AS_STATE) or next(others, None)
-    b = board.main(FIRST_PASS)
+    others = (c for c in board.run.conditions if c.strategy != FIRST_PASS and c.can_be_asked)
+    a, b = board.main(TRACE_AS_STATE) or next(others, None), board.main(FIRST_PASS)
     return (a.label, b.label) if a and b else None
 
 
 def find_verdict(board: Scoreboard, contrasts: Sequence[Contrast]) -> Verdict:
-    pair = compared_pair(board)
-    verdict = _compare(board, *pair, contrasts) if pair else _without_comparison()
+    if pair := compared_pair(board):
+        verdict = _compare(board, *pair, contrasts)
+    else:
+        advice = (
+            "A verdict needs first-pass and a strategy that rereads. Add what is missing to --strategies."
+        )
+        verdict = Verdict("no-comparison", "No verdict: this run has no pair to compare", [advice])
     finished = [record for record in board.run.records if not record.pending]
-    if whose := _who_failed(board, finished, pair or ()):
-        name, records = whose
-        failures = count_failures(records)
+    suspects = {"answers": finished} if board.mostly_failed(finished) else {}
+    for label in pair or ():
+        records = board.finished(label, board.problems)
+        failures = board.failures(records)
+        if 2 * sum(count for kind, count in failures.items() if kind not in _MODEL_FAILURES) > len(records):
+            suspects[f"{label} answers"] = records
+    for name, records in suspects.items():
+        failures = board.failures(records)
         commonest = next(iter(failures))
-        details = [
+        reason = (
             f"They score zero, so the scores say more about the failures than about rereading. "
-            f"By kind: {kinds(failures)}. {commonest.capitalize()} means that {FAILURES[commonest]}.",
-            *(verdict.details[:1] if verdict.comparison else []),
-        ]
+            f"By kind: {kinds(failures)}. {commonest.capitalize()} means that {FAILURES[commonest]}."
+        )
         headline = f"Most {name} failed: {sum(failures.values()):,} of {len(records):,}"
+        details = [reason, *(verdict.details[:1] if verdict.comparison else [])]
         return Verdict("failed", headline, details, verdict.comparison)
-    if failures := count_failures(finished):
+    if failures := board.failures(finished):
+        verdict.details.extend(list(_failure_warnings(board))[:_MOST_WARNINGS])
         verdict.details.append(
             f"{sum(failures.values()):,} of {counted(len(finished), 'answer')} failed and "
             f"scored zero: {kinds(failures)}."
@@ -89,56 +91,71 @@ def find_verdict(board: Scoreboard, contrasts: Sequence[Contrast]) -> Verdict:
     return verdict
 
 
-def _who_failed(
-    board: Scoreboard, finished: list[Record], pair: Sequence[str]
-) -> tuple[str, list[Record]] | None:
-    if mostly_failed(finished):
-        return "answers", finished
-    for label in pair:
-        records = board.finished(label, board.run.problems)
-        if 2 * sum(bool(r.failure) and r.failure not in _MODEL_FAILURES for r in records) > len(records):
-            return f"{label} answers", records
-    return None
-
-
-def _without_comparison() -> Verdict:
-    advice = "A verdict needs first-pass and a strategy that rereads. Add what is missing to --strategies."
-    return Verdict("no-comparison", "No verdict: this run has no pair to compare", [advice])
+def floor_or_ceiling(board: Scoreboard, metric: str = "") -> tuple[Kind, str] | None:
+    """If every condition scores near 0 or every one near 100, say which, unless they still differ clearly."""
+    labels = [condition.label for condition in board.run.conditions if condition.can_be_asked]
+    means = {x: average(scores) for x in labels if (scores := board.scores(x, board.problems, metric))}
+    if len(means) < 2:
+        return None
+    worst, *_, best = sorted(means, key=means.__getitem__)
+    if means[best] > _EDGE and means[worst] < 100 - _EDGE:
+        return None
+    if (gap := bootstrap(board.differences(best, worst, board.problems, metric))) and gap.decided:
+        return None
+    by = f"by {metric_name(metric or board.metric)}, so this run cannot tell them apart"
+    if means[best] > _EDGE:
+        return "ceiling", f"Every condition scores {means[worst]:.1f}% or more {by}. Try harder problems."
+    low = (
+        f"Every condition scores {means[best]:.1f}% or less" if means[best] else "None got any problem right"
+    )
+    usable = [] if metric else [other for other in board.other_metrics if not floor_or_ceiling(board, other)]
+    remedy = f"--metric {usable[0]}" if usable else "shorter problems or a stronger model"
+    return "floor", f"{low} {by}. Try {remedy}."
 
 
 def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -> Verdict:
-    problems = board.complete([a, b], board.run.problems)
-    differences = board.differences(a, b, problems, board.headline)
-    if not (gap := estimate(differences)):
+    problems = board.complete([a, b], board.problems)
+    differences = board.differences(a, b, problems)
+    if not (gap := bootstrap(differences)):
         return Verdict(
             "too-few", "Too few problems to tell", [f"No problem has finished both {a} and {b} yet."]
         )
-    ratio, price = _price(board, a, b)
+    costs = answer_cost(board, a, problems), answer_cost(board, b, problems)
     found = Comparison(
         a,
         b,
-        board.headline,
-        average(board.scores(a, problems, board.headline)),
-        average(board.scores(b, problems, board.headline)),
+        board.metric,
+        average(board.scores(a, problems)),
+        average(board.scores(b, problems)),
         gap.mean,
         gap.ci,
         gap.problems,
         improved=sum(value > 0 for _, value in differences),
         worsened=sum(value < 0 for _, value in differences),
-        cost_ratio=ratio,
+        cost_ratio=relative_cost(*costs),
     )
-    details = [_describe(found, gap), *_exceptions(found, gap, contrasts), *price]
+    edge = floor_or_ceiling(board)
+    details = [_describe(found, gap), *(edge[1:] if edge else ()), *_remarks(board, found, gap, contrasts)]
+    if found.cost_ratio is not None:
+        amounts = f"takes {costs[0].tokens:,.0f} tokens against {costs[1].tokens:,.0f}"
+        if costs[0].cost_usd is not None and costs[1].cost_usd:
+            amounts = f"costs {dollars(costs[0].cost_usd)} against {dollars(costs[1].cost_usd)}"
+        details.append(f"One answer on its own {amounts}: {found.cost_ratio:.1f} times as much.")
     name = "Rereading" if a.startswith(TRACE_AS_STATE) else a
-    if gap.decided and _faults_explain(board, found):
+    if gap.decided and _gap_goes(
+        board.without(lambda r: r.failure_in(board.metric) in _FAULTS), a, b, gap.mean
+    ):
         reason = "Most of that difference goes if transient faults and judge failures are set aside."
         return Verdict("failed", "No verdict: faults explain the difference", [details[0], reason], found)
     if gap.decided:
         kind: Kind = "helps" if gap.mean > 0 else "hurts"
-        so_far = " so far" if len(problems) < len(board.run.problems) else ""
+        so_far = " so far" if len(problems) < len(board.problems) else ""
         return Verdict(kind, f"{name} {kind}{so_far}", details, found)
+    if edge and not gap.too_few:
+        return Verdict(edge[0], f"No verdict: every condition is near the {edge[0]}", details, found)
     if gap.margin <= _SMALL and not gap.excludes_zero:
         return Verdict("no-difference", f"{name} makes no clear difference", details, found)
-    sought = _LARGE if gap.handful else min(max(abs(gap.mean), _POWER * _SMALL), _LARGE)
+    sought = _LARGE if gap.too_few else min(max(abs(gap.mean), _POWER * _SMALL), _LARGE)
     needed = gap.problems_needed(sought / _POWER)
     details.insert(
         1, f"{_why_too_few(gap)} About {needed:,} problems would show a gap of {sought:.0f} points."
@@ -146,15 +163,34 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
     return Verdict("too-few", "Too few problems to tell", details, found, needed)
 
 
-def _faults_explain(board: Scoreboard, found: Comparison) -> bool:
-    sound = Scoreboard(replace(board.run, records=[r for r in board.run.records if r.failure not in _FAULTS]))
-    differences = sound.differences(found.a, found.b, board.run.problems, board.headline)
-    return not differences or average(differences) / found.delta < 0.5
+def _gap_goes(remaining: Scoreboard, a: str, b: str, gap: float) -> bool:
+    """Whether less than half of the gap between `a` and `b` is left among the remaining answers."""
+    differences = remaining.differences(a, b, remaining.problems)
+    return not differences or average(differences) / gap < 0.5
 
 
-def _describe(found: Comparison, gap: Estimate) -> str:
+def _failure_warnings(board: Scoreboard) -> Iterator[str]:
+    """Name the pairs whose gap may come from one side's extra failed or cut calls."""
+    remaining, first = board.without(lambda record: record.failure_in(board.metric)), board.main(FIRST_PASS)
+    with_first = [(c.label, first.label) for c in board.run.conditions if first and c.can_be_asked]
+    for pair in dict.fromkeys([*contrasted_pairs(board), *with_first]):
+        problems = board.complete(pair, board.problems)
+        if not problems or not (gap := average(board.differences(*pair, problems))):
+            continue
+        ahead, behind = pair if gap > 0 else reversed(pair)
+        records = [board.finished(label, problems) for label in (ahead, behind)]
+        fewer, more = (100 * sum(board.failures(each).values()) / len(each) for each in records)
+        if more > fewer and _gap_goes(remaining, ahead, behind, abs(gap)):
+            yield (
+                f"Warning: {more:.0f}% of {behind}'s answers failed or were cut, against {fewer:.0f}% of "
+                f"{ahead}'s. That may explain their gap of {abs(gap):.1f} points: less than half of it is "
+                "left among the other answers."
+            )
+
+
+def _describe(found: Comparison, gap: Difference) -> str:
     interval = f" (95% interval {signed(gap.ci[0])} to {signed(gap.ci[1])})"
-    if gap.handful or gap.ci[0] == gap.ci[1]:
+    if gap.too_few or gap.ci[0] == gap.ci[1]:
         interval = ""
     return (
         f"On {counted(found.problems, 'problem')}, {found.a} scores {found.a_mean:.1f}% "
@@ -164,8 +200,8 @@ def _describe(found: Comparison, gap: Estimate) -> str:
     )
 
 
-def _why_too_few(gap: Estimate) -> str:
-    if gap.handful:
+def _why_too_few(gap: Difference) -> str:
+    if gap.too_few:
         twins = (
             f", and these have only {counted(gap.clusters, 'source')}" if gap.clusters < gap.problems else ""
         )
@@ -175,34 +211,21 @@ def _why_too_few(gap: Estimate) -> str:
     return "The interval includes zero."
 
 
-def _exceptions(found: Comparison, gap: Estimate, contrasts: Sequence[Contrast]) -> list[str]:
-    """What the pooled difference would hide."""
-    remarks = []
+def _remarks(
+    board: Scoreboard, found: Comparison, gap: Difference, contrasts: Sequence[Contrast]
+) -> Iterator[str]:
+    """Say what the one pooled difference would hide."""
     if gap.decided and gap.ci[0] == gap.ci[1]:
-        remarks.append(
-            "Every problem changed alike, so the interval has no width: the verdict rests on that count."
-        )
-    if found.a_mean == found.b_mean == 0:
-        remarks.append("Neither got any problem right. Try shorter problems or a stronger model.")
-    if found.a_mean == found.b_mean == 100:
-        remarks.append("Both got every problem right, which leaves nothing to gain. Try harder problems.")
+        yield "Every problem changed alike, so the interval has no width: the verdict rests on that count."
+    for metric in board.other_metrics:
+        other = bootstrap(board.differences(found.a, found.b, board.problems, metric))
+        if other and other.direction != gap.direction:
+            finding = f"so {found.a} is {other.direction}" if other.decided else "which is undecided"
+            yield (
+                f"The metrics disagree. By {metric_name(metric)} the difference is "
+                f"{difference(other.mean, other.ci)}, {finding}. "
+                f"The verdict follows {metric_name(found.metric)}, unless you give --metric {metric}."
+            )
     own = [c for c in contrasts if (c.a, c.b, c.metric) == (found.a, found.b, found.metric)]
     if len(own) > 1 and any(c.direction != "undecided" for c in own):
-        remarks.append(
-            f"By subset: {'; '.join(f'{c.subset} {signed(c.delta)}, {c.direction}' for c in own)}."
-        )
-    return remarks
-
-
-def _price(board: Scoreboard, a: str, b: str) -> tuple[float | None, list[str]]:
-    problems = board.complete([a, b], board.run.problems)
-    first, second = answer_cost(board, a, problems), answer_cost(board, b, problems)
-    if first.cost_usd is not None and second.cost_usd:
-        ratio = first.cost_usd / second.cost_usd
-        amounts = f"costs {dollars(first.cost_usd)} against {dollars(second.cost_usd)}"
-    elif second.tokens:
-        ratio = first.tokens / second.tokens
-        amounts = f"takes {first.tokens:,.0f} tokens against {second.tokens:,.0f}"
-    else:
-        return None, []
-    return ratio, [f"One answer on its own {amounts}: {ratio:.1f} times as much."]
+        yield f"By subset: {'; '.join(f'{c.subset} {signed(c.delta)}, {c.direction}' for c in own)}."

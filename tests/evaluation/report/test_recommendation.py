@@ -42,7 +42,7 @@ def test_without_prices_tokens_are_compared(price):
     ("first", "second"),
     [
         ([0] * 5, [1] * 5),
-        ([1] * 12, [1] * 12),  # an interval without width proves nothing
+        ([1, 0] * 6, [1, 0] * 6),  # an interval without width proves nothing
         ([1, 0, 0, 1] * 5, [0, 1, 1, 1] * 5),
         ([0] * 20, [1] * 4 + [0] * 16),
     ],

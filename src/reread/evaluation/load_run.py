@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from reread.benchmarks.base import find_benchmark
 from reread.errors import InputError
 from reread.evaluation import records
 from reread.evaluation.arms import Arm
@@ -61,7 +62,12 @@ class _Reader:
             self._first_passes(file),
             Spend(calls, *self._total(spent)),
             self._transcript,
+            self._main_metric(file.setting("metric")),
         )
+
+    def _main_metric(self, chosen: str | None) -> str:
+        preferred = (chosen, records.JUDGE_METRIC, find_benchmark(self._facts.benchmark).main_metric)
+        return next(metric for metric in preferred if metric and metric in self._facts.metrics)
 
     def _answers(self, file: RunFile, problem: str) -> Iterator[tuple[Arm, int, str, Any]]:
         query = "SELECT arm, repeat, status, value FROM answers WHERE problem = ? AND judge = ?"
@@ -93,7 +99,7 @@ class _Reader:
                 stopped_early=answer["stopped_early"],
             )
 
-    def _first_passes(self, file: RunFile) -> list[records.FirstPasses]:
+    def _first_passes(self, file: RunFile) -> list[records.FirstPassUsage]:
         subsets = {problem.id: problem.subset for problem in self._problems}
         bills: dict[tuple[str, str], list[Any]] = defaultdict(list)
         query = "SELECT problem, model, value FROM notes WHERE name = ?"
@@ -103,7 +109,8 @@ class _Reader:
                 outcomes = first["plain"] + first["notes"]
                 bills[subsets[problem], model] += [(name, outcome["usage"]) for outcome in outcomes]
         return [
-            records.FirstPasses(subset, *self._total(each), model) for (subset, model), each in bills.items()
+            records.FirstPassUsage(subset, *self._total(each), model)
+            for (subset, model), each in bills.items()
         ]
 
     def _total(self, bills: Bills) -> tuple[Usage, float | None]:
@@ -129,7 +136,9 @@ class _Reader:
                     reasoning = (
                         "" if reply.reasoning in traces and not arm.plan.uses_traces else reply.reasoning
                     )
-                    replies.append(records.Reply(arm.label, repeat, reply.text, reasoning, answer["note"]))
+                    replies.append(
+                        records.AnswerText(arm.label, repeat, reply.text, reasoning, answer["note"])
+                    )
             return Transcript(traces, replies)
 
 

@@ -1,13 +1,15 @@
-"""Scores along one axis: the number of traces, GraphWalks' difficulty, and StateBench's length."""
+"""Break the scores down by the number of traces, GraphWalks' difficulty, and StateBench's length."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from reread.evaluation.records import Condition, ProblemFacts
-from reread.evaluation.report.scoreboard import FIRST_PASS, TRACE_APPEND, TRACE_AS_STATE, Scoreboard, score
-from reread.evaluation.statistics import Interval, estimate_all
+from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, TRACE_APPEND, TRACE_AS_STATE, Scoreboard
+from reread.evaluation.statistics import Interval, bootstrap_all, mean_score
 
-# Where each bin starts, as in Appendix D. Its depths end at 10; generated problems may go deeper.
+# The bins start as in the paper's Appendix D. Its depths end at 10, but other data may go deeper.
 _BIN_STARTS = {"depth": (1, 3, 5, 7, 9, 11), "parents": (0, 1, 2, 3, 4, 6)}
 
 
@@ -64,7 +66,7 @@ def find_curves(board: Scoreboard) -> list[Curve]:
     ]
 
 
-def find_profiles(board: Scoreboard) -> list[ProfilePoint]:
+def find_profiles(board: Scoreboard) -> Iterator[ProfilePoint]:
     """The first pass, Trace Append and Trace as State, by BFS depth and by the number of parents."""
     first = board.main(FIRST_PASS)
     labels = [c.label for c in (first, board.main(TRACE_APPEND), board.main(TRACE_AS_STATE)) if c]
@@ -75,25 +77,22 @@ def find_profiles(board: Scoreboard) -> list[ProfilePoint]:
         for label in labels
         for metric in board.run.facts.metrics
     }
-    means = estimate_all({key: board.scores(key[2], problems, key[3]) for key, problems in groups.items()})
-    gains = estimate_all(
+    gains = bootstrap_all(
         {
             key: board.differences(key[2], first.label, problems, key[3])
             for key, problems in groups.items()
             if first and key[2] != first.label
         }
     )
-    return [
-        ProfilePoint(
-            *key,
-            found.problems,
-            found.mean,
-            found.ci,
-            gain=gains[key].mean if key in gains else None,
-            gain_ci=gains[key].ci if key in gains else None,
-        )
-        for key, found in means.items()
-    ]
+    for key, problems in groups.items():
+        if scores := board.scores(key[2], problems, key[3]):
+            gain = gains.get(key)
+            yield ProfilePoint(
+                *key,
+                **vars(mean_score(scores)),
+                gain=gain.mean if gain else None,
+                gain_ci=gain.ci if gain else None,
+            )
 
 
 def _bins(board: Scoreboard, facet: str) -> dict[str, list[ProblemFacts]]:
@@ -106,28 +105,19 @@ def _bins(board: Scoreboard, facet: str) -> dict[str, list[ProblemFacts]]:
     return bins
 
 
-def find_tiers(board: Scoreboard) -> list[TierPoint]:
+def find_tiers(board: Scoreboard) -> Iterator[TierPoint]:
     """Every condition by tier and length. A problem's tier is its `tier` facet, else its subset."""
     groups: dict[tuple[str, int], list[ProblemFacts]] = defaultdict(list)
     for problem in board.run.problems:
         if isinstance(length := problem.facets.get("length"), int):
             groups[str(problem.facets.get("tier", problem.subset)), length].append(problem)
     tiers = list(dict.fromkeys(tier for tier, _ in groups))
-    assisted = {condition.label: condition.tool_assisted for condition in board.run.conditions}
-    estimates = estimate_all(
-        {
-            (tier, length, label, metric): board.scores(label, groups[tier, length], metric)
-            for label in assisted
-            for tier, length in sorted(groups, key=lambda group: (tiers.index(group[0]), group[1]))
-            for metric in board.run.facts.metrics
-        }
-    )
-    points = []
-    for key, found in estimates.items():
-        records = board.finished(key[2], groups[key[:2]])
-        right = sum(score(record, board.headline) == 100 for record in records)
-        truncated = sum(record.failure == "unfinished" for record in records)
-        failed = sum(record.failure is not None for record in records) - truncated
-        outcomes = (right, len(records) - right - truncated - failed, truncated, failed)
-        points.append(TierPoint(*key, found.problems, found.mean, found.ci, *outcomes, assisted[key[2]]))
-    return points
+    ordered = sorted(groups, key=lambda group: (tiers.index(group[0]), group[1]))
+    for condition, group, metric in product(board.run.conditions, ordered, board.run.facts.metrics):
+        if records := board.finished(condition.label, groups[group]):
+            found = mean_score(board.scores(condition.label, groups[group], metric))
+            right, failures = sum(map(board.is_right, records)), board.failures(records)
+            cut, failed = failures.pop(CUT, 0), sum(failures.values())
+            counts = (right, len(records) - right - cut - failed, cut, failed)
+            key = (*group, condition.label, metric)
+            yield TierPoint(*key, found.problems, found.mean, found.ci, *counts, condition.tool_assisted)
