@@ -31,6 +31,7 @@ def file(tmp_path):
         ("q.txt", "Question: Who, then, left?\nAnswer: Kim\n\nQuestion: When?\nAnswer: May"),
         ("q.md", "Q1: Who, then, left?\nA1: Kim\nQ2: When?\nA2: May"),
         ("q.json", json.dumps(ASKED)),
+        ("q.csv", "```csv\nquestion;answer\nWho, then, left?;Kim\nWhen?;May\n```\n"),
         ("q.json", json.dumps({"questions": [{"question": q, "answer": "Kim"} for q in ASKED]})),
         ("q.txt", "\n".join(json.dumps({"question": q, "answer": "Kim"}) for q in ASKED)),
     ],

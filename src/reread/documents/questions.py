@@ -128,6 +128,8 @@ def _rows(path: Path, warn: Warn) -> Iterator[Row]:
     if suffix in ROW_SUFFIXES:
         return read_rows([path])
     text = read_text(path, warn).replace("\r\n", "\n").replace("\r", "\n")
+    if fenced := re.fullmatch(r"\s*```\w*\n(.*\n)```\s*", text, re.DOTALL):  # as copied from a chat
+        text = "\n" + fenced[1]
     if suffix == ".json" or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _json_items(path, text)
     lines, is_table = io.StringIO(text).readlines(), suffix in (".csv", ".tsv")

@@ -56,6 +56,10 @@ class Report:
     conditions: list[Condition]
     metric: str  # the main metric, which the verdict and the recommendation use
 
+    def ordered_metrics(self) -> list[str]:
+        """The run's metrics, with the main one first."""
+        return sorted(self.run.metrics, key=lambda metric: metric != self.metric)
+
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists, as in `report.json`."""
         plain: dict[str, Any] = loads(dumps(asdict(self)))

@@ -225,7 +225,7 @@ def _draw_outcomes(
 
 def _panels(report: Report) -> list[tuple[str, str]]:
     subsets = list(dict.fromkeys(cell.subset for cell in report.cells))[:MOST_SUBSETS]
-    return [(subset, metric) for subset in subsets for metric in report.run.metrics]
+    return [(subset, metric) for subset in subsets for metric in report.ordered_metrics()]
 
 
 def _colours(names: Iterable[str]) -> dict[str, str]:

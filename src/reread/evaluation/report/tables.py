@@ -30,13 +30,8 @@ class Table:
     names: int = 2  # the leading columns that hold names; the rest hold figures
 
 
-def _metrics(report: Report) -> list[str]:
-    """The main metric comes first."""
-    return sorted(report.run.metrics, key=lambda metric: metric != report.metric)
-
-
 def scores_table(report: Report, tool_assisted: bool = False) -> Table:
-    metrics = _metrics(report)
+    metrics = report.ordered_metrics()
     cells = {(cell.subset, cell.strategy, cell.metric): cell for cell in report.cells}
     rows = []
     for subset in dict.fromkeys(cell.subset for cell in report.cells):
@@ -68,7 +63,7 @@ def _score_cells(cells: Sequence[Cell]) -> list[str]:
 
 def contrasts_table(report: Report, tool_assisted: bool = False) -> Table:
     metrics, shown = (
-        _metrics(report),
+        report.ordered_metrics(),
         {c.label for c in report.conditions if c.tool_assisted == tool_assisted},
     )
     pairs: dict[tuple[str, str, str], list[Contrast]] = {}

@@ -20,6 +20,7 @@ _POWER = 1.43  # A gap that is this many margins wide is detected in four runs o
 _EDGE = 10.0  # A score within this many points of 0 or 100 is near the floor or the ceiling.
 _MODEL_FAILURES = {"malformed", CUT}  # The model causes these, so rereading may change their number.
 _FAULTS = {"transient", "judge"}  # Neither the model nor the strategy causes these.
+_NEGLIGIBLE = 2.0  # A gap of fewer points than this needs no explanation.
 _MOST_WARNINGS = 3
 
 
@@ -175,7 +176,7 @@ def _failure_warnings(board: Scoreboard) -> Iterator[str]:
     with_first = [(c.label, first.label) for c in board.run.conditions if first and c.can_be_asked]
     for pair in dict.fromkeys([*contrasted_pairs(board), *with_first]):
         problems = board.complete(pair, board.problems)
-        if not problems or not (gap := average(board.differences(*pair, problems))):
+        if not problems or abs(gap := average(board.differences(*pair, problems))) < _NEGLIGIBLE:
             continue
         ahead, behind = pair if gap > 0 else reversed(pair)
         records = [board.finished(label, problems) for label in (ahead, behind)]
