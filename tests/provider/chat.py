@@ -6,12 +6,6 @@ from tests.provider import chat_rules
 from tests.provider.dialect import Dialect, data, sign
 from tests.provider.record import text_of
 
-_TAGS = {
-    "inline": ("<think>", "</think>"),
-    "preopened": ("", "</think>"),
-    "thought": ("<thought>", "</thought>"),
-}
-
 
 class Chat(Dialect):
     path = "/chat/completions"
@@ -19,6 +13,11 @@ class Chat(Dialect):
     def __init__(self, family, request):
         super().__init__(family, request)
         self.field = family.reasoning
+        self.tags = {
+            "inline": family.tags,
+            "preopened": ("", family.tags[1]),
+            "thought": ("<thought>", "</thought>"),
+        }
         if family.split_by and not self.body.get(family.split_by):
             self.field = "inline"
         if self.field == "thought" and b'"include_thoughts":true' not in orjson.dumps(
@@ -41,20 +40,23 @@ class Chat(Dialect):
         return [stop] if isinstance(stop, str) else stop
 
     def prompt(self):
-        parts = [orjson.dumps(self.body["tools"]).decode()] if self.body.get("tools") else []
+        blocks = [{"text": orjson.dumps(self.body["tools"]).decode()}] if self.body.get("tools") else []
         for message in self.body["messages"]:
-            parts += [message.get("reasoning_content") or message.get("reasoning") or ""]
-            parts += [text_of(message.get("content"))]
-            parts += [call["function"]["arguments"] for call in message.get("tool_calls") or []]
-        return "".join(parts)
+            content = message.get("content")
+            blocks += [{"text": message.get("reasoning_content") or message.get("reasoning")}]
+            blocks += content if isinstance(content, list) else [{"text": content}]
+            blocks += [{"text": call["function"]["arguments"]} for call in message.get("tool_calls") or []]
+        if self.body["model"].startswith(self.family.marked_models):
+            return self.join(blocks, lambda block: text_of([block]), "cache_control", also_end=False)
+        return text_of(blocks)
 
     def begin(self, bill):
         return []
 
     def open(self, sample, part):
         first = [] if sample.sent["output"] else [self._chunk(sample, {"role": "assistant", "content": ""})]
-        if part == "reasoning" and self.field in _TAGS:
-            return [*first, self._chunk(sample, {"content": _TAGS[self.field][0]})]
+        if part == "reasoning" and self.field in self.tags:
+            return [*first, self._chunk(sample, {"content": self.tags[self.field][0]})]
         if isinstance(part, int):
             call = self._call(sample, part)
             call["function"]["arguments"] = ""
@@ -65,10 +67,12 @@ class Chat(Dialect):
         if isinstance(part, int):
             blank = {"id": "", "type": "function"} if self.family.blank_fragment_ids else {}
             delta = {"tool_calls": [{"index": part, **blank, "function": {"arguments": text}}]}
-        elif part == "text" or self.field in _TAGS:
+        elif part == "text" or self.field in self.tags:
             delta = {"content": text}
             if self.family.unused and self.field.startswith("reasoning"):
                 delta[self.field] = None
+        elif self.field == "parts":
+            delta = {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]}
         elif self.field == "hidden" or self._encrypts(sample):
             return []
         else:
@@ -80,8 +84,8 @@ class Chat(Dialect):
         return [self._chunk(sample, delta)]
 
     def close(self, sample, part):
-        if part == "reasoning" and self.field in _TAGS:
-            return [self._chunk(sample, {"content": _TAGS[self.field][1]})] if _closed(sample) else []
+        if part == "reasoning" and self.field in self.tags:
+            return [self._chunk(sample, {"content": self.tags[self.field][1]})] if _closed(sample) else []
         if part == "reasoning" and self.family.signs == "details":
             detail = self._details(sample)[0]
             return [
@@ -116,8 +120,8 @@ class Chat(Dialect):
 
     def _message(self, sample):
         message = {"role": "assistant", "content": sample.text, **self._signature(sample)}
-        if sample.reasoning and self.field in _TAGS:
-            opening, closing = _TAGS[self.field]
+        if sample.reasoning and self.field in self.tags:
+            opening, closing = self.tags[self.field]
             message["content"] = opening + sample.reasoning + closing * _closed(sample) + sample.text
         elif sample.reasoning and self.field != "hidden":
             if not self._encrypts(sample):

@@ -33,6 +33,13 @@ def _check_fields(family, body):
     require(
         not (effort and family.efforts) or effort in family.efforts, f"invalid reasoning_effort: {effort}"
     )
+    require(not (effort and body.get("thinking_budget")), "reasoning_effort and thinking_budget conflict")
+    reasoning = body.get("reasoning") if family.name == "openrouter" else None
+    require(
+        not {"effort", "max_tokens"} <= set(reasoning or ()), "Only one of effort and max_tokens may be set"
+    )
+    if family.name == "gemini" and "gemini-2.5" in body["model"]:
+        require("thinking_level" not in str(body.get("extra_body")), "Thinking level is not supported.")
     for name in ("max_tokens", "max_completion_tokens"):
         limit = body.get(name)
         require(limit is None or (isinstance(limit, int) and limit > 0), f"{name} must be at least 1")
@@ -50,6 +57,7 @@ def _check_message(family, index, message):
     require(role in family.roles, f"messages[{index}].role: unknown variant `{role}`")
     for key in message if family.message_keys else ():
         require(key in family.message_keys, f"'messages.{index}' : property '{key}' is unsupported")
+    require("is_error" not in message, f"'messages.{index}' : property 'is_error' is unsupported")
     content = message.get("content")
     require(
         isinstance(content, str | list) or (content is None and message.get("tool_calls")),

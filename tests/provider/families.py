@@ -13,8 +13,10 @@ class Family:
 
     # The stream
     streams: bool = True  # False answers in one piece, whatever the request asks
-    # Where reasoning arrives: a delta key, "inline" (think tags), "preopened" (closing tag only) or "hidden".
+    # Where reasoning arrives: a delta key, "inline" (between `tags`), "preopened" (closing tag only),
+    # "parts" (content is a list of parts, as on Mistral) or "hidden".
     reasoning: str = "reasoning_content"
+    tags: tuple = ("<think>", "</think>")
     unused: tuple = ()  # (value,) to send the unused one of content and reasoning as that value
     details: bool = False  # reasoning is repeated in `reasoning_details`
     split_by: str = ""  # the request field without which reasoning is inline
@@ -33,6 +35,7 @@ class Family:
     window_counts_output: bool = False
     truncates: bool = False  # cuts a long prompt without an error
     bills_disconnect: bool = False
+    marked_models: tuple = ()  # models with these prefixes are cached only up to a `cache_control` mark
 
     # Rejections: each string is the real message, and an empty one accepts
     n_error: str = ""
@@ -115,6 +118,7 @@ FAMILIES = {
             unused=("",),
             details=True,
             signs="details",
+            marked_models=("anthropic/", "qwen/"),
             keep_alive=b": OPENROUTER PROCESSING\n\n",
             window_counts_output=True,
         ),

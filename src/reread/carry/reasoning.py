@@ -17,8 +17,8 @@ SIGNATURE_KEY = "extra_content"  # Gemini puts its signature here, on a message 
 REASONING_KEYS = frozenset({*TEXT_KEYS, *OPAQUE_KEYS, SIGNATURE_KEY})
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
 
-_OPENING = re.compile(rf"\s*({'|'.join(TAGS)})")
-_TAG = re.compile("|".join([*TAGS, *TAGS.values()]))
+_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, TAGS))})")
+_TAG = re.compile("|".join(map(re.escape, [*TAGS, *TAGS.values()])))
 
 
 def reasoning_text(message: Message, preopened: bool = True) -> str:
@@ -80,8 +80,8 @@ def visible_text(text: str, preopened: bool) -> str:
     """Return the text that follows the think blocks at its start."""
     opening = _OPENING.match(text)
     position = 0
-    if not opening and preopened and (at := lone_closing_tag(text)) >= 0:
-        position = at + len(CLOSE)
+    if not opening and preopened and (tag := lone_closing_tag(text)):
+        position = tag.end()
         opening = _OPENING.match(text, position)
     while opening:
         closing = TAGS[opening[1]]

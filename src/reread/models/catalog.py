@@ -44,7 +44,11 @@ def resolve_profile(spec: str | None, options: ModelOptions | None = None, *, pr
         raise InputError(f"{spec!r} lacks the model's name: write {provider}:NAME. See `reread models`.")
     table = dict(providers[provider])
     models = table.pop("models", {})
-    layers = [entry for pattern, entry in models.items() if pattern != name and fnmatchcase(name, pattern)]
+    layers = [
+        entry
+        for pattern, entry in models.items()
+        if pattern != name and any(fnmatchcase(name, p) for p in pattern.split("|"))
+    ]
     profile = _profile(_stacked(table, *layers, models.get(name, {}), {"provider": provider, "model": name}))
     options = options or ModelOptions()
     if priced and profile.price_source and not (profile.price or options.price):

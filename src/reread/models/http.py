@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from reread.errors import ModelError
-from reread.models.failures import provider_error
+from reread.errors import InputError, ModelError
+from reread.models.failures import UnreadableReplyError, provider_error
 from reread.models.passthrough import joined, relayed
 from reread.models.profile import Profile
-from reread.models.protocol import Event, Failed, Reply, Request
+from reread.models.protocol import Event, Failed, Relayed, Reply, Request
 from reread.models.read_ahead import gathered
 from reread.models.sse import EventReader
 from reread.models.tokens import unreported_input
@@ -27,6 +27,8 @@ _CONNECT_SECONDS = 20.0
 _DRAIN_SECONDS = 0.2
 _ERROR_BYTES = 1 << 20
 _UPLOAD_BYTES = 2 << 20
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_SHAPE_ERRORS = (AttributeError, TypeError, LookupError)
 
 
 class HttpModel:
@@ -41,38 +43,57 @@ class HttpModel:
         self._place = f"{profile.name} at {address.netloc.rpartition('@')[2]}"
         self._headers = {"content-type": "application/json", **self._wire.headers(key), **profile.headers}
         self._turn = asyncio.Lock() if profile.one_at_a_time else contextlib.nullcontext()
-        self._client = httpx2.AsyncClient(
-            # Loading the trusted certificates is slow, and plain HTTP never uses them.
-            verify=True if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            trust_env=address.hostname not in ("localhost", "127.0.0.1", "::1"),
-            timeout=httpx2.Timeout(min(profile.idle_timeout, profile.deadline), connect=_CONNECT_SECONDS),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32),
-        )
+        self._client = _open_client(profile)
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+    async def fetch(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        """Return the JSON at a route of the server's own API, or None if the server has no such route.
+
+        `path` follows the base URL without its `/v1`. The request is a GET, or with `body` a POST.
+        """
+        address = urlsplit(self.profile.base_url)
+        root = address.path.rstrip("/").removesuffix(self._wire.path).removesuffix("/v1")
+        try:
+            response = await self._client.request(
+                "GET" if body is None else "POST",
+                address._replace(path=root + path).geturl(),
+                content=None if body is None else dumps(body),
+                headers=self._headers,
+                timeout=_CONNECT_SECONDS,
+            )
+            return loads(response.content) if response.is_success else None
+        except ValueError:
+            return None
+        except httpx2.HTTPError as error:
+            raise self._broken(error) from error
 
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
         try:
             decoder = self._wire.decoder(self.profile, request)
             body = self._wire.body(self.profile, request)
-        except (AttributeError, TypeError, KeyError, IndexError) as fault:
+        except _SHAPE_ERRORS as fault:
             # A wire that converts the request is the first to read all of it.
             message = (
                 f"A message or field for {self.profile.name} is not in Chat Completions' shape ({fault})."
             )
             raise ModelError(message, status=400) from fault
         error = ModelError(f"{self._place} ended the stream before the reply was finished.", "connection")
-        keep_finished, opened, relays = True, False, request.relay and self.profile.relays
+        keep_finished, relays = True, request.relay and self.profile.relays
+        last_chunk, understood = None, False
         try:
             async with contextlib.aclosing(self.chunks(body, gather=relays)) as batches:
                 async for batch in batches:
-                    opened = opened or bool(batch)
+                    last_chunk = batch[-1] if batch else last_chunk
                     # Usage is shared out among several samples by their numbers of chunks.
                     joins = relays and len(request.samples) == 1
                     events = self._decode(decoder, joined(batch) if joins else batch)
                     for event in relayed(events, batch, request.samples[0]) if relays else events:
+                        understood = understood or not isinstance(event, Relayed) or event.chars > 0
                         yield event
+            if last_chunk is not None and not understood:
+                error = self._without_key(UnreadableReplyError(self._place, last_chunk, "connection"))
         except ModelError as raised:
             # A reply that finished is whole even if the connection then broke, but not if the
             # provider went on to report an error.
@@ -85,9 +106,8 @@ class HttpModel:
                 continue  # the chunks already hold any text that the decoder kept back
             yield event
         usage = decoder.usage
-        if (
-            unended and opened and keep_finished and not usage
-        ):  # the provider took the prompt, and may bill it
+        billable = keep_finished or isinstance(error, UnreadableReplyError)
+        if unended and last_chunk is not None and billable and not usage:
             usage = unreported_input(request, self.profile)
         for sample in unended:
             yield Failed(error, (usage if sample == request.samples[0] else None) or Usage(), sample)
@@ -126,11 +146,12 @@ class HttpModel:
         return self._client.stream("POST", self._url, content=content, headers=headers)
 
     def _decode(self, decoder: Decoder, batch: Iterable[dict[str, Any]]) -> Iterator[Event]:
+        chunk = None
         try:
             for chunk in batch:
                 yield from decoder.feed(chunk)
-        except (AttributeError, TypeError, KeyError, IndexError) as error:
-            raise ModelError(f"{self._place} sent a chunk of the wrong shape ({error}).", "server") from error
+        except _SHAPE_ERRORS as error:
+            raise UnreadableReplyError(self._place, chunk) from error
 
     async def _until(self, give_up: float, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         # Keep-alives reset the idle limit, so the total needs a check of its own.
@@ -158,7 +179,8 @@ class HttpModel:
             return [body]
         if mislabelled := list(EventReader().feed(bytes(data) + b"\n")):
             return mislabelled
-        raise ModelError(f"{self._place} did not answer as a model API does. Check the base URL.")
+        start = " ".join(str(body).split())[:200]
+        raise ModelError(f"{self._place} did not answer as a model API does: {start} Check the base URL.")
 
     def _late(self) -> ModelError:
         seconds = self.profile.deadline
@@ -166,7 +188,14 @@ class HttpModel:
 
     def _broken(self, error: httpx2.HTTPError) -> ModelError:
         cause = str(error) or type(error).__name__
-        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            return ModelError(
+                f"The certificate of {self._place} is not trusted: {cause}. "
+                "For a private certificate authority, set SSL_CERT_FILE to its certificate."
+            )
+        if isinstance(error, httpx2.ProxyError):
+            message = f"The proxy did not connect to {self._place}: {cause}. Check the proxy variables."
+        elif isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
             message = f"Cannot reach {self._place}: {cause}. Check the base URL, and that the server is up."
         elif not isinstance(error, httpx2.ReadTimeout):
             message = f"The connection to {self._place} broke: {cause}."
@@ -182,6 +211,34 @@ class HttpModel:
             error.args = (str(error).replace(self._key, "[key]"),)
             error.body = loads(dumps(error.body).replace(dumps(self._key)[1:-1], b"[key]"))
         return error
+
+
+def _open_client(profile: Profile) -> httpx2.AsyncClient:
+    """Make a client that follows the environment's proxy and certificate variables."""
+    address = urlsplit(profile.base_url)
+    try:
+        # Loading the trusted certificates is slow, and plain HTTP never uses them.
+        tls = (
+            httpx2.create_ssl_context()
+            if address.scheme == "https"
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
+    except OSError as error:
+        raise InputError(f"The certificates in SSL_CERT_FILE cannot be read: {error}.") from error
+    try:
+        return httpx2.AsyncClient(
+            verify=tls,
+            # A proxy cannot reach this machine's own servers.
+            trust_env=address.hostname not in _LOOPBACK,
+            timeout=httpx2.Timeout(min(profile.idle_timeout, profile.deadline), connect=_CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32),
+        )
+    except (ValueError, httpx2.InvalidURL) as error:
+        # The library's message is left out, because it may quote the proxy's password.
+        raise InputError(
+            "HTTP_PROXY, HTTPS_PROXY or ALL_PROXY is not a valid proxy address. "
+            "It must start with http://, https://, socks5:// or socks5h://."
+        ) from error
 
 
 async def _slices(data: bytes) -> AsyncIterator[bytes]:

@@ -8,6 +8,8 @@ from reread.errors import FailureKind
 from reread.models.usage import Price, Usage
 
 ReasoningVisibility = Literal["raw", "summary", "none", "unknown"]
+# `over_rate_limit` is one request with more tokens than the account may send in a minute.
+ErrorCause = Literal[FailureKind, "spending_limit", "over_rate_limit"]
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Profile:
     reasoning: ReasoningVisibility = "unknown"
     # The chat template may open the think tag itself, so that only the closing tag arrives.
     may_preopen_think: bool = False
+    think_tags: Mapping[str, str] = field(default_factory=dict)  # more opening tags, with their closing tags
+    finish_reasons: Sequence[str] = ()  # more finish reasons that mean a finished reply
     replay: ReasoningReplay = field(default_factory=ReasoningReplay)
 
     # `leader` sends one sample and the rest once its cache is readable; `n` asks for all in one request.
@@ -85,12 +89,13 @@ class Profile:
     cache_ready: Literal["first_token", "end"] = "first_token"
     cache_delay: float = 0.0  # seconds after the first token, or the call's end if that is sooner
     cache_leaders: int = 1  # different prompts that must pass before their shared prefix hits
+    cache_marks: bool = False  # a Chat Completions provider that caches only up to a `cache_control` mark
     bills_disconnect: bool = False
     cuts_silently: str = ""  # how to raise the window, on a server that truncates prompts without an error
 
     price: Price | None = None
     price_source: str = ""  # the provider's id in genai-prices, asked when `price` is missing
-    errors: Mapping[FailureKind, tuple[str, ...]] = field(default_factory=dict)  # regular expressions
+    errors: Mapping[ErrorCause, tuple[str, ...]] = field(default_factory=dict)  # regular expressions
 
     # Limits of a small engine. They lower the method's defaults, never a value that the user set.
     slots: int | None = None

@@ -104,6 +104,8 @@ class ToolCallDelta(HiddenOutput):
 class Ended(HiddenOutput):
     """One of a request's several samples has stopped. Its reply comes with the usage, after the last."""
 
+    reply: "Reply | None" = None  # the reply without reported usage, in case the request is cancelled
+
 
 @dataclass(frozen=True, slots=True)
 class Relayed(HiddenOutput):

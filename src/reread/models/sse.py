@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from reread.errors import ModelError
+from reread.models.failures import UnreadableReplyError
 from reread.support.json_text import loads
 
 
@@ -36,7 +36,7 @@ class EventReader:
 
     def _read(self, line: bytes) -> dict[str, Any] | None:
         if not line:
-            raise ModelError(f"the stream held data that is not JSON: {self._data[:80]!r}", "connection")
+            raise UnreadableReplyError("The provider", self._data, "connection")
         line = line.removeprefix(b"\xef\xbb\xbf")
         if line.startswith(b"data:"):
             data = line[5:].strip()

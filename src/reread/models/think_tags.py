@@ -1,60 +1,71 @@
 """Separate reasoning that arrives inside the content, between think tags, from the answer."""
 
 import re
+from collections.abc import Mapping
 from typing import Literal
 
-TAGS = {"<think>": "</think>", "<thought>": "</thought>"}
+# The opening and closing tags that are read for every model. A profile's `think_tags` adds to them.
+TAGS = {
+    **{f"<{name}>": f"</{name}>" for name in ("think", "thought", "thinking", "mm:think", "seed:think")},
+    "<ernie:think>": "</ernie:think>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+}
+# Carry-forward looks for tags only after a "<", so a reply's message holds this reasoning in a field.
+OTHER_TAGS = {"[THINK]": "[/THINK]", "◁think▷": "◁/think▷"}
 CLOSE = TAGS["<think>"]
+# The tags that a chat template may open itself, such as `<think>` and `<mm:think>`.
+_TEMPLATE_TAG = re.compile(r"<(/?)(?:\w{1,8}:)?think>")
+_LONGEST_TEMPLATE_TAG = 17
 _QUOTED = re.compile(r"""(?:^|[\s(])["']\Z|[(“‘「]\Z""")
 _MID_SENTENCE = re.compile(r"[^\s.!?。][ \t]\Z")
 
 
-def lone_closing_tag(text: str) -> int:
-    """Where the tag is that ends reasoning which the chat template opened, or -1."""
-    at = text.find("<")  # one character is found much faster than several
+def lone_closing_tag(text: str) -> re.Match[str] | None:
+    """Find the tag that ends reasoning which the chat template opened."""
+    at = text.find("<")  # One character is found much faster than a pattern.
     while at >= 0:
-        tag = text[at : at + len(CLOSE)]
-        if tag == CLOSE and not _is_mention(text, at):
-            return at
-        if tag.startswith("<think>"):  # an answer that mentions both tags
-            break
+        if tag := _TEMPLATE_TAG.match(text, at):
+            if not tag[1]:  # An opening tag comes first, so the text only mentions the pair.
+                return None
+            if not _is_mention(text, at, tag.end()):
+                return tag
         at = text.find("<", at + 1)
-    return -1
+    return None
 
 
-def _is_mention(text: str, at: int) -> bool:
-    """A tag that is in code, quoted or spaced like a word is one that the text speaks of."""
+def _is_mention(text: str, start: int, end: int) -> bool:
+    """Say whether the tag is in code, quoted or spaced like a word, and so is part of the answer."""
     if "`" in text:
-        in_fence = (text.startswith("```") + text.count("\n```", 0, at)) % 2
-        line = text[text.rfind("\n", 0, at) + 1 : at]
+        in_fence = (text.startswith("```") + text.count("\n```", 0, start)) % 2
+        line = text[text.rfind("\n", 0, start) + 1 : start]
         if in_fence or line.replace("```", "").count("`") % 2:
             return True
-    if not at or text[at - 1] == "\n":
+    if not start or text[start - 1] == "\n":
         return False
-    before = text[max(at - 2, 0) : at]
-    ends_line = text.startswith("\n", at + len(CLOSE))
-    return bool(_QUOTED.search(before) or (_MID_SENTENCE.search(before) and not ends_line))
+    before = text[max(start - 2, 0) : start]
+    return bool(_QUOTED.search(before) or (_MID_SENTENCE.search(before) and not text.startswith("\n", end)))
 
 
 class ThinkSplitter:
-    """Gives the same two texts however the content is split into pieces.
+    """Splits streamed content into reasoning and answer, with the same result however it is chunked.
 
     Only tags that open the content count, each up to its first closing tag, so an answer may mention
-    either. With `preopened`, the template may have opened the tag itself: then content with no opening
-    tag is held back until a closing tag or the end shows what it was.
+    either. With `preopened`, the template may have opened the tag itself. Content with no opening
+    tag is then held back until a closing tag or the end of the reply shows what it was.
     """
 
-    def __init__(self, preopened: bool = False) -> None:
+    def __init__(self, preopened: bool = False, tags: Mapping[str, str] = OTHER_TAGS) -> None:
         self.preopened = preopened
         self.found = False
+        self.closing_tag = CLOSE
+        self._tags = {**TAGS, **tags}
         self._state: Literal["start", "unsure", "thinking", "answer"] = "start"
-        self._close = CLOSE
         self._held = ""
         self._unsure: list[str] = []
         self._recent = ""
 
     def feed(self, piece: str) -> tuple[str, str]:
-        """The reasoning and the answer text that this piece releases."""
+        """Return the reasoning and the answer text that this piece releases."""
         if self._state == "answer":
             return "", piece
         if self._state == "unsure":
@@ -62,30 +73,30 @@ class ThinkSplitter:
         text, self._held = self._held + piece, ""
         if self._state == "start":
             return self._start(text)
-        before, tag, after = text.partition(self._close)
+        before, tag, after = text.partition(self.closing_tag)
         if tag:
             return self._end(before, after)
-        start = text.rfind("<")
-        if start >= 0 and self._close.startswith(text[start:]):
+        start = text.rfind(self.closing_tag[0])
+        if start >= 0 and self.closing_tag.startswith(text[start:]):
             text, self._held = text[:start], text[start:]
         return text, ""
 
     def close(self) -> tuple[str, str]:
-        """Whatever is still held back."""
+        """Return whatever is still held back."""
         rest = "".join(self._unsure) + self._held
         self._unsure, self._held = [], ""
-        if self._state == "unsure" and (at := lone_closing_tag(rest)) >= 0:
-            return self._end(rest[:at], "")
+        if self._state == "unsure" and (tag := lone_closing_tag(rest)):
+            return self._end(rest[: tag.start()], "")
         return (rest, "") if self._state == "thinking" else ("", rest)
 
     def _start(self, text: str) -> tuple[str, str]:
         opening = text.lstrip()
         text = opening if self.found else text
-        for tag, close in TAGS.items():
+        for tag, closing_tag in self._tags.items():
             if opening.startswith(tag):
-                self._state, self._close, self.found = "thinking", close, True
+                self._state, self.closing_tag, self.found = "thinking", closing_tag, True
                 return self.feed(opening[len(tag) :])
-        if any(tag.startswith(opening) for tag in TAGS):
+        if any(tag.startswith(opening) for tag in self._tags):
             self._held = text
             return "", ""
         self._state = "unsure" if self.preopened and not self.found else "answer"
@@ -93,11 +104,9 @@ class ThinkSplitter:
 
     def _wait(self, piece: str) -> tuple[str, str]:
         self._unsure.append(piece)
-        self._recent = self._recent[-len(CLOSE) :] + piece
-        if CLOSE in self._recent:
-            text = "".join(self._unsure)
-            if (at := lone_closing_tag(text)) >= 0:
-                return self._end(text[:at], text[at + len(CLOSE) :])
+        self._recent = self._recent[-_LONGEST_TEMPLATE_TAG:] + piece
+        if "think>" in self._recent and (tag := lone_closing_tag(text := "".join(self._unsure))):
+            return self._end(text[: tag.start()], text[tag.end() :])
         return "", ""
 
     def _end(self, reasoning: str, after: str) -> tuple[str, str]:

@@ -57,4 +57,4 @@ class Fitted(Wrapper):
 
 
 def _is_refused_as_too_long(event: Event) -> bool:
-    return isinstance(event, Failed) and event.error.kind == "overflow" and not event.usage.input
+    return isinstance(event, Failed) and event.error.may_be_overflow and not event.usage.input

@@ -1,45 +1,65 @@
-"""Try again what can succeed, and never what cannot."""
+"""Retry the failures that may pass on their own."""
 
 import asyncio
 import random
+from collections import Counter
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
-from reread.errors import ModelError
-from reread.models.protocol import Event, Failed, Request, Restart, Wrapper
+from reread.models.failures import UnreadableReplyError
+from reread.models.protocol import Event, Failed, Notice, Request, Restart, Wrapper
 
-_LONGEST_BACKOFF = 60.0
 LONGEST_RETRY_AFTER = 600.0
-_PAID_ATTEMPTS = 3  # a reply that breaks off has been paid for, so it gets fewer tries
+_LONGEST_BACKOFF = 60.0
+_NOTICEABLE_WAIT = 2.0  # seconds
 
 
 class Retrying(Wrapper):
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        paid = 0
-        for attempt in range(1, self.profile.attempts + 1):
-            again: list[int] = []
-            wait, lost = 0.0, False
+        failures = Counter[str]()
+        warned = False
+        while True:
+            samples: list[int] = []
+            counted = set[str]()
+            wait = 0.0
             async with aclosing(self.inner.stream(request)) as events:
                 async for event in events:
-                    if isinstance(event, Failed) and (delay := self._delay(event.error, attempt)) is not None:
-                        lost = lost or event.usage.input + event.usage.output > 0
-                        if paid + lost < _PAID_ATTEMPTS:
-                            again.append(event.sample)
+                    if isinstance(event, Failed) and event.error.transient:
+                        counted.update(_counts_as(event))
+                        if (delay := self._delay(event, failures + Counter(counted))) is not None:
+                            samples.append(event.sample)
                             wait = wait or delay
                             reason = f"{event.error} Trying again in {wait:.1f} s."
                             event = Restart(reason, event.usage, event.sample, event.error)
                     yield event
-            if not again:
+            if not samples:
                 return
-            paid += lost
+            if "rate_limit" in counted and wait >= _NOTICEABLE_WAIT and not warned:
+                warned = True
+                yield Notice(f"{self.profile.name} is limiting the rate of calls, so reread is waiting.")
+            failures.update(counted)
             await asyncio.sleep(wait)
-            request = replace(request, samples=tuple(again))
+            request = replace(request, samples=tuple(samples))
 
-    def _delay(self, error: ModelError, attempt: int) -> float | None:
-        """Seconds to wait, or None to give up."""
-        asked = error.retry_after
-        if not error.transient or attempt == self.profile.attempts or (asked or 0) > LONGEST_RETRY_AFTER:
+    def _delay(self, failed: Failed, failures: Counter[str]) -> float | None:
+        """Return the seconds to wait before the next attempt, or None to give up."""
+        attempts = self.profile.attempts
+        # Rate limits are counted by the minute. By default, the waits between nine attempts last longer.
+        limits = {"rate_limit": 2 * attempts - 1, "other": attempts, "paid": 3, "unreadable": 2}
+        asked = failed.error.retry_after or 0.0
+        if asked > LONGEST_RETRY_AFTER or any(failures[name] >= limit for name, limit in limits.items()):
             return None
-        backoff = min(_LONGEST_BACKOFF, self.profile.backoff * 2.0 ** (attempt - 1))
-        return max(asked or 0.0, backoff * random.uniform(0.5, 1.0))
+        doublings = min(failures["rate_limit"] + failures["other"] - 1, 32)
+        backoff = min(_LONGEST_BACKOFF, self.profile.backoff * 2.0**doublings)
+        return max(asked, backoff * random.uniform(0.5, 1.0))
+
+
+def _counts_as(failed: Failed) -> list[str]:
+    """Name the limits on attempts that this failure counts against."""
+    names = ["rate_limit" if failed.error.kind == "rate_limit" else "other"]
+    if failed.usage.input or failed.usage.output:
+        names.append("paid")
+    if isinstance(failed.error, UnreadableReplyError):
+        names.append("unreadable")
+    return names

@@ -8,7 +8,8 @@ from reread.models.protocol import Request
 from reread.models.wires.anthropic_content import conversation
 from reread.models.wires.anthropic_stream import MessagesDecoder
 from reread.models.wires.base import Wire
-from reread.models.wires.blocks import Block, common_fields, mark_shared_end, stop_sequences
+from reread.models.wires.blocks import Block, common_fields, stop_sequences
+from reread.models.wires.cache_marks import add_cache_control
 
 _RENAMED = {
     "user": "metadata.user_id",
@@ -20,7 +21,6 @@ _RENAMED = {
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _UNKNOWN_OUTPUT = 32_000  # the API demands a limit, and every thinking model allows this one
 _LEAST_BUDGET = 1024
-_MOST_BREAKPOINTS = 4
 
 
 def _headers(key: str | None) -> dict[str, str]:
@@ -37,13 +37,7 @@ def _body(profile: Profile, request: Request) -> dict[str, Any]:
     if schema := body.pop("response_format", {}).get("json_schema", {}).get("schema"):
         body = merged(body, {"output_config": {"format": {"type": "json_schema", "schema": schema}}})
     system, messages = conversation(request.messages)
-    contents = [system, *(message["content"] for message in messages)]
-    marked = sum(
-        "cache_control" in part for parts in (*contents, [body], body.get("tools", ())) for part in parts
-    )
-    # A cache write costs extra, so it is asked for only when a later request will read it.
-    if request.prefix and marked < _MOST_BREAKPOINTS:
-        mark_shared_end(contents, request.prefix.tail, {"cache_control": {"type": "ephemeral"}})
+    add_cache_control(profile, request, [system, *(message["content"] for message in messages)])
     return {**body, **({"system": system} if system else {}), "messages": messages}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from reread.errors import ModelError
-from reread.models.failures import provider_error
+from reread.models.failures import provider_error, read_finish
 from reread.models.fields import request_fields
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Finish, HiddenOutput, Notice, Request
@@ -15,7 +15,6 @@ from reread.models.wires.block_reply import BlockReply
 from reread.models.wires.blocks import THINKING, Block
 from reread.support.json_text import dumps, loads, whole_characters
 
-_UNFINISHED = ("max_tokens", "model_context_window_exceeded", "pause_turn")
 _STREAMED = ("text", "thinking", "signature", "partial_json")
 
 
@@ -116,11 +115,7 @@ class MessagesDecoder(BlockReply):
             return ModelError(
                 f"{name} refused{category}. {details.get('explanation') or ''}".strip(), "filtered"
             )
-        if reason == "schema_enforcement_failed":
-            return ModelError(f"{name} could not make its reply fit the schema.", "server")
-        if reason == "model_context_window_exceeded" and not self._counts.get("output_tokens"):
-            return ModelError(f"{name} found the prompt too long for its window.", "overflow")
-        return "length" if reason in _UNFINISHED else "stop"
+        return read_finish(self.profile, reason, bool(self._counts.get("output_tokens")))
 
     def _count(self, usage: dict[str, Any]) -> None:
         self._counts |= {name: value for name, value in usage.items() if value is not None}

@@ -81,27 +81,3 @@ def in_order(message: Message, entries: Sequence[Block]) -> list[Block]:
         return {**entry, "tool_call": next(remaining)} if "tool_call" in entry else entry
 
     return [filled(entry) for entry in entries]
-
-
-def mark_shared_end(contents: Sequence[list[Block]], tail: int, marker: Block) -> None:
-    """Add `marker` to the block that ends `tail` characters before the end, splitting one if need be.
-
-    The lists are changed, but no block is: they may be the caller's.
-    """
-    for blocks in reversed(contents):
-        for index, block in reversed(list(enumerate(blocks))):
-            text = block.get("text", "")
-            shared = len(text) - tail
-            # Blank text is refused, so a split may not leave any on either side.
-            if tail and shared > 0 and not text[shared:].strip():
-                tail = 0
-            if not tail and block["type"] not in THINKING:
-                blocks[index] = {**marker, **block}
-                return
-            if shared > 0 and (head := text[:shared]) and not head.isspace():
-                blocks[index : index + 1] = [
-                    {**block, "text": head, **marker},
-                    {**block, "text": text[shared:]},
-                ]
-                return
-            tail = max(-shared, 0)

@@ -9,13 +9,15 @@ from reread.errors import ModelError
 from reread.models.failures import provider_error
 from reread.models.fields import request_fields
 from reread.models.profile import Profile
-from reread.models.protocol import Event, Reply, Request
+from reread.models.protocol import Event, Message, Reply, Request
 from reread.models.usage import Usage
 from reread.models.wires.base import Wire
+from reread.models.wires.blocks import parts_of
+from reread.models.wires.cache_marks import add_cache_control
 from reread.models.wires.chat_choice import Choice
 
-# Other wires' signed reasoning, which no Chat Completions provider can read.
-_FOREIGN = frozenset({"thinking_blocks", "reasoning_items"})
+# Message keys that only the other wires read.
+_FOREIGN = frozenset({"thinking_blocks", "reasoning_items", "is_error"})
 
 
 def _headers(key: str | None) -> dict[str, str]:
@@ -24,16 +26,26 @@ def _headers(key: str | None) -> dict[str, str]:
 
 def _body(profile: Profile, request: Request) -> dict[str, Any]:
     body = request_fields(profile, request)
-    body.setdefault("stream_options", {"include_usage": True})
+    if "stream_options" not in {**profile.fields, **request.fields}:  # A null there removes the field.
+        body["stream_options"] = {"include_usage": True}
     if len(request.samples) > 1:
         body["n"] = len(request.samples)
     messages = [
         message if _FOREIGN.isdisjoint(message) else {k: v for k, v in message.items() if k not in _FOREIGN}
         for message in request.messages
     ]
+    if profile.cache_marks and request.prefix:
+        messages = _with_cache_mark(profile, request, messages)
     if profile.control_tokens:
         messages = _defused(messages, re.compile("|".join(map(re.escape, profile.control_tokens))))
     return {**body, "model": profile.model, "stream": True, "messages": messages}
+
+
+def _with_cache_mark(profile: Profile, request: Request, messages: list[Message]) -> list[Message]:
+    # Every content becomes a list, so that a prompt is the same wherever the mark is.
+    marked = [{**m, "content": parts_of(m["content"])} if m.get("content") else m for m in messages]
+    add_cache_control(profile, request, [m["content"] for m in marked if m.get("content")])
+    return marked
 
 
 def _defused(value: Any, tokens: re.Pattern[str]) -> Any:
@@ -85,8 +97,7 @@ class ChatDecoder:
         # llama.cpp follows the end of each sample with a report of that sample's output.
         self._last_ended = 0
         self._own_output: dict[int, int] = {}
-        preopened = profile.may_preopen_think and profile.reasoning != "none" and not request.no_thinking
-        self._choices = [Choice(profile, sample, preopened) for sample in request.samples]
+        self._choices = [Choice(profile, request, sample) for sample in request.samples]
 
     def feed(self, chunk: dict[str, Any]) -> list[Event]:
         if usage := chunk.get("usage"):
@@ -102,7 +113,7 @@ class ChatDecoder:
                 raise provider_error(self._profile, part)
             index = part.get("index") or 0
             if 0 <= index < len(self._choices):
-                self._choices[index].feed(part, events)
+                events += self._choices[index].feed(part)
                 if part.get("finish_reason") and len(self._choices) > 1:
                     self._last_ended = index
                     events += self._choices[index].ended()

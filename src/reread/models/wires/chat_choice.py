@@ -4,7 +4,8 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from reread.errors import FailureKind, ModelError
+from reread.errors import ModelError
+from reread.models.failures import read_finish
 from reread.models.fields import merged
 from reread.models.profile import Profile
 from reread.models.protocol import (
@@ -15,111 +16,118 @@ from reread.models.protocol import (
     HiddenOutput,
     Reasoning,
     Reply,
+    Request,
     Text,
     ToolCallDelta,
 )
-from reread.models.think_tags import ThinkSplitter
+from reread.models.think_tags import OTHER_TAGS, TAGS, ThinkSplitter
 from reread.models.usage import Usage
 from reread.support.json_text import dumps, whole_characters
 
-# Any other finish reason is taken as an ordinary end.
-_UNFINISHED = {"length", "max_tokens", "continuation", "model_context_window_exceeded", "model_length"}
-_FAILURES: dict[str, FailureKind] = {
-    **dict.fromkeys(("content_filter", "sensitive", "refusal", "safety", "recitation"), "filtered"),
-    **dict.fromkeys(("prohibited_content", "blocklist", "spii"), "filtered"),
-    **dict.fromkeys(("error", "network_error", "insufficient_system_resource", "abort"), "server"),
-    "malformed_function_call": "server",
-}
 _READ = frozenset(
     {"role", "content", "reasoning_content", "reasoning", "reasoning_details", "tool_calls", "refusal"}
 )
 
 
 class Choice:
-    def __init__(self, profile: Profile, sample: int, preopened: bool) -> None:
+    def __init__(self, profile: Profile, request: Request, sample: int) -> None:
         self.pieces = 0
         self._profile = profile
         self._sample = sample
-        self._splitter = ThinkSplitter(preopened)
-        self._finish = ""
+        self._relays = request.relay
+        preopened = profile.may_preopen_think and profile.reasoning != "none" and not request.no_thinking
+        self._splitter = ThinkSplitter(preopened, {**OTHER_TAGS, **profile.think_tags})
+        self._ending: Finish | ModelError | None = None
         self._content: list[str] = []
         self._text: list[str] = []
         self._inline: list[str] = []
         self._reasoning: list[str] = []
         self._reasoning_keys: set[str] = set()
+        self._thinks_in_parts = False
         self._refusal = ""
         self._details: list[dict[str, Any]] = []
         self._calls = _ToolCalls()
         self._other: dict[str, Any] = {}
 
-    def feed(self, part: dict[str, Any], events: list[Event]) -> None:
-        # The worst reason stands: a later "stop" must not turn a failure into an answer.
-        if (reason := part.get("finish_reason")) and self._finish not in (*_FAILURES, *_UNFINISHED):
-            self._finish = str(reason).lower().partition(":")[0]
-        delta = part.get("delta") or part.get("message")
-        if not delta:
+    def feed(self, part: dict[str, Any]) -> list[Event]:
+        delta = part.get("delta") or {}
+        # Some servers put the whole reply in `message`, beside a blank delta. Others repeat the deltas there.
+        if not self.pieces and not any(value for key, value in delta.items() if key != "role"):
+            delta = part.get("message") or delta
+        events = self._read(delta)
+        self.pieces += bool(events)
+        # A later "stop" must not turn a failure into an answer.
+        if (reason := part.get("finish_reason")) and self._ending in (None, "stop"):
+            self._ending = read_finish(self._profile, reason, bool(self.pieces))
+        return events
+
+    def ended(self) -> list[Event]:
+        """Announce that the choice needs no more of the stream, unless it failed."""
+        *pieces, outcome = self.close(Usage())
+        return [*pieces, Ended(sample=self._sample, reply=outcome)] if isinstance(outcome, Reply) else []
+
+    def close(self, usage: Usage) -> Iterator[Event]:
+        ending = self._ending
+        if ending is None:
             return
-        count = len(events)
-        if thought := self._read_reasoning(delta):
+        if self._refusal:
+            ending = ModelError(f"{self._profile.name} refused: {self._refusal[:300]}", "filtered")
+        if isinstance(ending, ModelError):
+            if not (self._relays and ending.kind == "truncated"):
+                yield Failed(ending, usage, self._sample)
+                return
+            ending = "length"  # The client has the unknown finish reason, and can judge it.
+        yield from self._sort(*self._splitter.close())
+        fields = self._message_fields()
+        yield Reply(
+            text=_joined(self._text),
+            reasoning=_joined(self._reasoning or self._inline),
+            finish="tool_calls" if ending == "stop" and "tool_calls" in fields else ending,
+            usage=usage,
+            fields=fields,
+            summarised=self._profile.reasoning == "summary" or any(d.get("summary") for d in self._details),
+            sample=self._sample,
+        )
+
+    def _message_fields(self) -> dict[str, Any]:
+        """Return the keys of the assistant message, in the form in which the provider takes them back."""
+        reasoning = _joined(self._reasoning)
+        fields = {**self._other, **dict.fromkeys(sorted(self._reasoning_keys), reasoning)}
+        if self._thinks_in_parts:
+            thinking = {"type": "thinking", "thinking": [{"type": "text", "text": reasoning}]}
+            fields["content"] = [thinking, {"type": "text", "text": _joined(self._text)}]
+        elif self._splitter.closing_tag not in TAGS.values():
+            fields["reasoning_content"] = reasoning or _joined(self._inline)
+        elif self._splitter.found:
+            fields["content"] = _joined(self._content)
+        if self._details:
+            fields["reasoning_details"] = self._details
+        if calls := self._calls.whole():
+            fields["tool_calls"] = calls
+        return fields
+
+    def _read(self, delta: dict[str, Any]) -> list[Event]:
+        events: list[Event] = []
+        thought, content = self._read_reasoning(delta), delta.get("content")
+        if content and not isinstance(content, str):
+            thought_in_parts, content = _read_parts(content)
+            self._thinks_in_parts |= bool(thought_in_parts)
+            thought = thought or thought_in_parts
+        if thought:
             self._splitter.preopened = False
             self._reasoning.append(thought)
             events.append(Reasoning(thought, self._sample))
-        if content := delta.get("content"):
+        if content:
             self._content.append(content)
-            events.extend(
-                self._sort(*self._splitter.feed(content)) or [HiddenOutput(len(content), self._sample)]
-            )
+            events += self._sort(*self._splitter.feed(content)) or [HiddenOutput(len(content), self._sample)]
         for fragment in delta.get("tool_calls") or ():
             events.append(self._calls.feed(fragment, self._sample))
         self._refusal += delta.get("refusal") or ""
         if not _READ.issuperset(delta):
-            # Objects, such as Gemini's signature, belong to the message; scalars describe one chunk.
+            # Objects, such as Gemini's signature, belong to the message. Scalars describe only one chunk.
             other = {k: v for k, v in delta.items() if k not in _READ and v and isinstance(v, dict | list)}
             self._other = merged(self._other, other)
-        self.pieces += len(events) > count
-
-    def ended(self) -> list[Event]:
-        """Says that the choice needs no more of the stream, unless it failed."""
-        return [] if self._failure() else [Ended(sample=self._sample)]
-
-    def close(self, usage: Usage) -> Iterator[Event]:
-        if not self._finish:
-            return
-        if error := self._failure():
-            yield Failed(error, usage, self._sample)
-            return
-        yield from self._sort(*self._splitter.close())
-        calls = self._calls.whole()
-        finish: Finish = "length" if self._finish in _UNFINISHED else "tool_calls" if calls else "stop"
-        reasoning = _joined(self._reasoning)
-        fields = {**self._other, **dict.fromkeys(sorted(self._reasoning_keys), reasoning)}
-        if self._splitter.found:
-            fields["content"] = _joined(self._content)
-        if self._details:
-            fields["reasoning_details"] = self._details
-        if calls:
-            fields["tool_calls"] = calls
-        summaries = any(detail.get("summary") for detail in self._details)
-        yield Reply(
-            text=_joined(self._text),
-            reasoning=reasoning or _joined(self._inline),
-            finish=finish,
-            usage=usage,
-            fields=fields,
-            summarised=summaries or self._profile.reasoning == "summary",
-            sample=self._sample,
-        )
-
-    def _failure(self) -> ModelError | None:
-        name = self._profile.name
-        if self._refusal:
-            return ModelError(f"{name} refused: {self._refusal[:300]}", "filtered")
-        if self._finish == "model_context_window_exceeded" and not self.pieces:
-            return ModelError(f"{name} found the prompt too long for its window.", "overflow")
-        if kind := _FAILURES.get(self._finish):
-            cause = "its content filter" if kind == "filtered" else "an error"
-            return ModelError(f"{name} ended the reply with {cause} (finish reason {self._finish}).", kind)
-        return None
+        return events
 
     def _sort(self, reasoning: str, text: str) -> list[Event]:
         events: list[Event] = []
@@ -204,6 +212,21 @@ class _ToolCalls:
         # Gemini has sent whole calls with blank ids, all at one index.
         restarts = function.get("name") and call["function"]["arguments"].endswith("}")
         return None if restarts and function.get("arguments") else call
+
+
+def _read_parts(content: Any) -> tuple[str, str]:
+    """Return the reasoning and the text of content that is a list of parts, as Mistral sends it."""
+    if isinstance(content, str):
+        return "", content
+    reasoning = text = ""
+    for part in [content] if isinstance(content, dict) else content:
+        kind = part.get("type", "text")
+        if kind in ("thinking", "reasoning"):
+            inner = part.get(kind) or part.get("text") or part.get("summary") or ""
+            reasoning += "".join(_read_parts(inner))
+        elif kind != "reference":  # Mistral's pointers to sources hold no text.
+            text += part["text"]
+    return reasoning, text
 
 
 def _joined(pieces: list[str]) -> str:

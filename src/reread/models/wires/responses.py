@@ -7,7 +7,8 @@ from reread.models.profile import Profile
 from reread.models.protocol import Message, Prefix, Request
 from reread.models.wires import chat
 from reread.models.wires.base import Wire
-from reread.models.wires.blocks import Block, common_fields, in_order, mark_shared_end, parts_of
+from reread.models.wires.blocks import Block, common_fields, in_order, parts_of
+from reread.models.wires.cache_marks import mark_shared_end
 from reread.models.wires.responses_stream import ResponsesDecoder
 
 _RENAMED = {"verbosity": "text.verbosity", **dict.fromkeys(("top_logprobs", "prediction", "modalities"), "")}
@@ -90,7 +91,7 @@ def _restored(entry: Block) -> Block:
     if "span" not in entry:
         return entry
     if "id" not in entry:
-        return {"role": "assistant", "content": entry["text"]}
+        return {**kept, "role": "assistant", "content": entry["text"]}
     content = [{"type": "output_text", "text": entry["text"], "annotations": []}]
     return {**kept, "role": "assistant", "status": "completed", "content": content}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from reread.errors import ModelError
-from reread.models.failures import provider_error
+from reread.models.failures import provider_error, read_finish
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Finish, HiddenOutput, Request
 from reread.models.usage import Usage
@@ -51,7 +51,13 @@ class ResponsesDecoder(BlockReply):
                 raise provider_error(self.profile, chunk)
 
     def reasoning_fields(self, entries: list[Block]) -> dict[str, Any]:
-        return {"reasoning_items": entries} if any(entry["type"] == "reasoning" for entry in entries) else {}
+        if any(entry["type"] == "reasoning" for entry in entries):
+            return {"reasoning_items": entries}
+        if not any("phase" in entry for entry in entries):
+            return {}
+        # A message's phase must go back with it. An item with an id would need its reasoning too.
+        placeholders = [entry for entry in entries if "span" in entry or "tool_call" in entry]
+        return {"reasoning_items": [{k: v for k, v in entry.items() if k != "id"} for entry in placeholders]}
 
     def _write(self, index: int, piece: str) -> Iterator[Event]:
         self._streamed.add(index)
@@ -107,9 +113,8 @@ class ResponsesDecoder(BlockReply):
     def _ending(self, response: dict[str, Any]) -> Finish | ModelError:
         if self._refusal:
             return ModelError(f"{self.profile.name} refused: {self._refusal[:300]}", "filtered")
-        if (response.get("incomplete_details") or {}).get("reason") == "content_filter":
-            return ModelError(f"{self.profile.name} ended the reply with its content filter.", "filtered")
-        return "stop" if response.get("status") == "completed" else "length"
+        details = response.get("incomplete_details") or {}
+        return read_finish(self.profile, details.get("reason") or response.get("status"))
 
 
 def _usage(usage: dict[str, Any]) -> Usage:
