@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -77,3 +78,8 @@ def test_the_user_chooses_the_main_metric(run):
     assert json.loads(run_cli("report", run, "--metric", "em", "--json").stdout)["metric"] == "em"
     refused = run_cli("report", run, "--metric", "f1")
     assert refused.returncode == 2 and "Choose one of: contains, em" in refused.stderr
+
+
+def test_a_copy_of_the_scores_gives_the_same_tables(run, tmp_path):
+    copy = shutil.copy(run / "scores.jsonl", tmp_path / "mine.jsonl")
+    assert run_cli("report", copy).stdout == run_cli("report", run).stdout

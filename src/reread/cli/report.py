@@ -1,13 +1,14 @@
 """`reread report`: the findings of a run, in the terminal and as files."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from reread.cli.terminal import say, show, show_json, show_table, warn
+from reread.errors import InputError
 from reread.support.extras import require_extra
 
 if TYPE_CHECKING:
@@ -17,7 +18,12 @@ if TYPE_CHECKING:
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder given to `reread eval --run`.")],
+    folder: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DIR", help="The folder given to `reread eval --run`, or a copy of its scores.jsonl."
+        ),
+    ],
     problem: Annotated[
         str | None,
         typer.Option(metavar="ID", help="Print this problem's traces and answers in full instead."),
@@ -36,13 +42,15 @@ def command(
     run = read_run(folder)
     if metric is not None:
         check_metric(metric, run.facts.metrics)
-        run = replace(run, main_metric=metric)
     if problem is not None:
+        if folder.is_file():
+            raise InputError(f"{folder} holds scores but no texts. Give --problem with the run's folder.")
         _print_problem(run, problem, as_json)
         return
-    report = build_report(run)
+    report = build_report(run, metric)
     print_report(report, as_json)
-    say_where(write_report(report, run, folder))
+    if folder.is_dir():
+        say_where(write_report(report, run, folder))
 
 
 def print_report(report: "Report", as_json: bool = False) -> None:

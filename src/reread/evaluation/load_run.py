@@ -13,10 +13,11 @@ from reread.errors import InputError
 from reread.evaluation import records
 from reread.evaluation.arms import Arm
 from reread.evaluation.grading import SCORED, UNJUDGED
-from reread.evaluation.records import Condition, ProblemFacts, Record, Run, RunFacts, Spend, Transcript
+from reread.evaluation.records import ProblemFacts, Record, Run, Spend, Transcript
 from reread.evaluation.run_file import LATEST, NAME, RunFile
+from reread.evaluation.stored_format import decode_condition, decode_facts, decode_usage, read_scores
 from reread.models.protocol import Reply
-from reread.models.usage import Price, Usage
+from reread.models.usage import Usage
 from reread.support.json_text import loads
 
 Bills = Iterable[tuple[str, Sequence[Any]]]
@@ -25,6 +26,8 @@ _WHOLE = 1 << 62  # a trace cap that cuts nothing
 
 def read_run(folder: Path) -> Run:
     """The latest command's problems, under every condition that was ever run in the folder."""
+    if folder.is_file():
+        return read_scores(folder)
     if not (folder / NAME).is_file():
         inner = sorted(str(path.parent) for path in folder.glob(f"*/{NAME}"))
         hint = f"Name one of: {', '.join(inner)}." if inner else "Give the folder of `reread eval --run`."
@@ -39,13 +42,11 @@ def read_run(folder: Path) -> Run:
 class _Reader:
     def __init__(self, folder: Path, outline: dict[str, Any]) -> None:
         self._folder = folder.absolute()
-        facts = outline["facts"]
-        self._prices = {name: price and _price(price) for name, price in facts["prices"].items()}
-        tuples = {name: tuple(facts[name]) for name in ("metrics", "prompts_replaced")}
-        self._facts = RunFacts(**{**facts, **tuples, "prices": self._prices})
+        self._facts = decode_facts(outline["facts"])
+        self._prices = self._facts.prices
         self._problems = [ProblemFacts(**problem) for problem in outline["problems"]]
         self._arms = [Arm(**arm) for arm, _ in outline["conditions"]]
-        self._conditions = [Condition(**{**c, "flags": tuple(c["flags"])}) for _, c in outline["conditions"]]
+        self._conditions = [decode_condition(c) for _, c in outline["conditions"]]
         self._asked = set(outline["asked"])
         self._builds: set[str] = set()
 
@@ -117,7 +118,7 @@ class _Reader:
         """Costs are worked out on reading, so that a price given later applies to the whole run."""
         total, costs = Usage(), []
         for model, counts in bills:
-            usage, price = Usage(*counts), self._prices.get(model)
+            usage, price = decode_usage(counts), self._prices.get(model)
             total += usage
             costs.append(price.cost(usage) if price else None)
         is_known = None not in costs and (costs or self._prices.get(self._facts.model))
@@ -146,7 +147,3 @@ class _Reader:
 def _shared(*scores: tuple[str, float]) -> dict[str, float]:
     """Most answers score alike, and a dict for each would be half of a large run's memory."""
     return dict(scores)
-
-
-def _price(stored: dict[str, Any]) -> Price:
-    return Price(**{**stored, "tiers": tuple((start, _price(tier)) for start, tier in stored["tiers"])})

@@ -71,8 +71,8 @@ class Report:
         )
 
 
-def build_report(run: Run) -> Report:
-    board = Scoreboard(run)
+def build_report(run: Run, metric: str | None = None) -> Report:
+    board = Scoreboard(run, metric)
     contrasts = find_contrasts(board)
     verdict = find_verdict(board, contrasts)
     pending = sum(record.pending for record in run.records)

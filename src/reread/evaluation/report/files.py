@@ -11,6 +11,7 @@ from typing import Any
 from reread.errors import InputError
 from reread.evaluation.records import Run
 from reread.evaluation.report.build import Report
+from reread.evaluation.stored_format import SCORES_FILE, scores_lines
 from reread.support.atomic_write import replacing
 
 Row = Mapping[str, Any]
@@ -18,7 +19,7 @@ _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
 
 
 def write_report(report: Report, run: Run, folder: Path) -> list[Path]:
-    """Write the page, the JSON and the CSV files, and return their paths in that order."""
+    """Write the page, the JSON, the CSV files and the scores, and return their paths in that order."""
     from reread.evaluation.report.page import render_page  # matplotlib is slow to import
 
     findings = report.to_json()
@@ -39,6 +40,7 @@ def write_report(report: Report, run: Run, folder: Path) -> list[Path]:
         for name, rows in sheets.items():
             if text := to_csv(rows):
                 paths.append(_replace(folder / f"report-{name}.csv", [text]))
+        paths.append(_replace(folder / SCORES_FILE, scores_lines(run)))
     except OSError as error:
         raise InputError(
             f"Cannot write the report into {folder}: {error.strerror}. The run is unharmed. "

@@ -26,7 +26,7 @@ def render_page(report: Report, run: Run) -> Iterator[str]:
         {name: getattr(formatting, name) for name in ("metric_name", "one_line", "signed")}
     )
     environment.filters.update(counted=counted, for_shell=shlex.quote)
-    board = Scoreboard(run)
+    board = Scoreboard(run, report.metric)
     shown = transcripts.shown_problems(board)
     return environment.get_template("page.html").generate(
         report=report,

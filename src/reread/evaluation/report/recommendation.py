@@ -70,7 +70,7 @@ def recommend(board: Scoreboard, verdict: Verdict) -> Recommendation:
     """Recommend by the main metric, and say if another metric would lead to another condition."""
     found = _recommend(board, verdict)
     for metric in board.other_metrics if found.strategy else ():
-        other = _recommend(Scoreboard(replace(board.run, main_metric=metric)), verdict)
+        other = _recommend(Scoreboard(board.run, metric), verdict)
         if other.strategy not in (None, found.strategy):
             found.details.insert(
                 1,

@@ -19,9 +19,9 @@ Problems = Sequence[ProblemFacts]
 class Scoreboard:
     """Conditions are named by their labels. Methods that are given no metric use the main one."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, metric: str | None = None) -> None:
         self.run, self.problems = run, run.problems
-        self.metric = run.main_metric or run.facts.metrics[0]
+        self.metric = metric or run.main_metric or run.facts.metrics[0]
         self.other_metrics = [metric for metric in run.facts.metrics if metric != self.metric]
         self.subsets: dict[str, list[ProblemFacts]] = {}
         for problem in run.problems:
@@ -35,7 +35,9 @@ class Scoreboard:
                 self._finished[record.condition, record.problem].append(record)
 
     def without(self, excluded: Callable[[Record], object]) -> "Scoreboard":
-        return Scoreboard(replace(self.run, records=[r for r in self.run.records if not excluded(r)]))
+        return Scoreboard(
+            replace(self.run, records=[r for r in self.run.records if not excluded(r)]), self.metric
+        )
 
     def main(self, strategy: str) -> Condition | None:
         """The strategy's condition that has the run's own settings, or else the one with the most traces."""
@@ -57,7 +59,7 @@ class Scoreboard:
     def failures(self, records: Iterable[Record], metric: str = "") -> dict[str, int]:
         """Count the failures by kind, with the commonest first."""
         kinds = (record.failure_in(metric or self.metric) for record in records)
-        return dict(Counter(filter(None, kinds)).most_common())
+        return dict(Counter(sorted(filter(None, kinds))).most_common())
 
     def mostly_failed(self, records: Sequence[Record]) -> bool:
         return 2 * sum(self.failures(records).values()) > len(records)

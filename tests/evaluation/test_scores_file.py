@@ -1,0 +1,50 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from reread.errors import InputError
+from reread.evaluation.load_run import read_run
+from reread.evaluation.report import build_report
+from reread.evaluation.stored_format import scores_lines
+from tests.evaluation.report.runs import graphwalks_run, make_run, statebench_run
+
+SAMPLE = Path(__file__).with_name("scores-v1.jsonl")
+ODD = [{"failure": "malformed", "lenient": {"em": 1.0}}, {"scores": {"em": 1.0}, "stopped_early": True}, None]
+ODD_RUN = make_run({"first-pass": [[1, 0], [0, "unfinished"], [1, 1]], "trace-as-state": ODD})
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        replace(graphwalks_run({"first-pass": 0.3, "trace-as-state": 0.8}, size=12), main_metric="f1"),
+        statebench_run(lengths=(8,)),
+        ODD_RUN,
+    ],
+)
+def test_the_scores_alone_give_the_same_report(run, tmp_path):
+    (tmp_path / "copy.jsonl").write_text(text := "".join(scores_lines(run)))
+    assert build_report(read_run(tmp_path / "copy.jsonl")) == build_report(run)
+    assert run.problems[0].question not in text
+
+
+def test_the_first_version_of_the_format_is_written_and_read():
+    assert "".join(scores_lines(ODD_RUN)) == SAMPLE.read_text()
+    assert [(cell.mean, cell.lenient) for cell in build_report(read_run(SAMPLE)).cells] == [
+        (50, 50),
+        (50, 100),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"version":1', '"version":2', "newer version"),
+        ('"alone"', '"x"', "damaged"),
+        ("reread ", "", "no run in"),
+    ],
+)
+def test_another_file_is_refused(tmp_path, old, new, message):
+    (tmp_path / "s.jsonl").write_text(SAMPLE.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        read_run(tmp_path / "s.jsonl")
