@@ -93,7 +93,7 @@ LINES = [json.dumps(event, ensure_ascii=False) for event in EVENTS]
     "text",
     [
         "\r\n".join(LINES),
-        "\r".join(LINES),
+        "\r".join(LINES).replace('"set"', '"SET "'),
         f"[{', '.join(LINES)}]",
         json.dumps(EVENTS, indent=2) + "\n",
         "\n".join(json.dumps(event, indent=2) for event in EVENTS),

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from reread import CostCapError, InputError, Ledger
-from reread.documents import Document, read_documents
+from reread.documents import Document, Section, read_documents
 from reread.ledger.tracking.plan import TrackOptions
 from reread.ledger.tracking.run import track
 from reread.models.connect import open_model
@@ -97,6 +97,20 @@ async def test_a_line_with_no_stops_is_cut_into_chunks_that_a_reply_can_hold(run
     result = await run(separator.join(["x <- 0", *(f"x += {n}" for n in range(1000))]))
     assert result.state == {"x": sum(range(1000))}
     assert max(len(list(statements(request))) for request in run.requests) <= most
+
+
+async def test_a_sentence_that_is_wrapped_over_two_lines_is_one_statement(run):
+    await run("We opened at nine, as on every other day of the week. We counted 40\nhinges. It rained.\n")
+    assert "[#2] We counted 40\nhinges. [#3] It rained." in run.read
+
+
+async def test_a_citation_names_the_page_that_states_it(provider, ledger):
+    provider.script = extractor()
+    pages = Document("a.pdf", "a <- 1;\na += 2;\n", sections=[Section(0, page=1), Section(8, page=2)])
+    settings = provider.settings()
+    async with open_model(settings.pop("model"), ModelOptions.of(settings)) as model:
+        result = await track(guarded(model), [pages], ledger, TrackOptions("What is a?"))
+    assert [*map(str, result.citations)] == ['[a.pdf:2@8] add 2 to a: "a += 2" (a.pdf, page 2)']
 
 
 async def test_deleting_what_was_never_there_leaves_the_result_complete(run, provider):

@@ -78,10 +78,11 @@ def add(
     json: Json = False,
 ) -> None:
     """Append an event: set KEY VALUE, add KEY AMOUNT, copy KEY FROM_KEY or delete KEY."""
-    from reread.ledger.updates import parse_update
+    from reread.ledger.updates import normal_op, parse_update
 
     if stray := [word for word in (op, key, None if text else value) if word and word.startswith("--")]:
         raise InputError(f"There is no option {stray[0]}. See reread ledger add --help.")
+    op = normal_op(op)
     operand = _given(from_key=value) if op == "copy" else _value(value, text)
     event = _given(op=op, key=key, modulus=modulus, source=source, before=before, idempotency_key=retry_key)
     parse_update(event | operand)

@@ -166,15 +166,27 @@ def statement_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]
 
     This is finer than a passage, because `track` tells identical statements apart by their numbers.
     """
+    sample = text[start : start + _SAMPLE_CHARS]
+    width = min(_WRAP_CHARS, max(map(len, sample.split("\n")))) if _is_prose(sample) else None
     while start < end:
         reach = min(len(text), start + _STATEMENT_CHARS)
         first = reach - len(text[start:reach].lstrip())
-        found = _STATEMENT_END.search(text, first, reach)
+        ends = _STATEMENT_END.finditer(text, first, reach)
+        found = next((found for found in ends if not (width and _is_wrap(text, found, width))), None)
         if not found and reach < len(text):
             found = _CLAUSE.match(text, first, min(reach, first + _CLAUSE_CHARS))
         stop = min(end, _first_repeat(text, first, found.end() if found else reach))
         yield start, stop
         start = stop
+
+
+def _is_wrap(text: str, found: re.Match[str], width: int) -> bool:
+    """Whether `found` is a line break that an editor or a typesetter put inside a sentence."""
+    if not found[0].isspace() or found[0].count("\n") != 1:
+        return False
+    previous = text[max(0, found.start() - 2 * _WRAP_CHARS) : found.start()].rpartition("\n")[2]
+    line = text[found.end() : found.end() + _WRAP_CHARS].partition("\n")[0]
+    return len(previous) > max(_CLAUSE_CHARS // 2, width // 2) and _continues(previous, line, width)
 
 
 def _first_repeat(text: str, start: int, end: int) -> int:

@@ -12,7 +12,7 @@ from reread.ledger import fold, log, values
 from reread.ledger.database import Database, position_of
 from reread.ledger.log import Row
 from reread.ledger.records import Commit, Event
-from reread.ledger.updates import FIELDS, OPERANDS, check_name, check_text, parse_update
+from reread.ledger.updates import FIELDS, OPERANDS, check_name, check_text, normal_op, parse_update
 
 Entry = Mapping[str, Any]
 """A write or a correction as a caller gives it, such as one line of an imported file."""
@@ -155,7 +155,7 @@ def _amended(current: Row, entry: Entry) -> Row:
     changes = {name: entry[name] for name in FIELDS if name in entry}
     if not changes and entry.get("source") is None:
         raise InputError(f"Say what to amend in event {current.event}: {', '.join(FIELDS)} or source.")
-    operands = OPERANDS.get(str(changes.get("op", current.op)), ())
+    operands = OPERANDS.get(normal_op(changes.get("op", current.op)), ())
     kept = {name: item for name, item in current.update.fields().items() if name in ("op", "key", *operands)}
     return current._replace(**parse_update(kept | changes)._asdict())
 

@@ -40,11 +40,15 @@ class UpdateError(Exception):
     """An update reads a key that has no value, or adds to one that is not a number."""
 
 
+def normal_op(op: object) -> str:
+    return str(op).strip().lower()
+
+
 def parse_update(fields: Mapping[str, Any]) -> Update:
     """Check `op`, `key` and the operands that go with that op."""
-    op, key = fields.get("op"), check_name(fields.get("key"), "key")
-    if not isinstance(op, str) or op not in OPERANDS:
-        raise InputError(f"op must be set, add, copy or delete, not {op!r}.")
+    op, key = normal_op(fields.get("op")), check_name(fields.get("key"), "key")
+    if op not in OPERANDS:
+        raise InputError(f"op must be set, add, copy or delete, not {fields.get('op')!r}.")
     for name in _NOT_OPERANDS[op]:
         if name in fields and fields[name] is not None:
             raise InputError(f"The op {op} takes no {name}.")

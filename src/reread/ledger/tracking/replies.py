@@ -14,7 +14,7 @@ from reread.errors import InputError
 from reread.ledger import values
 from reread.ledger.tracking.chunk_result import ChunkResult, Found, Source
 from reread.ledger.tracking.chunks import CONTEXT_CHARS, Span
-from reread.ledger.updates import OPERANDS, Update, parse_update
+from reread.ledger.updates import OPERANDS, Update, normal_op, parse_update
 
 _REPLY_START = re.compile(r'\{\s*"(?:updates|wrong)"')
 _STATEMENT_NUMBER = re.compile(r"\[#\d+\] ?")
@@ -89,7 +89,7 @@ class CheckedUpdates:
 def _parse_listed(item: Any) -> Update:
     if not isinstance(item, Mapping):
         raise InputError("An update must be an object.")
-    wanted = ("op", "key", *OPERANDS.get(str(item.get("op")), ()))
+    wanted = ("op", "key", *OPERANDS.get(normal_op(item.get("op")), ()))
     fields = {name: item[name] for name in wanted if name in item}
     for name in ("key", "from_key"):
         if type(fields.get(name)) in (str, int):
