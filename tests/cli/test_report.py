@@ -83,3 +83,11 @@ def test_the_user_chooses_the_main_metric(run):
 def test_a_copy_of_the_scores_gives_the_same_tables(run, tmp_path):
     copy = shutil.copy(run / "scores.jsonl", tmp_path / "mine.jsonl")
     assert run_cli("report", copy).stdout == run_cli("report", run).stdout
+
+
+def test_a_report_that_cannot_be_written_is_still_printed(run, tmp_path):
+    shutil.copy(run / "run.db", tmp_path)
+    (tmp_path / "report.html").mkdir()  # This stops root too, which a read-only folder would not.
+    done = run_cli("report", tmp_path, "--json")
+    assert (done.returncode, json.loads(done.stdout)["partial"]) == (0, False)
+    assert "warning: Cannot write the report" in done.stderr

@@ -50,7 +50,10 @@ def command(
     report = build_report(run, metric)
     print_report(report, as_json)
     if folder.is_dir():
-        say_where(write_report(report, run, folder))
+        try:
+            say_where(write_report(report, run, folder))
+        except InputError as error:  # The findings of a read-only run have been printed all the same.
+            warn(str(error))
 
 
 def print_report(report: "Report", as_json: bool = False) -> None:
