@@ -80,10 +80,10 @@ class HttpModel:
             )
             raise ModelError(message, status=400) from fault
         error = ModelError(f"{self._place} ended the stream before the reply was finished.", "connection")
-        keep_finished, relays = True, request.relay and self.profile.relays
+        keep_finished, relays = True, request.relay
         last_chunk, understood = None, False
         try:
-            async with contextlib.aclosing(self.chunks(body, gather=relays)) as batches:
+            async with contextlib.aclosing(self.chunks(body, request.headers, gather=relays)) as batches:
                 async for batch in batches:
                     last_chunk = batch[-1] if batch else last_chunk
                     # Usage is shared out among several samples by their numbers of chunks.
@@ -113,13 +113,13 @@ class HttpModel:
             yield Failed(error, (usage if sample == request.samples[0] else None) or Usage(), sample)
 
     async def chunks(
-        self, body: Mapping[str, Any], *, gather: bool = False
+        self, body: Mapping[str, Any], headers: Mapping[str, str] | None = None, *, gather: bool = False
     ) -> AsyncGenerator[list[dict[str, Any]], None]:
         """Post `body`, and give the reply's JSON objects. With `gather`, all that have come are one batch."""
         try:
             async with (
                 self._turn,
-                self._post(body) as response,
+                self._post(body, headers or {}) as response,
                 contextlib.aclosing(_received(response, gather)) as received,
             ):
                 give_up = time.monotonic() + self.profile.deadline
@@ -139,10 +139,12 @@ class HttpModel:
         except httpx2.HTTPError as error:
             raise self._broken(error) from error
 
-    def _post(self, body: Mapping[str, Any]) -> contextlib.AbstractAsyncContextManager[httpx2.Response]:
+    def _post(
+        self, body: Mapping[str, Any], more: Mapping[str, str]
+    ) -> contextlib.AbstractAsyncContextManager[httpx2.Response]:
         data = dumps(body)
         content = data if len(data) <= _UPLOAD_BYTES else _slices(data)
-        headers = {**self._headers, "content-length": str(len(data))}
+        headers = {**self._headers, **more, "content-length": str(len(data))}
         return self._client.stream("POST", self._url, content=content, headers=headers)
 
     def _decode(self, decoder: Decoder, batch: Iterable[dict[str, Any]]) -> Iterator[Event]:

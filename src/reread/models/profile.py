@@ -111,11 +111,6 @@ class Profile:
     def name(self) -> str:
         return f"{self.provider}:{self.model}"
 
-    @property
-    def relays(self) -> bool:
-        """Whether the provider's chunks can go to a Chat Completions client as they are."""
-        return self.wire == "chat"
-
     def cost(self, usage: Usage) -> float | None:
         """US dollars, or None where the price is unknown. Unknown is never zero."""
         return self.price.cost(usage) if self.price else None

@@ -53,9 +53,11 @@ class Request:
     digest: str = ""
     # Our estimate of the prompt's tokens, kept for the same reason. 0 is not yet made.
     estimate: int = 0
-    # The reply is passed on to a client. A wire that speaks Chat Completions then gives `Relayed` events
-    # in place of the pieces, and takes all the samples in one request.
+    # The reply goes to a client that speaks this model's wire. The model then gives `Relayed` events in
+    # place of the pieces, and takes all the samples in one request.
     relay: bool = False
+    # HTTP headers that a client wants the provider to see, such as `anthropic-beta`.
+    headers: Mapping[str, str] = field(default_factory=dict)
     # The caller decides how the model thinks: the profile's effort and thinking switches are not sent.
     own_thinking: bool = False
     # A thinking budget in tokens that replaces the profile's. 0 asks for as little thinking as the
@@ -109,7 +111,7 @@ class Ended(HiddenOutput):
 
 @dataclass(frozen=True, slots=True)
 class Relayed(HiddenOutput):
-    """The provider's own Chat Completions chunks, for all samples. They hold `chars` of new output."""
+    """The provider's own chunks, for all samples. They hold `chars` of new output."""
 
     chunks: Sequence[dict[str, Any]] = ()
 

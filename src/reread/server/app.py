@@ -18,8 +18,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from reread.carry.memory import Recall
 from reread.errors import InputError, RereadError
 from reread.models.guards.budget import Budget
+from reread.models.protocol import Request as ModelRequest
+from reread.models.tokens import prompt_tokens
 from reread.server.access import Access
-from reread.server.apis import APIS, chat
+from reread.server.apis import APIS, chat, messages
 from reread.server.apis.base import InboundApi
 from reread.server.backend import Backend, LazyBackend, open_backend
 from reread.server.client_request import ClientRequest, client_request
@@ -88,12 +90,13 @@ class Proxy:
         try:
             # With `app` in the scope, the router raises its 404 and 405 instead of answering in plain text.
             await self._router({"app": self, **scope}, receive, send)
-        except (HttpError, HTTPException) as error:
+        except (HttpError, HTTPException, InputError) as error:
             await _refusal(_api_at(scope), _routing_error(error))(scope, receive, send)
 
     def _routes(self) -> list[Route]:
         endpoints: list[tuple[str, str, Callable[[Request], Awaitable[Any]]]] = [
             *(("POST", api.path, partial(self._complete, api)) for api in APIS),
+            ("POST", f"{messages.API.path}/count_tokens", self._count_tokens),
             ("GET", "/health", self._health),
             ("GET", "/metrics", self._show_metrics),
             ("GET", "/models", self._list_models),
@@ -123,12 +126,21 @@ class Proxy:
     async def _list_models(self, request: Request) -> Response:
         self._access.caller(request)
         models = (await self._backend()).models
-        return _json({"object": "list", "data": [served.listing() for served in models.values()]})
+        data = [served.listing() for served in models.values()]
+        return _json({"object": "list", "data": data, "has_more": False})
 
     async def _show_model(self, request: Request) -> Response:
         self._access.caller(request)
         served, _ = find_model((await self._backend()).models, request.path_params["name"])
         return _json(served.listing())
+
+    async def _count_tokens(self, request: Request) -> Response:
+        """An estimate, which needs no call to the provider."""
+        self._access.caller(request)
+        with self._bodies.admit(request):
+            client = await self._read(messages.API, request)
+        prompt = ModelRequest(client.messages, fields=client.fields)
+        return _json({"input_tokens": prompt_tokens(prompt, client.served.profile)})
 
     async def _complete(self, api: InboundApi, request: Request) -> ASGIApp:
         """Starlette calls the result to send the response, which is when the work is done."""
@@ -236,9 +248,9 @@ def _api_at(scope: Scope) -> InboundApi:
     return next((api for api in APIS if api.path in scope["path"]), chat.API)
 
 
-def _routing_error(error: HttpError | HTTPException) -> HttpError:
-    if isinstance(error, HttpError):
-        return error
+def _routing_error(error: Exception) -> HttpError:
+    if not isinstance(error, HTTPException):
+        return http_error(error)
     if allowed := (error.headers or {}).get("Allow"):
         return HttpError(405, "method_not_allowed", f"This path takes {allowed}.", error.headers)
     paths = ", ".join(f"/v1{api.path}" for api in APIS)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from starlette.datastructures import Headers
+
 from reread.errors import InputError
 from reread.models.protocol import Message
 from reread.server.apis.base import InboundApi, Json, Parsed, Shapes, check_shapes
@@ -54,7 +56,7 @@ class ClientRequest:
 
 
 def client_request(
-    api: InboundApi, body: Json, headers: Mapping[str, str], models: Mapping[str, ServedModel]
+    api: InboundApi, body: Json, headers: Headers, models: Mapping[str, ServedModel]
 ) -> ClientRequest:
     check_shapes(body, _COMMON_SHAPES)
     served, suffix = find_model(models, body.get("model") or "")
@@ -62,6 +64,12 @@ def client_request(
     if served.config.choices.max_cost is not None and (unpriced := _UNPRICED & parsed.fields.keys()):
         raise InputError(f"This proxy has a spending cap, which `{min(unpriced)}` would get past. Drop it.")
     names = api.forwarded_headers if api.wire == served.profile.wire else ()
-    forwarded = {name: headers[name] for name in names if name in headers}
+    forwarded = {
+        name: ",".join(headers.getlist(name)) for name in names if name in headers and headers[name].isascii()
+    }
+    # The provider needs its profile's beta features as well as the client's.
+    for name in forwarded.keys() & served.profile.headers.keys() & {"anthropic-beta"}:
+        features = f"{forwarded[name]},{served.profile.headers[name]}".split(",")
+        forwarded[name] = ",".join(dict.fromkeys(map(str.strip, features)))
     options = client_options(served, suffix, body.get("reread"))
     return ClientRequest(api, served, options, parsed, bool(body.get("stream")), forwarded)

@@ -44,8 +44,10 @@ class ServedModel:
         return (self.tracer or self.answerer).profile
 
     def listing(self) -> dict[str, Any]:
+        """The model's entry in /v1/models, with the keys that OpenAI's and Anthropic's clients each need."""
+        anthropic = {"type": "model", "display_name": self.name, "created_at": "1970-01-01T00:00:00Z"}
         window = {"max_model_len": self.profile.window} if self.profile.window else {}
-        return {"id": self.name, "object": "model", "created": 0, "owned_by": "reread", **window}
+        return {"id": self.name, "object": "model", "created": 0, "owned_by": "reread", **anthropic, **window}
 
 
 def find_model(models: Mapping[str, ServedModel], asked: str) -> tuple[ServedModel, str | None]:

@@ -27,6 +27,8 @@ class StreamToClient(Wrapper):
         self._retry_fully = retry_fully
 
     def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        if self._client.headers:
+            request = replace(request, headers=self._client.headers)
         if not request.relay:
             return self.inner.stream(request)
         return self._shown(replace(request, relay=self._client.same_wire))

@@ -15,7 +15,7 @@ class FanOut(Wrapper):
         if not request.digest and (request.prefix or len(samples) > 1):
             request = replace(request, digest=digest(request.messages))
         size = (self.profile.slots or len(samples)) if self.profile.fan_out == "n" else 1
-        if request.relay and self.profile.relays:
+        if request.relay:
             size = len(samples)
         parts = [replace(request, samples=samples[i : i + size]) for i in range(0, len(samples), size)]
         stream = self.inner.stream(parts[0]) if len(parts) == 1 else _interleave(self.inner, parts)

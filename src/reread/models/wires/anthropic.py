@@ -73,6 +73,7 @@ def _tool(tool: Block) -> Block:
         return tool
     given = {**tool, **tool["function"]}
     kept = {key: given[key] for key in ("name", "description", "strict", "cache_control") if given.get(key)}
+    kept |= {key: value for key, value in tool.items() if key not in ("type", "function")}
     return {**kept, "input_schema": {"type": "object", **(given.get("parameters") or {})}}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from reread.models.protocol import SYSTEM_ROLES, Message
-from reread.models.wires.blocks import THINKING, Block, in_order, parts_of
+from reread.models.wires.blocks import THINKING, Block, in_order, parts_of, verbatim
 from reread.support.json_text import loads
 
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*,")
@@ -19,9 +19,12 @@ def conversation(messages: Iterable[Message]) -> tuple[list[Block], list[Message
     system: list[Block] = []
     turns: list[Message] = []
     for message in messages:
-        role = message.get("role")
+        role, original = message.get("role"), verbatim(message, "anthropic")
         if role in SYSTEM_ROLES and not turns:
-            system += _blocks(message.get("content"))
+            system += _blocks((original or message).get("content"))
+            continue
+        if original and original["role"] == "system":
+            turns.append({**original, "content": parts_of(original["content"])})
             continue
         # A later system message stays in place, as user text: moving it would change every block's prefix.
         speaker = "assistant" if role == "assistant" else "user"
@@ -41,7 +44,12 @@ def conversation(messages: Iterable[Message]) -> tuple[list[Block], list[Message
 def _assistant(message: Message) -> list[Block]:
     signed = message.get("thinking_blocks") or []
     blocks = _blocks(message.get("content"))
-    if isinstance(message.get("content"), list) and not any("span" in entry for entry in signed):
+    original = _blocks((verbatim(message, "anthropic") or {}).get("content"))
+    if original and not any(entry.get("type") in THINKING for entry in signed):
+        blocks = [block for block in original if block["type"] not in THINKING]
+    elif any(block["type"] in THINKING for block in original):
+        blocks = original
+    elif isinstance(message.get("content"), list) and not any("span" in entry for entry in signed):
         # Native blocks pass through, and win over a second copy of the thinking or of a call.
         native = {block.get("id") for block in blocks}
         calls = [call for call in message.get("tool_calls") or () if call.get("id") not in native]
@@ -63,18 +71,17 @@ def _restored(entry: Block) -> list[Block]:
 
 def _call(call: Block) -> Block:
     function = call.get("function") or {}
-    arguments = function.get("arguments") or "{}"
+    named = {"id": _call_id(call.get("id")), "name": function.get("name")}
+    return {"type": "tool_use", **named, "input": tool_input(function.get("arguments") or "{}")}
+
+
+def tool_input(arguments: Any) -> Block:
+    """Only an object is accepted, and the model should still see any other arguments that it wrote."""
     try:
         value = loads(arguments) if isinstance(arguments, str) else arguments
     except ValueError:
         value = None
-    return {
-        "type": "tool_use",
-        "id": _call_id(call.get("id")),
-        "name": function.get("name"),
-        # Only an object is accepted, and the model should still see what it wrote.
-        "input": value if isinstance(value, dict) else {"invalid_arguments": arguments},
-    }
+    return value if isinstance(value, dict) else {"invalid_arguments": arguments}
 
 
 def _result(message: Message) -> Block:

@@ -4,6 +4,9 @@ A Chat Completions message keeps its text and its calls apart, so their order am
 would be lost. The reasoning key (`thinking_blocks`, `reasoning_items`) therefore lists the reasoning verbatim
 and, where needed, a placeholder for each other block: one with a `span` of the message's text, or one with
 the id of a `tool_call`. Removing that key removes all of it.
+
+The proxy converts a Messages or Responses client's turns to Chat Completions messages. It keeps the original
+under the message's `verbatim` key, by the name of its wire, so that the same wire can send it unchanged.
 """
 
 from collections.abc import Mapping, Sequence
@@ -56,6 +59,11 @@ def parts_of(content: Any) -> list[Block]:
 
 def text_of(message: Message) -> str:
     return "".join(part.get("text") or part.get("refusal") or "" for part in parts_of(message.get("content")))
+
+
+def verbatim(message: Message, wire: str) -> Any:
+    """What a client of `wire` sent in place of this message, or None."""
+    return message.get("verbatim", {}).get(wire)
 
 
 def in_order(message: Message, entries: Sequence[Block]) -> list[Block]:

@@ -17,7 +17,7 @@ from reread.models.wires.cache_marks import add_cache_control
 from reread.models.wires.chat_choice import Choice
 
 # Message keys that only the other wires read.
-_FOREIGN = frozenset({"thinking_blocks", "reasoning_items", "is_error"})
+_FOREIGN = frozenset({"thinking_blocks", "reasoning_items", "is_error", "verbatim"})
 
 
 def _headers(key: str | None) -> dict[str, str]:

@@ -7,7 +7,7 @@ from reread.models.profile import Profile
 from reread.models.protocol import Message, Prefix, Request
 from reread.models.wires import chat
 from reread.models.wires.base import Wire
-from reread.models.wires.blocks import Block, common_fields, in_order, parts_of
+from reread.models.wires.blocks import Block, common_fields, in_order, parts_of, verbatim
 from reread.models.wires.cache_marks import mark_shared_end
 from reread.models.wires.responses_stream import ResponsesDecoder
 
@@ -65,6 +65,8 @@ def _items(message: Message) -> list[Block]:
         return [message]
     if role == "assistant":
         return _assistant(message)
+    if (original := verbatim(message, "responses")) is not None:
+        return list(original)
     if role == "tool":
         output = _parts(content) if isinstance(content, list) else content or ""
         return [{"type": "function_call_output", "call_id": message.get("tool_call_id"), "output": output}]
@@ -73,12 +75,27 @@ def _items(message: Message) -> list[Block]:
 
 def _assistant(message: Message) -> list[Block]:
     entries = message.get("reasoning_items") or []
+    if original := verbatim(message, "responses"):
+        if not any(map(_is_reasoning, entries)):
+            return [_unlinked(item) for item in original if not _is_reasoning(item)]
+        if any(map(_is_reasoning, original)):  # otherwise the proxy has restored it from memory
+            return list(original)
     if not all(entry.get("encrypted_content") for entry in entries if entry.get("type") == "reasoning"):
         entries = []  # the provider would look for a stored copy
     items = [_restored(entry) for entry in in_order(message, entries)]
     while items and items[-1].get("type") == "reasoning":  # refused without the item that followed it
         items.pop()
     return items
+
+
+def _is_reasoning(item: Block) -> bool:
+    return item.get("type") == "reasoning"
+
+
+def _unlinked(item: Block) -> Block:
+    """A message or a call that has an id is refused without the reasoning that came with it."""
+    linked = item.get("type") in ("message", "function_call", "custom_tool_call")
+    return {key: value for key, value in item.items() if not (linked and key == "id")}
 
 
 def _restored(entry: Block) -> Block:

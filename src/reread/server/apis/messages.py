@@ -1,0 +1,210 @@
+"""Anthropic's Messages API: the request."""
+
+from reread.errors import InputError
+from reread.models.profile import Profile
+from reread.models.protocol import Message
+from reread.models.wires.blocks import THINKING, parts_of
+from reread.server.apis.base import InboundApi, Json, Parsed, Shapes, check_shapes
+from reread.server.apis.messages_reply import OUR_SIGNATURE, MessagesRenderer, error_body
+from reread.server.apis.translation import (
+    GAP,
+    NOT_FORWARDED,
+    add_instruction,
+    assistant_message,
+    hosted_tool_warnings,
+    instruction,
+    limit_field,
+    only,
+    reading,
+    simplest,
+    thinking_fields,
+    tool_call,
+    untranslatable,
+    user_message,
+    without,
+)
+from reread.support.checks import check_count
+from reread.support.json_text import dumps
+
+_WIRE = "anthropic"
+_SHAPES: Shapes = {
+    "system": (str | list, "text or a list of text blocks"),
+    "stop_sequences": (list, "a list of texts"),
+    **dict.fromkeys(("thinking", "output_config", "tool_choice", "metadata"), (dict, "an object")),
+}
+_CONVERTED = ("messages", "system", "max_tokens", "stop_sequences", "tools", "tool_choice", "output_config")
+_NEED_THE_PROVIDER = ("mcp_servers", "container")  # dropping these would change the meaning of a request
+_TOOL_CHOICES = {"auto": "auto", "none": "none", "any": "required"}
+_HIGH_EFFORT_BUDGET = 8192
+# Claude Code opens its system prompt with this. It varies, so it would defeat another provider's cache.
+_ATTRIBUTION = "x-anthropic-billing-header:"
+
+
+def _parse(body: Json, profile: Profile, model: str) -> Parsed:
+    check_shapes(body, _SHAPES)
+    check_count("`max_tokens`", body.get("max_tokens"))
+    if not isinstance(body.get("messages"), list) or not body["messages"]:
+        raise InputError('`messages` must be a list such as [{"role": "user", "content": "Hello"}].')
+    conversation = _Conversation(profile)
+    with reading("`system`"):
+        if body.get("system"):
+            conversation.add({"role": "system", "content": body["system"]})
+    for index, turn in enumerate(body["messages"]):
+        with reading(f"messages[{index}]"):
+            conversation.add(turn)
+    with reading("`tools` or `tool_choice`"):
+        tool_fields, warnings = _tool_fields(body, profile)
+    with reading("`output_config` or `thinking`"):
+        fields = _fields(body, profile) | tool_fields
+    shows_thinking = (body.get("thinking") or {}).get("type", "disabled") != "disabled"
+    renderer = MessagesRenderer(model, stream=bool(body.get("stream")), shows_thinking=shows_thinking)
+    user = (body.get("metadata") or {}).get("user_id")
+    return Parsed(conversation.messages, fields, renderer, user=(user, None), warnings=warnings)
+
+
+def _fields(body: Json, profile: Profile) -> Json:
+    output = body.get("output_config") or {}
+    if profile.wire == _WIRE:
+        fields = without(body, *NOT_FORWARDED, *_CONVERTED)
+        if rest := without(output, "format"):
+            fields["output_config"] = rest
+    else:
+        if refused := [name for name in _NEED_THE_PROVIDER if body.get(name)]:
+            raise untranslatable(f"`{refused[0]}`", profile)
+        fields = only(body, "temperature", "top_p") | _thinking(body.get("thinking") or {}, output, profile)
+    if stops := body.get("stop_sequences"):
+        if not all(isinstance(stop, str) for stop in stops):
+            raise InputError("Each of `stop_sequences` must be text.")
+        fields["stop"] = stops
+    if output.get("format"):
+        schema = {"name": "output", "schema": output["format"]["schema"]}
+        fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return fields | limit_field(profile, body.get("max_tokens"))
+
+
+def _thinking(thinking: Json, output: Json, profile: Profile) -> Json:
+    if thinking.get("type") == "disabled":
+        return thinking_fields(profile, "none")
+    budget = thinking.get("budget_tokens")
+    check_count("`thinking.budget_tokens`", budget)
+    implied = "low" if budget and budget < _HIGH_EFFORT_BUDGET else "high"
+    return (
+        thinking_fields(profile, output.get("effort") or implied, budget)
+        if thinking or "effort" in output
+        else {}
+    )
+
+
+def _tool_fields(body: Json, profile: Profile) -> tuple[Json, list[str]]:
+    native, tools, hosted = profile.wire == _WIRE, [], []
+    for tool in body.get("tools") or ():
+        if tool.get("type") in (None, "custom"):
+            function = {
+                "name": tool["name"],
+                **only(tool, "description", "strict"),
+                "parameters": tool["input_schema"],
+            }
+            rest = without(tool, *function, "type", "input_schema") if native else {}
+            tools.append({"type": "function", "function": function, **rest})
+        elif native:
+            tools.append(tool)
+        else:
+            hosted.append(tool["type"])
+    fields: Json = {"tools": tools} if tools else {}
+    if tools and (choice := body.get("tool_choice")):
+        named = choice["type"] not in _TOOL_CHOICES
+        fields["tool_choice"] = (
+            {"type": "function", "function": {"name": choice["name"]}}
+            if named
+            else _TOOL_CHOICES[choice["type"]]
+        )
+        if choice.get("disable_parallel_tool_use"):
+            fields["parallel_tool_calls"] = False
+    return fields, hosted_tool_warnings(hosted, tools, profile)
+
+
+class _Conversation:
+    """Converts turns to messages. For a provider with the same API, nothing is dropped or refused."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.messages: list[Message] = []
+        self._profile = profile
+        self._native = profile.wire == _WIRE
+
+    def add(self, turn: Json) -> None:
+        blocks = parts_of(turn["content"])
+        match turn["role"]:
+            case "system":
+                self._add_system(turn, blocks)
+            case "user":
+                self.messages += [self._result(block) for block in blocks if block["type"] == "tool_result"]
+                if rest := [self._part(block) for block in blocks if block["type"] != "tool_result"]:
+                    self.messages.append(user_message(rest))
+            case "assistant":
+                self.messages.append(self._assistant(blocks))
+            case other:
+                raise InputError(f"A message's role must be user, assistant or system, not {other!r:.40}.")
+
+    def _add_system(self, turn: Json, blocks: list[Json]) -> None:
+        texts = (part["text"] for part in map(self._part, blocks) if part["type"] == "text")
+        text = GAP.join(text for text in texts if not text.startswith(_ATTRIBUTION))
+        if self._native:
+            self.messages.append(instruction(text, leading=not self.messages) | {"verbatim": {_WIRE: turn}})
+        else:
+            add_instruction(self.messages, text)
+
+    def _assistant(self, blocks: list[Json]) -> Message:
+        text = "".join(block["text"] for block in blocks if block["type"] == "text")
+        calls = [
+            tool_call(block["id"], block["name"], dumps(block["input"]).decode())
+            for block in blocks
+            if block["type"] == "tool_use"
+        ]
+        if self._native:
+            kept = [block for block in blocks if block.get("signature") != OUR_SIGNATURE]
+            signed = [block for block in kept if block["type"] in THINKING]
+            original = {_WIRE: {"role": "assistant", "content": kept}}
+            return assistant_message(text, calls, thinking_blocks=signed, verbatim=original)
+        for block in blocks:
+            if block["type"] not in ("text", "tool_use", *THINKING):
+                raise self._refusal(block)
+        thinking = "".join(block["thinking"] for block in blocks if block["type"] == "thinking")
+        return assistant_message(text, calls, reasoning_content=thinking)
+
+    def _result(self, block: Json) -> Message:
+        content = simplest([self._part(inner) for inner in parts_of(block.get("content"))])
+        marks = only(block, "is_error", *(["cache_control"] if self._native else []))
+        return {"role": "tool", "tool_call_id": block["tool_use_id"], "content": content, **marks}
+
+    def _part(self, block: Json) -> Json:
+        if block["type"] == "text" and not isinstance(block["text"], str):
+            raise TypeError
+        if self._native:
+            return block
+        match block:
+            case {"type": "text", "text": text} | {"type": "tool_reference", "tool_name": text}:
+                return {"type": "text", "text": text}
+            case {"type": "image", "source": {"type": "url", "url": url}}:
+                return {"type": "image_url", "image_url": {"url": url}}
+            case {"type": "image", "source": {"type": "base64"} as source}:
+                return {"type": "image_url", "image_url": {"url": _data_url(source)}}
+            case {"type": "document", "source": {"type": "text", "data": text}}:
+                return {"type": "text", "text": GAP.join([*only(block, "title", "context").values(), text])}
+            case {"type": "document", "source": {"type": "base64"} as source}:
+                name = block.get("title") or "document.pdf"
+                return {"type": "file", "file": {"filename": name, "file_data": _data_url(source)}}
+        raise self._refusal(block)
+
+    def _refusal(self, block: Json) -> InputError:
+        source = block.get("source")
+        origin = f" with a source of type {source.get('type')!r:.40}" if isinstance(source, dict) else ""
+        return untranslatable(f"A block of type {block['type']!r:.40}{origin}", self._profile)
+
+
+def _data_url(source: Json) -> str:
+    return f"data:{source['media_type']};base64,{source['data']}"
+
+
+API = InboundApi(
+    "/messages", _WIRE, _parse, error_body, forwarded_headers=("anthropic-beta", "anthropic-version")
+)
