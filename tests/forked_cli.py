@@ -15,6 +15,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from importlib import import_module
+from pathlib import Path
 from tempfile import TemporaryFile
 
 # These read the environment when they are imported, or need an extra that most commands do not load.
@@ -30,12 +31,19 @@ class ForkServer:
         with theirs:
             self._process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs)
 
-    def run(self, arguments, env, cwd, timeout):
+    def run(self, arguments, stdin, env, cwd, timeout):
+        """`stdin` is bytes, and must fit a pipe's buffer."""
         with ExitStack() as stack:
+            reader, writer = os.pipe()
+            stack.callback(os.close, reader)
+            os.write(writer, stdin)
+            os.close(writer)
             outputs = [stack.enter_context(TemporaryFile("w+", encoding="utf-8")) for _ in range(2)]
-            request = json.dumps([arguments, env, os.path.abspath(cwd or ".")])  # noqa: PTH100
+            request = json.dumps([arguments, env, str(Path(cwd or ".").absolute())])
             self._channel.settimeout(None)
-            socket.send_fds(self._channel, [request.encode()], [output.fileno() for output in outputs])
+            socket.send_fds(
+                self._channel, [request.encode()], [reader, *(output.fileno() for output in outputs)]
+            )
             pid = int(self._channel.recv(16))
             self._channel.settimeout(timeout)
             try:
@@ -58,28 +66,25 @@ def preload():
 
 
 def fork_for_each_request(channel):
-    """Return only in a child, with its request and its output files."""
+    """Return only in a child, with its request and its three standard streams."""
     while True:
-        request, outputs, *_ = socket.recv_fds(channel, MOST_BYTES, 2)
+        request, streams, *_ = socket.recv_fds(channel, MOST_BYTES, 3)
         if not request:
             os._exit(0)
         if not (pid := os.fork()):
-            return json.loads(request), outputs
-        for output in outputs:
-            os.close(output)
+            return json.loads(request), streams
+        for stream in streams:
+            os.close(stream)
         channel.send(b"%d" % pid)
         channel.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 
 def main():
     with socket.socket(fileno=os.dup(0)) as channel:
-        empty_pipe, writer = os.pipe()
-        os.close(writer)
-        os.dup2(empty_pipe, 0)
         preload()
-        (arguments, env, cwd), outputs = fork_for_each_request(channel)
-    for number, output in enumerate(outputs, 1):
-        os.dup2(output, number)
+        (arguments, env, cwd), streams = fork_for_each_request(channel)
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
     os.environ.clear()
     os.environ.update(env)
     os.chdir(cwd)

@@ -25,10 +25,10 @@ def shared_data(name):
 def run_cli(*arguments, stdin="", env=None, cwd=None, timeout=300):
     """Run `reread` as a user would, in a process of its own."""
     arguments, environment = list(map(str, arguments)), {**os.environ, **(env or {})}
-    # A fork has no input, and Python has already read its own environment variables.
-    needs_new_python = stdin or any(name.startswith(("PYTHON", "LC_", "LANG")) for name in env or ())
+    # A fork takes only a short input, and its Python has already read its own environment variables.
+    needs_new_python = len(stdin) > 1000 or any(name.startswith(("PYTHON", "LC_")) for name in env or ())
     if sys.platform == "linux" and current_thread() is main_thread() and not needs_new_python:
-        return fork_server().run(arguments, environment, cwd, timeout)
+        return fork_server().run(arguments, stdin.encode(), environment, cwd, timeout)
     return subprocess.run(
         [*REREAD, *arguments],
         input=stdin,

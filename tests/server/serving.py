@@ -1,5 +1,6 @@
 """A proxy on a real loopback port, and what a client does with one."""
 
+import asyncio
 import json
 import shutil
 import socket
@@ -7,6 +8,7 @@ import subprocess
 import threading
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import httpx2
 import openai
@@ -20,6 +22,11 @@ TOOLS = [{"type": "function", "function": {"name": "look", "parameters": {"type"
 DOCUMENT = "The keeper noted a ship. " * 400
 LONG = [{"role": "user", "content": f"{DOCUMENT}\n\nWho keeps the light?"}]
 SHORT = [{"role": "user", "content": "Hello"}]
+
+# uvicorn sleeps for a tenth of a second twice as it stops, which is longer than most of these tests take.
+uvicorn.server.asyncio = SimpleNamespace(
+    **{**vars(asyncio), "sleep": lambda delay: asyncio.sleep(delay / 20)}
+)
 
 
 class Client:
