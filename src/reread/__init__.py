@@ -7,10 +7,11 @@ if TYPE_CHECKING:
     from reread.agent import Agent as Agent
     from reread.agent import AgentEvent as AgentEvent
     from reread.agent import AgentResult as AgentResult
-    from reread.api.asking import ask as ask
-    from reread.api.asking import ask_async as ask_async
-    from reread.api.completing import complete as complete
-    from reread.api.result import Result as Result
+    from reread.api import ask as ask
+    from reread.api import ask_async as ask_async
+    from reread.api import complete as complete
+    from reread.api import complete_async as complete_async
+    from reread.api import estimate as estimate
     from reread.carry import carry_fields as carry_fields
     from reread.carry import carry_forward as carry_forward
     from reread.errors import CostCapError as CostCapError
@@ -27,15 +28,22 @@ if TYPE_CHECKING:
     from reread.models.protocol import Request as Request
     from reread.models.protocol import Text as Text
     from reread.models.usage import Usage as Usage
+    from reread.result import Result as Result
+    from reread.run import Event as Event
     from reread.server.app import Proxy as Proxy
+    from reread.session import Session as Session
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "ask": "api.asking",
-    "ask_async": "api.asking",
-    "complete": "api.completing",
-    "Result": "api.result",
+    "ask": "api",
+    "ask_async": "api",
+    "complete": "api",
+    "complete_async": "api",
+    "estimate": "api",
+    "Session": "session",
+    "Event": "run",
+    "Result": "result",
     "evaluate": "evaluation.evaluating",
     "Model": "models.protocol",
     "Request": "models.protocol",

@@ -10,6 +10,7 @@ FailureKind = Literal[
     "filtered",  # a content filter stopped the reply, or the model refused
     "truncated",  # the reply reached its output limit before it ended
     "empty",  # the reply ended without an answer
+    "invalid_output",  # the answer does not follow the schema, even after a repair
     "deadline",  # the call was still running at its total deadline
     "rate_limit",
     "server",
@@ -53,12 +54,14 @@ class ModelError(RereadError):
         retry_after: float | None = None,
         body: dict[str, Any] | None = None,
         may_be_overflow: bool = False,
+        text: str | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.status = status
         self.retry_after = retry_after
         self.body = body
+        self.text = text  # the model's reply, where it is whole but could not be used
         # A shorter prompt may be accepted: the provider said so, or refused for no cause that we know.
         self.may_be_overflow = may_be_overflow or kind == "overflow"
 

@@ -9,8 +9,8 @@ from reread.benchmarks.mrcr_generator import generate_mrcr
 from reread.benchmarks.state_traces import Shape
 from reread.benchmarks.statebench_generator import Style, generate_statebench
 from reread.method.layout import arrange
-from reread.method.strategies import STRATEGIES
 from reread.models.profile import Profile
+from reread.strategies import STRATEGIES
 from tests.benchmarks.loading import PROMPTS, load, write_jsonl
 
 ROWS = {

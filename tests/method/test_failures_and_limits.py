@@ -90,7 +90,7 @@ def test_the_cap_holds_and_the_reread_is_still_paid_for(provider, cap, cache):
     provider.script = long_traces
     result = ask(provider, max_cost=cap)
     provider.wait()
-    assert result.answer == "Ann" and any("--max-cost" in warning for warning in result.warnings)
+    assert result.answer == "Ann" and any("`max_cost`" in warning for warning in result.warnings)
     assert provider.billed.dollars(1.32, 3.96, 0.044) <= cap
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reread.method.conversation import problem_in
-from reread.method.traces import is_looping
+from reread.method.trace_block import is_looping
 from reread.method.voting import majority, normalise
 
 TEXT = "The keeper walked to the harbour. " * 200
@@ -61,26 +61,40 @@ def test_a_loop_is_exact_repetition_and_not_steady_work():
         (f"{TEXT}\n\nWho walked?\n\nAnswer in a word.", "Who walked?\n\nAnswer in a word."),
         (f"{TEXT}\nQuestion: who?\n\nA) Ann\n\nB) Bo", "Question: who?\n\nA) Ann\n\nB) Bo"),
         (f"{TEXT}<question>Who?\n\nWhy?</question>", "<question>Who?\n\nWhy?</question>"),
-        (f"Who walked?\n\n{TEXT}", "Who walked?"),
+        (f"<question>Who?</question>\n\n{TEXT}", "<question>Who?</question>"),
     ],
 )
 def test_the_question_in_one_long_message(content, question):
-    problem = problem_in([{"role": "user", "content": content}], 0)
+    problem = problem_in([{"role": "user", "content": content}])
     assert problem.question == question and (problem.context + problem.question).startswith(content)
 
 
-def test_a_question_in_an_earlier_part_is_repeated_last():
-    parts = [{"type": "text", "text": "Who walked?"}, {"type": "text", "text": TEXT}]
-    problem = problem_in([{"role": "user", "content": parts}], 0)
-    assert (problem.context, problem.question) == (parts, "Who walked?")
+@pytest.mark.parametrize(
+    "document",
+    [
+        f"Who walked?\n\n{TEXT}",
+        f"<question>Who?</question> Ann. <question>Why?</question> Fog.\n\n{TEXT}",
+        f"Question: who?\n\n{TEXT}",
+    ],
+)
+def test_a_documents_own_question_does_not_get_the_last_word(document):
+    content = f"{document}\n\nSummarise this."
+    problem = problem_in([{"role": "user", "content": content}])
+    assert (problem.context + problem.question, problem.question) == (content, "Summarise this.")
+
+
+def test_a_question_in_an_earlier_part_stays_where_it_is():
+    parts = [{"type": "text", "text": "Who walked?"}, {"type": "text", "text": f"{TEXT}Be brief."}]
+    problem = problem_in([{"role": "user", "content": parts}])
+    assert problem.question == [{"type": "text", "text": "Be brief."}]
 
 
 def test_the_caller_can_mark_the_question():
-    problem = problem_in([{"role": "user", "content": f"{TEXT}Name him. Be brief."}], 0, "Name him.")
+    problem = problem_in([{"role": "user", "content": f"{TEXT}Name him. Be brief."}], "Name him.")
     assert (problem.context, problem.question) == (TEXT, "Name him. Be brief.")
 
 
 @given(st.text("ab ?.\n", min_size=1).filter(str.strip))
 def test_splitting_a_message_loses_nothing(content):
-    problem = problem_in([{"role": "user", "content": content}], 0)
+    problem = problem_in([{"role": "user", "content": content}])
     assert problem.context + problem.question == content and problem.question.strip()

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from reread.agent.connection import Connection
 from reread.agent.episode import Episode, Rules
@@ -20,12 +20,12 @@ from reread.agent.tools import build_tools
 from reread.carry import Policy, check_policy, plain_messages
 from reread.errors import InputError, ModelError, RereadError
 from reread.method.problem import Content
-from reread.method.settings import Method
 from reread.models.connect import ModelChoice
 from reread.models.guards.budget import Budget
-from reread.models.options import ModelOptions, ModelSettings
+from reread.models.options import ModelOptions
 from reread.models.protocol import Message, Prefix
 from reread.prompts import PromptSource
+from reread.settings import Settings
 from reread.support.blocking import run_blocking
 from reread.support.checks import check_count
 
@@ -66,7 +66,7 @@ class Agent:
         min_tokens: int | None = None,
         trace_chars: int | None = None,
         prompts: PromptSource = None,
-        **settings: Unpack[ModelSettings],
+        **settings: Any,
     ) -> None:
         strategy = strategy or _STRATEGIES[0]
         if strategy not in _STRATEGIES:
@@ -78,7 +78,7 @@ class Agent:
         check_policy(carry)
         check_count("max_steps", 0 if max_steps is None else max_steps)
         check_count("min_tokens", min_tokens, least=0)
-        method = Method.of({"strategy": strategy, "trace_chars": trace_chars, "prompts": prompts})
+        method = Settings.of({"strategy": strategy, "trace_chars": trace_chars, "prompts": prompts})
         toolbox = Toolbox(build_tools(() if tools is None else tools), approve, method.prompts)
         self._connection = Connection(model, ModelOptions.of(settings))
         Budget(max_cost).require_price(self._connection.profile)

@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from reread.agent.events import AgentEvent, AgentResult
 from reread.agent.fresh_pass import episode_block, fresh_pass, has_grown_long
@@ -10,25 +11,29 @@ from reread.agent.listening import Listener
 from reread.agent.toolbox import Call, Toolbox
 from reread.carry import TEXT_KEYS, Policy, carry_request, kept_from, resolve_policy, without_reasoning
 from reread.errors import CostCapError, ModelError, StepLimitError
-from reread.method.settings import Method
-from reread.models.call import answered, call
+from reread.models.call import answered
 from reread.models.guards import guarded
 from reread.models.guards.budget import Budget
 from reread.models.profile import Profile
 from reread.models.protocol import (
-    Event,
     Message,
     Model,
-    Notice,
     Prefix,
-    Reasoning,
     Reply,
     Request,
-    Restart,
-    Text,
 )
 from reread.models.tokens import estimate_text, most_prompt_tokens
+from reread.run import Event, Run, Stage
+from reread.settings import Settings
 from reread.support.json_text import loads
+
+_AGENT_KINDS: dict[str, Literal["reasoning", "text", "restart", "warning"]] = {
+    "reasoning": "reasoning",
+    "text": "text",
+    "answer": "text",
+    "restarted": "restart",
+    "warning": "warning",
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Rules:
     """What stays the same from one run to the next."""
 
     toolbox: Toolbox
-    method: Method
+    method: Settings
     carry: Policy
     max_steps: int
     max_cost: float | None
@@ -51,20 +56,17 @@ class Episode:
         self._history = history
         self._rules = rules
         self._emit = emit
-        self._budget = Budget(rules.max_cost)
+        self._run = Run(Budget(rules.max_cost), self._relay)
+        self.warn = self._run.warn
         self._so_far = AgentResult()
 
     @property
     def result(self) -> AgentResult:
-        return replace(self._so_far, usage=self._budget.usage, cost_usd=self._budget.cost_usd)
-
-    def warn(self, text: str) -> None:
-        if text not in self._so_far.warnings:
-            self._so_far = replace(self._so_far, warnings=(*self._so_far.warnings, text))
-            self._emit(AgentEvent("warning", text))
+        budget, warnings = self._run.budget, tuple(self._run.warnings())
+        return replace(self._so_far, usage=budget.usage, cost_usd=budget.cost_usd, warnings=warnings)
 
     async def run(self, bare: Model) -> None:
-        model = guarded(bare, budget=self._budget)
+        model = guarded(bare, budget=self._run.budget)
         while self._so_far.steps < self._rules.max_steps:
             reply = await self._step(model)
             message, calls = _with_sound_calls(reply.message)
@@ -80,7 +82,7 @@ class Episode:
 
     async def _step(self, model: Model) -> Reply:
         await self._emit.caught_up()
-        (outcome,) = await call(model, self._request(model.profile), self._relay)
+        (outcome,) = await self._run.call(Stage("step"), model, self._request(model.profile), [])
         if isinstance(outcome, Reply):
             cut_short = outcome.text if outcome.finish == "length" else ""
             self._so_far = replace(self._so_far, steps=self._so_far.steps + 1, draft=cut_short or None)
@@ -115,7 +117,9 @@ class Episode:
 
     async def _read_again(self, model: Model) -> Reply | None:
         method, messages = self._rules.method, self._history.messages
-        if not method.plan.uses_traces or not has_grown_long(messages, model.profile, self._rules.min_tokens):
+        if not method.strategy.uses_traces or not has_grown_long(
+            messages, model.profile, self._rules.min_tokens
+        ):
             return None
         if not (block := episode_block(messages, method, model.profile)):
             self.warn(f"{model.profile.name} showed no reasoning to place, so there was no fresh pass.")
@@ -123,7 +127,7 @@ class Episode:
         self._emit(AgentEvent("restart", "Reading the tool results again, with the reasoning placed first."))
         await self._emit.caught_up()
         try:
-            return await fresh_pass(messages[:-1], block, model, method, self._relay)
+            return await fresh_pass(messages[:-1], block, model, method, self._run)
         except (ModelError, CostCapError) as error:
             self.warn(f"The fresh pass failed, so the answer is the first one. {error}")
             self._emit(AgentEvent("restart", "The fresh pass failed."))
@@ -131,12 +135,8 @@ class Episode:
             return None
 
     def _relay(self, event: Event) -> None:
-        if isinstance(event, Reasoning | Text):
-            self._emit(AgentEvent("text" if isinstance(event, Text) else "reasoning", event.text))
-        elif isinstance(event, Restart):
-            self._emit(AgentEvent("restart", event.reason))
-        elif isinstance(event, Notice):
-            self.warn(event.text)
+        if event.kind in _AGENT_KINDS and event.text:
+            self._emit(AgentEvent(_AGENT_KINDS[event.kind], event.text))
 
 
 def _reasoning_tokens(reply: Reply) -> int:

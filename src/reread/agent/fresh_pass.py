@@ -4,29 +4,25 @@ The conversation is sent as one user message, with no tools. So no tool can run 
 asked for a `tool_choice` that it lacks, and no signed reasoning is sent after a prefix that has changed.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from reread.carry import episode_start, reasoning_text, without_reasoning
 from reread.errors import ModelError
-from reread.method.first_passes import FirstPasses
 from reread.method.layout import GAP
-from reread.method.passes import Passes
-from reread.method.plan import Allowance
+from reread.method.passes import PassRunner, SolveOptions
 from reread.method.problem import Content, Problem
-from reread.method.rereading import Rereader
-from reread.method.settings import Method
-from reread.method.setup import Setup
-from reread.method.traces import Block, numbered
-from reread.models.call import OnEvent, answered
+from reread.method.solve import Prepared, answer
+from reread.method.trace_block import TraceBlock, numbered
+from reread.models.call import answered
 from reread.models.profile import Profile
 from reread.models.protocol import SYSTEM_ROLES, Message, Model, Reply
 from reread.models.tokens import estimate_messages, long_prompt
-from reread.prompts import Prompts
+from reread.prompts import Prompts, escape_closing_tags
+from reread.run import Run
+from reread.settings import Settings
 
-_CLOSING_TAG = re.compile(r"<(?=\s*/\s*entry)", re.IGNORECASE)
 _TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 
 Piece = str | dict[str, Any]
@@ -40,29 +36,24 @@ def has_grown_long(messages: Sequence[Message], profile: Profile, min_tokens: in
     return bool(results) and estimate_messages(results, profile.digits_per_token) >= min_tokens
 
 
-def episode_block(messages: Sequence[Message], method: Method, profile: Profile) -> Block | None:
+def episode_block(messages: Sequence[Message], method: Settings, profile: Profile) -> TraceBlock | None:
     """The current episode's reasoning, a text for each step. None where the model showed none."""
     steps = [message for message in messages[episode_start(messages) :] if message.get("role") == "assistant"]
     texts = [reasoning_text(message, profile.may_preopen_think) for message in steps]
     if not (shown := tuple(text for text in texts if text.strip())):
         return None
     preamble = method.prompts["episode_preamble"]
-    return Block(preamble, shown, method.trace_cap(profile), labels=numbered("Step", shown))
+    return TraceBlock(preamble, shown, method.trace_cap(profile), labels=numbered("Step", shown))
 
 
 async def fresh_pass(
-    messages: Sequence[Message], block: Block, model: Model, method: Method, on_event: OnEvent
+    messages: Sequence[Message], block: TraceBlock, model: Model, method: Settings, run: Run
 ) -> Reply:
     """The whole reply to `messages`, which do not hold the draft. Raises where there is none."""
-    setup = Setup(
-        model,
-        method,
-        answer_fields={name: None for name in _TOOL_FIELDS if name in model.profile.fields},  # removes them
-        observe=lambda stage, event: on_event(event) if event else None,
-    )
-    passes = Passes(_problem(messages, method.prompts, model.profile.may_preopen_think), setup)
-    read = await Rereader(passes, FirstPasses(), Allowance()).answer(block)
-    reply = answered(read.outcome, model.profile)
+    no_tools = {name: None for name in _TOOL_FIELDS if name in model.profile.fields}  # a null removes a field
+    problem = _problem(messages, method.prompts, model.profile.may_preopen_think)
+    passes = PassRunner(problem, SolveOptions(model, method, run=run, fields=no_tools))
+    reply = answered((await answer(passes, Prepared(block=block))).outcome, model.profile)
     if reply.answer is None:
         raise ModelError(f"{model.profile.name} asked for a tool where none was offered.", "empty")
     return reply
@@ -106,7 +97,7 @@ def _entry(kind: str, content: Content) -> Iterator[Piece]:
     yield f'<entry kind="{kind}">\n'
     for piece in _pieces(content):
         # A result is untrusted text, and must not be able to pose as the user.
-        yield _CLOSING_TAG.sub(r"<\\", piece) if isinstance(piece, str) else piece
+        yield escape_closing_tags(piece, "entry") if isinstance(piece, str) else piece
     yield "\n</entry>\n"
 
 

@@ -1,6 +1,8 @@
 """`reread ask`"""
 
 import sys
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,13 +11,15 @@ import typer
 
 from reread.cli.costs import show_estimate, spending_line
 from reread.cli.options import COST, METHOD, MODEL, PROMPTS, STRATEGY, DryRun, Json, with_flags
-from reread.cli.terminal import say, show, show_json, warn
+from reread.cli.terminal import say, show, show_json, warn, with_flag_names
 from reread.errors import InputError, RereadError
+from reread.settings import Settings
 from reread.support.money import dollars
 from reread.support.plural import counted
 
 if TYPE_CHECKING:
-    from reread.api.job import Answers, Job
+    from reread.cli.progress import ProgressDisplay
+    from reread.job import Answers, Job
 
 
 @with_flags(MODEL, STRATEGY, METHOD, PROMPTS, COST)
@@ -32,13 +36,22 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="A file that is one question.")
     ] = None,
     questions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A file of questions, one a line.")
+        Path | None, typer.Option(metavar="FILE", help="A file of questions: one a line, or a table of them.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Files to leave out of folders. Repeat it.")
+    ] = None,
+    system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system message.")] = None,
+    schema: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A JSON Schema that the answer must follow.")
     ] = None,
     share_reread: Annotated[
         bool,
         typer.Option("--share-reread", help="Place all the questions' traces once, to share that read too."),
     ] = False,
-    show_traces: Annotated[bool, typer.Option("--show-traces", help="Print the traces to stderr.")] = False,
+    show_traces: Annotated[
+        bool, typer.Option("--show-traces", help="Show the reasoning as it is written, and then the traces.")
+    ] = False,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Ignore the calls of an unfinished command.")
     ] = False,
@@ -46,56 +59,25 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Ask a question of long documents."""
-    from reread.api.asking import asking_job
-    from reread.method.choices import Choices
+    from reread.asking import AskArguments, ask_job
+    from reread.cli.progress import ProgressDisplay
+    from reread.support.blocking import run_blocking
 
-    choices = Choices.of(settings)
+    chosen = Settings.of(settings)
     asked = _questions(question or [], question_file, questions)
     if not files and sys.stdin.isatty():
         raise InputError("There is nothing to read. Name files or folders, or pipe text in.")
-    job = asking_job(asked, files or ["-"], None, choices, share_reread=share_reread, fresh=fresh)
-    for notice in job.notices:
-        warn(notice)
-    if dry_run:
-        _show_plan(job, as_json)
-    else:
-        _run(
-            job,
-            asked,
-            as_json=as_json,
-            listed=len(asked) > 1 or questions is not None,
-            show_traces=show_traces,
-        )
-
-
-def _questions(typed: list[str], whole: Path | None, lines: Path | None) -> list[str]:
-    from reread.documents import read_text
-
-    asked = [*typed, *([read_text(whole, warn)] if whole else [])]
-    if lines:
-        asked += [line for line in read_text(lines, warn).splitlines() if line.strip()]
-    if not asked:
-        raise InputError('There is no question. Give one with -q "..." or --question-file FILE.')
-    return asked
-
-
-def _show_plan(job: "Job", as_json: bool) -> None:
-    from reread.method.affording import afford
-
-    plan = job.plan()
-    if job.choices.trace_model:
-        warn("The document would go to both models.")
-    show_estimate(plan.cheapest(), plan.dearest(), as_json)
-    if job.budget.limit is not None:
-        for warning in afford(plan, job.budget.limit).warnings:
-            warn(warning)
-
-
-def _run(job: "Job", asked: list[str], *, as_json: bool, listed: bool, show_traces: bool) -> None:
-    from reread.cli.pass_display import PassDisplay
-    from reread.support.blocking import run_blocking
-
-    display = PassDisplay(stream_answer=not (as_json or listed))
+    listed = len(asked) > 1 or questions is not None
+    display = ProgressDisplay(stream_answer=not (as_json or listed), show_reasoning=show_traces)
+    arguments = AskArguments(
+        files or ["-"],
+        exclude=exclude or (),
+        system=system,
+        schema=schema,
+        share_reread=share_reread,
+        fresh=fresh,
+        on_event=display,
+    )
 
     def deliver(answers: "Answers") -> None:
         display.close()
@@ -106,28 +88,54 @@ def _run(job: "Job", asked: list[str], *, as_json: bool, listed: bool, show_trac
         elif not display.streamed:
             _show_answers(asked, answers, listed)
 
+    with closing(display):
+        job = run_blocking(ask_job(asked, arguments, chosen))
+    if dry_run:
+        show_estimate(estimate := job.estimate(), as_json)
+        if estimate.refusal:
+            raise estimate.refusal
+    else:
+        _run(job, display, deliver)
+
+
+def _questions(typed: list[str], whole: Path | None, lines: Path | None) -> list[str]:
+    from reread.documents import read_text
+    from reread.documents.questions import read_questions
+
+    asked = [*typed, *([read_text(whole, warn)] if whole else [])]
+    if lines:
+        asked += read_questions(lines, warn)
+    if not asked:
+        raise InputError('There is no question. Give one with -q "..." or --question-file FILE.')
+    return asked
+
+
+def _run(job: "Job", display: "ProgressDisplay", deliver: Callable[["Answers"], None]) -> None:
+    from reread.models.pool import ModelPool
+    from reread.run import total_cost, total_usage
+    from reread.support.blocking import run_blocking
+
+    async def answer() -> "Answers":
+        async with ModelPool() as pool:
+            return await job.answer(pool, deliver)
+
+    budget = job.run.budget
     try:
-        answers = run_blocking(job.run(display.observe, deliver))
-        if errors := [answer for answer in answers if isinstance(answer, RereadError)]:
-            raise errors[0]
+        for answer_or_error in run_blocking(answer()):
+            if isinstance(answer_or_error, RereadError):
+                raise answer_or_error
     except (RereadError, KeyboardInterrupt):
         display.close()
-        if job.budget.usage.input:
-            say(f"Spent so far: {spending_line(job.budget.usage, job.budget.cost_usd)}.")
-        if job.kept:
-            say(f"Finished calls in the journal: {job.kept}. The same command pays only for the rest.")
+        if budget.usage.input:
+            say(f"Spent so far: {spending_line(budget.usage, budget.cost_usd)}.")
+        if kept := job.journaled_calls:
+            say(f"Finished calls in the journal: {kept}. The same command pays only for the rest.")
         raise
-    say(_summary(job))
-
-
-def _summary(job: "Job") -> str:
-    from reread.method.passes import total_cost, total_usage
-
     calls = job.calls
-    line = f"{counted(len(calls), 'call')}, {spending_line(total_usage(calls), total_cost(calls))}"
+    summary = f"{counted(len(calls), 'call')}, {spending_line(total_usage(calls), total_cost(calls))}"
     if replayed := sum(call.replayed for call in calls):
-        line += f"; {replayed} reused from the journal, so this command cost {dollars(job.budget.cost_usd)}"
-    return line
+        summary += f"; {replayed} reused from the journal, so this command cost {dollars(budget.cost_usd)}"
+    say(summary)
 
 
 def _show_answers(asked: list[str], answers: "Answers", listed: bool) -> None:
@@ -135,7 +143,7 @@ def _show_answers(asked: list[str], answers: "Answers", listed: bool) -> None:
         if not isinstance(answer, RereadError):
             show(f"Q{number}: {question.strip()}\n{answer.answer}\n" if listed else answer.answer)
         elif listed:
-            say(f"Q{number} has no answer: {answer}")
+            say(f"Q{number} has no answer: {with_flag_names(str(answer))}")
 
 
 def _show_traces(answers: "Answers") -> None:
@@ -149,22 +157,17 @@ def _show_traces(answers: "Answers") -> None:
 
 
 def _show_json(asked: list[str], answers: "Answers", job: "Job", listed: bool) -> None:
-    from reread.method.passes import total_cost, total_usage
+    from reread.run import total_cost, total_usage
 
-    entries = [
-        {"question": question, "answer": None, "error": str(answer)}
+    entries: list[dict[str, Any]] = [
+        {"question": question, "answer": None, "error": with_flag_names(str(answer))}
         if isinstance(answer, RereadError)
-        else {"question": question, **{k: v for k, v in asdict(answer).items() if k != "message"}}
+        else {"question": question, **answer.to_json(), "warnings": [*map(with_flag_names, answer.warnings)]}
         for question, answer in zip(asked, answers, strict=True)
     ]
-    results = [answer for answer in answers if not isinstance(answer, RereadError)]
     if listed:
-        warnings = list(dict.fromkeys(warning for result in results for warning in result.warnings))
-        totals = {
-            "usage": asdict(total_usage(job.calls)),
-            "cost_usd": total_cost(job.calls),
-            "warnings": warnings,
-        }
-        show_json({"results": entries, **totals})
-    elif results:
+        warnings = list(dict.fromkeys(text for entry in entries for text in entry.get("warnings", ())))
+        usage, cost = asdict(total_usage(job.calls)), total_cost(job.calls)
+        show_json({"results": entries, "usage": usage, "cost_usd": cost, "warnings": warnings})
+    elif "error" not in entries[0]:
         show_json(entries[0])

@@ -1,16 +1,14 @@
 """Print tokens and prices."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from reread.cli.terminal import show, show_json, show_table
+from reread.cli.terminal import show, show_json, show_table, with_flag_names
 from reread.support.money import dollars
 from reread.support.plural import counted
 
 if TYPE_CHECKING:
-    from reread.method.plan import PlannedPass
     from reread.models.usage import Usage
+    from reread.planning.estimate import Estimate
 
 
 def spending_line(usage: "Usage", cost: float | None) -> str:
@@ -19,42 +17,29 @@ def spending_line(usage: "Usage", cost: float | None) -> str:
     return line + (" (partly estimated)" if usage.estimated else "")
 
 
-def show_estimate(
-    cheapest: Sequence["PlannedPass"],
-    dearest: Sequence["PlannedPass"],
-    as_json: bool,
-    rows: Sequence["PlannedPass"] | None = None,
-) -> None:
-    """A dry run's calls, tokens and price range. `rows` sum up `dearest` where it is too long to list."""
-    from reread.method.plan import SHORT_OUTPUT
+def show_estimate(estimate: "Estimate", as_json: bool) -> None:
+    """Print a dry run's documents, calls, tokens and price range."""
+    from reread.planning.calls import SHORT_OUTPUT
 
-    low, high = _totals(cheapest, cached=True), _totals(dearest, cached=False)
-    rows = rows or dearest
-    passes = [
-        {"stage": p.stage, "model": p.profile.name, "calls": p.calls, "input": p.prompt, "output": p.output}
-        for p in rows
-    ]
     if as_json:
-        show_json({"dry_run": True, "calls": high["calls"], "passes": passes, "low": low, "high": high})
+        show_json({**estimate.to_json(), "warnings": [with_flag_names(text) for text in estimate.warnings]})
         return
+    if estimate.documents:
+        show_table(("read", "tokens"), ((each.name, f"{each.tokens:,}") for each in estimate.documents))
+        show("")
+    if estimate.skipped:
+        show_table(("skipped", "why"), ((each.name, each.error or each.reason) for each in estimate.skipped))
+        show("")
     show_table(
         ("pass", "model", "calls", "input tokens a call", "output tokens a call"),
-        ((p.stage, p.profile.name, p.calls, f"up to {p.prompt:,}", f"up to {p.output:,}") for p in rows),
+        (
+            (p.stage, p.profile.name, p.calls, f"up to {p.prompt:,}", f"up to {p.output:,}")
+            for p in estimate.passes
+        ),
     )
-    price = "unknown (give it with --price)"
-    if high["cost_usd"] is not None:
-        price = f"{dollars(low['cost_usd'])} to {dollars(high['cost_usd'])}"
-    fewest = "" if low["calls"] == high["calls"] else f"{low['calls']:,} to "
-    show(f"\n{fewest}{counted(high['calls'], 'call')}. Estimated cost: {price}. Nothing was sent.")
+    low, high, price = estimate.low, estimate.high, "unknown (give it with --price)"
+    if high.cost_usd is not None:
+        price = f"{dollars(low.cost_usd)} to {dollars(high.cost_usd)}"
+    fewest = "" if low.calls == high.calls else f"{low.calls:,} to "
+    show(f"\n{fewest}{counted(high.calls, 'call')}. Estimated cost: {price}. Nothing was sent.")
     show(f"Low: {SHORT_OUTPUT:,}-token replies and cache hits. High: every reply at its limit, and no hits.")
-
-
-def _totals(passes: Sequence["PlannedPass"], *, cached: bool) -> dict[str, Any]:
-    from reread.models.usage import Usage
-
-    costs = [planned.cost(cached=cached) for planned in passes]
-    return {
-        "calls": sum(planned.calls for planned in passes),
-        "usage": asdict(sum((planned.usage(cached=cached) for planned in passes), Usage(estimated=True))),
-        "cost_usd": None if None in costs else sum(cost or 0.0 for cost in costs),
-    }

@@ -3,6 +3,7 @@
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -63,13 +64,16 @@ def _parts(
 
 def _show_plan(evaluations: list["Evaluation"], as_json: bool) -> None:
     from reread.evaluation.estimate import Estimate
+    from reread.planning.estimate import Estimate as DryRunEstimate
 
     estimate = Estimate()
     for evaluation in evaluations:
         evaluation.estimate(estimate)
     if estimate.overlong:
         warn(f"{estimate.overlong:,} answers do not fit the window, and would score zero with no call.")
-    show_estimate(estimate.cheapest, estimate.dearest, as_json, estimate.rows)
+    show_estimate(
+        replace(DryRunEstimate.of(estimate.cheapest, estimate.dearest), passes=estimate.rows), as_json
+    )
 
 
 def _run_all(evaluations: list["Evaluation"], as_json: bool) -> None:

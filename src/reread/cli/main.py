@@ -2,13 +2,14 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import reread
-from reread.cli.terminal import say
+from reread.cli.terminal import KNOWN_FLAGS, say, with_flag_names
 from reread.errors import RereadError
 
 # Each module has `command`: a function, or a `typer.Typer` of subcommands.
@@ -27,6 +28,13 @@ def build_app() -> typer.Typer:
         else:
             app.command(name)(command)
     return app
+
+
+def _flags_in(command: Any) -> Iterator[str]:
+    for parameter in command.params:
+        yield from parameter.opts
+    for subcommand in getattr(command, "commands", {}).values():
+        yield from _flags_in(subcommand)
 
 
 def _show_version(wanted: bool) -> None:
@@ -52,7 +60,9 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        build_app()(arguments, prog_name="reread")
+        command = typer.main.get_command(build_app())
+        KNOWN_FLAGS.update(_flags_in(command))
+        command(arguments, prog_name="reread")
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
@@ -62,7 +72,7 @@ def main() -> None:
         if debug:
             raise
         if isinstance(error, RereadError):
-            say("\n".join([f"error: {error}", *getattr(error, "__notes__", [])]))
+            say(with_flag_names("\n".join([f"error: {error}", *getattr(error, "__notes__", [])])))
             sys.exit(error.exit_status)
         say(f"error: unexpected {type(error).__name__}: {error}. Run again with --debug for the traceback.")
         sys.exit(1)

@@ -10,6 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from reread.errors import InputError
+from reread.settings import Settings
+from reread.support.options import options_of
 
 Flags = dict[str, Any]
 """Each flag's name in Python, and its annotation. A flag that was not given is left out of the settings."""
@@ -22,45 +24,23 @@ def flag(kind: Any, metavar: str, help: str) -> Any:
     return Annotated[kind | None, typer.Option(metavar=metavar, help=help, show_default=False)]
 
 
-def _switch(name: str, help: str) -> Any:
-    return Annotated[bool | None, typer.Option(name, help=help, show_default=False)]
+def flags_of(model: type, group: str) -> Flags:
+    """Return the flags for one group of a settings model's options."""
+    flags: Flags = {}
+    for keyword, (_, option) in options_of(model).items():
+        if option.group != group or option.flag_type is None:
+            continue
+        if option.flag_type is bool:  # naming a switch keeps Typer from adding a --no- form
+            switch = typer.Option(f"--{keyword.replace('_', '-')}", help=option.help, show_default=False)
+            flags[keyword] = Annotated[bool | None, switch]
+        else:
+            flags[keyword] = flag(option.flag_type, option.metavar, option.help)
+    return dict(sorted(flags.items(), key=lambda item: item[0] != "model"))
 
 
-MODEL: Flags = {
-    "model": flag(str, "PROVIDER:NAME", "See `reread models`. Default: REREAD_MODEL, then a local model."),
-    "base_url": flag(list[str], "URL", "The model's address. Repeat it for replicas."),
-    "effort": flag(str, "LEVEL", "Reasoning effort, in the provider's words. Default: the profile's."),
-    "temperature": flag(float, "X", "Sampling temperature."),
-    "top_p": flag(float, "X", "Nucleus sampling."),
-    "max_output": flag(int, "TOKENS", "Output limit of each call, reasoning included."),
-    "window": flag(int, "TOKENS", "The model's context window."),
-    "extra": flag(str, "JSON", "More request fields, as one JSON object."),
-    "price": flag(str, "IN,OUT[,CACHED]", "US dollars a million tokens. A fourth rate prices cache writes."),
-    "reasoning": flag(str, "KIND", "What the model shows of its reasoning: raw, summary or none."),
-}
-METHOD: Flags = {
-    "traces": flag(int, "N", "First passes. Default: 5."),
-    "trace_chars": flag(int, "N", "Characters kept of each trace. Default: 50000."),
-    "trace_keep": flag(str, "PART", "Which part of a long trace is kept: head (default), tail or ends."),
-    "dedupe": _switch("--dedupe", "Drop duplicate and looping traces."),
-    "distil": _switch("--distil", "Condense the traces into one short note."),
-    "rounds": flag(int, "R", "Rereads at most, each opened by the last one's traces. Default: 1."),
-    "agree": flag(int, "K", "Skip the reread if the first K passes give the same answer."),
-    "trace_model": flag(str, "PROVIDER:NAME", "Another model to write the traces. It gets the document too."),
-    "trace_base_url": flag(list[str], "URL", "The trace model's address."),
-    "trace_effort": flag(str, "LEVEL", "The trace model's reasoning effort."),
-    "trace_window": flag(int, "TOKENS", "The trace model's window."),
-    "trace_price": flag(str, "IN,OUT[,CACHED]", "The trace model's price."),
-}
-STRATEGY: Flags = {
-    "strategy": flag(
-        str,
-        "NAME",
-        "trace-as-state (default), trace-append, first-pass, question-first, re2, answer-feedback, "
-        "trace-only or majority.",
-    )
-}
-PROMPTS: Flags = {"prompts": flag(Path, "FILE", "A TOML file that replaces prompts by name.")}
+MODEL, STRATEGY, METHOD, PROMPTS, COST = (
+    flags_of(Settings, group) for group in ("model", "strategy", "method", "prompts", "cost")
+)
 EVAL: Flags = {
     "data": flag(Path, "FILE", "The problems. Default: the published set, from the hub."),
     "document": flag(Path, "PATH", "For qa: the one file or folder that all the questions are about."),
@@ -82,7 +62,6 @@ EVAL: Flags = {
     "judge_base_url": flag(list[str], "URL", "The judge's address."),
     "judge_price": flag(str, "IN,OUT[,CACHED]", "The judge's price."),
 }
-COST: Flags = {"max_cost": flag(float, "USD", "A spending cap that calls in flight cannot overshoot.")}
 
 
 def with_flags(*groups: Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:

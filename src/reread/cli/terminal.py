@@ -7,6 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_ARGUMENT = re.compile(r'`([a-z_]+)(?:="?([^`"]+)"?)?`')
+
+KNOWN_FLAGS: set[str] = set()
+"""Every command's flags, which `main` fills in. Any other word in backticks stays as it is."""
 
 
 def printable(text: str) -> str:
@@ -15,7 +19,7 @@ def printable(text: str) -> str:
 
 
 def show(text: str, end: str = "\n") -> None:
-    """A result, on stdout."""
+    """Print a result on stdout."""
     print(printable(text), end=end, flush=True)
 
 
@@ -25,7 +29,7 @@ def show_json(value: Any) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns on stdout. No cell is wrapped, cut or read as markup."""
+    """Print aligned columns on stdout. No cell is wrapped, cut or read as markup."""
     from rich.cells import cell_len
 
     lines = [[printable(str(cell)).replace("\n", "\\n") for cell in row] for row in (header, *rows)]
@@ -35,10 +39,22 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         print("  ".join(cells).rstrip())
 
 
+def with_flag_names(message: str) -> str:
+    """Rewrite the arguments that a library message names, such as `max_cost`, as this command's flags."""
+
+    def as_flag(match: re.Match[str]) -> str:
+        flag = "--" + match[1].replace("_", "-")
+        if flag not in KNOWN_FLAGS:
+            return match[0]
+        return flag if match[2] in (None, "True") else f"{flag} {match[2]}"
+
+    return _ARGUMENT.sub(as_flag, message)
+
+
 def say(text: str) -> None:
-    """Progress or a remark, on stderr."""
+    """Print progress or a remark on stderr."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
 def warn(text: str) -> None:
-    say(f"warning: {text}")
+    say(f"warning: {with_flag_names(text)}")

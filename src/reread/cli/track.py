@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from reread.documents import Document
     from reread.ledger.tracking.plan import TrackOptions
     from reread.ledger.tracking.result import TrackResult
-    from reread.method.choices import Choices
     from reread.models.guards.budget import Budget
     from reread.models.protocol import Event
+    from reread.settings import Settings
 
 _MOST_LISTED = 10
 
@@ -50,16 +50,16 @@ def command(
     """Follow every change in documents of any length, with a ledger."""
     from reread.documents import read_documents
     from reread.ledger.tracking.plan import TrackOptions
-    from reread.method.choices import Choices
     from reread.models.guards.budget import Budget
     from reread.prompts import load_prompts
+    from reread.settings import Settings
     from reread.support.blocking import run_blocking
 
     if question is not None and not question.strip():
         raise InputError("The question is blank. Give one, or leave out -q to print the state.")
     prompts = load_prompts(settings.pop("prompts", None))
     tracking = TrackOptions(question or "", "", focus, chunk_chars, concurrency, fresh, prompts=prompts)
-    choices, display = Choices.of(settings), _Display()
+    choices, display = Settings.of(settings), _Display()
     documents = read_documents(files, display.warn)
     if dry_run:
         _show_plan(documents, ledger, choices, tracking, as_json)
@@ -86,7 +86,7 @@ def command(
 async def _track(
     documents: list["Document"],
     path: Path,
-    choices: "Choices",
+    choices: "Settings",
     tracking: "TrackOptions",
     budget: "Budget",
     display: "_Display",
@@ -94,27 +94,28 @@ async def _track(
     from reread.ledger.ledger import Ledger
     from reread.ledger.tracking.chunks import ENGINE_NEEDS
     from reread.ledger.tracking.run import track
-    from reread.models.guards import guarded
-    from reread.models.guards.limiter import Limiter
+    from reread.models.pool import ModelPool
 
     if path.exists():  # a file that is no ledger is refused before a model is downloaded
         Ledger(path).close()
-    async with choices.open(ENGINE_NEEDS, display.warn) as (bare, _):
-        model = guarded(bare, budget=budget, limiter=Limiter(tracking.concurrency))
+    async with ModelPool(tracking.concurrency) as pool:
+        opened = await pool.open(choices.model, choices.model_options, ENGINE_NEEDS, display.warn)
+        model = opened.guarded(budget)
         with Ledger(path) as ledger:
             hooks: dict[str, Any] = {"progress": display.progress, "on_event": display.observe}
             return await track(model, documents, ledger, tracking, notify=display.warn, **hooks)
 
 
 def _show_plan(
-    documents: list["Document"], path: Path, choices: "Choices", tracking: "TrackOptions", as_json: bool
+    documents: list["Document"], path: Path, choices: "Settings", tracking: "TrackOptions", as_json: bool
 ) -> None:
     from reread.ledger.ledger import Ledger
     from reread.ledger.tracking.chunks import ENGINE_NEEDS
     from reread.ledger.tracking.plan import TrackPlan
     from reread.ledger.tracking.store import ChunkStore
+    from reread.models.connect import preview_model
 
-    profile, _ = choices.preview(ENGINE_NEEDS)
+    profile = preview_model(choices.model, choices.model_options, ENGINE_NEEDS)
     with Ledger(path if path.exists() else ":memory:") as ledger:
         plan = TrackPlan(ChunkStore(ledger), documents, profile, tracking)
     for warning in plan.warnings:

@@ -8,9 +8,9 @@ from typing import Any
 
 from reread.errors import InputError
 from reread.evaluation.records import Condition
-from reread.method.settings import Method
-from reread.method.strategies import STRATEGIES, Strategy, strategy_named
 from reread.prompts import Prompts
+from reread.settings import Settings
+from reread.strategies import STRATEGIES, Strategy, strategy_named
 
 LEDGER = "ledger"
 OWN_TRACES = "self"
@@ -67,9 +67,9 @@ class Arm:
     def needs_other_problems(self) -> bool:
         return self.strategy == "random-trace" or self.shares_reread
 
-    def method(self, prompts: Prompts) -> Method:
+    def method(self, prompts: Prompts) -> Settings:
         chosen = {name: value for name, value in self.settings.items() if name in _OF_METHOD}
-        return Method(self.plan.name, **chosen, prompts=prompts)
+        return Settings(strategy=self.plan, **chosen, prompts=prompts)
 
     def changed(self, **settings: Any) -> "Arm":
         """With other values for those of the settings that it has."""

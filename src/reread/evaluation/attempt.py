@@ -9,9 +9,9 @@ from reread.errors import ModelError
 from reread.evaluation.arms import Arm
 from reread.evaluation.records import Failure
 from reread.evaluation.run_file import stops_run
-from reread.method.setup import Stage
-from reread.models.protocol import Event, Failed, Outcome, Reply
+from reread.models.protocol import Failed, Outcome
 from reread.models.usage import Usage
+from reread.run import Event, Stage
 
 Bill = tuple[str, Usage]
 """One call: its model's name, and what it used."""
@@ -44,9 +44,12 @@ class Watch:
 
     ended: list[tuple[Stage, Outcome]] = field(default_factory=list)
 
-    def observe(self, stage: Stage, event: Event | None) -> None:
-        if isinstance(event, Reply | Failed):
-            self.ended.append((stage, event))
+    def observe(self, event: Event) -> None:
+        stage = Stage(event.stage, event.round, question=event.question)
+        if event.reply:
+            self.ended.append((stage, event.reply))
+        elif event.kind == "ended" and event.error:
+            self.ended.append((stage, Failed(event.error, event.usage or Usage(), event.sample)))
 
     def check(self) -> ModelError | None:
         """Raise an error that stops the run, or return a transient one."""

@@ -3,17 +3,16 @@
 import re
 from bisect import bisect_left
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, replace
 
 from reread.errors import InputError, ModelError
 from reread.evaluation.run_file import RunFile, stops_run
 from reread.models.catalog import LOCAL, default_model, resolve_profile
-from reread.models.connect import ModelChoice, find_key, open_model, preview_model
-from reread.models.guards import guarded
+from reread.models.connect import ModelChoice, find_key, preview_model
 from reread.models.guards.budget import Budget
-from reread.models.guards.limiter import Limiter
 from reread.models.options import EngineRequirements, ModelOptions, Notify
+from reread.models.pool import ModelPool
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Model, Request, Wrapper
 
@@ -103,15 +102,14 @@ async def open_cast(
 ) -> AsyncIterator[dict[str, Model]]:
     """Each role's guarded model. All are opened first, so that a missing key is found before any call."""
     stopped: list[ModelError] = []
-    async with AsyncExitStack() as stack:
+    async with ModelPool(concurrency) as pool:
         models: dict[str, Model] = {}
         for name, role in roles.items():
             if name == JUDGE and role.is_local and role.profile.name == roles[ANSWERER].profile.name:
                 models[name] = models[ANSWERER]  # one engine, and one copy of the weights
                 continue
-            bare = await stack.enter_async_context(open_model(role.choice, role.options, role.needs, notify))
-            limiter = Limiter(1 if bare.profile.slots else concurrency)
-            models[name] = guarded(_Halting(bare, stopped), budget=budget, journal=file, limiter=limiter)
+            opened = await pool.open(role.choice, role.options, role.needs, notify)
+            models[name] = replace(opened, bare=_Halting(opened.bare, stopped)).guarded(budget, file)
         yield models
 
 

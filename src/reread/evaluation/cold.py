@@ -6,25 +6,26 @@ from dataclasses import replace
 
 from reread.evaluation.attempt import Bill
 from reread.method.first_passes import FirstPasses
-from reread.method.plan import output_past
-from reread.method.setup import Setup, Stage
+from reread.method.passes import SolveOptions
+from reread.method.window import output_past
 from reread.models.profile import Profile
 from reread.models.protocol import Outcome, Reply
 from reread.models.usage import Usage
+from reread.run import Stage
 
 
-def own_bills(setup: Setup, ended: Sequence[tuple[Stage, Outcome]]) -> list[Bill]:
+def own_bills(setup: SolveOptions, ended: Sequence[tuple[Stage, Outcome]]) -> list[Bill]:
     """An answer's own calls, as the provider reported them."""
     return [(_model(setup, stage), outcome.usage) for stage, outcome in ended if outcome.usage != Usage()]
 
 
-def cold_first_passes(setup: Setup, first: FirstPasses, *, stopped_early: bool) -> list[Bill]:
+def cold_first_passes(setup: SolveOptions, first: FirstPasses, *, stopped_early: bool) -> list[Bill]:
     """The first sample reads the prompt, and the rest hit its cache as far as this run saw them do."""
-    method, profile = setup.method, setup.tracer.profile
-    if not method.plan.uses_first_passes:
+    method, profile = setup.settings, setup.tracer.profile
+    if not method.strategy.uses_first_passes:
         return []
     whole = method.agree or 0  # passes that must run to their answers
-    if stopped_early or method.plan.uses_answers:
+    if stopped_early or method.strategy.uses_answers:
         drawn = first.plain[: whole if stopped_early else setup.trace_count]
         usages = _fanned_out(profile, first.plain, [outcome.usage for outcome in drawn])
     elif first.notes:
@@ -40,10 +41,10 @@ def cold_first_passes(setup: Setup, first: FirstPasses, *, stopped_early: bool) 
     return [(profile.name, usage) for usage in usages]
 
 
-def cold_own(setup: Setup, first: FirstPasses, ended: Sequence[tuple[Stage, Outcome]]) -> list[Bill]:
+def cold_own(setup: SolveOptions, first: FirstPasses, ended: Sequence[tuple[Stage, Outcome]]) -> list[Bill]:
     """The answer's own calls, less the hits that it owed to other repeats and conditions."""
     prompt = _prompt(first.plain) or _prompt(first.notes)
-    shares_context = setup.method.plan.layout == "xTq" and setup.trace_model is None
+    shares_context = setup.settings.strategy.layout == "xTq" and setup.trace_model is None
     bills = []
     for stage, outcome in ended:
         usage = outcome.usage
@@ -73,7 +74,7 @@ def sharing_the_read(bills: Sequence[Sequence[Bill]], hit: int) -> list[list[Bil
     return shared
 
 
-def _model(setup: Setup, stage: Stage) -> str:
+def _model(setup: SolveOptions, stage: Stage) -> str:
     return (setup.tracer if stage.name == "distil" else setup.answerer).profile.name
 
 
@@ -94,10 +95,10 @@ def _fanned_out(profile: Profile, seen: Sequence[Outcome], usages: Sequence[Usag
     ]
 
 
-def _as_cut(setup: Setup, outcome: Outcome, *, notes: bool) -> Usage:
+def _as_cut(setup: SolveOptions, outcome: Outcome, *, notes: bool) -> Usage:
     """`ask` hangs up once a trace has passed its cap, where the run let it go on to be scored."""
     usage, cap = outcome.usage, setup.trace_cap
-    if not isinstance(outcome, Reply) or setup.method.trace_keep != "head":
+    if not isinstance(outcome, Reply) or setup.settings.trace_keep != "head":
         return usage
     if setup.tracer.profile.bills_disconnect:
         output = min(usage.output, output_past(cap))

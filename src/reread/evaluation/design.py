@@ -17,10 +17,10 @@ from reread.evaluation.records import RunFacts
 from reread.evaluation.run_file import RunFile
 from reread.evaluation.workload import Workload
 from reread.ledger.tracking.chunks import ENGINE_NEEDS
-from reread.method.choices import Choices
 from reread.models.connect import ModelChoice
 from reread.models.options import ModelOptions
 from reread.prompts import Prompts, default_prompts
+from reread.settings import Settings
 
 _JUDGE_PROMPT_TOKENS = 2000
 
@@ -34,15 +34,15 @@ class Wishes:
     selection: Selection
     arms: Sequence[Arm]  # as typed
     repeats: int
-    choices: Choices
+    choices: Settings
     judge: ModelChoice
     judge_options: ModelOptions
     concurrency: int
 
 
-def run_defaults(choices: Choices) -> dict[str, Any]:
+def run_defaults(choices: Settings) -> dict[str, Any]:
     """The settings that an arm has unless it names its own. None stands for `--trace-model`."""
-    defaults = {name: getattr(choices.method, name, off) for name, off in SETTINGS.items()}
+    defaults = {name: getattr(choices, name, off) for name, off in SETTINGS.items()}
     return defaults | {"trace_model": OWN_TRACES if choices.trace_model is None else None}
 
 
@@ -56,7 +56,7 @@ class Design:
 
     def __init__(self, wishes: Wishes, workload: Workload, revision: str, file: RunFile | None) -> None:
         self.wishes, self.workload, self._revision = wishes, workload, revision
-        self.prompts: Prompts = wishes.choices.method.prompts
+        self.prompts: Prompts = wishes.choices.prompts
         self._tracers: dict[str | None, str] = {OWN_TRACES: OWN_TRACES}  # full names, by the name as typed
         self.roles: dict[str, Role] = self._cast()
         check_roles(self.roles, wishes.choices.max_cost, keys=False)
@@ -111,14 +111,14 @@ class Design:
         sizes = [size * times for size in plain for times in reads]
         if any(arm.strategy == LEDGER for arm in wishes.arms):
             sizes.append(ENGINE_NEEDS.prompt_tokens)
-        roles = {ANSWERER: Role.of(choices.model, choices.options, sizes, choices.method.traces)}
+        roles = {ANSWERER: Role.of(choices.model, choices.model_options, sizes, choices.traces)}
         named = dict.fromkeys(arm.settings.get("trace_model", OWN_TRACES) for arm in wishes.arms)
         for typed in (typed for typed in named if typed != OWN_TRACES):
             if typed in (None, choices.trace_model):
-                role = Role.of(choices.trace_model, choices.trace_options, plain, choices.method.traces)
+                role = Role.of(choices.trace_model, choices.trace_options, plain, choices.traces)
                 self._tracers[None] = role.profile.name
             else:
-                role = Role.of(typed, ModelOptions(), plain, choices.method.traces)
+                role = Role.of(typed, ModelOptions(), plain, choices.traces)
             self._tracers[typed] = role.profile.name
             roles.setdefault(role.profile.name, role)
         if choices.trace_model is not None and None not in self._tracers:
@@ -146,7 +146,7 @@ class Design:
 
     def _chosen_cap(self) -> int | None:
         """None where no arm has a cap. An engine's own default is kept by `Role.as_before`."""
-        method, answerer = self.wishes.choices.method, self.roles[ANSWERER]
+        method, answerer = self.wishes.choices, self.roles[ANSWERER]
         if not any("trace_chars" in arm.settings for arm in self.wishes.arms):
             return None
         return method.trace_chars or (None if answerer.is_local else method.trace_cap(answerer.profile))
@@ -180,7 +180,7 @@ class Design:
         return found or (list(pins.data_differences(data, self._data())) if data else [])
 
     def _model_flags(self) -> list[str]:
-        options = self.wishes.choices.options
+        options = self.wishes.choices.model_options
         flags = ["--model", self.roles[ANSWERER].profile.name]
         for name in ("effort", "temperature", "top_p", "max_output", "window", "reasoning"):
             if (value := getattr(options, name)) is not None:

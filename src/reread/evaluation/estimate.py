@@ -18,10 +18,10 @@ from reread.ledger.ledger import Ledger
 from reread.ledger.tracking.plan import TrackPlan
 from reread.ledger.tracking.store import ChunkStore
 from reread.method.layout import arrange
-from reread.method.plan import SHORT_OUTPUT, Plan, PlannedPass
 from reread.models.guards.budget import output_ceiling
 from reread.models.guards.journal import call_keys
 from reread.models.tokens import prompt_tokens
+from reread.planning.calls import SHORT_OUTPUT, Plan, PlannedPass
 
 
 @dataclass

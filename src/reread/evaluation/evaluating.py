@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from reread.benchmarks.base import find_benchmark
 from reread.benchmarks.loading import Selection
@@ -23,10 +23,10 @@ from reread.evaluation.records import JUDGE_METRIC, check_metric
 from reread.evaluation.run_file import NAME, RunFile, claim
 from reread.evaluation.runner import Runner
 from reread.evaluation.workload import Workload
-from reread.method.choices import Choices, Settings
 from reread.models.connect import ModelChoice
 from reread.models.guards.budget import Budget
 from reread.models.options import ModelOptions, Notify
+from reread.settings import Settings
 from reread.support.blocking import run_blocking
 from reread.support.checks import check_count
 from reread.support.extras import require_extra
@@ -58,10 +58,6 @@ class _Own(TypedDict, total=False):
     judge_price: Sequence[float] | None
 
 
-class EvalSettings(Settings, _Own, total=False):
-    """The keyword arguments of `evaluate`."""
-
-
 @dataclass(frozen=True)
 class Finished:
     report: "Report"
@@ -84,7 +80,7 @@ class Evaluation(ExitStack):
         if self._metric is not None:
             check_metric(self._metric, (JUDGE_METRIC,) * bool(wishes.judge) + wishes.benchmark.metrics)
         self.budget = Budget()
-        examples = wishes.benchmark.load(wishes.selection, wishes.choices.method.prompts, self._notify)
+        examples = wishes.benchmark.load(wishes.selection, wishes.choices.prompts, self._notify)
         self._workload = self.enter_context(closing(Workload(examples)))
         try:
             self._revision = wishes.benchmark.revision(wishes.selection)
@@ -137,7 +133,7 @@ class Evaluation(ExitStack):
         return None
 
 
-def evaluate(benchmark: str, *, run: str | os.PathLike[str], **settings: Unpack[EvalSettings]) -> "Report":
+def evaluate(benchmark: str, *, run: str | os.PathLike[str], **settings: Any) -> "Report":
     """Compare strategies on a benchmark, as `reread eval` does, and write the report into the folder `run`.
 
     The same call resumes. The spending cap and a refused key raise, after writing a partial report.
@@ -155,7 +151,7 @@ def _wishes(name: str, folder: Path, settings: Mapping[str, Any]) -> Wishes:
     own = {key: value for key in _Own.__annotations__ if (value := settings.get(key)) is not None}
     if settings.get("strategy"):
         raise InputError("An evaluation compares several strategies. Name them in `strategies`.")
-    choices = Choices.of({k: v for k, v in settings.items() if k not in _Own.__annotations__}, in_eval=True)
+    choices = Settings.of({k: v for k, v in settings.items() if k not in _Own.__annotations__})
     benchmark, repeats = find_benchmark(name), own.get("repeats", REPEATS)
     for count in ("repeats", "limit", "concurrency"):
         check_count(count, own.get(count))

@@ -10,11 +10,11 @@ from reread.evaluation.attempt import Attempt, Watch
 from reread.ledger.tracking.plan import TrackOptions
 from reread.ledger.tracking.run import track_text
 from reread.method.problem import Problem
-from reread.method.setup import Stage
 from reread.models.protocol import Failed, Model, Outcome, Reply
 from reread.models.usage import Usage
 from reread.models.wires.blocks import text_of
 from reread.prompts import Prompts
+from reread.run import Stage
 
 
 def ledger_input(problem: Problem, prompts: Prompts, repeat: int = 0) -> tuple[str, TrackOptions]:
@@ -36,7 +36,14 @@ class LedgerSolver:
         watch, stage = Watch(), Stage("track")
         text, settings = ledger_input(example.problem, self.prompts, repeat)
         try:
-            tracked = await track_text(self.model, text, settings, lambda event: watch.observe(stage, event))
+            tracked = await track_text(
+                self.model,
+                text,
+                settings,
+                lambda event: (
+                    watch.ended.append((stage, event)) if isinstance(event, Reply | Failed) else None
+                ),
+            )
         except InputError as small_window:
             return Attempt(Failed(ModelError(str(small_window), "overflow")))
         if isinstance(tracked.error, CostCapError):

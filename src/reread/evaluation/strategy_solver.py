@@ -10,17 +10,19 @@ from reread.evaluation.arms import Arm
 from reread.evaluation.attempt import Attempt, Watch
 from reread.evaluation.freezing import Freezer
 from reread.evaluation.records import Failure
-from reread.method.first_passes import FirstPasses, first_passes
-from reread.method.passes import Passes
-from reread.method.plan import Plan
+from reread.method.first_passes import FirstPasses, sample_first_passes
+from reread.method.many_questions import answer_all, prepare_all
+from reread.method.passes import PassRunner, SolveOptions
 from reread.method.problem import Problem
-from reread.method.settings import Method
-from reread.method.setup import Setup
-from reread.method.solve import Solution, solve, solve_all
+from reread.method.solve import Prepared, Solution, solve
 from reread.method.voting import Voting
 from reread.models.profile import Profile
 from reread.models.protocol import Failed, Model, Outcome
+from reread.planning.calls import Plan
 from reread.prompts import Prompts
+from reread.run import Run
+from reread.settings import Settings
+from reread.strategies import STRATEGIES
 from reread.support.tasks import all_of
 
 
@@ -47,7 +49,7 @@ class Demand:
         return max(self.answers, self.traces)
 
 
-def overflow(problem: Problem, method: Method, answerer: Profile, tracer: Profile) -> ModelError | None:
+def overflow(problem: Problem, method: Settings, answerer: Profile, tracer: Profile) -> ModelError | None:
     """Why the problem does not fit, found with no call."""
     try:
         if answerer.window or tracer.window:
@@ -77,18 +79,20 @@ class StrategySolver:
             return
         watch = Watch()
 
-        async def sample(method: Method, whole: int | None) -> FirstPasses:
-            setup = Setup(self.models[model], method, reuse=True, observe=watch.observe)
-            passes = Passes(example.problem, setup)
-            first = await first_passes(passes, whole=whole)
+        async def sample(method: Settings, whole: int | None) -> FirstPasses:
+            run = Run(on_event=watch.observe)
+            setup = SolveOptions(
+                self.models[model], method, run=run, reuse_prompts=True, raise_recoverable=True
+            )
+            first = await sample_first_passes(PassRunner(example.problem, setup), run_to_end=whole)
             watch.check()
-            for warning in passes.warnings:
+            for warning in run.warnings():
                 self.warn(example, warning)
             return first
 
         # Keeping the tail means that no trace is cut, so that any later setting can use it.
-        tracing = Method(traces=demand.traces or None, trace_keep="tail", prompts=self.prompts)
-        answering = tracing.with_strategy("majority")
+        tracing = Settings(traces=demand.traces or None, trace_keep="tail", prompts=self.prompts)
+        answering = tracing.with_strategy(STRATEGIES["majority"])
         if not demand.traces:
             first = await sample(answering, demand.answers)
         elif demand.answers and self.models[model].profile.reasoning == "none":
@@ -104,13 +108,15 @@ class StrategySolver:
         if failed := self._unusable(examples[0], arm, given[0]):
             return [failed]
         firsts = [first or FirstPasses() for first in given]
-        setup = Setup(
+        setup = SolveOptions(
             self.models[""],
             arm.method(self.prompts),
             trace_model=self.models[arm.tracer] if arm.tracer else None,
             voting=Voting(self.benchmark.vote, self.benchmark.answer_key),
-            reuse=True,
-            observe=watch.observe,
+            run=Run(on_event=watch.observe),
+            reuse_prompts=True,
+            fixed_block=True,
+            raise_recoverable=True,
         )
         if arm.strategy == "oracle":  # the grader picks, since it may have a judge to ask
             setup = replace(setup, voting=Voting(lambda answers: None))
@@ -118,8 +124,10 @@ class StrategySolver:
         watch.check()
         attempts = []
         for index, (example, solution) in enumerate(zip(examples, solutions, strict=True)):
-            own = Watch([(stage, outcome) for stage, outcome in watch.ended if stage.problem == index])
+            own = Watch([(stage, outcome) for stage, outcome in watch.ended if stage.question == index])
             attempts.append(self._attempt(example, arm, setup, solution, own))
+            for warning in () if solution.prepared.agreed else setup.run.warnings(index):
+                self.warn(example, warning)
         blocks = [solution.block for solution in solutions if solution.block]
         return _sharing(attempts, watch) if len(blocks) > 1 and len(set(blocks)) == 1 else attempts
 
@@ -159,10 +167,10 @@ class StrategySolver:
         outcomes = first.plain[: arm.traces] if arm.plan.uses_answers else first.notes or first.plain
         return [outcome.error for outcome in outcomes if isinstance(outcome, Failed)]
 
-    def _attempt(self, example: Example, arm: Arm, setup: Setup, solution: Solution, watch: Watch) -> Attempt:
-        first, stopped = solution.first, solution.stopped_on_agreement
-        for warning in () if stopped else solution.warnings:
-            self.warn(example, warning)
+    def _attempt(
+        self, example: Example, arm: Arm, setup: SolveOptions, solution: Solution, watch: Watch
+    ) -> Attempt:
+        first, stopped = solution.prepared.first, solution.prepared.agreed
         cold_first = cold.cold_first_passes(setup, first, stopped_early=stopped)
         best_of: Sequence[Outcome] = first.plain[: arm.traces] if arm.strategy == "oracle" else ()
         return Attempt(
@@ -175,18 +183,19 @@ class StrategySolver:
 
 
 async def _solve(
-    problems: Sequence[Problem], setup: Setup, given: Sequence[FirstPasses], repeat: int
+    problems: Sequence[Problem], setup: SolveOptions, given: Sequence[FirstPasses], repeat: int
 ) -> list[Solution]:
+    runners = [PassRunner(problem, setup, index, repeat) for index, problem in enumerate(problems)]
     try:
         if len(problems) == 1:
-            return [await solve(problems[0], setup, given=given[0], repeat=repeat)]
+            return [await solve(runners[0], given[0])]
         solutions = []
-        for result in await solve_all(problems, setup, share_reread=True, given=given, repeat=repeat):
+        for result in await answer_all(runners, await prepare_all(runners, share_reread=True, first=given)):
             if isinstance(result, CostCapError):
                 raise result
             solutions.append(result)
     except ModelError as error:
-        return [Solution(Failed(error), None, first, (), ()) for first in given]
+        return [Solution(Failed(error), None, Prepared(first)) for first in given]
     return solutions
 
 

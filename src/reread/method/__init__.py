@@ -1,1 +1,1 @@
-"""Trace as State and its controls: the problem, the trace block, the layouts and `solve`."""
+"""Trace as State and its controls. Start reading at `solve.py`."""

@@ -3,20 +3,27 @@
 import re
 from collections.abc import Sequence
 
+from reread.carry import episode_start
 from reread.errors import InputError
 from reread.method.layout import GAP
 from reread.method.problem import Content, Problem
 from reread.models.protocol import SYSTEM_ROLES, Message
+from reread.models.tokens import estimate_messages
+from reread.strategies import Strategy
 
 _LONGEST_QUESTION = 4000
+_DOCUMENT_TOKENS = 1000
 _LABEL = re.compile(
     r"^[#* \t]*(?:(?:my |the )?question|query|task|operation|q|问题|質問)\**[ \t]*[:：]", re.I | re.M
 )
 _BREAKS = (re.compile(r"\n[ \t\r]*\n\s*"), re.compile(r"\n\s*"), re.compile(r"(?<=[.!?])\s+|(?<=[。！？])"))
 
 
-def problem_in(messages: Sequence[Message], turn: int, question: str | None = None) -> Problem:
-    """The problem posed by the user message at index `turn`. `question` marks its question's text."""
+def problem_in(messages: Sequence[Message], question: str | None = None) -> Problem:
+    """Return the problem that the current episode's user message poses. `question` marks its question."""
+    if not messages or messages[-1].get("role") == "assistant":
+        raise InputError("The conversation must end with a user message or a tool result.")
+    turn = episode_start(messages)
     if not 0 <= turn < len(messages) or messages[turn].get("role") != "user":
         raise InputError("The conversation has no user message to answer.")
     first = next(i for i, message in enumerate(messages) if message.get("role") not in SYSTEM_ROLES)
@@ -38,6 +45,18 @@ def problem_in(messages: Sequence[Message], turn: int, question: str | None = No
     )
 
 
+def system_document_warning(problem: Problem, strategy: Strategy) -> str | None:
+    """System messages stay first and come once, so a strategy cannot reorder a document inside one."""
+    if strategy.layout in ("", "xq", "xTq") or (size := estimate_messages(problem.system)) < _DOCUMENT_TOKENS:
+        return None
+    if size <= estimate_messages([*problem.history, {"content": problem.context}]):
+        return None
+    return (
+        f"Most of the prompt is in the system message, which stays first, so {strategy.name} could not act "
+        "on that part. Put the document in a user message."
+    )
+
+
 def _split(content: Content, marked: str | None, earlier: bool) -> tuple[Content, Content]:
     if isinstance(content, str):
         return _split_text(content, marked, earlier)
@@ -50,23 +69,16 @@ def _split(content: Content, marked: str | None, earlier: bool) -> tuple[Content
         return [], content
     before, part, after = content[: texts[-1]], content[texts[-1]], content[texts[-1] + 1 :]
     context, question = _split_text(part["text"], marked, earlier or len(texts) > 1)
-    opening = content[texts[0]]["text"]
-    if (
-        marked is None
-        and len(opening) <= _LONGEST_QUESTION < len(part["text"])
-        and _asks(opening)
-        and not _asks(question)
-    ):
-        return content, opening
     if not context:
         return before, [part, *after]
     return [*before, {**part, "text": context}], [{"type": "text", "text": question}, *after]
 
 
 def _split_text(text: str, marked: str | None, earlier: bool) -> tuple[str, str]:
-    """Split so that the two halves join to the text. A question found early on is repeated at the end."""
-    if marked is None and (start := text.rfind("<question>")) >= 0:
-        end = text.find("</question>", start)
+    """Split the text into halves that join to it. Only a marked question is ever repeated at the end."""
+    # A document may have question tags of its own, so they mark the question only if there is one pair.
+    if marked is None and text.count("<question>") == 1 == text.count("</question>"):
+        start, end = text.index("<question>"), text.index("</question>")
         marked = text[start : end + len("</question>")] if 0 <= end - start <= _LONGEST_QUESTION else None
     if marked:
         start = text.rfind(marked)
@@ -75,9 +87,6 @@ def _split_text(text: str, marked: str | None, earlier: bool) -> tuple[str, str]
     if earlier and len(text) <= _LONGEST_QUESTION:
         return "", text
     start = _question_start(text)
-    opening = _BREAKS[0].split(text[: _LONGEST_QUESTION + 2].lstrip(), maxsplit=1)
-    if len(opening) == 2 and _asks(opening[0]) and not _asks(text[start:]) and len(text) > _LONGEST_QUESTION:
-        return text + GAP, opening[0]
     return text[:start], text[start:]
 
 

@@ -1,34 +1,32 @@
-"""Sample the first passes on [x, q], and find the traces in them."""
+"""Sample the first passes on [x, q], and turn them into a trace block or a vote."""
 
 import asyncio
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from reread.errors import CostCapError, ModelError
-from reread.method.passes import Passes
-from reread.method.plan import Allowance, output_past
-from reread.method.setup import Stage
-from reread.method.window import PromptSize, trace_room
+from reread.method.passes import PassRunner
+from reread.method.trace_block import ANSWERS_TAG, Origin, TraceBlock, TraceSource, numbered, without_repeats
+from reread.method.window import PromptSize, output_past, output_scale, trace_room
 from reread.models.call import OnEvent, why_no_answer
 from reread.models.guards.budget import output_ceiling
-from reread.models.protocol import Event, Failed, Model, Outcome, Reasoning, Reply, Request
-from reread.models.tokens import prompt_tokens
+from reread.models.profile import Profile
+from reread.models.protocol import Event, Failed, Outcome, Reasoning, Reply, Request
+from reread.models.tokens import LEAST_REPORTED_SHARE, prompt_tokens
+from reread.run import Stage
 from reread.support.tasks import all_of
-
-TraceSource = Literal["reasoning", "summary", "notes"]
 
 _ANSWER_LINE = re.compile(r"(?<=\S)\s*\n[ \t#*]*(?:final )?answer\**:.*\s*\Z", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class FirstPasses:
-    """In sample order. `notes` are the passes made for a model that hides its reasoning."""
+    """The outcomes in sample order. A model that shows no reasoning is asked for working `notes`."""
 
     plain: tuple[Outcome, ...] = ()
     notes: tuple[Outcome, ...] = ()
-    prompt_tokens: int | None = None  # as the provider reported them
+    prompt_tokens: int | None = None  # the size of the prompt, as the provider reported it
 
     @property
     def answers(self) -> list[str | None]:
@@ -38,75 +36,98 @@ class FirstPasses:
     def source(self) -> TraceSource:
         if self.notes:
             return "notes"
-        return "summary" if any(isinstance(o, Reply) and o.summarised for o in self.plain) else "reasoning"
+        return "summary" if any(reply.summarised for reply in _replies(self.plain)) else "reasoning"
 
     def traces(self, cap: int) -> list[str]:
-        replies = [outcome for outcome in self.notes or self.plain if isinstance(outcome, Reply)]
-        if self.notes:
-            # A reply past the cap may have been cut, and must give the same trace as if it had not.
-            texts = [r.text if len(r.text) > cap else _ANSWER_LINE.sub("", r.text) for r in replies]
-            texts = [text or reply.reasoning for text, reply in zip(texts, replies, strict=True)]
-        else:
-            texts = [reply.reasoning for reply in replies]
+        texts = [_notes_of(r, cap) if self.notes else r.reasoning for r in _replies(self.notes or self.plain)]
         return [text for text in texts if text.strip()]
 
 
-async def first_passes(
-    passes: Passes, allowance: Allowance | None = None, *, whole: int | None = None, hides: bool = False
-) -> FirstPasses:
-    """The first passes that the method needs. `hides` says that the model is known to show no reasoning.
+async def sample_first_passes(passes: PassRunner, *, run_to_end: int | None = None) -> FirstPasses:
+    """Sample the first passes that the settings need, and no more.
 
-    The evaluation scores first passes, so it asks for `whole` of them, each run to its end.
+    The evaluation scores first passes too, so it asks for `run_to_end` of them with whole answers.
     """
-    setup, method = passes.setup, passes.setup.method
-    sampler = _Sampler(passes, allowance or Allowance())
-    count = whole or sampler.allowance.traces or setup.trace_count
-    hides = hides or setup.tracer.profile.reasoning == "none"
-    plain: list[Outcome] = []
-    if whole:
-        plain = await sampler.for_answers(range(count))
-    elif method.agree:
-        plain = await sampler.for_answers(range(method.agree))
-        if agreed(passes, FirstPasses(tuple(plain))):
-            return FirstPasses(tuple(plain))
-        hides = hides or _hides_reasoning(plain)
+    options, settings = passes.options, passes.settings
+    sampler, profile = _Sampler(passes), options.tracer.profile
+    count = run_to_end or passes.limits.traces or options.trace_count
+    hides_reasoning = options.hides_reasoning or profile.reasoning == "none"
+
+    plain = await sampler.for_answers(range(run_to_end or settings.agree or 0))
+    if not run_to_end and agreed_reply(passes, FirstPasses(tuple(plain))):
+        return FirstPasses(tuple(plain))
     rest = range(len(plain), count)
-    if rest and method.plan.uses_answers:
+    if settings.strategy.uses_answers:
         plain += await sampler.for_answers(rest)
-    elif rest and not hides:
+        return FirstPasses(tuple(plain), (), sampler.prompt_tokens)
+
+    if not (hides_reasoning or _hides_reasoning(plain)):
         plain += await sampler.for_traces(rest)
-    notes: list[Outcome] = []
-    if method.plan.uses_traces:
-        plain = _with_untagged_reasoning(plain, setup.tracer)
-        if not any(isinstance(o, Reply) and o.reasoning.strip() for o in plain) and (
-            not plain or any(isinstance(outcome, Reply) for outcome in plain)
-        ):
-            notes = await sampler.for_notes(range(min(count, setup.trace_count) if whole else count))
-    return FirstPasses(tuple(plain), tuple(notes), sampler.reported)
+    plain = _with_untagged_reasoning(plain, profile)
+    replies, notes = _replies(plain), []
+    # Notes cannot help where every pass failed.
+    if not any(reply.reasoning.strip() for reply in replies) and (replies or not plain):
+        notes = await sampler.for_notes(range(min(count, options.trace_count)))
+    return FirstPasses(tuple(plain), tuple(notes), sampler.prompt_tokens)
 
 
-def agreed(passes: Passes, first: FirstPasses) -> Reply | None:
-    """The reply to stop at, if the opening first passes agree."""
-    setup, needed = passes.setup, passes.setup.method.agree
-    if not needed or len(first.plain) < needed or not setup.voting.agree(first.answers[:needed]):
+def serialize(passes: PassRunner, first: FirstPasses) -> TraceBlock:
+    """Return the block that the strategy places. Raise `ModelError` if the passes hold nothing for it."""
+    options, profile = passes.options, passes.options.tracer.profile
+    outcomes, uses_traces = first.notes or first.plain, passes.settings.strategy.uses_traces
+    if uses_traces:
+        texts = first.traces(options.trace_cap)[: options.trace_count]
+    else:
+        texts = [answer for answer in first.answers[: options.trace_count] if answer is not None]
+    if not texts:
+        raise _failure_of(outcomes, profile)
+    _warn_of_losses(passes, outcomes, len(texts))
+    origin = Origin(first.source, first.prompt_tokens, output_scale(outcomes, profile))
+    if not uses_traces:
+        preamble, labels = passes.settings.prompts["answers_preamble"], numbered("Answer", texts)
+        return TraceBlock(preamble, tuple(texts), options.trace_cap, "head", ANSWERS_TAG, labels, origin)
+    if first.source != "reasoning":
+        passes.warn(_source_warning(first.source, profile))
+    return block_of_traces(passes, texts, origin)
+
+
+def block_of_traces(passes: PassRunner, traces: Sequence[str], origin: Origin) -> TraceBlock:
+    settings, cap = passes.settings, passes.options.trace_cap
+    if settings.dedupe and len(kept := without_repeats(traces, cap, settings.trace_keep)) < len(traces):
+        passes.warn(f"Dropped {len(traces) - len(kept)} of {len(traces)} traces as duplicates or loops.")
+        traces = kept
+    preamble = settings.prompts[passes.problem.preamble]
+    return TraceBlock(preamble, tuple(traces), cap, settings.trace_keep, origin=origin)
+
+
+def agreed_reply(passes: PassRunner, first: FirstPasses) -> Reply | None:
+    """Return the reply to stop at, if the opening first passes give the same answer."""
+    options, needed = passes.options, passes.settings.agree
+    if not needed or len(first.plain) < needed or not options.voting.agree(first.answers[:needed]):
         return None
     reply = first.plain[0]
-    within_limit = setup.answer_output is None or reply.usage.output <= setup.answer_output
+    within_limit = options.answer_output is None or reply.usage.output <= options.answer_output
     return reply if isinstance(reply, Reply) and within_limit else None
 
 
-def failure_of(outcomes: Sequence[Outcome], model: Model) -> ModelError:
-    """Why passes gave nothing to go on."""
-    errors = [error for outcome in outcomes if (error := why_no_answer(outcome, model.profile))]
-    empty = ModelError(f"{model.profile.name} gave neither reasoning nor notes to reread with.", "empty")
-    return max(errors, key=lambda error: error.fatal, default=empty)
+def vote(passes: PassRunner, first: FirstPasses) -> Outcome:
+    """Return the first pass whose answer wins."""
+    options = passes.options
+    outcomes, answers = first.plain[: options.trace_count], first.answers[: options.trace_count]
+    if not any(answers):
+        return next(iter(_replies(outcomes)), Failed(_failure_of(outcomes, options.tracer.profile)))
+    _warn_of_losses(passes, outcomes, sum(answer is not None for answer in answers))
+    winner = options.voting.vote(answers)
+    if winner is None or winner in answers:
+        return outcomes[answers.index(winner or next(filter(None, answers)))]
+    return Reply(winner)  # a benchmark's vote may build an answer that no single pass gave
 
 
-def trace_request(passes: Passes, model: Model, request: Request, allowance: Allowance) -> Request:
-    """`request`, for a call that is needed for its trace alone."""
-    cap, profile = passes.setup.trace_cap, model.profile
-    request = replace(request, purpose="trace", max_output=allowance.first_output)
-    if passes.setup.method.trace_keep != "head" or allowance.tight:
+def as_trace_request(passes: PassRunner, profile: Profile, request: Request) -> Request:
+    """Adapt a request that is needed for its trace alone, so that it stops once the trace is long enough."""
+    cap = passes.options.trace_cap
+    request = replace(request, purpose="trace", max_output=passes.limits.first_output)
+    if passes.settings.trace_keep != "head" or passes.limits.assumes_cache_hits:
         return request
     if profile.bills_disconnect and output_past(cap) < output_ceiling(profile, request.max_output):
         request = replace(request, max_output=output_past(cap))
@@ -114,123 +135,137 @@ def trace_request(passes: Passes, model: Model, request: Request, allowance: All
 
 
 class _Sampler:
-    def __init__(self, passes: Passes, allowance: Allowance) -> None:
-        self.allowance = allowance
-        self.reported: int | None = None
-        self._fruitful: set[str] = set()  # the stages that have given something to go on with
+    def __init__(self, passes: PassRunner) -> None:
+        self.prompt_tokens: int | None = None
+        self._stages_with_output: set[str] = set()
         self._passes = passes
-        self._setup = passes.setup
-        self._model = passes.setup.tracer
+        self._options = passes.options
+        self._model = passes.options.tracer
 
     async def for_answers(self, samples: range) -> list[Outcome]:
-        method = self._setup.method
-        votes = not method.plan.layout
-        request = self._passes.request(self._model, "xq", answers=votes or bool(method.agree))
-        limits = (self.allowance.first_output, self._setup.answer_output if votes else None)
+        if not samples:
+            return []
+        settings = self._passes.settings
+        votes = settings.strategy.votes
+        request = self._passes.request(
+            self._model, "xq", role="candidate" if votes or settings.agree else "trace"
+        )
+        limits = (self._passes.limits.first_output, self._options.answer_output if votes else None)
         request = replace(
             request,
             max_output=min(filter(None, limits), default=None),
-            purpose="trace" if method.plan.uses_traces else "answer",
+            purpose="trace" if settings.strategy.uses_traces else "answer",
         )
         return await self._sample("first pass", request, samples)
 
     async def for_traces(self, samples: range) -> list[Outcome]:
-        request = self._passes.request(self._model, "xq")
-        return await self._cut_short("first pass", request, samples)
+        if not samples:
+            return []
+        return await self._sample_up_to_cap("first pass", self._passes.request(self._model, "xq"), samples)
 
     async def for_notes(self, samples: range) -> list[Outcome]:
-        request = self._passes.request(self._model, "xNq", self._setup.method.prompts["notes_instruction"])
-        if "tools" in request.fields:  # notes must be text
+        request = self._passes.request(self._model, "xNq", self._passes.settings.prompts["notes_instruction"])
+        if "tools" in request.fields:  # the notes must be text
             request = replace(request, fields={**request.fields, "tools": None, "tool_choice": None})
-        hides = self._model.profile.reasoning != "raw"
-        return await self._cut_short("notes", replace(request, no_thinking=hides), samples)
+        request = replace(request, no_thinking=self._model.profile.reasoning != "raw")
+        return await self._sample_up_to_cap("notes", request, samples)
 
-    async def _cut_short(self, stage: str, request: Request, samples: range) -> list[Outcome]:
+    async def _sample_up_to_cap(self, stage: str, request: Request, samples: range) -> list[Outcome]:
+        """One sample goes ahead if it must report the prompt's size or show whether the model reasons."""
         profile = self._model.profile
-        request = trace_request(self._passes, self._model, request, self.allowance)
-        leading = replace(request, cut_after=None) if self._needs_real_count(request) else request
+        request = as_trace_request(self._passes, profile, request)
+        leading = replace(request, cut_after=None) if self._needs_reported_size(request) else request
         probes = stage == "first pass" and profile.reasoning == "unknown"
         if profile.fan_out == "n" or len(samples) == 1 or (leading is request and not probes):
             return await self._sample(stage, leading, samples)
 
-        thinking = asyncio.Event()
+        may_follow = asyncio.Event()
         led: list[Outcome] = []
 
         async def lead() -> list[Outcome]:
             try:
-                led.extend(await self._sample(stage, leading, samples[:1], notice_thinking))
+                led.extend(await self._sample(stage, leading, samples[:1], on_reasoning))
             finally:
-                thinking.set()
+                may_follow.set()
             return led
 
-        def notice_thinking(event: Event) -> None:
+        def on_reasoning(event: Event) -> None:
             if isinstance(event, Reasoning):
-                thinking.set()
+                may_follow.set()
 
         async def follow() -> list[Outcome]:
-            await thinking.wait()
-            # A model that shows no reasoning would waste the other samples too.
-            if (probes and _hides_reasoning(led)) or any(
-                isinstance(o, Failed) and o.error.fatal for o in led
-            ):
+            await may_follow.wait()
+            is_fatal = any(isinstance(outcome, Failed) and outcome.error.fatal for outcome in led)
+            if is_fatal or (probes and _hides_reasoning(led)):  # the other samples would be wasted too
                 return []
             return await self._sample(stage, request, samples[1:])
 
         return [outcome for outcomes in await all_of([lead(), follow()]) for outcome in outcomes]
 
-    def _needs_real_count(self, request: Request) -> bool:
-        """Usage comes last, so where the window is tight one sample must run to its end."""
-        answerer = self._setup.answerer.profile
+    def _needs_reported_size(self, request: Request) -> bool:
+        """Usage arrives last, so one sample must run to its end where the window is tight."""
+        options, answerer = self._options, self._options.answerer.profile
         room = trace_room(answerer, PromptSize(prompt_tokens(request, answerer)))
-        is_tight = self._setup.trace_model is None and room < self._setup.trace_count * self._setup.trace_cap
-        return self.reported is None and (is_tight or bool(self._model.profile.cuts_silently))
+        is_tight = options.trace_model is None and room < options.trace_count * options.trace_cap
+        return self.prompt_tokens is None and (is_tight or bool(self._model.profile.cuts_silently))
 
     async def _sample(
         self, stage: str, request: Request, samples: range, watch: OnEvent | None = None
     ) -> list[Outcome]:
-        ended: dict[int, Outcome] = {}
+        options, ended = self._options, dict[int, Outcome]()
 
-        def note(event: Event) -> None:
+        def on_event(event: Event) -> None:
             if isinstance(event, Reply | Failed):
                 ended[event.sample] = event
-                self._note_count(event, request)
+                self._record_prompt_size(event, request)
             if isinstance(event, Reply | Reasoning):
-                self._fruitful.add(stage)
+                self._stages_with_output.add(stage)
             if watch:
                 watch(event)
 
-        request = replace(request, samples=tuple(samples), keep_back=self.allowance.keep_back)
-        if (
-            self._setup.trace_count == 1
-            and not self._setup.reuse
-            and self._setup.method.plan.layout[:1] != "x"
-        ):
+        request = replace(request, samples=tuple(samples), keep_back=self._passes.limits.reserved_usd)
+        reread_shares_prefix = options.settings.strategy.layout.startswith("x")
+        if options.trace_count == 1 and not (options.reuse_prompts or reread_shares_prefix):
             request = replace(request, prefix=None)
         try:
-            await self._passes.run(Stage(stage), self._model, request, note)
+            await self._passes.send(Stage(stage), self._model, request, on_event)
         except CostCapError:
-            # What was set aside still pays for a reread with the traces that there are.
-            if not self._setup.budget or stage not in self._fruitful:
+            # The money that was set aside still pays for a reread with the traces that exist.
+            if options.raise_recoverable or stage not in self._stages_with_output:
                 raise
-            self._passes.warn(f"--max-cost left no room for {len(samples) - len(ended)} of the first passes.")
+            self._passes.warn(f"`max_cost` left no room for {len(samples) - len(ended)} of the first passes.")
         return [ended[sample] for sample in sorted(ended)]
 
-    def _note_count(self, outcome: Outcome, request: Request) -> None:
+    def _record_prompt_size(self, outcome: Outcome, request: Request) -> None:
         usage = outcome.usage
-        if self.reported is None and isinstance(outcome, Reply) and usage.input and outcome.finish != "cut":
+        if (
+            self.prompt_tokens is None
+            and isinstance(outcome, Reply)
+            and usage.input
+            and outcome.finish != "cut"
+        ):
             estimate = prompt_tokens(request, self._model.profile)
-            is_ours = usage.estimated and usage.input == estimate
-            self.reported = usage.input if usage.input > estimate * 0.45 and not is_ours else None
+            is_our_estimate = usage.estimated and usage.input == estimate
+            if usage.input > estimate * LEAST_REPORTED_SHARE and not is_our_estimate:
+                self.prompt_tokens = usage.input
+
+
+def _replies(outcomes: Sequence[Outcome]) -> list[Reply]:
+    return [outcome for outcome in outcomes if isinstance(outcome, Reply)]
+
+
+def _notes_of(reply: Reply, cap: int) -> str:
+    # A reply past the cap may have been cut, and it must give the same trace as if it had not been.
+    return (reply.text if len(reply.text) > cap else _ANSWER_LINE.sub("", reply.text)) or reply.reasoning
 
 
 def _hides_reasoning(outcomes: Sequence[Outcome]) -> bool:
-    replies = [outcome for outcome in outcomes if isinstance(outcome, Reply)]
+    replies = _replies(outcomes)
     return any(r.finish != "length" for r in replies) and not any(r.reasoning.strip() for r in replies)
 
 
-def _with_untagged_reasoning(outcomes: list[Outcome], model: Model) -> list[Outcome]:
+def _with_untagged_reasoning(outcomes: list[Outcome], profile: Profile) -> list[Outcome]:
     """Where a template opens the think tag, a reply that stops at its limit shows no tag at all."""
-    profile = model.profile
     if not profile.may_preopen_think or profile.reasoning == "none" or _hides_reasoning(outcomes):
         return outcomes
     return [
@@ -239,3 +274,32 @@ def _with_untagged_reasoning(outcomes: list[Outcome], model: Model) -> list[Outc
         else o
         for o in outcomes
     ]
+
+
+def _failure_of(outcomes: Sequence[Outcome], profile: Profile) -> ModelError:
+    errors = [error for outcome in outcomes if (error := why_no_answer(outcome, profile))]
+    empty = ModelError(f"{profile.name} gave neither reasoning nor notes to reread with.", "empty")
+    return max(errors, key=lambda error: error.fatal, default=empty)
+
+
+def _warn_of_losses(passes: PassRunner, outcomes: Sequence[Outcome], usable: int) -> None:
+    outcomes = outcomes[: passes.options.trace_count]
+    if (lost := len(outcomes) - usable) > 0:
+        failed = [outcome for outcome in outcomes if isinstance(outcome, Failed)]
+        what = "failed" if len(failed) == lost else "failed or gave nothing to use"
+        cause = f" {failed[0].error}" if failed else ""
+        passes.warn(
+            f"{lost} of {len(outcomes)} first passes {what}; going on with the other {usable}.{cause}"
+        )
+
+
+def _source_warning(source: TraceSource, profile: Profile) -> str:
+    if source == "summary":
+        return f"{profile.name} hides its raw reasoning, so its reasoning summaries are the traces."
+    if profile.reasoning == "raw":
+        return (
+            f"{profile.name} is a reasoning model, but its first passes came back with no reasoning. It was "
+            "asked for working notes, and those are the traces. Its chat template or a request field may "
+            "have turned thinking off."
+        )
+    return f"{profile.name} shows no reasoning, so it was asked for working notes, and those are the traces."

@@ -44,7 +44,7 @@ def arrange(problem: Problem, layout: str, block: str, profile: Profile, prompts
         pending.append(GAP + problem.closing)
     messages.append({"role": "user", **problem.fields, "content": _joined(pending)})
     tail = sum(len(piece) for piece in pending[shared or len(pending) :] if isinstance(piece, str))
-    key = _sketch([*(message.get("content") for message in messages[:-1]), *pending[:shared]])
+    key = _prefix_key([*(message.get("content") for message in messages[:-1]), *pending[:shared]])
     plain = isinstance(messages[-1]["content"], str) and not problem.episode
     return Request([*messages, *problem.episode], prefix=Prefix(key, tail if plain else 0))
 
@@ -66,10 +66,10 @@ def _text(text: str) -> dict[str, str]:
     return {"type": "text", "text": text}
 
 
-def _sketch(contents: Sequence[object]) -> str:
-    """A hash of a sample of the text. A collision would only misplace a call in a queue."""
-    sketch = hashlib.sha256()
+def _prefix_key(contents: Sequence[object]) -> str:
+    """Hash a sample of the text. A collision only makes a call wait for the wrong cache warm-up."""
+    hashed = hashlib.sha256()
     for content in contents:
         sample = (len(content), content[:: len(content) // 4096 + 1]) if isinstance(content, str) else content
-        sketch.update(dumps(sample))
-    return sketch.hexdigest()
+        hashed.update(dumps(sample))
+    return hashed.hexdigest()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from reread.models.protocol import Message
+from reread.models.tokens import estimate_messages
 
 Content = str | list[dict[str, Any]]
 """A message's content: text, or a list of content parts."""
@@ -26,6 +27,11 @@ class Problem:
     episode: tuple[Message, ...] = ()  # tool calls and results that follow the question
     preamble: str = "trace_preamble"  # the name of the prompt that opens the trace block
     effort_in: Literal["user", "system"] = "user"  # where an effort instruction goes
+
+    def local_tokens(self) -> int:
+        """Estimate the plain prompt for a local model, whose tokenizer splits numbers into single digits."""
+        parts = [{"content": part} for part in (self.context, self.question, self.closing) if part]
+        return estimate_messages([*self.system, *self.history, *parts, *self.episode], digits_per_token=1)
 
     def with_instruction(self, instruction: str) -> "Problem":
         """The problem with `instruction` just before its question."""

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from reread.errors import ModelError
-from reread.method.traces import Block
+from reread.method.trace_block import TraceBlock
 from reread.models.guards.budget import output_ceiling
 from reread.models.guards.output_limit import AMPLE_OUTPUT, LEAST_OUTPUT
 from reread.models.profile import Profile
 from reread.models.protocol import Outcome, Reply
-from reread.models.tokens import MARGIN, estimate_text
+from reread.models.tokens import MARGIN, estimate_text, room_left
 
 LEAST_TRACE_CHARS = 40
 _MOST_SCALE = 4.0
@@ -43,7 +43,7 @@ def output_scale(outcomes: Sequence[Outcome], profile: Profile) -> float | None:
     replies = [o for o in outcomes if isinstance(o, Reply) and not (o.usage.estimated or o.summarised)]
     estimate = estimate_text(" ".join(r.reasoning + r.text for r in replies), profile.digits_per_token)
     scale = sum(reply.usage.output for reply in replies) / estimate if estimate else 0
-    # Any more than this is reasoning that the model did not show.
+    # A larger scale means that the model wrote reasoning that it did not show.
     return scale if 0 < scale <= _MOST_SCALE else None
 
 
@@ -51,9 +51,9 @@ def trace_room(profile: Profile, size: PromptSize, max_output: int | None = None
     """The tokens left for a block, once the prompt is in and the reply has its share."""
     if profile.window is None:
         return math.inf
-    room = profile.window - (size.reported or size.estimated)
-    if size.reported is None:
-        room -= min(room // 3, int(size.estimated * (MARGIN - 1)))
+    room = room_left(
+        profile.window, size.reported or size.estimated, margin_share=0 if size.reported else 1 / 3
+    )
     if limit := max_output or profile.output_limit:
         return room - min(limit, room * 3 // 4)
     return room - min(output_ceiling(profile), max(AMPLE_OUTPUT, profile.window // 8), room // 2)
@@ -65,7 +65,9 @@ def least_window(profile: Profile, prompt: int, traces: int = 0) -> int:
     return prompt + reply + (2 * (_BLOCK_TOKENS + traces * LEAST_TRACE_CHARS // 2) if traces else 0)
 
 
-def fitted(block: Block, profile: Profile, size: PromptSize, max_output: int | None = None) -> Block:
+def fitted(
+    block: TraceBlock, profile: Profile, size: PromptSize, max_output: int | None = None
+) -> TraceBlock:
     """The block, with one lower cap for all its texts if it would not fit otherwise."""
     room = trace_room(profile, size, max_output)
 
@@ -79,7 +81,12 @@ def fitted(block: Block, profile: Profile, size: PromptSize, max_output: int | N
         raise ModelError(
             f"The prompt takes {size.reported or size.estimated:,} of the {profile.window:,} tokens in "
             f"{profile.name}'s window, which leaves no room for traces. Choose a model with a larger window, "
-            "or --strategy first-pass.",
+            'or `strategy="first-pass"`.',
             "overflow",
         )
     return replace(block, cap=caps[fitting - 1])
+
+
+def output_past(trace_chars: int) -> int:
+    """Return an output limit that a trace reaches only after it has passed its cap."""
+    return trace_chars + 1024

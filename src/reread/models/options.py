@@ -1,48 +1,56 @@
 """What a user may set about a model, and what a job needs of one."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypedDict, get_args
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
 
 from reread.errors import InputError
 from reread.models.profile import ReasoningVisibility
 from reread.models.usage import Price
 from reread.support.checks import check_amount, check_count
+from reread.support.options import option, parse_options
 
 Notify = Callable[[str], None]
 
 
-class ModelSettings(TypedDict, total=False):
-    """The keyword arguments that every public entry point takes for its model."""
-
-    base_url: str | Sequence[str] | None
-    api_key: str | None
-    effort: str | None
-    temperature: float | None
-    top_p: float | None
-    max_output: int | None
-    max_thinking: int | None
-    window: int | None
-    extra: Mapping[str, Any] | None
-    price: Sequence[float] | None
-    reasoning: ReasoningVisibility | None
+def _price(rates: object) -> Price:
+    if not isinstance(rates, list | tuple) or not 2 <= len(rates) <= 4 or None in rates[:2]:
+        raise InputError("A price is US dollars a million tokens: input, output and optionally cached input.")
+    for rate in rates:
+        check_amount("A price", rate)
+    return Price(*rates)
 
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """The user's settings, which win over the profile. None leaves the profile's value."""
+    """The user's settings for one model, which win over its profile. None leaves the profile's value."""
 
-    base_urls: tuple[str, ...] = ()  # more than one are replicas
-    api_key: str | None = field(default=None, repr=False)
-    effort: str | None = None
-    temperature: float | None = None
-    top_p: float | None = None
-    max_output: int | None = None
-    window: int | None = None
-    extra: Mapping[str, Any] = field(default_factory=dict)
-    price: Price | None = None
-    reasoning: ReasoningVisibility | None = None
-    max_thinking: int | None = None
+    base_urls: tuple[str, ...] = option(
+        "The model's address. Repeat it for replicas.",
+        list[str],
+        "URL",
+        default=(),
+        keyword="base_url",
+        parse=lambda urls: (urls,) if isinstance(urls, str) else tuple(urls),
+    )
+    # It has no flag, because other users of a machine can read a command line.
+    api_key: str | None = option("The provider's key. Default: its usual variable.", None, repr=False)
+    effort: str | None = option("Reasoning effort, in the provider's words.", str, "LEVEL")
+    temperature: float | None = option("Sampling temperature.", float, "X")
+    top_p: float | None = option("Nucleus sampling.", float, "X")
+    max_output: int | None = option("The output limit of each call, reasoning included.", int, "TOKENS")
+    max_thinking: int | None = option("End each call's reasoning here, and have it answer.", int, "TOKENS")
+    window: int | None = option("The model's context window.", int, "TOKENS")
+    extra: Mapping[str, Any] = option("More request fields, as one JSON object.", str, "JSON", default=dict)
+    price: Price | None = option(
+        "US dollars a million tokens. A fourth rate prices cache writes.",
+        str,
+        "IN,OUT[,CACHED]",
+        parse=_price,
+    )
+    reasoning: ReasoningVisibility | None = option(
+        "What the model shows of its reasoning: raw, summary or none.", str, "KIND"
+    )
 
     def __post_init__(self) -> None:
         check_count("max_output", self.max_output)
@@ -61,14 +69,8 @@ class ModelOptions:
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> "ModelOptions":
-        """Check keyword arguments in the form of `ModelSettings`."""
-        if unknown := sorted(set(settings) - set(ModelSettings.__annotations__)):
-            raise InputError(f"There is no setting named {unknown[0]!r}.")
-        given = {name: value for name, value in settings.items() if value is not None}
-        urls = given.pop("base_url", ())
-        if "price" in given:
-            given["price"] = _price(given["price"])
-        return cls(base_urls=(urls,) if isinstance(urls, str) else tuple(urls), **given)
+        """Check a user's keyword arguments."""
+        return cls(**parse_options(cls, settings))
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,3 @@ class EngineRequirements:
     prompt_tokens: int = 0  # an estimate; 0 where it is not known yet
     traces: int | None = None  # the count, if the user chose one
     may_fall_back: bool = True
-
-
-def _price(rates: object) -> Price:
-    if not isinstance(rates, list | tuple) or not 2 <= len(rates) <= 4 or None in rates[:2]:
-        raise InputError("A price is US dollars a million tokens: input, output and optionally cached input.")
-    for rate in rates:
-        check_amount("A price", rate)
-    return Price(*rates)

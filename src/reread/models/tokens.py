@@ -16,6 +16,7 @@ from reread.models.usage import Usage
 from reread.support.json_text import dumps
 
 MARGIN = 1.25  # what an estimate is multiplied by where being under it would cost money
+LEAST_REPORTED_SHARE = 0.45  # a reported count below this share of our estimate suggests a cut prompt
 ATTACHMENT_TOKENS = 1600
 _MESSAGE_TOKENS = 4
 _LEAST_CACHED = 1024  # shorter prompts are not cached
@@ -105,6 +106,15 @@ def most_prompt_tokens(request: Request, profile: Profile) -> int:
     if request.input_tokens is not None:
         return request.input_tokens
     return math.ceil(prompt_tokens(request, profile) * MARGIN)
+
+
+def room_left(window: int, prompt: int, margin_share: float) -> int:
+    """Return the tokens that a prompt leaves in a window.
+
+    The prompt may be larger than counted, so a margin is held back: at most `margin_share` of the room.
+    """
+    room = window - prompt
+    return room - min(math.floor(room * margin_share), int(prompt * (MARGIN - 1)))
 
 
 def long_prompt(profile: Profile) -> int:

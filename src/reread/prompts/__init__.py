@@ -39,3 +39,13 @@ def load_prompts(source: PromptSource = None) -> Prompts:
 def fill(template: str, /, **values: object) -> str:
     """Replace each `{name}` that has a value. Other braces, in a user's wording or in a value, stay."""
     return re.sub(r"\{(\w+)\}", lambda match: str(values.get(match[1], match[0])), template)
+
+
+def escape_closing_tags(text: str, *tags: str) -> str:
+    """Write each closing tag as `<\\/tag>`, so that untrusted text cannot end the element that holds it."""
+    return re.sub(rf"<(?=\s*/\s*(?:{'|'.join(tags)}))", r"<\\", text, flags=re.IGNORECASE)
+
+
+def replaced_prompts(prompts: Prompts) -> dict[str, str]:
+    """Return the prompts that differ from the defaults."""
+    return {name: text for name, text in prompts.items() if text != default_prompts()[name]}

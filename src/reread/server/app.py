@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, Self
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -25,7 +25,7 @@ from reread.server.apis import APIS, chat, messages
 from reread.server.apis.base import InboundApi
 from reread.server.backend import Backend, LazyBackend, open_backend
 from reread.server.client_request import ClientRequest, client_request
-from reread.server.config import ServedSettings, model_configs, open_store
+from reread.server.config import model_configs, open_store
 from reread.server.errors import HttpError, http_error, log
 from reread.server.metrics import CONTENT_TYPE, Metrics
 from reread.server.request_body import BodyReader
@@ -58,7 +58,7 @@ class Proxy:
         store_mb: int = 1024,
         max_requests: int = 256,
         keep_alive: float = 15,
-        **settings: Unpack[ServedSettings],
+        **settings: Any,
     ) -> None:
         check_count("store_mb", store_mb)
         check_count("max_requests", max_requests)
@@ -79,7 +79,7 @@ class Proxy:
 
     async def __aenter__(self) -> Self:
         for served in (await self._lazy_backend.get()).models.values():
-            strategy = served.config.choices.method.strategy
+            strategy = served.config.settings.strategy.name
             log.info("%s: %s from %s tokens", served.name, strategy, f"{served.min_tokens:,}")
         return self
 
@@ -171,7 +171,9 @@ class Proxy:
         recall = Recall((await self._backend()).memory, owner, client.messages)
         budget = Budget(client.options.max_cost, on_spend=self._metrics.spent)
         writer = ResponseWriter(send, stream=client.stream, keep_alive=self._keep_alive)
-        return RequestHandler(client, recall, budget, writer, warnings=list(client.parsed.warnings))
+        return RequestHandler(
+            client, recall, budget, writer, repr(owner), warnings=list(client.parsed.warnings)
+        )
 
     async def _backend(self) -> Backend:
         try:

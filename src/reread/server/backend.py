@@ -6,8 +6,10 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import dataclass
 
 from reread.carry.memory import Memory
+from reread.job import open_models
 from reread.models.guards.budget import Budget
 from reread.models.options import EngineRequirements, Notify
+from reread.models.pool import ModelPool
 from reread.server.config import ModelConfig
 from reread.server.served import ServedModel
 from reread.storage.reasoning import Store
@@ -26,12 +28,13 @@ async def open_backend(
     async with AsyncExitStack() as stack:
         store = open_store()
         stack.push_async_callback(store.aclose)
-        models = {}
+        # The proxy bounds its requests itself, and its clients decide how to back off.
+        pool, models = await stack.enter_async_context(ModelPool(concurrency=None)), {}
         for config in configs:
-            needs = EngineRequirements(traces=config.choices.method.traces)
-            served = ServedModel(config, *await stack.enter_async_context(config.choices.open(needs, notify)))
+            needs = EngineRequirements(traces=config.settings.traces)
+            served = ServedModel(config, *await open_models(pool, config.settings, needs, notify))
             for profile in (served.profile, served.tracing_profile):
-                Budget(config.choices.max_cost).require_price(profile)
+                Budget(config.settings.max_cost).require_price(profile)
             models[served.name] = served
         yield Backend(models, Memory(store, on_store_fault))
 

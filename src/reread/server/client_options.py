@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from reread.errors import InputError
-from reread.method.settings import Method
-from reread.method.strategies import strategy_named
 from reread.server.served import ServedModel
+from reread.settings import Settings
+from reread.strategies import strategy_named
 from reread.support.checks import check_amount, check_count
 
 When = Literal["unsaid", "never", "if_long", "always"]
@@ -19,7 +19,7 @@ _WORDS: dict[str, When] = {"off": "never", "auto": "if_long"}
 @dataclass(frozen=True)
 class ClientOptions:
     when: When
-    method: Method
+    settings: Settings
     question: str | None
     max_cost: float | None
 
@@ -42,7 +42,7 @@ def client_options(served: ServedModel, suffix: str | None, field: Any) -> Clien
     check_amount("reread.max_cost", cap)
     when = _WORDS.get(strategy or "") or ("unsaid" if strategy is None and not traces else "always")
     method = _method(served, None if strategy in _WORDS else strategy, traces)
-    caps = [limit for limit in (cap, served.config.choices.max_cost) if limit is not None]
+    caps = [limit for limit in (cap, served.config.settings.max_cost) if limit is not None]
     return ClientOptions(when, method, question, min(caps, default=None))
 
 
@@ -56,14 +56,14 @@ def _from_suffix(suffix: str | None) -> dict[str, Any]:
     return {"strategy": strategy, "traces": int(count[:9]) if count.isdecimal() else count or None}
 
 
-def _method(served: ServedModel, strategy: str | None, traces: int | None) -> Method:
-    method, allowed = served.config.choices.method, served.config.strategies
-    if strategy is not None and strategy != method.strategy:
-        strategy_named(strategy)
+def _method(served: ServedModel, strategy: str | None, traces: int | None) -> Settings:
+    method, allowed = served.config.settings, served.config.strategies
+    if strategy is not None and strategy != method.strategy.name:
+        chosen = strategy_named(strategy)
         if allowed is not None and strategy not in allowed:
-            names = ", ".join(dict.fromkeys([method.strategy, *allowed]))
+            names = ", ".join(dict.fromkeys([method.strategy.name, *allowed]))
             raise InputError(f"This proxy does not allow the strategy {strategy}. It allows {names}.")
-        method = method.with_strategy(strategy)
+        method = method.with_strategy(chosen)
     if traces is None:
         if method.trace_count(served.tracing_profile) <= served.max_traces:
             return method

@@ -1,16 +1,16 @@
 """The operator's configuration: the models to serve, the limits on clients, and the store."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from reread.carry import Policy, check_policy
 from reread.errors import InputError
-from reread.method.choices import Choices, Settings
-from reread.method.strategies import strategy_named
+from reread.settings import Settings
 from reread.storage.reasoning import Bounds, SqliteStore, Store
+from reread.strategies import strategy_named
 from reread.support.checks import check_count
 from reread.support.extras import require_extra
 from reread.support.home import home
@@ -20,21 +20,12 @@ from reread.support.settings_file import read_toml
 _OF_ONE_MODEL = ("model", "base_url", "api_key", "trace_base_url", "trace_api_key")
 
 
-class ServedSettings(Settings, total=False):
-    """What can be set for each served model."""
-
-    min_tokens: int | None
-    carry: Policy | None
-    max_traces: int | None
-    allow_strategy: Sequence[str] | None
-
-
 @dataclass(frozen=True)
 class ModelConfig:
     """The operator's settings for one served model."""
 
     name: str | None  # None takes the model's own
-    choices: Choices
+    settings: Settings
     min_tokens: int | None
     carry: Policy
     max_traces: int | None  # None is the operator's own count
@@ -52,10 +43,10 @@ class ModelConfig:
         if allowed is not None:
             names = allowed if isinstance(allowed, list | tuple) else [allowed]
             allowed = tuple(strategy_named(each).name for each in names)
-        choices = Choices.of(rest)
-        if most and (choices.method.traces or 0) > most:
-            raise InputError(f"traces ({choices.method.traces}) cannot exceed max_traces ({most}).")
-        return cls(name, choices, least, carry, most, allowed)
+        chosen = Settings.of(rest)
+        if most and (chosen.traces or 0) > most:
+            raise InputError(f"traces ({chosen.traces}) cannot exceed max_traces ({most}).")
+        return cls(name, chosen, least, carry, most, allowed)
 
 
 def model_configs(config: str | Path | None, settings: Mapping[str, Any]) -> list[ModelConfig]:

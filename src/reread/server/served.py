@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from reread.models.pool import OpenModel
 from reread.models.profile import Profile
-from reread.models.protocol import Model
 from reread.models.tokens import long_prompt
 from reread.server.config import ModelConfig
 from reread.server.errors import HttpError
+from reread.server.retry_journal import UnusedPasses
 
 # Providers' own names contain an @ too: claude-sonnet-4@20250514, text-bison@002, @cf/meta/llama-3.
 _PART_OF_NAME = re.compile(r"0\d+|\d{4}[\d-]*|latest|default|.*/.*")
@@ -20,8 +21,9 @@ class ServedModel:
     """The models have no guards yet, since each request has a budget of its own."""
 
     config: ModelConfig
-    answerer: Model
-    tracer: Model | None
+    answerer: OpenModel
+    tracer: OpenModel | None
+    unused_passes: UnusedPasses = field(default_factory=UnusedPasses)
 
     @property
     def profile(self) -> Profile:
@@ -37,7 +39,7 @@ class ServedModel:
 
     @property
     def max_traces(self) -> int:
-        return self.config.max_traces or self.config.choices.method.trace_count(self.tracing_profile)
+        return self.config.max_traces or self.config.settings.trace_count(self.tracing_profile)
 
     @property
     def tracing_profile(self) -> Profile:

@@ -1,6 +1,5 @@
 """Answer one request: carry its reasoning, reread it or pass it through, and remember the reply."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -9,19 +8,21 @@ from reread.carry.memory import Recall
 from reread.errors import CostCapError, InputError
 from reread.method.conversation import problem_in
 from reread.method.layout import arrange
-from reread.method.problem import Problem
-from reread.method.setup import Setup
-from reread.method.solve import Solution, solve
+from reread.method.passes import PassRunner, SolveOptions
+from reread.method.solve import Solution, answer, solve
+from reread.method.window import least_window
 from reread.models.call import call
-from reread.models.guards import guarded
 from reread.models.guards.budget import Budget
+from reread.models.guards.journal import Journal
 from reread.models.protocol import Event, Failed, Model, Notice, Outcome, Reply, Request
 from reread.models.tokens import prompt_tokens
 from reread.models.usage import Usage
+from reread.planning.budgeting import limit_passes
+from reread.run import Run
 from reread.server.client_request import ClientRequest
 from reread.server.response_writer import ResponseWriter
 from reread.server.stream_to_client import StreamToClient
-from reread.server.upstream import ANSWER_FIELDS, policy_for, split_limit, with_switches, with_thinking
+from reread.server.upstream import policy_for, split_limit, with_switches, with_thinking
 from reread.support.tasks import all_of
 
 
@@ -31,6 +32,7 @@ class RequestHandler:
     recall: Recall
     budget: Budget
     writer: ResponseWriter
+    owner: str  # identifies the caller, whose paid passes no other caller may take
     route: str = "pass-through"  # else "reread", or "episode" behind the block of an earlier reread
     strategy: str | None = None
     traces: int = 0
@@ -43,9 +45,9 @@ class RequestHandler:
         start = episode_start(request.messages)
         opening = not any(message.get("role") == "assistant" for message in request.messages[start:])
         if self.recall.note and self.chat.options.when != "never":
-            outcomes = await self._continue(request, start, self.recall.note)
+            outcomes = await self._continue(request, self.recall.note)
         elif self._wants_reread(request, opening):
-            outcomes = await self._reread_if_possible(request, start)
+            outcomes = await self._reread_if_possible(request)
         else:
             outcomes = await self._pass_through(request)
         for outcome in outcomes:
@@ -72,7 +74,7 @@ class RequestHandler:
     async def _carried(self) -> Request:
         chat, profile, policy = self.chat, self.chat.served.profile, policy_for(self.chat)
         messages = await self.recall.restore(kept_from(chat.messages, policy))
-        carried = carry_request(Request(messages), profile, policy, prompts=chat.options.method.prompts)
+        carried = carry_request(Request(messages), profile, policy, prompts=chat.options.settings.prompts)
         request = replace(carried, fields=with_switches(chat.fields, carried.fields, profile))
         return replace(request, estimate=prompt_tokens(request, profile))
 
@@ -89,31 +91,46 @@ class RequestHandler:
 
     async def _pass_through(self, request: Request) -> list[Outcome]:
         # The profile's cache options suit our own passes. The provider's default suits a client's.
-        chosen = "prompt_cache_options" in self.chat.served.config.choices.options.extra
+        chosen = "prompt_cache_options" in self.chat.served.config.settings.extra
         fields = {**({} if chosen else {"prompt_cache_options": None}), **request.fields}
         return await self._call(replace(request, fields=fields), rereads=False)
 
-    async def _continue(self, request: Request, start: int, note: dict[str, Any]) -> list[Outcome]:
+    async def _continue(self, request: Request, note: dict[str, Any]) -> list[Outcome]:
+        """Go on behind the episode's stored block, or without it once the tool results leave it no room."""
+        problem, prompts = problem_in(request.messages, note["question"]), self.chat.options.settings.prompts
+        profile = with_thinking(self.chat.served.answerer.bare, self.chat, rereads=True).profile
+        arranged = replace(
+            arrange(problem, note["layout"], note["block"], profile, prompts), fields=request.fields
+        )
         self.route, self.strategy, self.traces = "episode", note["strategy"], note["traces"]
-        problem = problem_in(request.messages, start, note["question"])
-        profile = with_thinking(self.chat.served.answerer, self.chat, rereads=True).profile
-        arranged = arrange(problem, note["layout"], note["block"], profile, self.chat.options.method.prompts)
-        return await self._call(replace(arranged, fields=request.fields), rereads=True)
+        adds_text = note["layout"] != "xq"
+        if not (
+            adds_text
+            and profile.window
+            and least_window(profile, prompt_tokens(arranged, profile)) > profile.window
+        ):
+            outcomes = await self._call(arranged, rereads=True)
+            is_refused = isinstance(first := outcomes[0], Failed) and first.error.may_be_overflow
+            if not (adds_text and is_refused and not outcomes[0].usage.output):
+                return outcomes
+        self.traces = 0
+        self.warnings.append("The episode has outgrown the window, so it goes on without its traces.")
+        return await self._call(request, rereads=True)
 
     async def _call(self, request: Request, *, rereads: bool) -> list[Outcome]:
         fields, limit = split_limit(request.fields, self.chat)
         samples = tuple(range(self.chat.n))
         request = replace(request, samples=samples, fields=fields, max_output=limit, relay=True)
-        model = StreamToClient(self._answerer(rereads), self.chat, self.writer, retry_fully=False)
+        model = StreamToClient(self._answerer(rereads=rereads), self.chat, self.writer, retry_fully=False)
         outcomes = await call(model, request, self._note_warning)
         heard = self.chat.parsed.renderer.heard
         if isinstance(outcomes[0], Reply) and heard == {0}:
             return outcomes[:1]  # some servers ignore `n`
         return outcomes
 
-    async def _reread_if_possible(self, request: Request, start: int) -> list[Outcome]:
+    async def _reread_if_possible(self, request: Request) -> list[Outcome]:
         try:
-            return await self._reread(request, start)
+            return await self._reread(request)
         except (InputError, CostCapError) as error:
             if self.chat.options.when == "always" or self.budget.usage != Usage():
                 raise
@@ -122,69 +139,82 @@ class RequestHandler:
             self.warnings.append(f"The request was passed through and not reread. {reason}")
             return await self._pass_through(request)
 
-    async def _reread(self, request: Request, start: int) -> list[Outcome]:
-        options = self.chat.options
-        self.route, self.strategy = "reread", options.method.strategy
-        problem, setup = problem_in(request.messages, start, options.question), self._setup(request)
-        solution = await solve(problem, setup)
-        solutions = [solution]
-        if isinstance(solution.outcome, Reply):
-            solutions += await self._other_choices(problem, replace(setup, relay=False), solution)
-        self._take_note(solutions)
-        return [each.outcome for each in solutions]
+    async def _reread(self, request: Request) -> list[Outcome]:
+        chat, run = self.chat, Run(self.budget)
+        self.route, self.strategy = "reread", chat.options.settings.strategy.name
+        with chat.served.unused_passes.journal_for(self.owner) as journal:
+            problem = problem_in(request.messages, chat.options.question)
+            passes = PassRunner(problem, self._solve_options(request, run, journal))
+            limit_passes([passes])
+            solutions = [await solve(passes)]
+            if isinstance(solutions[0].outcome, Reply):
+                solutions += await self._other_choices(passes, solutions[0])
+                journal.replies.clear()
+        self.warnings += run.warnings()
+        self._take_note(solutions[0])
+        return [_cut_at_stop(each, request.fields.get("stop")) for each in solutions]
 
-    async def _other_choices(self, problem: Problem, setup: Setup, first: Solution) -> list[Solution]:
-        """Those that the cap allows. To fail instead would lose the choices that are paid for."""
+    async def _other_choices(self, passes: PassRunner, first: Solution) -> list[Solution]:
+        """Make the choices that the cap allows. Failing instead would lose those that are paid for."""
+        options = replace(passes.options, relay=False)
+        # The first choice's block is known to fit. With rounds it is a later round's, and cannot start one.
+        prepared = (
+            replace(first.prepared, block=first.block) if passes.settings.rounds == 1 else first.prepared
+        )
 
         async def choice(number: int) -> Solution | None:
             try:
-                return await solve(problem, setup, given=first.first, repeat=number)
+                return await answer(PassRunner(passes.problem, options, sample=number), prepared)
             except CostCapError:
-                self.warnings.append(f"The spending cap allowed fewer than the {self.chat.n} choices.")
+                passes.warn(f"The spending cap allowed fewer than the {self.chat.n} choices.")
                 return None
 
         return [each for each in await all_of(map(choice, range(1, self.chat.n))) if each]
 
-    def _setup(self, request: Request) -> Setup:
-        fields, limit = split_limit(request.fields, self.chat)
-        tracer = self.chat.served.tracer
-        # Another provider may refuse the fields that the client wrote for this one.
-        shared = {"tools"} & fields.keys() if tracer else fields.keys() - ANSWER_FIELDS
-        return Setup(
-            StreamToClient(self._answerer(rereads=True), self.chat, self.writer, retry_fully=True),
-            self.chat.options.method,
-            trace_model=guarded(tracer, budget=self.budget) if tracer and self._uses_tracer() else None,
-            budget=self.budget,
-            fields={name: value for name, value in fields.items() if name in shared},
-            answer_fields=fields,
+    def _solve_options(self, request: Request, run: Run, journal: Journal) -> SolveOptions:
+        chat, settings = self.chat, self.chat.options.settings
+        fields, limit = split_limit(request.fields, chat)
+        # The settings of a strategy that has no use for a trace model do not name one.
+        tracer = chat.served.tracer if settings.trace_model is not None else None
+        return SolveOptions(
+            StreamToClient(
+                self._answerer(rereads=True, journal=journal), chat, self.writer, retry_fully=True
+            ),
+            settings,
+            tracer.guarded(self.budget, journal) if tracer else None,
+            run,
+            fields=fields,
             answer_output=limit,
-            reuse=self.chat.has_tools or self.chat.n > 1,
+            reuse_prompts=chat.has_tools or chat.n > 1,
             relay=True,
         )
 
-    def _uses_tracer(self) -> bool:
-        """A vote is among first passes, and its winner must be the reply of the model that was asked."""
-        return bool(self.chat.options.method.plan.layout)
-
-    def _take_note(self, solutions: Sequence[Solution]) -> None:
-        solution, options = solutions[0], self.chat.options
-        self.traces = len(solution.traces)
-        self.warnings += [warning for each in solutions for warning in each.warnings]
+    def _take_note(self, solution: Solution) -> None:
+        options, block = self.chat.options, solution.block
+        self.traces = len(block.traces) if block else 0
         if self.chat.has_tools:
-            layout = "" if solution.stopped_on_agreement else options.method.plan.layout
             self._note = {
                 "strategy": self.strategy,
                 "traces": self.traces,
-                "layout": layout or "xq",
-                "block": solution.block.render() if solution.block else "",
+                "layout": "xq" if solution.prepared.outcome else options.settings.strategy.layout,
+                "block": block.render() if block else "",
                 "question": options.question,
             }
 
-    def _answerer(self, rereads: bool) -> Model:
+    def _answerer(self, *, rereads: bool, journal: Journal | None = None) -> Model:
         return with_thinking(
-            guarded(self.chat.served.answerer, budget=self.budget), self.chat, rereads=rereads
+            self.chat.served.answerer.guarded(self.budget, journal), self.chat, rereads=rereads
         )
 
     def _note_warning(self, event: Event) -> None:
         if isinstance(event, Notice):
             self.warnings.append(event.text)
+
+
+def _cut_at_stop(solution: Solution, stop: str | list[str] | None) -> Outcome:
+    """A first pass that won a vote was not sent the client's stop sequences, so they are applied here."""
+    reply = solution.outcome
+    if not (stop and solution.prepared.outcome and isinstance(reply, Reply)):
+        return reply
+    ends = [reply.text.find(each) for each in ([stop] if isinstance(stop, str) else stop) if each]
+    return replace(reply, text=reply.text[: min((end for end in ends if end >= 0), default=None)])

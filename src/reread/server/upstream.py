@@ -11,14 +11,6 @@ from reread.models.protocol import Event, Model, Request
 from reread.models.wires.blocks import OUTPUT_LIMITS
 from reread.server.client_request import ClientRequest
 
-# These shape the answer. On first passes they would cut the traces short, or make them all alike.
-ANSWER_FIELDS = frozenset(
-    {*OUTPUT_LIMITS, "n_predict", "min_tokens", "stop", "stop_token_ids", "tool_choice", "function_call"}
-    | {"response_format", "structured_outputs", "guided_json", "guided_regex", "guided_choice"}
-    | {"guided_grammar", "grammar", "json_schema", "regex", "ebnf", "prediction", "modalities", "audio"}
-    | {"seed", "temperature", "top_p", "top_k", "logit_bias", "logprobs", "top_logprobs"}
-)
-
 
 class OwnThinking:
     """A model without its profile's effort and thinking switches, which cost money."""
@@ -37,7 +29,7 @@ class OwnThinking:
 
 def with_thinking(model: Model, chat: ClientRequest, *, rereads: bool) -> Model:
     """`model`, thinking as the client says; else as the operator says; else, to reread, as the paper does."""
-    options = chat.served.config.choices.options
+    options = chat.served.config.settings
     switches = THINKING_FIELDS & chat.fields.keys()
     if switches == {"reasoning_effort"} and model.profile.wire != "chat":
         return model  # such a wire translates the effort, which means nothing with thinking off

@@ -1,7 +1,7 @@
 """Wrap a bare model in everything that protects the user's money."""
 
 from reread.models.guards.budget import Budget, Metered
-from reread.models.guards.cache_warmup import Warming
+from reread.models.guards.cache_warmup import Warming, WarmPrefixes
 from reread.models.guards.fan_out import FanOut
 from reread.models.guards.journal import Journal, Journaled
 from reread.models.guards.limiter import Limited, Limiter
@@ -17,13 +17,17 @@ def guarded(
     budget: Budget | None = None,
     journal: Journal | None = None,
     limiter: Limiter | None = None,
+    prefixes: WarmPrefixes | None = None,
 ) -> Model:
-    """The order matters. A replayed call never leads for the cache; every attempt is metered; and a
-    call that waits for its leader or its retry holds neither money nor a place."""
+    """Stack the guards. Their order ensures three things.
+
+    A replayed call never counts as warming the cache. Every attempt is metered. A call that waits for a
+    warm cache or a retry reserves no budget or concurrency slot.
+    """
     model = Metered(Fitted(Tallied(model)), budget or Budget())
     if limiter is not None:
         model = Limited(model, limiter)
-    model = Retrying(Warming(model))
+    model = Retrying(Warming(model, WarmPrefixes() if prefixes is None else prefixes))
     if journal is not None:
         model = Journaled(model, journal)
     return FanOut(model)

@@ -39,12 +39,16 @@ class _Gate:
         self._turn.release()
 
 
+WarmPrefixes = OrderedDict[str, _Gate]
+"""The prefixes that were sent to one model lately. Calls that share this also share the provider's cache."""
+
+
 class Warming(Wrapper):
     """Five simultaneous copies of a prompt are five cache misses. This makes them one."""
 
-    def __init__(self, inner: Model) -> None:
+    def __init__(self, inner: Model, prefixes: WarmPrefixes) -> None:
         super().__init__(inner)
-        self._gates: OrderedDict[str, _Gate] = OrderedDict()
+        self._gates = prefixes
 
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
         gates, led = self._gates_for(request), list[_Gate]()

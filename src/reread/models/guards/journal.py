@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Protocol
 
+from reread.errors import ModelError
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Model, Outcome, Reply, Request, Wrapper
 from reread.models.usage import Usage
@@ -57,6 +58,20 @@ class Journaled(Wrapper):
             for key in keys.values():
                 del self._running[key]
             ended.set()
+
+
+@dataclass(frozen=True)
+class _NoModel:
+    profile: Profile
+
+    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        for sample in request.samples:
+            yield Failed(ModelError("The journal does not hold this call."), sample=sample)
+
+
+def replay_only(profile: Profile, journal: Journal) -> Model:
+    """Return a model that gives the journal's replies, and fails every other call at no cost."""
+    return Journaled(_NoModel(profile), journal)
 
 
 def call_keys(profile: Profile, request: Request) -> dict[int, str]:

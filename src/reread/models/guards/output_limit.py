@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Notice, Request, Wrapper
-from reread.models.tokens import MARGIN, prompt_tokens
+from reread.models.tokens import prompt_tokens, room_left
 
 LEAST_OUTPUT = 256  # a call that may write less is not worth its prompt
 AMPLE_OUTPUT = 32_768  # enough for a reply: the paper's rereads averaged up to 28,000 tokens
@@ -19,10 +19,9 @@ def output_room(request: Request, profile: Profile) -> float:
     """The tokens that the prompt leaves for the reply."""
     if profile.window is None:
         return math.inf
-    prompt = prompt_tokens(request, profile)
-    room = profile.window - prompt
     # Even a reported size has the estimate of a trace block added to it.
-    room -= min(room // (2 if request.input_tokens is None else 8), int(prompt * (MARGIN - 1)))
+    margin_share = 1 / 2 if request.input_tokens is None else 1 / 8
+    room = room_left(profile.window, prompt_tokens(request, profile), margin_share)
     return max(room, min(LEAST_OUTPUT, profile.window // 16), 1)
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from reread.errors import InputError
 from reread.method.layout import arrange
 from reread.method.problem import Problem
-from reread.method.settings import Method
-from reread.method.window import PromptSize, least_window, trace_room
+from reread.method.window import PromptSize, least_window, output_past, trace_room
 from reread.models.guards.budget import output_ceiling, worst_cost
 from reread.models.profile import Profile
 from reread.models.tokens import estimate_messages
 from reread.models.usage import Usage
+from reread.settings import Settings
 
 SHORT_OUTPUT = 1000  # tokens a reply, at the low end of an estimate
 DENSEST_CHARS = 1.5  # characters a token in a trace of hashes or Chinese
@@ -20,6 +20,8 @@ DENSEST_CHARS = 1.5  # characters a token in a trace of hashes or Chinese
 
 @dataclass(frozen=True)
 class PlannedPass:
+    """Calls of one kind and size. Dry runs, the spending cap and evaluations all price lists of these."""
+
     stage: str
     profile: Profile
     calls: int
@@ -40,49 +42,38 @@ class PlannedPass:
         return reads * worst_cost(self.profile, prompt, self.output) + (self.calls - reads) * hit
 
 
-@dataclass(frozen=True)
-class Allowance:
-    """What a spending cap leaves each pass. None is no limit of ours."""
-
-    traces: int | None = None
-    first_output: int | None = None
-    answer_output: int | None = None
-    keep_back: float = 0.0
-    # The plan counts on cache hits. A hang-up would hide them, so output limits end the traces instead.
-    tight: bool = False
-    warnings: tuple[str, ...] = ()
-
-
 class Plan:
     """The calls that a method makes for some questions about one context."""
 
     def __init__(
         self,
         problems: Sequence[Problem],
-        method: Method,
+        settings: Settings,
         answerer: Profile,
         tracer: Profile | None = None,
         *,
         share_reread: bool = False,
+        repairs_output: bool = False,
     ) -> None:
-        self.method = method
+        self.settings = settings
         self.answerer = answerer
         self.tracer = tracer or answerer
         self.questions = len(problems)
         self._shared = share_reread
-        self.traces = method.trace_count(self.tracer)
-        self.cap = method.trace_cap(answerer)
+        self._repairs_output = repairs_output
+        self.traces = settings.trace_count(self.tracer)
+        self.cap = settings.trace_cap(answerer)
         longest = max(problems, key=lambda problem: len(problem.question))
 
         def size(layout: str, profile: Profile) -> int:
-            request = arrange(longest, layout, "", profile, method.prompts)
+            request = arrange(longest, layout, "", profile, settings.prompts)
             return estimate_messages(request.messages, profile.digits_per_token)
 
         self._first_prompt = size("xq", self.tracer)
-        self._last_prompt = size(method.plan.layout or "xq", answerer)
+        self._last_prompt = size(settings.strategy.layout or "xq", answerer)
 
     def check_fit(self) -> None:
-        strategy = self.method.plan
+        strategy = self.settings.strategy
         placed = self.traces * (self.questions if self._shared else 1) if strategy.uses_first_passes else 0
         checks = [(self.tracer, self._first_prompt, 0)] if strategy.uses_first_passes else []
         if strategy.layout:
@@ -92,29 +83,33 @@ class Plan:
                 raise InputError(
                     f"The prompt is about {prompt:,} tokens. With {'the traces and ' * bool(traces)}a reply, "
                     f"that does not fit the {profile.window:,}-token window of {profile.name}. The context "
-                    "is never cut: choose a --model with a larger window (see `reread models`), or use "
+                    "is never cut: choose a `model` with a larger window (see `reread models`), or use "
                     "`reread track`."
                 )
 
-    def cheapest(self) -> list[PlannedPass]:
-        """With short replies, agreement if it is asked for, and no more rounds than the least."""
-        if agree := self.method.agree:
+    def best_case(self) -> list[PlannedPass]:
+        """List the calls if replies are short, the first passes agree, and the rounds end early."""
+        if agree := self.settings.agree:
             return self.passes(agree, SHORT_OUTPUT, SHORT_OUTPUT)[:1]
-        return self.passes(self.traces, SHORT_OUTPUT, SHORT_OUTPUT, min(2, self.method.rounds))
+        return self.passes(self.traces, SHORT_OUTPUT, SHORT_OUTPUT, min(2, self.settings.rounds))
 
-    def dearest(self) -> list[PlannedPass]:
-        """With every reply at its limit, or at the trace cap where we hang up."""
+    def worst_case(self) -> list[PlannedPass]:
+        """List the calls if every reply reaches its limit, or the trace cap where we hang up."""
         first = output_ceiling(self.tracer)
-        if self.cuts:
+        if self.cuts_traces:
             first = (
                 output_past(self.cap) if self.tracer.bills_disconnect else math.ceil(self.cap / DENSEST_CHARS)
             )
-        return self.passes(self.traces, first, output_ceiling(self.answerer))
+        planned = self.passes(self.traces, first, output_ceiling(self.answerer))
+        if self._repairs_output:  # a repair reads the invalid answer, and not the context
+            count, size = self.questions, planned[-1].output
+            planned.append(PlannedPass("repair", self.answerer, count, count, size, size))
+        return planned
 
     def passes(
         self, traces: int, first_output: int, answer_output: int, rounds: int | None = None
     ) -> list[PlannedPass]:
-        method, strategy, questions = self.method, self.method.plan, self.questions
+        settings, strategy, questions = self.settings, self.settings.strategy, self.questions
         planned: list[PlannedPass] = []
 
         def add(stage: str, profile: Profile, calls: int, reads: int, prompt: int, output: int) -> None:
@@ -127,24 +122,24 @@ class Plan:
             reads = min(questions, self.tracer.cache_leaders)
             add("first pass", self.tracer, questions * traces, reads, self._first_prompt, first_output)
             block = traces * min(planned[0].output, math.ceil(self.cap / DENSEST_CHARS)) + 100
-            if method.agree and strategy.uses_traces and self.tracer.reasoning == "none":
+            if settings.agree and strategy.uses_traces and self.tracer.reasoning == "none":
                 add(
                     "agreement check",
                     self.tracer,
-                    questions * method.agree,
+                    questions * settings.agree,
                     0,
                     self._first_prompt,
                     first_output,
                 )
-        whole, rounds = block, rounds or method.rounds
+        whole, rounds = block, rounds or settings.rounds
         for number in range(1, rounds + 1 if strategy.layout else 0):
-            if method.distil:
+            if settings.distil:
                 add("distil", self.tracer, questions, questions, whole, first_output)
                 block = min(whole, planned[-1].output)
             room = max(0.0, trace_room(self.answerer, PromptSize(self._last_prompt)))
             prompt = self._last_prompt + int(min(room, block * (questions if self._shared else 1)))
-            alike = self._shared or strategy.layout.startswith("x")
-            reads = self.answerer.cache_leaders if alike else questions
+            shares_prefix = self._shared or strategy.layout.startswith("x")
+            reads = self.answerer.cache_leaders if shares_prefix else questions
             add("reread" if block else "answer", self.answerer, questions, reads, prompt, answer_output)
             # The round's answer brings one trace, unless the traces are notes.
             if number < rounds and (more := traces - (self.answerer.reasoning != "none")):
@@ -152,12 +147,7 @@ class Plan:
         return planned
 
     @property
-    def cuts(self) -> bool:
+    def cuts_traces(self) -> bool:
         """Whether the first passes are needed only up to the trace cap."""
-        method = self.method
-        return method.plan.uses_traces and method.trace_keep == "head" and not method.agree
-
-
-def output_past(trace_chars: int) -> int:
-    """An output limit that a trace reaches only after it has passed its cap."""
-    return trace_chars + 1024
+        settings = self.settings
+        return settings.strategy.uses_traces and settings.trace_keep == "head" and not settings.agree

@@ -9,9 +9,13 @@ from reread.errors import InputError
 @dataclass(frozen=True)
 class Strategy:
     name: str
-    # x context, q question, T traces, a first answers. Empty where the first passes are voted on.
+    # x is the context, q the question, T the traces and a the first answers. A vote has no layout.
     layout: str
     eval_only: bool = False
+
+    @property
+    def votes(self) -> bool:
+        return not self.layout
 
     @property
     def uses_traces(self) -> bool:
@@ -19,11 +23,16 @@ class Strategy:
 
     @property
     def uses_answers(self) -> bool:
-        return "a" in self.layout or not self.layout
+        return "a" in self.layout or self.votes
 
     @property
     def uses_first_passes(self) -> bool:
         return self.uses_traces or self.uses_answers
+
+    @property
+    def places_block(self) -> bool:
+        """Whether the answering prompt holds something that the first passes wrote."""
+        return self.uses_first_passes and not self.votes
 
 
 STRATEGIES = {

@@ -1,35 +1,54 @@
-"""Shape reasoning traces, and serialize them as the block T."""
+"""The trace block T: reasoning from earlier passes, shaped and serialized for a prompt."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
-from reread.method.settings import Keep
+from reread.prompts import escape_closing_tags
+from reread.settings import Keep
 
-_TAG = "first_run_reasoning_traces"
-_CLOSING_TAGS = re.compile(rf"<(?=\s*/\s*(?:{_TAG}|first_run_answers|state_note))", re.IGNORECASE)
+TraceSource = Literal["reasoning", "summary", "notes"]
+
+TRACES_TAG, ANSWERS_TAG, NOTE_TAG = "first_run_reasoning_traces", "first_run_answers", "state_note"
 _LOOP_PROBE, _LOOP_CHARS, _LOOP_REPEATS = 40, 200, 4
 
 
 @dataclass(frozen=True)
-class Block:
-    """Texts to place in a prompt. They are model output about untrusted text, so none can end the block."""
+class Origin:
+    """What the first passes showed about the model, which the reread uses to size its prompt."""
+
+    source: TraceSource = "reasoning"
+    prompt_tokens: int | None = None  # the size of the first prompt, as the provider reported it
+    token_scale: float | None = None  # the reported size of the traces, divided by our estimate
+
+
+@dataclass(frozen=True)
+class TraceBlock:
+    """The texts are a model's output about untrusted text, so none of them can close the block's tag."""
 
     preamble: str
     texts: tuple[str, ...]
-    cap: int
+    cap: int  # the most characters that are placed of each text
     keep: Keep = "head"
-    tag: str = _TAG
-    labels: tuple[str, ...] | None = None  # "[Trace 1]" and so on unless given
+    tag: str = TRACES_TAG
+    labels: tuple[str, ...] | None = None  # None gives "[Trace 1]" and so on
+    origin: Origin = field(default=Origin(), compare=False)
+    stored: bool = field(default=False, compare=False)  # an earlier try of the job already used it
+
+    @cached_property
+    def placed(self) -> list[str]:
+        return [_escaped(shorten(text, self.cap, self.keep)) for text in self.texts]
 
     @property
-    def placed(self) -> list[str]:
-        return [_inert(shorten(text, self.cap, self.keep)) for text in self.texts]
+    def traces(self) -> list[str]:
+        """The placed texts, unless they are answers."""
+        return [] if self.tag == ANSWERS_TAG else self.placed
 
     def render(self) -> str:
         labels = self.labels or numbered("Trace", self.texts)
         entries = (
-            f"{_inert(label)}\n{text}".lstrip() for label, text in zip(labels, self.placed, strict=True)
+            f"{_escaped(label)}\n{text}".lstrip() for label, text in zip(labels, self.placed, strict=True)
         )
         body = "\n\n".join(entries)
         return f"{self.preamble}\n\n<{self.tag}>\n{body}\n</{self.tag}>".lstrip()
@@ -74,5 +93,5 @@ def is_looping(trace: str) -> bool:
     return False
 
 
-def _inert(text: str) -> str:
-    return _CLOSING_TAGS.sub(r"<\\", text)
+def _escaped(text: str) -> str:
+    return escape_closing_tags(text, TRACES_TAG, ANSWERS_TAG, NOTE_TAG)

@@ -1,0 +1,91 @@
+"""The library's one-call functions. Each opens a `Session` for that call alone."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
+
+from reread.asking import File, Questions
+from reread.carry import Policy
+from reread.models.protocol import Message
+from reread.planning.estimate import Estimate
+from reread.result import Result
+from reread.session import Session
+from reread.settings import Settings
+from reread.support.blocking import run_blocking
+from reread.support.options import options_of
+
+
+@overload
+def ask(question: str, **arguments: Any) -> Result: ...
+@overload
+def ask(question: Questions, **arguments: Any) -> list[Result]: ...
+def ask(question: Any, **arguments: Any) -> Result | list[Result]:
+    """Answer a question, or a list of them, about `files` or a `context`.
+
+    Finished calls are journaled, so after a failure the same call pays only for the rest.
+
+    Args:
+        question: What to ask. A list gives a list of results.
+        files: Files, folders or open binary files. `exclude` takes globs to leave out.
+        context: Text to read, in place of files or after them.
+        system: A system message.
+        output_type: A pydantic model for `result.output`. `schema` takes a JSON Schema, or its path.
+        share_reread: Place all the questions' traces in one block, so that they share the second read.
+        fresh: Ignore what an unfinished call left in the journal.
+        on_event: A function that receives each `reread.Event`.
+        model, strategy, traces, max_cost: These and every other flag of `reread ask`, with `_` for `-`.
+    """
+    answers: Result | list[Result] = run_blocking(ask_async(question, **arguments))
+    return answers
+
+
+@overload
+async def ask_async(question: str, **arguments: Any) -> Result: ...
+@overload
+async def ask_async(question: Questions, **arguments: Any) -> list[Result]: ...
+async def ask_async(
+    question: Any,
+    *,
+    files: File | Sequence[File] = (),
+    context: str | None = None,
+    fresh: bool = False,
+    share_reread: bool = False,
+    **arguments: Any,
+) -> Result | list[Result]:
+    """The form of `ask` to await."""
+    async with _session_for(arguments) as session:
+        answers: Result | list[Result] = await session.ask_async(
+            question, files=files, context=context, fresh=fresh, share_reread=share_reread, **arguments
+        )
+        return answers
+
+
+def estimate(question: str | Questions, **arguments: Any) -> Estimate:
+    """Return the calls, tokens and price that `ask` would take. This needs no key, and sends nothing."""
+    return _session_for(arguments).estimate(question, **arguments)
+
+
+def complete(
+    messages: Sequence[Message],
+    *,
+    question: str | None = None,
+    tools: Sequence[Mapping[str, Any]] | None = None,
+    carry: Policy = "auto",
+    **arguments: Any,
+) -> Result:
+    """Answer a conversation of Chat Completions messages, and leave it unchanged.
+
+    `question` marks the question within a long last message, and `carry` is the carry-forward policy.
+    `output_type`, `schema`, `on_event` and the settings are those of `ask`.
+    """
+    return run_blocking(complete_async(messages, question=question, tools=tools, carry=carry, **arguments))
+
+
+async def complete_async(messages: Sequence[Message], **arguments: Any) -> Result:
+    """The form of `complete` to await."""
+    async with _session_for(arguments) as session:
+        return await session.complete_async(messages, **arguments)
+
+
+def _session_for(arguments: dict[str, Any]) -> Session:
+    """Take the settings out of `arguments`, and return a session that has them."""
+    return Session(**{name: arguments.pop(name) for name in options_of(Settings) if name in arguments})

@@ -1,1 +1,0 @@
-"""`ask` and `complete`: join documents, carry-forward and the method."""

@@ -1,0 +1,134 @@
+"""Turn the arguments of `ask` and `complete` into a job. Every check comes before any paid call."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from typing import IO, Any
+
+from reread.carry import Policy, carry_request
+from reread.documents import Inputs, join_documents, read_inputs
+from reread.errors import InputError
+from reread.job import Job
+from reread.method.conversation import problem_in
+from reread.method.layout import GAP
+from reread.method.many_questions import check_shared_reread
+from reread.method.output_format import SchemaSource, output_format
+from reread.method.problem import Problem
+from reread.models.connect import preview_model
+from reread.models.guards.budget import Budget
+from reread.models.protocol import Message, Request
+from reread.run import Event, Listener, Run
+from reread.settings import Settings
+from reread.support.blocking import in_thread
+from reread.support.json_text import whole_characters
+
+File = str | os.PathLike[str] | IO[bytes]
+Questions = list[str] | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class AskArguments:
+    """The keyword arguments of `ask` and `estimate`, apart from the settings."""
+
+    files: File | Sequence[File] | None = ()
+    context: str | None = None  # text to read, in place of files or after them
+    exclude: str | Sequence[str] = ()
+    system: str | None = None
+    output_type: Any = None
+    schema: SchemaSource | None = None
+    share_reread: bool = False
+    fresh: bool = False  # ignore what an unfinished call left in the journal
+    on_event: Listener | None = None
+
+
+def split_arguments(keywords: Mapping[str, Any]) -> tuple[AskArguments, dict[str, Any]]:
+    """Separate the arguments of `ask` from the settings among them."""
+    own = {each.name for each in fields(AskArguments)}
+    arguments = AskArguments(**{name: value for name, value in keywords.items() if name in own})
+    return arguments, {name: value for name, value in keywords.items() if name not in own}
+
+
+async def ask_job(
+    questions: Sequence[str],
+    arguments: AskArguments,
+    settings: Settings,
+    *,
+    roots: Sequence[str | os.PathLike[str]] | None = None,
+) -> Job:
+    """Check the input and read the documents. With `roots`, no file outside those folders is read."""
+    context, system = arguments.context, arguments.system
+    if not questions or not all(isinstance(question, str) and question.strip() for question in questions):
+        raise InputError("The question is empty. Say what to ask.")
+    if not isinstance(context, str | None):
+        raise InputError(f"`context` must be text, not {type(context).__name__}. Pass paths as `files`.")
+    if not isinstance(system, str | None):
+        raise InputError(f"`system` must be text, not {type(system).__name__}.")
+    if not arguments.files and (not context or context.isspace()):
+        raise InputError("There is nothing to read. Give files, or a context that is not empty.")
+    if arguments.share_reread:
+        check_shared_reread(settings)
+    output = output_format(arguments.output_type, arguments.schema)
+    run = _new_run(settings, arguments.on_event)
+
+    inputs = await _read(arguments, run, roots)
+    texts = [join_documents(inputs.documents), whole_characters(context or "")]
+    text = GAP.join([*filter(None, texts), ""])
+    messages = ({"role": "system", "content": whole_characters(system)},) if system and system.strip() else ()
+    problems = [Problem(text, whole_characters(question.strip()), messages) for question in questions]
+    return Job(
+        problems,
+        settings,
+        run,
+        inputs,
+        output_format=output,
+        share_reread=arguments.share_reread,
+        journaled=True,
+        fresh=arguments.fresh,
+    )
+
+
+def conversation_job(
+    messages: Sequence[Message],
+    settings: Settings,
+    *,
+    question: str | None,
+    tools: Sequence[Mapping[str, Any]] | None,
+    carry: Policy,
+    output_type: Any,
+    schema: SchemaSource | None,
+    on_event: Listener | None,
+) -> Job:
+    profile = preview_model(settings.model, settings.model_options)
+    request = Request(messages, fields={"tools": list(tools)} if tools else {})
+    request = carry_request(request, profile, carry, prompts=settings.prompts)
+    problem, output = problem_in(request.messages, question), output_format(output_type, schema)
+    return Job([problem], settings, _new_run(settings, on_event), fields=request.fields, output_format=output)
+
+
+def _new_run(settings: Settings, on_event: Listener | None) -> Run:
+    if on_event is not None and (not callable(on_event) or asyncio.iscoroutinefunction(on_event)):
+        raise InputError("`on_event` must be a plain function that takes one event.")
+    return Run(Budget(settings.max_cost), on_event)
+
+
+async def _read(arguments: AskArguments, run: Run, roots: Sequence[str | os.PathLike[str]] | None) -> Inputs:
+    """Read in a thread, so that a slow document does not stall the event loop."""
+    if not (files := arguments.files):
+        return Inputs([], [])
+    loop = asyncio.get_running_loop()
+
+    def on_loop(report: Any, value: object) -> None:
+        with suppress(RuntimeError):  # the call was cancelled, and its loop has closed
+            loop.call_soon_threadsafe(report, value)
+
+    return await in_thread(
+        lambda: read_inputs(
+            files,
+            exclude=arguments.exclude,
+            roots=roots,
+            warn=lambda text: on_loop(run.warn, text),
+            on_progress=lambda progress: on_loop(run.emit, Event("progress", str(progress), "reading")),
+        )
+    )

@@ -1,0 +1,98 @@
+"""Two steps that go past the paper: distilling the traces into a note, and further rounds of rereading."""
+
+from dataclasses import replace
+
+from reread.errors import CostCapError, ModelError
+from reread.method.first_passes import FirstPasses, as_trace_request, block_of_traces
+from reread.method.layout import GAP, arrange
+from reread.method.passes import PassRunner
+from reread.method.problem import Problem
+from reread.method.reread import AnswerAttempt, answer_request, first_sample_of_round, reread
+from reread.method.trace_block import NOTE_TAG, TraceBlock
+from reread.method.window import PromptSize, fitted
+from reread.models.call import answered
+from reread.models.guards.budget import output_ceiling
+from reread.models.protocol import Failed, Outcome, Reply
+from reread.models.tokens import prompt_tokens
+from reread.run import Stage
+
+_DISTIL_OUTPUT = 32_768  # this is enough for a short note and the reasoning behind it
+
+
+async def distil(passes: PassRunner, block: TraceBlock) -> TraceBlock:
+    """Condense the traces into a note, in one call without the context, if the settings ask for that."""
+    if not passes.settings.distil:
+        return block
+    model, prompts, profile = passes.options.tracer, passes.settings.prompts, passes.options.tracer.profile
+    problem = Problem(prompts["distil_instruction"] + GAP, passes.problem.question)
+    try:
+        size = PromptSize(prompt_tokens(arrange(problem, "xq", "", profile, prompts), profile))
+        request = replace(
+            arrange(problem, "Txq", fitted(block, profile, size).render(), profile, prompts),
+            samples=(passes.sample,),
+            prefix=None,
+            keep_back=passes.limits.reserved_usd,
+            max_output=min(output_ceiling(profile), passes.limits.first_output or _DISTIL_OUTPUT),
+        )
+        (outcome,) = await passes.send(Stage("distil"), model, request)
+        note = answered(outcome, profile).text
+    except (ModelError, CostCapError) as error:
+        _raise_if_recoverable(passes, error)
+        passes.warn(f"Distilling failed, so the traces are placed as they are. {error}")
+        return block
+    return TraceBlock(prompts["note_preamble"], (note,), block.cap, "head", NOTE_TAG, ("",), block.origin)
+
+
+async def further_rounds(passes: PassRunner, attempt: AnswerAttempt) -> AnswerAttempt:
+    """Reread with each round's traces until the answer stops changing or the rounds are used up."""
+    for round in range(2, passes.settings.rounds + 1):
+        reply = attempt.outcome
+        if not isinstance(reply, Reply) or reply.finish == "tool_calls" or attempt.block is None:
+            break
+        try:
+            block = passes.stored_block(round) or await _next_block(passes, attempt.block, reply, round)
+            later = await reread(passes, block, round)
+            latest = answered(later.outcome, passes.options.answerer.profile).answer
+        except (ModelError, CostCapError) as error:
+            _raise_if_recoverable(passes, error)
+            passes.warn(f"Round {round} failed, so the result is round {round - 1}'s. {error}")
+            break
+        attempt = later
+        if passes.options.voting.agree([reply.answer, latest]):
+            break
+    return attempt
+
+
+async def _next_block(passes: PassRunner, block: TraceBlock, reply: Reply, round: int) -> TraceBlock:
+    """Sample the last round's other traces, now that another round is sure to need them."""
+    options, model = passes.options, passes.options.answerer
+    layout, count = passes.settings.strategy.layout, passes.limits.traces or options.trace_count
+    shows_reasoning = bool(reply.reasoning.strip())
+    outcomes: list[Outcome] = [reply] if shows_reasoning else []
+    if shows_reasoning:
+        plain = passes.request(model, layout, block.render())
+        request = replace(
+            answer_request(passes, block, round - 1), messages=plain.messages, fields=plain.fields
+        )
+    else:
+        problem = passes.problem.with_instruction(passes.settings.prompts["notes_instruction"])
+        request = replace(passes, problem=problem).request(model, layout, block.render())
+        request = replace(request, no_thinking=True)
+    start = first_sample_of_round(passes, round) + 1
+    if samples := tuple(range(start, start + count - len(outcomes))):
+        request = replace(as_trace_request(passes, model.profile, request), samples=samples)
+        outcomes += await passes.send(Stage("first pass", round), model, request)
+    for outcome in outcomes:
+        if isinstance(outcome, Failed):
+            _raise_if_recoverable(passes, outcome.error)
+    found = FirstPasses(tuple(outcomes)) if shows_reasoning else FirstPasses(notes=tuple(outcomes))
+    if not (traces := found.traces(options.trace_cap)):
+        raise ModelError("It had no traces to place.", "empty")
+    return await distil(passes, block_of_traces(passes, traces, block.origin))
+
+
+def _raise_if_recoverable(passes: PassRunner, error: ModelError | CostCapError) -> None:
+    if passes.options.raise_recoverable and (
+        isinstance(error, CostCapError) or error.transient or error.fatal
+    ):
+        raise error

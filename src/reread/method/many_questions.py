@@ -1,0 +1,113 @@
+"""Solve several questions about one context, so that they share its cached read."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from reread.errors import CostCapError, InputError, ModelError
+from reread.method.first_passes import FirstPasses
+from reread.method.passes import PassRunner
+from reread.method.reread import fit_to_window
+from reread.method.solve import Prepared, Solution, answer, prepare
+from reread.method.trace_block import TraceBlock, numbered
+from reread.models.protocol import Failed
+from reread.settings import Settings
+from reread.support.tasks import all_of
+
+T = TypeVar("T")
+
+# A question in progress holds a prompt with a copy of the context. This many keep every connection busy.
+_QUESTIONS_AT_ONCE = 32
+
+
+def check_shared_reread(settings: Settings) -> None:
+    if settings.strategy.name != "trace-as-state" or settings.rounds > 1:
+        raise InputError("A shared reread needs the trace-as-state strategy and one round.")
+
+
+async def prepare_all(
+    runners: Sequence[PassRunner], *, share_reread: bool, first: Sequence[FirstPasses] | None = None
+) -> list[Prepared]:
+    """Make every question's first passes before any reread, while the context's cache is warm.
+
+    With `share_reread`, every question gets the same block, so that the rereads share a cached read too.
+    """
+    options = runners[0].options
+    hides_reasoning = False
+
+    async def one(index: int) -> Prepared:
+        runners[index].options = replace(options, reuse_prompts=True, hides_reasoning=hides_reasoning)
+        return await prepare(runners[index], first[index] if first else None)
+
+    prepared = []
+    if options.tracer.profile.reasoning == "unknown":  # one question finds out for all of them
+        prepared.append(await one(0))
+        hides_reasoning = bool(prepared[0].first.notes)
+    prepared += await _few_at_a_time(one, range(len(prepared), len(runners)))
+
+    shares_prefix = share_reread or options.settings.strategy.layout.startswith("x")
+    for passes in runners:
+        passes.options = replace(options, reuse_prompts=options.reuse_prompts or shares_prefix)
+    return _with_shared_block(runners, prepared) if share_reread else prepared
+
+
+async def answer_all(
+    runners: Sequence[PassRunner],
+    prepared: Sequence[Prepared],
+    on_solved: Callable[[PassRunner, Solution], None] = lambda passes, solution: None,
+) -> list[Solution | CostCapError]:
+    """Answer every question. The cap fails only the questions that it stops, since the rest are paid for."""
+
+    async def one(index: int) -> Solution | CostCapError:
+        try:
+            solution = await answer(runners[index], prepared[index])
+        except CostCapError as error:
+            return error.with_traceback(None)  # the frames hold the prompt
+        on_solved(runners[index], solution)
+        return solution
+
+    return await _few_at_a_time(one, range(len(runners)))
+
+
+async def _few_at_a_time(work: Callable[[int], Awaitable[T]], indexes: range) -> list[T]:
+    slots = asyncio.Semaphore(_QUESTIONS_AT_ONCE)
+
+    async def in_turn(index: int) -> T:
+        async with slots:
+            return await work(index)
+
+    return await all_of(map(in_turn, indexes))
+
+
+def _with_shared_block(runners: Sequence[PassRunner], prepared: list[Prepared]) -> list[Prepared]:
+    # A question whose block is stored keeps it, because its reread may be paid for.
+    blocks = {i: each.block for i, each in enumerate(prepared) if each.block and not each.block.stored}
+    if not blocks:
+        return prepared
+    for passes, each in zip(runners, prepared, strict=True):
+        # A resume will supply this question's traces, and a reread without them would be wasted.
+        if (
+            passes.options.raise_recoverable
+            and isinstance(each.outcome, Failed)
+            and each.outcome.error.transient
+        ):
+            raise each.outcome.error
+
+    labels: list[str] = []
+    for index, block in blocks.items():
+        own, passes = numbered("Trace", block.texts), runners[index]
+        labels += [f"[Question {passes.index + 1}] {passes.problem.question}\n{own[0]}", *own[1:]]
+    texts = tuple(text for block in blocks.values() for text in block.texts)
+    one, preamble = next(iter(blocks.values())), runners[0].settings.prompts["shared_preamble"]
+    shared = TraceBlock(preamble, texts, one.cap, one.keep, labels=tuple(labels))
+    try:
+        for index, block in blocks.items():  # fitting it to each question in turn makes it fit them all
+            shared = fit_to_window(runners[index], replace(shared, origin=block.origin))
+    except ModelError:
+        runners[min(blocks)].warn("All the questions' traces do not fit at once, so each has its own reread.")
+        return prepared
+    return [
+        replace(each, block=replace(shared, origin=blocks[index].origin)) if index in blocks else each
+        for index, each in enumerate(prepared)
+    ]

@@ -1,0 +1,127 @@
+"""Typed output: the schema that an answer must follow, and its validation."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from reread.documents import read_text
+from reread.errors import InputError
+from reread.models.profile import Profile
+from reread.models.schemas import schema_fields
+from reread.prompts import Prompts, fill
+
+SchemaSource = Mapping[str, Any] | str | os.PathLike[str]
+
+_FENCED = re.compile(r"^```[a-z]*[ \t]*\r?\n(.*?)\s*^```", re.DOTALL | re.IGNORECASE | re.MULTILINE)
+_MOST_ERRORS, _ERROR_CHARS = 5, 300
+
+
+@dataclass(frozen=True)
+class OutputFormat:
+    schema: Mapping[str, Any]
+    _validate: Callable[[str], Any]  # this takes JSON text, and returns the value or raises ValueError
+
+    def instruction(self, prompts: Prompts) -> str:
+        return fill(prompts["output_instruction"], schema=json.dumps(self.schema, ensure_ascii=False))
+
+    def fields(self, profile: Profile) -> dict[str, Any]:
+        return schema_fields(profile, self.schema)
+
+    def parse(self, answer: str) -> Any:
+        """Return the validated value. A model that cannot be constrained often puts it in a code fence."""
+        fenced = _FENCED.findall(answer)
+        return self._validate(fenced[0] if len(fenced) == 1 else answer)
+
+    def errors_in(self, answer: str) -> str:
+        try:
+            self.parse(answer)
+        except (ValueError, RecursionError) as error:
+            return str(error)
+        return ""
+
+
+def output_format(output_type: Any, schema: SchemaSource | None) -> OutputFormat | None:
+    """Check the caller's pydantic type or JSON Schema, so that a mistake is found before any call."""
+    if output_type is not None and schema is not None:
+        raise InputError("Give `output_type` or `schema`, and not both.")
+    if output_type is not None:
+        return _of_type(output_type)
+    return None if schema is None else _of_schema(schema)
+
+
+def _of_type(output_type: Any) -> OutputFormat:
+    from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+    if isinstance(output_type, Mapping | str):
+        raise InputError(
+            "`output_type` takes a type, such as a pydantic model. Give a JSON Schema as `schema`."
+        )
+    try:
+        adapter = TypeAdapter(output_type)
+        schema = adapter.json_schema()
+    except PydanticUserError as error:
+        raise InputError(
+            f"`output_type` must be a pydantic model or a type that JSON can hold: {error}"
+        ) from error
+
+    def validate(text: str) -> Any:
+        try:
+            return adapter.validate_json(text)
+        except ValidationError as error:
+            raise _invalid([(each["loc"], each["msg"]) for each in error.errors()]) from None
+
+    return OutputFormat(schema, validate)
+
+
+def _of_schema(source: SchemaSource) -> OutputFormat:
+    import jsonschema
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    name = "`schema`" if isinstance(source, Mapping) else f"The schema {source}"
+    try:
+        schema = dict(source) if isinstance(source, Mapping) else json.loads(read_text(source))
+        if not isinstance(schema, dict):
+            raise InputError(f'{name} must be a JSON object, such as {{"type": "object"}}.')
+        validator_class = jsonschema.validators.validator_for(schema)
+        validator_class.check_schema(schema)
+        # An empty registry makes sure that a reference never fetches anything.
+        resolver = Registry[Any]().resolver_with_root(Resource.from_contents(schema, DRAFT202012))
+        for reference in re.findall(r'"\$ref": ("(?:[^"\\]|\\.)*")', json.dumps(schema)):
+            resolver.lookup(json.loads(reference))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name} is not valid JSON: {error}.") from error
+    except jsonschema.SchemaError as error:
+        raise InputError(f"{name} is not a valid JSON Schema: {error.message}.") from error
+    except Unresolvable as error:
+        raise InputError(
+            f"{name} refers to {error.ref}, which it does not hold. Copy that part in."
+        ) from error
+    validator = validator_class(schema, registry=Registry())
+
+    def validate(text: str) -> Any:
+        try:
+            value = json.loads(text, parse_constant=_refuse_constant)
+        except ValueError as error:
+            raise ValueError(f"It is not JSON: {error}.") from None
+        if errors := [(tuple(each.absolute_path), each.message) for each in validator.iter_errors(value)]:
+            raise _invalid(errors)
+        return value
+
+    return OutputFormat(schema, validate)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a number")
+
+
+def _invalid(errors: list[tuple[tuple[int | str, ...], str]]) -> ValueError:
+    lines = (
+        f"{'.'.join(map(str, path)) or 'The value'}: {message[:_ERROR_CHARS]}."
+        for path, message in errors[:_MOST_ERRORS]
+    )
+    return ValueError(" ".join(lines))

@@ -1,0 +1,36 @@
+"""What `ask` and `complete` return."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from reread.method.trace_block import TraceSource
+from reread.models.protocol import Message
+from reread.models.usage import Usage
+from reread.run import Call
+
+
+@dataclass(frozen=True)
+class Result:
+    """A whole answer. A failure never becomes a result: it raises."""
+
+    answer: str
+    traces: list[str] = field(repr=False)  # the traces as they were placed
+    trace_source: TraceSource | None
+    usage: Usage  # the sum over all passes
+    cost_usd: float | None  # None means that the price is unknown
+    warnings: list[str]
+    message: Message = field(repr=False)  # the assistant message, to append to a conversation
+    calls: tuple[Call, ...] = field(repr=False)
+    output: Any = None  # the validated value, with `output_type` or `schema`
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "answer": self.answer,
+            "output": self.output,
+            "traces": self.traces,
+            "trace_source": self.trace_source,
+            "usage": asdict(self.usage),
+            "cost_usd": self.cost_usd,
+            "warnings": self.warnings,
+            "calls": [asdict(call) for call in self.calls],
+        }

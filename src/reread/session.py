@@ -1,0 +1,141 @@
+"""`reread.Session`: a model that stays open for many calls."""
+
+import weakref
+from collections.abc import Coroutine, Mapping, Sequence
+from typing import Any, Self, TypeVar, overload
+
+from reread.asking import Questions, ask_job, conversation_job, split_arguments
+from reread.carry import Policy
+from reread.errors import InputError, RereadError
+from reread.job import Job
+from reread.method.output_format import SchemaSource
+from reread.models.connect import ModelChoice
+from reread.models.pool import ModelPool
+from reread.models.protocol import Message
+from reread.planning.estimate import Estimate
+from reread.result import Result
+from reread.run import Listener
+from reread.settings import CONNECTION_SETTINGS, Settings
+from reread.support.blocking import in_thread, run_blocking
+from reread.support.owning_loop import OwningLoop
+
+T = TypeVar("T")
+
+
+class Session:
+    """Opens the model, its connections and any local engine once, at the first call.
+
+    Use it with `with` or `async with`, or call `close`. Any number of threads and tasks may share it.
+    The keyword arguments are the settings of `reread.ask`. Each call may change those of the method, and
+    `max_cost` bounds each call on its own.
+    """
+
+    def __init__(self, model: ModelChoice = None, **settings: Any) -> None:
+        self._settings = Settings.of({"model": model, **settings})
+        self._pool = ModelPool()
+        self._loop = OwningLoop(self._pool.aclose)
+        self._closed = False
+        weakref.finalize(self, self._loop.stop)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        self._loop.adopt()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def close(self) -> None:
+        self._wait_for(self.aclose())
+
+    async def aclose(self) -> None:
+        if not self._closed:
+            self._closed = True
+            await self._loop.aclose()
+
+    @overload
+    def ask(self, question: str, **arguments: Any) -> Result: ...
+    @overload
+    def ask(self, question: Questions, **arguments: Any) -> list[Result]: ...
+    def ask(self, question: Any, **arguments: Any) -> Result | list[Result]:
+        """Answer a question, or a list of them, as `reread.ask` does."""
+        answers: Result | list[Result] = self._wait_for(self.ask_async(question, **arguments))
+        return answers
+
+    @overload
+    async def ask_async(self, question: str, **arguments: Any) -> Result: ...
+    @overload
+    async def ask_async(self, question: Questions, **arguments: Any) -> list[Result]: ...
+    async def ask_async(self, question: Any, **arguments: Any) -> Result | list[Result]:
+        results = await self._answer(await self._ask_job(question, arguments))
+        return results if isinstance(question, list | tuple) else results[0]
+
+    def estimate(self, question: str | Questions, **arguments: Any) -> Estimate:
+        """Return the calls, tokens and price that `ask` would take. Nothing is sent."""
+        return run_blocking(self.estimate_async(question, **arguments))
+
+    async def estimate_async(self, question: str | Questions, **arguments: Any) -> Estimate:
+        return await in_thread((await self._ask_job(question, arguments)).estimate)
+
+    def complete(self, messages: Sequence[Message], **arguments: Any) -> Result:
+        """Answer a conversation, as `reread.complete` does."""
+        return self._wait_for(self.complete_async(messages, **arguments))
+
+    async def complete_async(
+        self,
+        messages: Sequence[Message],
+        *,
+        question: str | None = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        carry: Policy = "auto",
+        output_type: Any = None,
+        schema: SchemaSource | None = None,
+        on_event: Listener | None = None,
+        **settings: Any,
+    ) -> Result:
+        job = conversation_job(
+            messages,
+            self._settings_with(settings),
+            question=question,
+            tools=tools,
+            carry=carry,
+            output_type=output_type,
+            schema=schema,
+            on_event=on_event,
+        )
+        return (await self._answer(job))[0]
+
+    async def _ask_job(self, question: Any, keywords: Mapping[str, Any]) -> Job:
+        arguments, settings = split_arguments(keywords)
+        questions = question if isinstance(question, list | tuple) else [question]
+        return await ask_job(questions, arguments, self._settings_with(settings))
+
+    async def _answer(self, job: Job) -> list[Result]:
+        if self._closed:
+            raise InputError("This session is closed. Make a new one.")
+        results = []
+        for answer in await self._loop.run(job.answer(self._pool)):
+            if isinstance(answer, RereadError):
+                raise answer
+            results.append(answer)
+        return results
+
+    def _settings_with(self, changes: Mapping[str, Any]) -> Settings:
+        for name, value in changes.items():
+            if name in CONNECTION_SETTINGS and value is not None:
+                raise InputError(f"`{name}` belongs to the session's model. Give it to Session().")
+        return self._settings.changed(changes) if changes else self._settings
+
+    def _wait_for(self, call: Coroutine[Any, Any, T]) -> T:
+        if self._loop.is_current:
+            call.close()
+            raise InputError(
+                "A blocking call would stall the event loop that this session runs on. "
+                "Await its async form, such as `ask_async`."
+            )
+        return run_blocking(call)

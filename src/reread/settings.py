@@ -1,0 +1,182 @@
+"""Every setting of a call. Keyword arguments, flags, TOML keys and evaluation conditions derive from it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from reread.errors import InputError
+from reread.models.options import ModelOptions
+from reread.models.profile import Profile
+from reread.models.protocol import Model
+from reread.prompts import Prompts, default_prompts, load_prompts
+from reread.strategies import STRATEGIES, Strategy, strategy_named
+from reread.support.checks import check_amount, check_count
+from reread.support.options import option, options_of, parse_options
+
+Keep = Literal["head", "tail", "ends"]
+
+PAPER_TRACES = 5
+PAPER_TRACE_CHARS = 50_000
+MOST_TRACES = 256
+
+# The trace model takes these from `trace_` settings of its own, so that a key never goes to the wrong place.
+_TRACE_MODEL_OPTIONS = ("base_url", "api_key", "effort", "window", "price")
+# A script may pass these to every strategy that it tries, so a strategy that does not use them ignores them.
+_IGNORED_WHEN_UNUSED = ("traces", "trace_chars")
+
+_FIRST_PASSES: Callable[[Strategy], bool] = attrgetter("uses_first_passes")
+_BLOCK: Callable[[Strategy], bool] = attrgetter("places_block")
+_TRACES: Callable[[Strategy], bool] = attrgetter("uses_traces")
+
+
+def _method(help: str, flag_type: Any = bool, metavar: str = "", **details: Any) -> Any:
+    return option(help, flag_type, metavar, group="method", **details)
+
+
+@dataclass(frozen=True)
+class Settings(ModelOptions):
+    """The model, the method and the spending cap. The defaults are the paper's method."""
+
+    model: str | Model | None = option(
+        "The model: see `reread models`. Default: REREAD_MODEL, then a local model.", str, "PROVIDER:NAME"
+    )
+    strategy: Strategy = option(
+        "One of: "
+        + ", ".join(name for name, s in STRATEGIES.items() if not s.eval_only)
+        + ". Default: the first.",
+        str,
+        "NAME",
+        default=STRATEGIES["trace-as-state"],
+        group="strategy",
+        parse=strategy_named,
+    )
+    traces: int | None = _method(
+        "First passes. Default: 5, or fewer on a local model.", int, "N", used_by=_FIRST_PASSES
+    )
+    trace_chars: int | None = _method(
+        "Characters kept of each trace. Default: 50000.", int, "N", used_by=_BLOCK
+    )
+    trace_keep: Keep = _method(
+        "The part of a long trace that is kept: head (default), tail or ends.",
+        str,
+        "PART",
+        default="head",
+        used_by=_TRACES,
+    )
+    dedupe: bool = _method("Drop duplicate and looping traces.", default=False, used_by=_TRACES)
+    distil: bool = _method("Condense the traces into one short note.", default=False, used_by=_TRACES)
+    rounds: int = _method(
+        "The most rereads, each opened by the last one's traces. Default: 1.",
+        int,
+        "R",
+        default=1,
+        used_by=_TRACES,
+    )
+    agree: int | None = _method(
+        "Skip the reread if the first K passes give the same answer.", int, "K", used_by=_FIRST_PASSES
+    )
+    trace_model: str | Model | None = _method(
+        "Another model to write the traces. It gets the document too.",
+        str,
+        "PROVIDER:NAME",
+        parse=lambda model: model or None,
+        used_by=_BLOCK,
+    )
+    trace_base_url: str | Sequence[str] | None = _method("The trace model's address.", list[str], "URL")
+    trace_api_key: str | None = _method("The trace model's key.", None, repr=False)
+    trace_effort: str | None = _method("The trace model's reasoning effort.", str, "LEVEL")
+    trace_window: int | None = _method("The trace model's context window.", int, "TOKENS")
+    trace_price: Sequence[float] | None = _method("The trace model's price.", str, "IN,OUT[,CACHED]")
+    prompts: Prompts = option(
+        "A TOML file that replaces prompts by name.",
+        Path,
+        "FILE",
+        default=default_prompts,
+        repr=False,
+        group="prompts",
+        parse=load_prompts,
+    )
+    max_cost: float | None = option(
+        "A spending cap that calls in flight cannot overshoot.", float, "USD", group="cost"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_amount("max_cost", self.max_cost)
+        for name in ("traces", "trace_chars", "rounds"):
+            check_count(name, getattr(self, name))
+        check_count("agree", self.agree, least=2)
+        for name in ("dedupe", "distil"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"`{name}` must be true or false.")
+        if max(self.traces or 0, self.rounds) > MOST_TRACES:
+            raise InputError(f"`traces` and `rounds` can be at most {MOST_TRACES}.")
+        if self.trace_keep not in get_args(Keep):
+            raise InputError(f"`trace_keep` must be head, tail or ends, not {self.trace_keep!r}.")
+        if self.agree and self.agree > (traces := self.traces or PAPER_TRACES):
+            raise InputError(f"`agree` ({self.agree}) cannot exceed `traces` ({traces}).")
+        for name, default in _unused_by(self.strategy).items():
+            if getattr(self, name) != default:
+                raise InputError(
+                    f"The strategy {self.strategy.name} has no use for {name}. Drop one of the two."
+                )
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Settings":
+        """Check a user's keyword arguments, flags or TOML table."""
+        return cls().changed(settings)
+
+    def changed(self, settings: Mapping[str, Any]) -> "Settings":
+        """Return these settings with a user's further keyword arguments applied."""
+        values = parse_options(Settings, settings)
+        inherited = self.with_strategy(values["strategy"]) if "strategy" in values else self
+        changed = replace(inherited, **values)
+        for name in _TRACE_MODEL_OPTIONS:
+            if values.get(f"trace_{name}") and changed.trace_model is None:
+                raise InputError(f"`trace_{name}` needs a trace model. Name one with `trace_model`.")
+        _ = changed.trace_options  # building them checks their values
+        return changed
+
+    def with_strategy(self, strategy: Strategy) -> "Settings":
+        """Return these settings under another strategy, without the options that it does not use."""
+        return replace(self, strategy=strategy, **_unused_by(strategy))
+
+    @cached_property
+    def model_options(self) -> ModelOptions:
+        return ModelOptions(**{each.name: getattr(self, each.name) for each in fields(ModelOptions)})
+
+    @cached_property
+    def trace_options(self) -> ModelOptions:
+        return ModelOptions.of(
+            {name: getattr(self, f"trace_{name}") or None for name in _TRACE_MODEL_OPTIONS}
+        )
+
+    def trace_count(self, tracer: Profile) -> int:
+        return self.traces or max(self.agree or 0, min(PAPER_TRACES, tracer.traces or PAPER_TRACES))
+
+    def trace_cap(self, answerer: Profile) -> int:
+        return self.trace_chars or min(PAPER_TRACE_CHARS, answerer.trace_chars or PAPER_TRACE_CHARS)
+
+
+METHOD_DEFAULTS: dict[str, Any] = {
+    each.name: each.default for each in fields(Settings) if each.metadata["option"].used_by
+}
+"""The options that only some strategies use, with their defaults. An evaluation's conditions vary these."""
+
+
+CONNECTION_SETTINGS = frozenset(
+    {"model", "trace_model", *options_of(ModelOptions), *(f"trace_{name}" for name in _TRACE_MODEL_OPTIONS)}
+)
+"""The settings that choose and open models, so a session fixes them for all of its calls."""
+
+
+def options_used_by(strategy: Strategy) -> list[str]:
+    return [name for name, each in options_of(Settings).values() if each.used_by and each.used_by(strategy)]
+
+
+def _unused_by(strategy: Strategy) -> dict[str, Any]:
+    accepted = (*options_used_by(strategy), *_IGNORED_WHEN_UNUSED)
+    return {name: default for name, default in METHOD_DEFAULTS.items() if name not in accepted}

@@ -1,0 +1,57 @@
+"""Declare an option once, as a dataclass field, for keyword arguments, flags and TOML keys alike."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any
+
+from reread.errors import InputError
+
+
+@dataclass(frozen=True)
+class Option:
+    """What a user sees of one field."""
+
+    help: str
+    flag_type: Any = bool  # None means that the option has no flag
+    metavar: str = ""
+    group: str = "model"  # a command takes the flags of whole groups
+    keyword: str = ""  # the name that users write, where it is not the field's name
+    parse: Callable[[Any], Any] = lambda value: value
+    # This says whether a strategy uses the option. None means that the option is not part of the method.
+    used_by: Callable[[Any], bool] | None = None
+
+
+def option(
+    help: str,
+    flag_type: Any = bool,
+    metavar: str = "",
+    *,
+    default: Any = None,
+    repr: bool = True,
+    **details: Any,
+) -> Any:
+    """Return a dataclass field that carries an `Option`. A callable default is called for each instance."""
+    metadata = {"option": Option(help, flag_type, metavar, **details)}
+    if callable(default):
+        return field(default_factory=default, repr=repr, metadata=metadata)
+    return field(default=default, repr=repr, metadata=metadata)
+
+
+@cache
+def options_of(model: type) -> dict[str, tuple[str, Option]]:
+    """Return each option's field name and declaration, by the name that users write."""
+    declared = [(each.name, each.metadata["option"]) for each in fields(model)]
+    return {each.keyword or name: (name, each) for name, each in declared}
+
+
+def parse_options(model: type, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn a user's keyword arguments into the model's field values. None leaves an option unset."""
+    options, values = options_of(model), {}
+    for keyword, value in given.items():
+        if keyword not in options:
+            raise InputError(f"There is no setting named {keyword!r}.")
+        if value is not None:
+            name, declared = options[keyword]
+            values[name] = declared.parse(value)
+    return values
