@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Python compiles only the modules that are used, which is much quicker than pip compiling them all.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test
 
@@ -10,12 +12,12 @@ test: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses auto --dist loadgroup
 
 .venv-demo/installed: EXTRA = local
 .venv/installed: EXTRA = dev
 .venv-demo/installed .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "reread needs Python 3.11 or newer: run make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --editable ".[$(EXTRA)]"
+	$(@D)/bin/python -m pip install --quiet --no-compile --editable ".[$(EXTRA)]"
 	touch $@
