@@ -1,6 +1,6 @@
-"""reread's own time and memory: starting up, and asking of 4 MB and 40 MB. Run as `python -m perf.overhead`.
+"""reread's own time and memory at start-up, on long inputs and for many questions: `python -m perf.overhead`.
 
-Each figure is the best of nine runs. The provider is instant and in another process, so the command's
+Each figure is the best of several runs. The provider is instant and in another process, so the command's
 CPU time is all ours. It exits with status 1 if a target is missed.
 """
 
@@ -36,9 +36,9 @@ def run(command):
     return [float(figure) for figure in figures.split()]
 
 
-def best(commands):
+def best(commands, count=ROUNDS):
     """The commands take turns, so that a slow spell of the machine falls on all alike."""
-    rounds = [[run(command) for command in commands] for _ in range(ROUNDS)]
+    rounds = [[run(command) for command in commands] for _ in range(count)]
     return [[min(column) for column in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
 
 
@@ -66,5 +66,17 @@ def long_contexts():
     return large[1] - tiny[1] < 0.3 and large[2] < 150 and linear
 
 
+def many_questions(counts=(20, 400)):
+    with Provider(record=False, instant=True) as provider, tempfile.TemporaryDirectory() as folder:
+        document = Path(folder, "document.txt")
+        document.write_text(LINE * (1_000_000 // len(LINE)))
+        ask = [*REREAD, "ask", str(document), "--traces", "1", *provider.flags("deepseek")]
+        few, many = figures = best([[*ask, *(f"-qWho is {n}?" for n in range(count))] for count in counts], 2)
+    for count, (_, cpu, memory) in zip(counts, figures, strict=True):
+        print(f"{count:3} questions of 1 MB   {cpu:5.2f} s of CPU, {memory:4.0f} MB")
+    print(f"That is {many[1] / few[1]:.1f} times the CPU and {many[2] / few[2]:.2f} times the memory.")
+    return many[1] <= 22 * few[1] and many[2] <= 2 * few[2]
+
+
 if __name__ == "__main__":
-    sys.exit(0 if all([start_up(), long_contexts()]) else 1)
+    sys.exit(0 if all([start_up(), long_contexts(), many_questions()]) else 1)

@@ -73,3 +73,23 @@ def test_a_conversation_with_nothing_to_answer_is_refused(provider, messages):
 def test_a_conversation_is_not_journaled(provider, tmp_path):
     complete(provider, CONVERSATION)
     assert not list(tmp_path.rglob("journal*"))
+
+
+def test_each_model_gets_only_its_own_switches(provider):
+    tracer = {"trace_model": provider.model("openai"), "trace_base_url": provider.url("openai")}
+    reread.complete(CONVERSATION[4:], traces=1, trace_api_key="key", **tracer, **provider.settings("zai"))
+    first, last = provider.requests
+    assert (first.status, "thinking" in first.body, "clear_thinking" in last.body["thinking"]) == (
+        200,
+        False,
+        True,
+    )
+
+
+def test_a_replaced_prompt_closes_a_call_that_has_no_result(provider):
+    call = {"id": "c1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    messages = [CONVERSATION[4], {"role": "assistant", "content": "", "tool_calls": [call]}, CONVERSATION[4]]
+    reread.complete(
+        messages, strategy="first-pass", prompts={"tool_interrupted": "MINE"}, **provider.settings()
+    )
+    assert provider.requests[0].messages[2]["content"] == "MINE"

@@ -193,3 +193,18 @@ def test_the_journal_is_bounded_and_drops_the_oldest(monkeypatch):
             journal.put("key", Reply("x" * 1000), Request([]))
     with closing(sqlite3.connect(journal_path())) as db:
         assert [job for (job,) in db.execute("SELECT scope FROM calls ORDER BY scope")] == list("cdef")
+
+
+def test_the_command_names_flags_where_the_library_names_arguments(command):
+    assert "--trace-effort needs a trace model. Name one with --trace-model." in (
+        run_cli(*command, "--trace-effort", "low").stderr
+    )
+
+
+def test_the_journal_of_a_killed_job_leaves_no_lock_behind(provider, command):
+    provider.queue("a", Turn("lost", gate=(gate := Gate())))
+    with subprocess.Popen([*REREAD, *command, "--traces", "1"], stderr=subprocess.DEVNULL) as process:
+        gate.wait()
+        process.kill()
+    assert run_cli(*command, "--traces", "1").returncode == 0 and provider.count == 3
+    assert not list(journal_path().parent.glob("*.lock"))

@@ -47,13 +47,20 @@ TRACK = ["track", "stock.txt", "--ledger", "stock.db", "--chunk-chars", "15", "-
 EPISODE = {"model": "any@2", "tools": TOOLS, "user": "ann"}
 
 
+def one_first_pass_fails(request, sample):
+    fails = question_in(request) == KEY and not is_reread(request) and sample == 1
+    return Turn(error=400) if fails else script("Old thought")(request, sample)
+
+
+def write_journal_of_version_2():
+    """Two questions are answered. The third has a stored block, which lacks its first pass that failed."""
+    with workspace() as provider:
+        _interrupt(provider, ASK_SEVERAL, one_first_pass_fails, _rereading(KEY))
+        _keep("home/journal.db", "journal-v2.db")
+
+
 def write_samples():
     old = script("Old thought")
-
-    def one_first_pass_fails(request, sample):
-        fails = question_in(request) == KEY and not is_reread(request) and sample == 1
-        return Turn(error=400) if fails else old(request, sample)
-
     with workspace() as provider:
         _interrupt(provider, ASK, old, is_reread)
         _keep("home/journal.db", "journal-one.db")

@@ -71,6 +71,13 @@ def test_an_interrupted_job_pays_only_for_its_reread(provider):
     assert result["usage"]["output"] > provider.billed.output
 
 
+def test_a_journal_of_version_2_keeps_its_answers_and_its_block(provider):
+    install_journal("journal-v2.db")
+    results = command_json(*old_data.ASK_SEVERAL)["results"]
+    assert [len(result["traces"]) for result in results] == [1, 2, 2] and provider.count == 1
+    assert all(trace.startswith("Old thought") for result in results for trace in result["traces"])
+
+
 def test_an_interrupted_job_with_a_base_url_resumes(provider):
     def scope(base_urls):
         """How ae5759a named a job. The address is part of the name, and its port differs in each test."""

@@ -207,3 +207,9 @@ def test_many_questions_read_the_document_once_a_pass(provider, family, cache, r
     questions = [f"Question {number}?" for number in range(6)]
     reread.ask(questions, context=document, traces=2, share_reread=True, **provider.settings(family))
     assert provider.billed.missed < (reads + 0.1) * len(document) / 4
+
+
+def test_a_reasoning_model_that_does_not_reason_is_named(provider, ask):
+    provider.script = Turn("Ann")
+    result = ask(reasoning="raw")
+    assert result.trace_source == "notes" and "came back with no reasoning" in result.warnings[0]
