@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, closing
 
 import pytest
 
-from reread.carry.memory import Memory, Recall
+from reread.carry.memory import ReasoningMemory, RequestMemory
 from reread.carry.memory_keys import MemoryKeys
 from reread.errors import InputError
 from reread.models.protocol import Reply
@@ -68,7 +68,7 @@ def test_a_key_binds_all_that_is_visible():
 async def memory(tmp_path):
     store = SqliteStore(tmp_path / "memory.db", AMPLE)
     store.timeout = 60
-    yield Memory(store)
+    yield ReasoningMemory(store)
     await store.aclose()
 
 
@@ -87,29 +87,29 @@ SIGNED = {"reasoning_content": "Ours", "thinking_blocks": [{"signature": "s"}]}
     ],
 )
 async def test_what_is_restored(memory, given, echoed, sent):
-    await Recall(memory, ["caller"], [USER]).remember([Reply("Hi", fields=given)])
+    await RequestMemory(memory, ["caller"], [USER]).remember([Reply("Hi", fields=given)])
     bare = {"role": "assistant", "content": "Hi"}
-    recall = Recall(memory, ["caller"], [USER, bare | echoed])
+    recall = RequestMemory(memory, ["caller"], [USER, bare | echoed])
     assert await recall.restore(0) == [USER, bare | sent]
     assert recall.missed == 0 and recall.messages[1] == bare | echoed
 
 
 async def test_claudes_blocks_are_not_restored_before_a_gap(memory):
-    await Recall(memory, ["caller"], [USER]).remember([Reply("Hi", fields=SIGNED)])
-    recall = Recall(memory, ["caller"], [USER, Reply("Hi").message, calling()])
+    await RequestMemory(memory, ["caller"], [USER]).remember([Reply("Hi", fields=SIGNED)])
+    recall = RequestMemory(memory, ["caller"], [USER, Reply("Hi").message, calling()])
     assert "thinking_blocks" not in (await recall.restore(0))[1] and recall.missed == 1
 
 
 async def test_a_look_alike_conversation_does_not_get_the_others_trace_block(memory):
-    async def note():
-        recall = Recall(memory, ["caller"], [USER, Reply("Hi").message])
+    async def block():
+        recall = RequestMemory(memory, ["caller"], [USER, Reply("Hi").message])
         await recall.restore(2)
-        return recall.note
+        return recall.block
 
-    await Recall(memory, ["caller"], [USER]).remember([Reply("Hi")], {"block": "Traces"})
-    assert await note() == {"block": "Traces"}
-    await Recall(memory, ["caller"], [USER]).remember([Reply("Hi")])
-    assert await note() is None
+    await RequestMemory(memory, ["caller"], [USER]).remember([Reply("Hi")], {"block": "Traces"})
+    assert await block() == {"block": "Traces"}
+    await RequestMemory(memory, ["caller"], [USER]).remember([Reply("Hi")])
+    assert await block() is None
 
 
 async def test_a_store_that_hangs_is_waited_for_once():
@@ -121,7 +121,7 @@ async def test_a_store_that_hangs_is_waited_for_once():
             await asyncio.Event().wait()
 
     faults, store = [], Hanging()
-    memory = Memory(store, faults.append)
+    memory = ReasoningMemory(store, faults.append)
     assert [await memory.get([b"k"]) for _ in range(3)] == [[None]] * 3
     assert (store.asked, len(faults)) == (1, 3)
 

@@ -24,9 +24,10 @@ from reread.support.json_text import dumps, loads
 T = TypeVar("T")
 
 _PAUSE_SECONDS = 3.0
+_BLOCK_KEY = "note"  # Existing stores hold the trace block under this name.
 
 
-class Memory:
+class ReasoningMemory:
     """Wraps a store, so that its faults and delays count as misses and never fail a request."""
 
     def __init__(self, store: Store, on_fault: Callable[[str], None] = lambda cause: None) -> None:
@@ -60,22 +61,22 @@ class Memory:
 
 
 @dataclass
-class Recall:
+class RequestMemory:
     """One request's view of the memory. `owner` names the caller and the model, which must also match."""
 
-    memory: Memory
+    memory: ReasoningMemory
     owner: Sequence[Any]
     messages: Sequence[Message]
     restored: int = 0
     missed: int = 0
-    note: Any = None  # remembered with the first reply of the current episode
+    block: Any = None  # the trace block that was stored with the first reply of the current episode
 
     @cached_property
     def _keys(self) -> MemoryKeys:
         return MemoryKeys(self.owner, self.messages)
 
     async def restore(self, start: int) -> list[Message]:
-        """Return the messages with their reasoning put back from index `start` on, and set `note`."""
+        """Return the messages with their reasoning put back from index `start` on, and set `block`."""
         messages = list(self.messages)
         keys, opened = self._keys.by_index, episode_start(messages)
         first = next((index for index in keys if index > opened), None)
@@ -84,7 +85,7 @@ class Recall:
         before_a_miss = False
         for index, record in zip(reversed(wanted), reversed(records), strict=True):
             if record and index == first:
-                self.note = record.get("note")
+                self.block = record.get(_BLOCK_KEY)
             if index < start:
                 continue
             if record is None:
@@ -98,13 +99,13 @@ class Recall:
             self.restored += messages[index] != self.messages[index]
         return messages
 
-    async def remember(self, replies: Sequence[Reply], note: Any = None) -> None:
+    async def remember(self, replies: Sequence[Reply], block: Any = None) -> None:
         """Store each reply's reasoning. One without any is stored too, so that it is not counted as a miss.
 
-        The note is part of the value, so an identical reply with another note invalidates both.
+        The block is part of the value, so an identical reply with another block invalidates both.
         """
-        noted = {"note": note} if note else {}
-        await self.memory.put([(self._keys.of_reply(r.message), _record(r) | noted) for r in replies])
+        extra = {_BLOCK_KEY: block} if block else {}
+        await self.memory.put([(self._keys.of_reply(r.message), _record(r) | extra) for r in replies])
 
 
 def _decoded(value: bytes | None) -> Any:

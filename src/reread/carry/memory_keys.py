@@ -10,8 +10,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from reread.carry.reasoning import THINKING_BLOCKS, visible_text
-from reread.models.protocol import Message
+from reread.carry.reasoning import visible_text
+from reread.models.protocol import THINKING_BLOCKS, Message
 from reread.support.json_text import dumps, loads
 
 

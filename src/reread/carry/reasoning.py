@@ -7,7 +7,7 @@ Think tags are read by the same rules as in `ThinkSplitter`, which is too slow f
 import re
 from typing import Any
 
-from reread.models.protocol import Message
+from reread.models.protocol import THINKING_BLOCKS, Message
 from reread.models.think_tags import CLOSE, TAGS, lone_closing_tag
 
 TEXT_KEYS = ("reasoning_content", "reasoning")
@@ -15,7 +15,6 @@ TEXT_KEYS = ("reasoning_content", "reasoning")
 OPAQUE_KEYS = ("reasoning_details", "thinking_blocks", "reasoning_items")
 SIGNATURE_KEY = "extra_content"  # Gemini puts its signature here, on a message or on a tool call.
 REASONING_KEYS = frozenset({*TEXT_KEYS, *OPAQUE_KEYS, SIGNATURE_KEY})
-THINKING_BLOCKS = ("thinking", "redacted_thinking")
 
 _OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, TAGS))})")
 _TAG = re.compile("|".join(map(re.escape, [*TAGS, *TAGS.values()])))

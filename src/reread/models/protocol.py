@@ -12,6 +12,7 @@ Message = dict[str, Any]
 """A Chat Completions message. It stays a dict so that unknown fields survive."""
 
 SYSTEM_ROLES = ("system", "developer")
+THINKING_BLOCKS = ("thinking", "redacted_thinking")  # the types of content part that hold reasoning
 
 Finish = Literal["stop", "tool_calls", "length", "cut"]
 """`length` reached the output limit, and `cut` is our own hang-up. Neither holds an answer."""

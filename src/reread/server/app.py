@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from reread.carry.memory import Recall
+from reread.carry.memory import RequestMemory
 from reread.errors import InputError, RereadError
 from reread.models.guards.budget import Budget
 from reread.models.protocol import Request as ModelRequest
@@ -168,11 +168,11 @@ class Proxy:
 
     async def _handler(self, client: ClientRequest, caller: str, send: Send) -> RequestHandler:
         owner = [caller, *client.parsed.user, client.served.name, client.served.profile.name]
-        recall = Recall((await self._backend()).memory, owner, client.messages)
+        memory = RequestMemory((await self._backend()).memory, owner, client.messages)
         budget = Budget(client.options.max_cost, on_spend=self._metrics.spent)
         writer = ResponseWriter(send, stream=client.stream, keep_alive=self._keep_alive)
         return RequestHandler(
-            client, recall, budget, writer, repr(owner), warnings=list(client.parsed.warnings)
+            client, memory, budget, writer, repr(owner), warnings=list(client.parsed.warnings)
         )
 
     async def _backend(self) -> Backend:
@@ -191,8 +191,8 @@ class Proxy:
             return
         name, usage, cost = handler.chat.served.name, handler.budget.usage, handler.budget.cost_usd
         self._metrics.ended(name, handler.route, status, seconds)
-        self._metrics.restored.inc(handler.recall.restored)
-        self._metrics.missed.inc(handler.recall.missed)
+        self._metrics.restored.inc(handler.memory.restored)
+        self._metrics.missed.inc(handler.memory.missed)
         tokens = f"{usage.input:,} in, {usage.output:,} out" + (f", ${cost:.4f}" if cost else "")
         log.info("%d %s %s, %.2f s, %s", status, name, handler.route, seconds, tokens)
 

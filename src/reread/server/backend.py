@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
-from reread.carry.memory import Memory
+from reread.carry.memory import ReasoningMemory
 from reread.job import open_models
 from reread.models.guards.budget import Budget
 from reread.models.options import EngineRequirements, Notify
@@ -18,7 +18,7 @@ from reread.storage.reasoning import Store
 @dataclass(frozen=True)
 class Backend:
     models: dict[str, ServedModel]
-    memory: Memory
+    memory: ReasoningMemory
 
 
 @asynccontextmanager
@@ -36,7 +36,7 @@ async def open_backend(
             for profile in (served.profile, served.tracing_profile):
                 Budget(config.settings.max_cost).require_price(profile)
             models[served.name] = served
-        yield Backend(models, Memory(store, on_store_fault))
+        yield Backend(models, ReasoningMemory(store, on_store_fault))
 
 
 class LazyBackend:

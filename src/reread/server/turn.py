@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from reread.carry import carry_request, episode_start, kept_from
-from reread.carry.memory import Recall
+from reread.carry.memory import RequestMemory
 from reread.errors import CostCapError, InputError
 from reread.method.conversation import problem_in
 from reread.method.layout import arrange
@@ -29,7 +29,7 @@ from reread.support.tasks import all_of
 @dataclass
 class RequestHandler:
     chat: ClientRequest
-    recall: Recall
+    memory: RequestMemory
     budget: Budget
     writer: ResponseWriter
     owner: str  # identifies the caller, whose paid passes no other caller may take
@@ -44,8 +44,8 @@ class RequestHandler:
         request = await self._carried()
         start = episode_start(request.messages)
         opening = not any(message.get("role") == "assistant" for message in request.messages[start:])
-        if self.recall.note and self.chat.options.when != "never":
-            outcomes = await self._continue(request, self.recall.note)
+        if self.memory.block and self.chat.options.when != "never":
+            outcomes = await self._continue(request, self.memory.block)
         elif self._wants_reread(request, opening):
             outcomes = await self._reread_if_possible(request)
         else:
@@ -55,7 +55,7 @@ class RequestHandler:
             if isinstance(outcome, Failed) and (outcome.error.kind != "filtered" or outcome.error.body):
                 raise outcome.error
         if self.chat.served.config.carry != "drop" or self._note:
-            await self.recall.remember([o for o in outcomes if isinstance(o, Reply)], self._note)
+            await self.memory.remember([o for o in outcomes if isinstance(o, Reply)], self._note)
         return outcomes
 
     def account(self) -> dict[str, Any]:
@@ -66,14 +66,14 @@ class RequestHandler:
             "traces": self.traces,
             "usage": asdict(self.budget.usage),
             "cost_usd": self.budget.cost_usd,
-            "restored": self.recall.restored,
-            "missed": self.recall.missed,
+            "restored": self.memory.restored,
+            "missed": self.memory.missed,
             "warnings": list(dict.fromkeys(self.warnings)),
         }
 
     async def _carried(self) -> Request:
         chat, profile, policy = self.chat, self.chat.served.profile, policy_for(self.chat)
-        messages = await self.recall.restore(kept_from(chat.messages, policy))
+        messages = await self.memory.restore(kept_from(chat.messages, policy))
         carried = carry_request(Request(messages), profile, policy, prompts=chat.options.settings.prompts)
         request = replace(carried, fields=with_switches(chat.fields, carried.fields, profile))
         return replace(request, estimate=prompt_tokens(request, profile))
@@ -84,7 +84,7 @@ class RequestHandler:
             return False
         if chat.has_tools and (when == "unsaid" or not opening):
             if when == "always":
-                self.recall.missed += 1
+                self.memory.missed += 1
                 self.warnings.append("This episode has no stored traces, so it goes on without them.")
             return False
         return when == "always" or request.estimate >= chat.served.min_tokens

@@ -7,8 +7,8 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
-from reread.models.protocol import SYSTEM_ROLES, Message
-from reread.models.wires.blocks import THINKING, Block, in_order, parts_of, verbatim
+from reread.models.protocol import SYSTEM_ROLES, THINKING_BLOCKS, Message
+from reread.models.wires.blocks import Block, in_order, parts_of, verbatim
 from reread.support.json_text import loads
 
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*,")
@@ -45,20 +45,20 @@ def _assistant(message: Message) -> list[Block]:
     signed = message.get("thinking_blocks") or []
     blocks = _blocks(message.get("content"))
     original = _blocks((verbatim(message, "anthropic") or {}).get("content"))
-    if original and not any(entry.get("type") in THINKING for entry in signed):
-        blocks = [block for block in original if block["type"] not in THINKING]
-    elif any(block["type"] in THINKING for block in original):
+    if original and not any(entry.get("type") in THINKING_BLOCKS for entry in signed):
+        blocks = [block for block in original if block["type"] not in THINKING_BLOCKS]
+    elif any(block["type"] in THINKING_BLOCKS for block in original):
         blocks = original
     elif isinstance(message.get("content"), list) and not any("span" in entry for entry in signed):
         # Native blocks pass through, and win over a second copy of the thinking or of a call.
         native = {block.get("id") for block in blocks}
         calls = [call for call in message.get("tool_calls") or () if call.get("id") not in native]
-        has_thinking = any(block["type"] in THINKING for block in blocks)
-        thinking = [] if has_thinking else [entry for entry in signed if entry.get("type") in THINKING]
+        has_thinking = any(block["type"] in THINKING_BLOCKS for block in blocks)
+        thinking = [] if has_thinking else [entry for entry in signed if entry.get("type") in THINKING_BLOCKS]
         blocks = [*thinking, *blocks, *map(_call, calls)]
     else:
         blocks = [block for entry in in_order(message, signed) for block in _restored(entry)]
-    while blocks and blocks[-1]["type"] in THINKING:  # a turn may not end in thinking
+    while blocks and blocks[-1]["type"] in THINKING_BLOCKS:  # a turn may not end in thinking
         blocks.pop()
     return blocks
 

@@ -9,10 +9,10 @@ from reread.errors import ModelError
 from reread.models.failures import provider_error, read_finish
 from reread.models.fields import request_fields
 from reread.models.profile import Profile
-from reread.models.protocol import Event, Finish, HiddenOutput, Notice, Request
+from reread.models.protocol import THINKING_BLOCKS, Event, Finish, HiddenOutput, Notice, Request
 from reread.models.usage import Usage
 from reread.models.wires.block_reply import BlockReply
-from reread.models.wires.blocks import THINKING, Block
+from reread.models.wires.blocks import Block
 from reread.support.json_text import dumps, loads, whole_characters
 
 _STREAMED = ("text", "thinking", "signature", "partial_json")
@@ -95,7 +95,7 @@ class MessagesDecoder(BlockReply):
             self.add_text(streamed.get("text", ""), {"type": "text"})
         elif block["type"] == "tool_use":
             self.add_call(block["id"], block["name"], streamed.get("partial_json", ""), {"type": "tool_use"})
-        elif block["type"] not in THINKING:  # such as the provider's own tools
+        elif block["type"] not in THINKING_BLOCKS:  # such as the provider's own tools
             with contextlib.suppress(ValueError):
                 block = {**block, "input": loads(streamed.get("partial_json", ""))}
             self.add_opaque(block)

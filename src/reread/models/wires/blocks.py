@@ -17,7 +17,6 @@ from reread.models.profile import Profile
 from reread.models.protocol import Message, Request
 
 Block = dict[str, Any]
-THINKING = ("thinking", "redacted_thinking")
 
 OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 # Neither format has these, and a reply is as valid without them.

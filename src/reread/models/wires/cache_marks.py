@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from reread.models.fields import cache_marks, wants_hour_long_cache
 from reread.models.profile import Profile
-from reread.models.protocol import Request
-from reread.models.wires.blocks import THINKING, Block
+from reread.models.protocol import THINKING_BLOCKS, Request
+from reread.models.wires.blocks import Block
 
 _MOST_MARKS = 4
 
@@ -30,7 +30,7 @@ def mark_shared_end(contents: Sequence[list[Block]], tail: int, marker: Block) -
             # Blank text is refused, so a split may not leave any on either side.
             if tail and shared > 0 and not text[shared:].strip():
                 tail = 0
-            if not tail and block["type"] not in THINKING:
+            if not tail and block["type"] not in THINKING_BLOCKS:
                 blocks[index] = {**marker, **block}
                 return
             if shared > 0 and (head := text[:shared]) and not head.isspace():

@@ -2,8 +2,8 @@
 
 from reread.errors import InputError
 from reread.models.profile import Profile
-from reread.models.protocol import Message
-from reread.models.wires.blocks import THINKING, parts_of
+from reread.models.protocol import THINKING_BLOCKS, Message
+from reread.models.wires.blocks import parts_of
 from reread.server.apis.base import InboundApi, Json, Parsed, Shapes, check_shapes
 from reread.server.apis.messages_reply import OUR_SIGNATURE, MessagesRenderer, error_body
 from reread.server.apis.translation import (
@@ -162,11 +162,11 @@ class _Conversation:
         ]
         if self._native:
             kept = [block for block in blocks if block.get("signature") != OUR_SIGNATURE]
-            signed = [block for block in kept if block["type"] in THINKING]
+            signed = [block for block in kept if block["type"] in THINKING_BLOCKS]
             original = {_WIRE: {"role": "assistant", "content": kept}}
             return assistant_message(text, calls, thinking_blocks=signed, verbatim=original)
         for block in blocks:
-            if block["type"] not in ("text", "tool_use", *THINKING):
+            if block["type"] not in ("text", "tool_use", *THINKING_BLOCKS):
                 raise self._refusal(block)
         thinking = "".join(block["thinking"] for block in blocks if block["type"] == "thinking")
         return assistant_message(text, calls, reasoning_content=thinking)
