@@ -1,17 +1,26 @@
-"""`reread study`: exact analyses that need no model."""
+"""`reread study`"""
 
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reread.cli.terminal import say, show, show_json, show_table
+from reread.cli.costs import spending_line
+from reread.cli.options import COST, MODEL, PROMPTS, Json, with_flags
+from reread.cli.terminal import say, show, show_json, show_table, warn
 from reread.errors import InputError
+from reread.settings import Settings
+from reread.support.blocking import run_blocking
+from reread.support.extras import require_extra
+from reread.support.plural import counted
 
-command = typer.Typer(no_args_is_help=True, help="Run an exact analysis that needs no model.")
+if TYPE_CHECKING:
+    from reread.evaluation.statistics import Mean
+    from reread.studies.carry_forward.scores import Attempt, Scores
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+command = typer.Typer(no_args_is_help=True, help="Run an experiment on state, memory or carry-forward.")
 
 
 @command.command()
@@ -25,7 +34,7 @@ def omissions(
         bool, typer.Option("--all-registers", help="Omit writes to the scratch register too, and score it.")
     ] = False,
     chart: Annotated[Path | None, typer.Option(help="Also draw a chart: a .png, .svg or .pdf file.")] = None,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Skip one update at a time, and count how often the ending changes."""
     from reread.benchmarks.lengths import parse_numbers
@@ -70,7 +79,7 @@ def memory(
     registers: Annotated[
         int | None, typer.Option(help="How many registers a tier has.  [default: 2]")
     ] = None,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Count the bits that a one-pass reader needs with the condition first, and last."""
     from reread.studies.memory import all_self_maps, tier_maps
@@ -88,3 +97,102 @@ def memory(
             ("updates", "states", "residual maps", "bits, condition first", "bits, condition last"),
             [tuple(asdict(result).values())],
         )
+
+
+@command.command()
+@with_flags(MODEL, PROMPTS, COST)
+def carry_forward(
+    settings: dict[str, Any],
+    run: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The study's folder. The same command resumes it.")
+    ] = None,
+    tasks: Annotated[int, typer.Option(min=1, metavar="N", help="How many tasks to run.")] = 30,
+    depth: Annotated[int, typer.Option(metavar="N", help="How many tool calls a task needs.")] = 4,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed gives other tasks.")] = 0,
+    concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="Tasks at once, at most.")] = 4,
+    scores: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Print the result in a scores file, and run nothing.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run the same tool tasks on a model with its reasoning carried forward, and dropped."""
+    require_extra("eval", "This study")
+    from reread.studies.carry_forward.run import SCORES_FILE, Study
+    from reread.studies.carry_forward.scores import Scores
+
+    if scores and not run:
+        _show_scores(Scores.read(scores), as_json)
+        return
+    if scores or not run:
+        raise InputError("Give either --run DIR to run the study, or --scores FILE to print a result.")
+
+    def show_attempt(attempt: "Attempt") -> None:
+        say(f"{attempt.task}, {attempt.carry}: {attempt.outcome} after {counted(attempt.steps, 'step')}")
+
+    study = Study(Settings.of(settings), tasks, depth, seed)
+    try:
+        result, error = run_blocking(study.run(run, concurrency, cache(warn), show_attempt))
+    finally:
+        if study.budget.usage.input:
+            say(f"This command used {spending_line(study.budget.usage, study.budget.cost_usd)}.")
+    if result.pairs:
+        _show_scores(result, as_json)
+        say(f"The score of each task is in {run / SCORES_FILE}.")
+    if error:
+        error.add_note("Finished calls are stored: the same command pays only for the rest.")
+        raise error
+
+
+def _show_scores(scores: "Scores", as_json: bool) -> None:
+    if not (pairs := scores.pairs):
+        raise InputError("The file holds no task that ran both ways.")
+    if not any(on.reasoning_carried for on, _ in pairs):
+        warn("No reasoning was carried in any task, so the two conditions did not differ.")
+    measures = scores.compare()
+    outcomes = {carry: scores.outcomes(carry) for carry in ("on", "off")}
+    direction = measures["finished"].difference.direction
+    if as_json:
+        head = {
+            "settings": scores.settings,
+            "tasks": len(pairs),
+            "direction": direction,
+            "outcomes": outcomes,
+        }
+        show_json(head | {"measures": {name: asdict(each) for name, each in measures.items()}})
+        return
+    show(f"{_VERDICTS[direction]}\n")
+    show_table(
+        ("mean a task", "on", "off", "on minus off"),
+        (
+            (
+                _LABELS[name],
+                _with_interval(each.on),
+                _with_interval(each.off),
+                _with_interval(each.difference),
+            )
+            for name, each in measures.items()
+        ),
+    )
+    model, planned = scores.settings["model"], counted(scores.settings["tasks"], "task")
+    show(f"\n{model} ran {len(pairs):,} of {planned} both ways. Brackets hold 95% intervals.")
+    if measures["finished"].difference.too_few:
+        show("With so few tasks, the intervals are too narrow to act on.")
+    for carry, counts in outcomes.items():
+        show(f"Outcomes with it {carry}: {', '.join(f'{count} {name}' for name, count in counts.items())}.")
+
+
+def _with_interval(estimate: "Mean") -> str:
+    return "{:,.1f} [{:,.1f}, {:,.1f}]".format(estimate.mean, *estimate.ci)
+
+
+_VERDICTS = {
+    "better": "The model finishes more tasks with carry-forward.",
+    "worse": "The model finishes fewer tasks with carry-forward.",
+    "undecided": "These tasks do not show whether the model finishes more of them with carry-forward.",
+}
+_LABELS = {
+    "finished": "finished (%)",
+    "steps": "steps",
+    "input_tokens": "input tokens",
+    "output_tokens": "output tokens",
+}

@@ -9,12 +9,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from reread.errors import InputError, ModelError, RereadError
+from reread.errors import ModelError, RereadError
 from reread.method.first_passes import FirstPasses
 from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.protocol import Failed, Outcome, Reply, Request
 from reread.models.usage import Usage
 from reread.storage.database import Format, open_database, transaction
+from reread.support.folder_lock import locked_folder
 from reread.support.json_text import dumps, loads
 
 NAME = "run.db"
@@ -167,25 +168,9 @@ class RunFile:
 
 @contextmanager
 def claim(folder: Path) -> Iterator[RunFile]:
-    """The run's file, for this process alone. The system frees the lock when its owner dies."""
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(folder / ".lock", timeout=0, thread_local=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"Another process is running in {folder}. Wait for it to end, or choose another --run. "
-            "`reread report` works meanwhile."
-        ) from None
-    except OSError as error:
-        raise InputError(f"Cannot use {folder} as a run folder: {error.strerror}.") from error
-    try:
-        with closing(RunFile(folder, create=True)) as file:
-            yield file
-    finally:
-        lock.release()
+    """The run's file, for this process alone."""
+    with locked_folder(folder), closing(RunFile(folder, create=True)) as file:
+        yield file
 
 
 def _bare(error: ModelError) -> ModelError:

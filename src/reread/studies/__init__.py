@@ -1,1 +1,1 @@
-"""Exact analyses that need no model."""
+"""The experiments behind `reread study`."""

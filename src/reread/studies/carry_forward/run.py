@@ -1,0 +1,127 @@
+"""Run the tasks through `reread.Agent`, and store every reply so that the same command resumes."""
+
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from reread.agent import Agent
+from reread.errors import ModelError, RereadError, StepLimitError
+from reread.models.guards.budget import Budget
+from reread.models.guards.journal import decode_reply, encode_reply
+from reread.models.options import EngineRequirements, Notify
+from reread.models.pool import ModelPool
+from reread.models.profile import Profile
+from reread.models.protocol import Model, Outcome, Reply, Request
+from reread.settings import Settings
+from reread.storage.database import Format, open_database
+from reread.studies.carry_forward.scores import POLICIES, Attempt, Scores
+from reread.studies.carry_forward.tasks import Task, make_tasks
+from reread.support.folder_lock import locked_folder
+from reread.support.tasks import all_of
+
+FORMAT = Format("study", b"RRst", [["CREATE TABLE replies (key TEXT PRIMARY KEY, reply BLOB NOT NULL)"]])
+SCORES_FILE = "scores.jsonl"
+# These failures are the model's own, so they are scored. Any other stops the study, and a resume retries it.
+_SCORED_FAILURES = ("truncated", "empty", "filtered", "overflow")
+
+
+class Study:
+    """Making a study checks its arguments, and sends nothing."""
+
+    def __init__(self, settings: Settings, count: int, depth: int, seed: int) -> None:
+        self._settings = settings
+        self._plan = {"tasks": count, "depth": depth, "seed": seed}
+        self.tasks = make_tasks(count, depth, seed, settings.prompts)
+        self.max_steps = 2 * depth + 1  # A perfect agent needs one step more than `depth`.
+        self.budget = Budget(settings.max_cost, whole_replies=True)
+
+    async def run(
+        self, folder: Path, concurrency: int, warn: Notify, on_attempt: Callable[[Attempt], None]
+    ) -> tuple[Scores, RereadError | None]:
+        """Return the scores of the tasks that ran both ways, and the error that stopped the rest, if any."""
+        settings, needs = self._settings, EngineRequirements(traces=1, may_fall_back=False)
+        async with ModelPool() as pool:
+            opened = await pool.open(settings.model, settings.model_options, needs, warn)
+            self.budget.require_price(opened.profile)
+            scores = Scores({**self._plan, **self._model_facts(opened.profile)})
+            waiting = list(self.tasks)
+
+            async def work(db: sqlite3.Connection) -> None:
+                try:
+                    while waiting:
+                        task = waiting.pop(0)
+                        journal = _TaskJournal(db, f"{task.id} {settings.model_options.max_output}")
+                        model = _WithoutRetries(opened.guarded(self.budget, journal))
+                        for carry in POLICIES:
+                            scores.attempts.append(attempt := await self._attempt(task, carry, model, warn))
+                            on_attempt(attempt)
+                        scores.write(folder / SCORES_FILE)
+                finally:
+                    waiting.clear()  # After an error, the other workers only finish their own tasks.
+
+            with locked_folder(folder), closing(open_database(folder / "study.db", FORMAT)) as db:
+                try:
+                    await all_of(work(db) for _ in range(1 if opened.profile.one_at_a_time else concurrency))
+                except RereadError as error:
+                    return scores, error
+            return scores, None
+
+    async def _attempt(self, task: Task, carry: str, model: Model, warn: Notify) -> Attempt:
+        prompts = self._settings.prompts
+        agent = Agent(
+            model,
+            tools=[task.tool],
+            system=prompts["study_system"],
+            carry=POLICIES[carry],
+            max_steps=self.max_steps,
+            prompts=prompts,
+        )
+        try:
+            answer = (await agent.run_async(task.question)).answer or ""
+            outcome = "finished" if task.is_answered_by(answer) else "wrong"
+        except StepLimitError:
+            outcome = "step_limit"
+        except ModelError as error:
+            if error.kind not in _SCORED_FAILURES:
+                raise
+            outcome = error.kind
+        run = agent.last_run
+        assert run is not None
+        for warning in run.warnings:
+            warn(warning)
+        usage = run.usage
+        return Attempt(task.id, carry, outcome, run.steps, usage.input, usage.output, run.reasoning_carried)
+
+    def _model_facts(self, profile: Profile) -> dict[str, object]:
+        options = self._settings.model_options
+        chosen = {name: getattr(options, name) for name in ("temperature", "top_p", "max_output")}
+        facts = {"effort": profile.effort or None, "max_thinking": profile.max_thinking, **chosen}
+        return {"model": profile.name} | {name: value for name, value in facts.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class _TaskJournal:
+    """One task's replies. Where both conditions send the same first request, they share its reply."""
+
+    db: sqlite3.Connection
+    scope: str  # whatever must match that a call's own key leaves out
+
+    def get(self, key: str) -> Outcome | None:
+        row = self.db.execute("SELECT reply FROM replies WHERE key = ?", (f"{self.scope} {key}",)).fetchone()
+        return decode_reply(row[0]) if row else None
+
+    def put(self, key: str, outcome: Outcome, request: Request) -> None:
+        if isinstance(outcome, Reply):
+            self.db.execute(
+                "REPLACE INTO replies VALUES (?, ?)", (f"{self.scope} {key}", encode_reply(outcome))
+            )
+
+
+class _WithoutRetries:
+    """A guarded model already retries, so this tells the agent to make one attempt at each call."""
+
+    def __init__(self, model: Model) -> None:
+        self.profile = replace(model.profile, attempts=1)
+        self.stream = model.stream
