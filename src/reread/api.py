@@ -29,6 +29,7 @@ def ask(question: Any, **arguments: Any) -> Result | list[Result]:
         context: Text to read, in place of files or after them.
         system: A system message.
         output_type: A pydantic model for `result.output`. `schema` takes a JSON Schema, or its path.
+        cite: Give `result.citations`, the sources of the answer. A sweep always does.
         share_reread: Place all the questions' traces in one block, so that they share the second read.
         fresh: Ignore what an unfinished call left in the journal.
         on_event: A function that receives each `reread.Event`.

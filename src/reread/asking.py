@@ -4,17 +4,19 @@ import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import IO, Any
 
 from reread.carry import Policy, carry_request
-from reread.documents import Inputs, join_documents, read_inputs
+from reread.documents import Document, Inputs, join_documents, read_inputs
+from reread.documents.passages import Passages
+from reread.each import EachJob
 from reread.errors import InputError
 from reread.job import Job
-from reread.method.conversation import problem_in
+from reread.method.conversation import problem_in, with_passages
 from reread.method.layout import GAP
 from reread.method.many_questions import check_shared_reread
-from reread.method.output_format import SchemaSource, output_format
+from reread.method.output_format import OutputFormat, SchemaSource, output_format
 from reread.method.problem import Problem
 from reread.models.connect import preview_model
 from reread.models.guards.budget import Budget
@@ -38,6 +40,7 @@ class AskArguments:
     system: str | None = None
     output_type: Any = None
     schema: SchemaSource | None = None
+    cite: bool = False
     share_reread: bool = False
     fresh: bool = False  # ignore what an unfinished call left in the journal
     on_event: Listener | None = None
@@ -58,6 +61,30 @@ async def ask_job(
     roots: Sequence[str | os.PathLike[str]] | None = None,
 ) -> Job:
     """Check the input and read the documents. With `roots`, no file outside those folders is read."""
+    _check(questions, arguments, settings)
+    output = output_format(arguments.output_type, arguments.schema)
+    run = _new_run(settings, arguments.on_event)
+    inputs = await _read(arguments, run, roots)
+    return await in_thread(lambda: _job(inputs, questions, arguments, settings, run, output))
+
+
+async def each_job(questions: Sequence[str], arguments: AskArguments, settings: Settings) -> EachJob:
+    """Make a job for each document. Its answers are cited, if the strategy lets them be."""
+    _check(questions, arguments, settings)
+    arguments = replace(arguments, cite=settings.strategy.sees_context)
+    output = output_format(arguments.output_type, arguments.schema)
+    run = _new_run(settings, arguments.on_event)
+    inputs = await _read(arguments, run, skip_unreadable=True)
+    if not inputs.documents:
+        raise InputError(" ".join(["No file could be read.", *(each.error for each in inputs.skipped[:3])]))
+    jobs = {
+        document.name: _job(Inputs([document], []), questions, arguments, settings, run, output)
+        for document in inputs.documents
+    }
+    return EachJob(jobs, questions, inputs, run)
+
+
+def _check(questions: Sequence[str], arguments: AskArguments, settings: Settings) -> None:
     context, system = arguments.context, arguments.system
     if not questions or not all(isinstance(question, str) and question.strip() for question in questions):
         raise InputError("The question is empty. Say what to ask.")
@@ -67,18 +94,24 @@ async def ask_job(
         raise InputError(f"`system` must be text, not {type(system).__name__}.")
     if not arguments.files and (not context or context.isspace()):
         raise InputError("There is nothing to read. Give files, or a context that is not empty.")
+    if arguments.cite and not settings.strategy.sees_context:
+        raise InputError(
+            f"The answer of {settings.strategy.name} does not see the text, so it cannot `cite` it."
+        )
     if arguments.share_reread:
         check_shared_reread(settings)
-    output = output_format(arguments.output_type, arguments.schema)
-    run = _new_run(settings, arguments.on_event)
 
-    inputs = await _read(arguments, run, roots)
-    texts = [join_documents(inputs.documents), whole_characters(context or "")]
-    text = GAP.join([*filter(None, texts), ""])
-    messages = ({"role": "system", "content": whole_characters(system)},) if system and system.strip() else ()
-    problems = [Problem(text, whole_characters(question.strip()), messages) for question in questions]
+
+def _job(
+    inputs: Inputs,
+    questions: Sequence[str],
+    arguments: AskArguments,
+    settings: Settings,
+    run: Run,
+    output: OutputFormat | None,
+) -> Job:
     return Job(
-        problems,
+        _problems(inputs.documents, questions, arguments, settings),
         settings,
         run,
         inputs,
@@ -87,6 +120,21 @@ async def ask_job(
         journaled=True,
         fresh=arguments.fresh,
     )
+
+
+def _problems(
+    documents: Sequence[Document], questions: Sequence[str], arguments: AskArguments, settings: Settings
+) -> list[Problem]:
+    context, system = whole_characters(arguments.context or ""), whole_characters(arguments.system or "")
+    base = Problem("", "", ({"role": "system", "content": system},) if system.strip() else ())
+    texts = [join_documents(documents), context]
+    if arguments.cite or settings.strategy.sweeps:
+        passages = Passages([*documents, Document("context", context)])
+        base = with_passages(base, settings.prompts, passages)
+        if not settings.strategy.sweeps:  # A sweep numbers one segment at a time.
+            texts = [passages.numbered_text]
+    text = GAP.join([*filter(None, texts), ""])
+    return [replace(base, context=text, question=whole_characters(each.strip())) for each in questions]
 
 
 def conversation_job(
@@ -113,7 +161,13 @@ def _new_run(settings: Settings, on_event: Listener | None) -> Run:
     return Run(Budget(settings.max_cost), on_event)
 
 
-async def _read(arguments: AskArguments, run: Run, roots: Sequence[str | os.PathLike[str]] | None) -> Inputs:
+async def _read(
+    arguments: AskArguments,
+    run: Run,
+    roots: Sequence[str | os.PathLike[str]] | None = None,
+    *,
+    skip_unreadable: bool = False,
+) -> Inputs:
     """Read in a thread, so that a slow document does not stall the event loop."""
     if not (files := arguments.files):
         return Inputs([], [])
@@ -127,6 +181,7 @@ async def _read(arguments: AskArguments, run: Run, roots: Sequence[str | os.Path
         lambda: read_inputs(
             files,
             exclude=arguments.exclude,
+            skip_unreadable=skip_unreadable,
             roots=roots,
             warn=lambda text: on_loop(run.warn, text),
             on_progress=lambda progress: on_loop(run.emit, Event("progress", str(progress), "reading")),

@@ -32,6 +32,10 @@ class InputError(RereadError, ValueError):
     exit_status = 2
 
 
+class TooLongError(InputError):
+    """The input does not fit the model's window, so only a sweep can read it."""
+
+
 class CostCapError(RereadError):
     """The spending cap stopped the job."""
 

@@ -8,11 +8,15 @@ from typing import Any
 from reread.documents import Inputs
 from reread.errors import CostCapError, ModelError, RereadError
 from reread.method.checkpoints import Checkpoint, Checkpoints
+from reread.method.citations import without_markers
 from reread.method.many_questions import answer_all, prepare_all
 from reread.method.output_format import OutputFormat
 from reread.method.passes import PassRunner, SolveOptions
-from reread.method.problem import Problem
+from reread.method.problem import Content, Problem
+from reread.method.reread import cited_answer
+from reread.method.segments import local_prompt_tokens
 from reread.method.solve import Solution, solve
+from reread.method.voting import Voting
 from reread.models.call import answered
 from reread.models.connect import preview_model
 from reread.models.guards.journal import replay_only
@@ -45,11 +49,23 @@ async def open_models(
     if settings.trace_model is None:
         return answerer, None
     tracer = await pool.open(settings.trace_model, settings.trace_options, requirements, notify)
+    sweeps = settings.strategy.sweeps
     notify(
-        f"The document goes to both models: {tracer.profile.name} writes the traces, "
-        f"and {answerer.profile.name} rereads."
+        f"The document goes to both models: {tracer.profile.name} "
+        f"{'reads the segments' if sweeps else 'writes the traces'}, "
+        f"and {answerer.profile.name} {'answers' if sweeps else 'rereads'}."
     )
     return answerer, tracer
+
+
+@contextmanager
+def open_journal(identity: JobIdentity, run: Run, *, fresh: bool) -> Iterator[JobJournal]:
+    def announce_resume() -> None:
+        run.emit(Event("warning", _RESUMING))
+
+    with closing(JobJournal(identity, run.warn, fresh=fresh, on_resume=announce_resume)) as journal:
+        run.journal = journal
+        yield journal
 
 
 @dataclass
@@ -63,6 +79,8 @@ class Job:
     share_reread: bool = False
     journaled: bool = False
     fresh: bool = False
+    # This is set if the job is one document of several, which share the cap and the journal in `run`.
+    cap_share: float | None = None
     journaled_calls: int = field(default=0, init=False)  # what the journal holds for the next try
     _runners: list[PassRunner] = field(default_factory=list, init=False)
 
@@ -73,7 +91,7 @@ class Job:
 
     def estimate(self) -> Estimate:
         """Price the job, once it is known to fit. This needs no key, download or engine."""
-        settings, requirements = self.settings, self._requirements()
+        settings, requirements = self.settings, self.requirements()
         answerer = tracer = preview_model(settings.model, settings.model_options, requirements)
         if settings.trace_model is not None:
             tracer = preview_model(settings.trace_model, settings.trace_options, requirements)
@@ -108,15 +126,16 @@ class Job:
 
     async def answer(self, pool: ModelPool, deliver: Callable[[Answers], None] = lambda _: None) -> Answers:
         """Return each question's result or failure. The journal is cleared only after `deliver` has them."""
-        answerer, tracer = await open_models(pool, self.settings, self._requirements(), self.run.warn)
+        answerer, tracer = await open_models(pool, self.settings, self.requirements(), self.run.warn)
         with self._journal(answerer.profile) as journal:
             options = SolveOptions(
-                answerer.guarded(self.run.budget, journal),
+                answerer.guarded(self.run.budget, self.run.journal),
                 self.settings,
-                tracer.guarded(self.run.budget, journal) if tracer else None,
+                tracer.guarded(self.run.budget, self.run.journal) if tracer else None,
                 self.run,
                 fields=self.fields,
                 output_format=self.output_format,
+                voting=Voting.ignoring(without_markers) if self.problems[0].passages else Voting(),
             )
             problems = self._distinct_problems()
             self._runners = [
@@ -130,7 +149,7 @@ class Job:
             }
             answers = [results[str(problem.question)] for problem in self.problems]
             deliver(answers)
-            if journal is not None and all(isinstance(answer, Result) for answer in answers):
+            if journal is not None and all(map(is_complete, answers)):
                 journal.clear()
             return answers
 
@@ -145,7 +164,7 @@ class Job:
         if not (due := [passes for passes in self._runners if passes.index not in solved]):
             return solved
         finished = max(0, len(journal or ()) - len(self.calls))
-        limit_passes(due, share_reread=self.share_reread, finished=finished)
+        limit_passes(due, share_reread=self.share_reread, finished=finished, cap_share=self.cap_share)
         if len(due) == 1:
             solved[due[0].index] = solution = await solve(due[0])
             _store_answer(due[0], solution)
@@ -190,17 +209,22 @@ class Job:
         if reply.answer is None and not self.fields.get("tools"):
             return ModelError(f"{profile.name} called a tool, though none was offered. Ask again.", "empty")
         traces = solution.block.traces if solution.block else []
+        text, citations = cited_answer(passes, reply)
+        if findings := solution.prepared.findings:
+            traces = findings.reasoning
         is_resumed = len({call.replayed for call in passes.calls}) == 2
         return Result(
-            answer=reply.text,
+            answer=text,
             traces=traces,
             trace_source=solution.block.origin.source if solution.block and traces else None,
             usage=total_usage(passes.calls),
             cost_usd=total_cost(passes.calls),
             warnings=[_RESUMING] * is_resumed + self.run.warnings(passes.index),
-            message=reply.message,
+            message=reply.message | ({"content": text} if passes.problem.passages else {}),
             calls=tuple(passes.calls),
-            output=self.output_format.parse(reply.text) if self.output_format and reply.answer else None,
+            output=self.output_format.parse(text) if self.output_format and reply.answer else None,
+            citations=citations,
+            coverage=findings.coverage if findings else None,
         )
 
     def _distinct_problems(self) -> dict[int, Problem]:
@@ -210,31 +234,26 @@ class Job:
             first_index.setdefault(str(problem.question), index)
         return {index: self.problems[index] for index in first_index.values()}
 
-    def _requirements(self) -> EngineRequirements:
+    def requirements(self) -> EngineRequirements:
         longest = max(self.problems, key=lambda problem: len(problem.question))
+        if self.settings.strategy.sweeps:
+            return EngineRequirements(local_prompt_tokens(longest, self.settings), traces=1)
         reads = max(1, self.settings.strategy.layout.count("x"))
         return EngineRequirements(longest.local_tokens() * reads, self.settings.traces)
 
     @contextmanager
     def _journal(self, profile: Profile) -> Iterator[JobJournal | None]:
-        if not self.journaled:
+        if not self.journaled or self.cap_share:
             yield None
             return
-
-        def announce_resume() -> None:
-            self.run.emit(Event("warning", _RESUMING))
-
-        identity = self._identity(profile)
-        with closing(
-            JobJournal(identity, self.run.warn, fresh=self.fresh, on_resume=announce_resume)
-        ) as journal:
-            self.run.journal = journal
+        identity = self.identity(profile, self.problems[0].context)
+        with open_journal(identity, self.run, fresh=self.fresh) as journal:
             try:
                 yield journal
             finally:
                 self.journaled_calls = len(journal)
 
-    def _identity(self, profile: Profile) -> JobIdentity:
+    def identity(self, profile: Profile, context: Content) -> JobIdentity:
         """Stored journals hold these hashes, so what goes into them must not change."""
         settings = self.settings
         # Each call's own key covers its prompt, and more traces only add calls.
@@ -251,7 +270,7 @@ class Job:
         }
         questions = [problem.question for problem in self.problems]
         return JobIdentity(
-            scope=digest([settings.base_urls, method, self.problems[0].context]),
+            scope=digest([settings.base_urls, method, context]),
             command=digest([profile.name, profile.effort, dict(profile.fields), questions]),
             limits=digest([settings.max_cost, settings.max_output, settings.window]),
             trace_cap=settings.trace_cap(profile),
@@ -268,9 +287,15 @@ class Job:
         prompt = [problem.system, problem.question, problem.closing, replaced_prompts(self.settings.prompts)]
         schema = self.output_format and self.output_format.schema
         name = digest([models, prompt, schema, self.settings.traces, self.share_reread])
-        return Checkpoints(self.run.journal, name)
+        return Checkpoints(self.run.journal, digest([name, problem.context]) if self.cap_share else name)
+
+
+def is_complete(answer: Result | RereadError) -> bool:
+    """Whether the same command would have nothing left to do for this question."""
+    return isinstance(answer, Result) and not (answer.coverage and answer.coverage.failed)
 
 
 def _store_answer(passes: PassRunner, solution: Solution) -> None:
-    if isinstance(solution.outcome, Reply) and solution.outcome.answer:
+    # A resumed sweep replays its calls instead, because its citations and coverage come from them.
+    if isinstance(solution.outcome, Reply) and solution.outcome.answer and not solution.prepared.findings:
         passes.store("answer", Checkpoint(solution.block, tuple(passes.calls), solution.outcome))

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from reread.method.citations import Citation
+from reread.method.sweep import Coverage
 from reread.method.trace_block import TraceSource
 from reread.models.protocol import Message
 from reread.models.usage import Usage
@@ -22,11 +24,15 @@ class Result:
     message: Message = field(repr=False)  # the assistant message, to append to a conversation
     calls: tuple[Call, ...] = field(repr=False)
     output: Any = None  # the validated value, with `output_type` or `schema`
+    citations: list[Citation] = field(default_factory=list)  # in the order of their markers
+    coverage: Coverage | None = None  # how much of the input a sweep read
 
     def to_json(self) -> dict[str, Any]:
         return {
             "answer": self.answer,
             "output": self.output,
+            "citations": [citation.to_json() for citation in self.citations],
+            "coverage": self.coverage and asdict(self.coverage),
             "traces": self.traces,
             "trace_source": self.trace_source,
             "usage": asdict(self.usage),

@@ -30,6 +30,7 @@ _IGNORED_WHEN_UNUSED = ("traces", "trace_chars")
 _FIRST_PASSES: Callable[[Strategy], bool] = attrgetter("uses_first_passes")
 _BLOCK: Callable[[Strategy], bool] = attrgetter("places_block")
 _TRACES: Callable[[Strategy], bool] = attrgetter("uses_traces")
+_SWEEPS: Callable[[Strategy], bool] = attrgetter("sweeps")
 
 
 def _method(help: str, flag_type: Any = bool, metavar: str = "", **details: Any) -> Any:
@@ -78,12 +79,18 @@ class Settings(ModelOptions):
     agree: int | None = _method(
         "Skip the reread if the first K passes give the same answer.", int, "K", used_by=_FIRST_PASSES
     )
+    sweeps: int = _method(
+        "The most sweeps over the segments. Default: 2.", int, "N", default=2, used_by=_SWEEPS
+    )
+    segment_tokens: int | None = _method(
+        "The size of a sweep's segments. Default: 8000, or 1000 on a local model.", int, "N", used_by=_SWEEPS
+    )
     trace_model: str | Model | None = _method(
-        "Another model to write the traces. It gets the document too.",
+        "Another model to write the traces, or to read a sweep's segments. It gets the document too.",
         str,
         "PROVIDER:NAME",
         parse=lambda model: model or None,
-        used_by=_BLOCK,
+        used_by=lambda strategy: strategy.places_block or strategy.sweeps,
     )
     trace_base_url: str | Sequence[str] | None = _method("The trace model's address.", list[str], "URL")
     trace_api_key: str | None = _method("The trace model's key.", None, repr=False)
@@ -106,7 +113,7 @@ class Settings(ModelOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_amount("max_cost", self.max_cost)
-        for name in ("traces", "trace_chars", "rounds"):
+        for name in ("traces", "trace_chars", "rounds", "sweeps", "segment_tokens"):
             check_count(name, getattr(self, name))
         check_count("agree", self.agree, least=2)
         for name in ("dedupe", "distil"):

@@ -12,10 +12,16 @@ class Strategy:
     # x is the context, q the question, T the traces and a the first answers. A vote has no layout.
     layout: str
     eval_only: bool = False
+    sweeps: bool = False  # x is read in segments first, and the answer sees only what was found in them
 
     @property
     def votes(self) -> bool:
         return not self.layout
+
+    @property
+    def sees_context(self) -> bool:
+        """Whether the pass that answers is shown x."""
+        return self.votes or "x" in self.layout
 
     @property
     def uses_traces(self) -> bool:
@@ -46,6 +52,7 @@ STRATEGIES = {
         Strategy("answer-feedback", "axq"),
         Strategy("trace-only", "Tq"),
         Strategy("majority", ""),
+        Strategy("sweep", "xq", sweeps=True),
         # The evaluation supplies another problem's first passes, and a vote that knows the gold answer.
         Strategy("random-trace", "Txq", eval_only=True),
         Strategy("oracle", "", eval_only=True),

@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -99,7 +100,9 @@ def test_a_row_is_cited_with_its_header():
 
 def test_only_the_strings_of_typed_output_are_rewritten():
     value = {"ids": [3, 4], "who": ["Ana [#9]", {"[#1]": "Ben [#2] [#9]"}], "none": None}
-    assert Renumberer(LOG).in_strings(value) == value | {"who": ["Ana [1]", {"[#1]": "Ben [2] [1]"}]}
+    assert json.loads(Renumberer(LOG).in_json(json.dumps(value))) == value | {
+        "who": ["Ana [1]", {"[#1]": "Ben [2] [1]"}]
+    }
 
 
 def test_text_streams_at_once_unless_it_may_be_a_marker():

@@ -1,9 +1,9 @@
 """`reread ask`"""
 
+import shlex
 import sys
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,14 +11,16 @@ import typer
 
 from reread.cli.costs import show_estimate, spending_line
 from reread.cli.options import COST, METHOD, MODEL, PROMPTS, STRATEGY, DryRun, Json, with_flags
-from reread.cli.terminal import say, show, show_json, warn, with_flag_names
-from reread.errors import InputError, RereadError
-from reread.settings import Settings
+from reread.cli.terminal import say, warn
+from reread.errors import InputError, RereadError, TooLongError
+from reread.settings import METHOD_DEFAULTS, Settings, options_used_by
+from reread.strategies import STRATEGIES
 from reread.support.money import dollars
 from reread.support.plural import counted
 
 if TYPE_CHECKING:
     from reread.cli.progress import ProgressDisplay
+    from reread.each import EachJob
     from reread.job import Answers, Job
 
 
@@ -45,6 +47,12 @@ def command(
     schema: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A JSON Schema that the answer must follow.")
     ] = None,
+    cite: Annotated[
+        bool, typer.Option("--cite", help="List the answer's sources, each with its place and its words.")
+    ] = False,
+    each: Annotated[
+        bool, typer.Option("--each", help="Ask each document apart, and print a table with sources.")
+    ] = False,
     share_reread: Annotated[
         bool,
         typer.Option("--share-reread", help="Place all the questions' traces once, to share that read too."),
@@ -57,45 +65,65 @@ def command(
     ] = False,
     dry_run: DryRun = False,
     as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a table for a spreadsheet.")] = False,
 ) -> None:
     """Ask a question of long documents."""
-    from reread.asking import AskArguments, ask_job
+    from reread.asking import AskArguments, ask_job, each_job
+    from reread.cli import answers as output
     from reread.cli.progress import ProgressDisplay
+    from reread.each import EachJob
     from reread.support.blocking import run_blocking
 
     chosen = Settings.of(settings)
     asked = _questions(question or [], question_file, questions)
     if not files and sys.stdin.isatty():
         raise InputError("There is nothing to read. Name files or folders, or pipe text in.")
-    listed = len(asked) > 1 or questions is not None
+    if as_json and as_csv:
+        raise InputError("--json and --csv both set the form of the output. Give one of them.")
+    listed = len(asked) > 1 or questions is not None or each or as_csv
     display = ProgressDisplay(stream_answer=not (as_json or listed), show_reasoning=show_traces)
     arguments = AskArguments(
         files or ["-"],
         exclude=exclude or (),
         system=system,
         schema=schema,
+        cite=cite,
         share_reread=share_reread,
         fresh=fresh,
         on_event=display,
     )
 
-    def deliver(answers: "Answers") -> None:
+    def deliver(results: "Answers") -> None:
         display.close()
+        rows = job.rows if isinstance(job, EachJob) else [(None, text) for text in asked]
+        answers = [
+            output.Answer(text, result, file) for (file, text), result in zip(rows, results, strict=True)
+        ]
         if show_traces:
-            _show_traces(answers)
+            output.show_traces(answers)
         if as_json:
-            _show_json(asked, answers, job, listed)
-        elif not display.streamed:
-            _show_answers(asked, answers, listed)
+            output.show_as_json(answers, job.calls, listed=listed)
+        elif as_csv:
+            output.show_csv(answers)
+        elif each:
+            output.show_as_table(answers)
+        else:
+            output.show_text(answers, listed=listed, streamed=display.streamed)
+
+    async def prepare() -> "Job | EachJob":
+        return await (each_job if each else ask_job)(asked, arguments, chosen)
 
     with closing(display):
-        job = run_blocking(ask_job(asked, arguments, chosen))
-    if dry_run:
+        job = run_blocking(prepare())
+    try:
+        if not dry_run:
+            _run(job, display, deliver)
+            return
         show_estimate(estimate := job.estimate(), as_json)
         if estimate.refusal:
             raise estimate.refusal
-    else:
-        _run(job, display, deliver)
+    except TooLongError as error:
+        raise TooLongError(f"{error}\nTo read it in segments, run:\n  {_sweep_command()}") from None
 
 
 def _questions(typed: list[str], whole: Path | None, lines: Path | None) -> list[str]:
@@ -110,7 +138,7 @@ def _questions(typed: list[str], whole: Path | None, lines: Path | None) -> list
     return asked
 
 
-def _run(job: "Job", display: "ProgressDisplay", deliver: Callable[["Answers"], None]) -> None:
+def _run(job: "Job | EachJob", display: "ProgressDisplay", deliver: Callable[["Answers"], None]) -> None:
     from reread.models.pool import ModelPool
     from reread.run import total_cost, total_usage
     from reread.support.blocking import run_blocking
@@ -138,36 +166,15 @@ def _run(job: "Job", display: "ProgressDisplay", deliver: Callable[["Answers"], 
     say(summary)
 
 
-def _show_answers(asked: list[str], answers: "Answers", listed: bool) -> None:
-    for number, (question, answer) in enumerate(zip(asked, answers, strict=True), 1):
-        if not isinstance(answer, RereadError):
-            show(f"Q{number}: {question.strip()}\n{answer.answer}\n" if listed else answer.answer)
-        elif listed:
-            say(f"Q{number} has no answer: {with_flag_names(str(answer))}")
-
-
-def _show_traces(answers: "Answers") -> None:
-    shown: list[str] = []
-    for question, answer in enumerate(answers, 1):
-        # A shared reread gives every question the same traces.
-        if not isinstance(answer, RereadError) and answer.traces != shown:
-            shown, of = answer.traces, f" of Q{question}" if len(answers) > 1 else ""
-            for number, trace in enumerate(shown, 1):
-                say(f"[Trace {number}{of}]\n{trace}\n")
-
-
-def _show_json(asked: list[str], answers: "Answers", job: "Job", listed: bool) -> None:
-    from reread.run import total_cost, total_usage
-
-    entries: list[dict[str, Any]] = [
-        {"question": question, "answer": None, "error": with_flag_names(str(answer))}
-        if isinstance(answer, RereadError)
-        else {"question": question, **answer.to_json(), "warnings": [*map(with_flag_names, answer.warnings)]}
-        for question, answer in zip(asked, answers, strict=True)
-    ]
-    if listed:
-        warnings = list(dict.fromkeys(text for entry in entries for text in entry.get("warnings", ())))
-        usage, cost = asdict(total_usage(job.calls)), total_cost(job.calls)
-        show_json({"results": entries, "usage": usage, "cost_usd": cost, "warnings": warnings})
-    elif "error" not in entries[0]:
-        show_json(entries[0])
+def _sweep_command() -> str:
+    """This command with the sweep as its strategy, and without the flags that a sweep has no use for."""
+    unused = {"strategy", *METHOD_DEFAULTS} - {*options_used_by(STRATEGIES["sweep"])}
+    switches = {"share_reread", *(name for name in unused if METHOD_DEFAULTS.get(name) is False)}
+    words, kept = iter(sys.argv[2:]), []
+    for word in words:
+        name = word.partition("=")[0].removeprefix("--").replace("-", "_") if word.startswith("--") else ""
+        if name not in unused | switches:
+            kept.append(word)
+        elif name not in switches and "=" not in word:
+            next(words, None)
+    return shlex.join(["reread", "ask", "--strategy", "sweep", *kept])

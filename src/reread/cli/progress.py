@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from reread.cli.terminal import printable, say, show, warn
+from reread.method.sweep import SEGMENT_STAGES
 from reread.run import Event
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 _CHARS_A_TOKEN = 4
+_STATUS_SECONDS = 10  # between the lines of a sweep's progress in a log
 _REASONING_CHARS = 600  # the live view shows this much of the end of one sample's reasoning
 
 
@@ -58,6 +60,7 @@ class ProgressDisplay:
         self._status = self._reasoning = ""
         self._followed: tuple[str, int, int] | None = None  # the sample whose reasoning is shown
         self._live: Live | None = None
+        self._next_status = 0.0
 
     def __call__(self, event: Event) -> None:
         name = event.stage if event.round == 1 else f"round {event.round} {event.stage}"
@@ -65,8 +68,9 @@ class ProgressDisplay:
             case "warning":
                 warn(event.text)
             case "progress":
-                self._status = event.text
-                self._start_live()
+                self._show_status(event)
+            case "started" | "reasoning" | "text" | "ended" if event.stage in SEGMENT_STAGES:
+                pass  # A sweep reports its own progress, over all of its calls.
             case "started":
                 self._start(name)
             case "restarted":
@@ -81,6 +85,17 @@ class ProgressDisplay:
         self._stop_live()
         if self._running:
             self._abandon_answer()
+
+    def _show_status(self, event: Event) -> None:
+        self._status = event.text
+        self._start_live()
+        if (
+            event.stage in (*SEGMENT_STAGES, "files")
+            and not sys.stderr.isatty()
+            and time.monotonic() >= self._next_status
+        ):
+            self._next_status = time.monotonic() + _STATUS_SECONDS
+            say(event.text)
 
     def _start(self, name: str) -> None:
         if name not in self._running and not sys.stderr.isatty():

@@ -103,6 +103,13 @@ class Passages:
             first, *rest = (self[number] for _, number in run)
             yield replace(first, end=rest[-1].end) if rest else first
 
+    def places(self, numbers: Iterable[int]) -> Iterator[str]:
+        """Where these passages start and end in each document, such as `run.log, line 40 to line 90`."""
+        for _, group in groupby(numbers, self._document_index):
+            inside = list(group)
+            first, last = self[inside[0]].place, self[inside[-1]].place
+            yield str(first) if first == last else f"{first} to {replace(last, file='')}"
+
     @cached_property
     def numbered_text(self) -> str:
         """The whole context, with `[#12]` before each passage."""

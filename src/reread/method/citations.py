@@ -1,11 +1,15 @@
 """Turn the passage numbers in an answer into citations. The model points, and the code quotes."""
 
+import json
 import re
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
 from reread.documents.passages import CLOSING_BRACKETS, OPENING_BRACKETS, Passage, Passages
+from reread.models.protocol import Event, Model, Reply, Request, Restart, Text, Wrapper
 
 _OPEN, _CLOSE = f"[{re.escape(OPENING_BRACKETS)}(（]", f"[{re.escape(CLOSING_BRACKETS)})）]"
 _NUMBER = r"(?:(?:passages?|sources?):? ?)?[#＃^]? ?\d{1,12}"
@@ -19,6 +23,8 @@ _MARKER = re.compile(
 )
 # The end of a streamed text that more text could turn into a marker.
 _UNFINISHED = re.compile(rf" ?(?:{_OPEN}[\w #＃^:,;，、；&†.~～‐‑–—－-]{{0,{_MARKER_CHARS}}})?\Z")
+_JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+")(\s*:)?')  # The second group marks a key.
+_QUOTE_CHARS = 1000  # A longer quotation is whole only in a `Citation`.
 
 
 @dataclass(frozen=True)
@@ -89,13 +95,17 @@ class Renumberer:
         self._held, self._previous, self._run, self._in_code = "", "", set(), False
         return text
 
-    def in_strings(self, value: Any) -> Any:
-        """A JSON value with the markers in its strings rewritten."""
-        if isinstance(value, dict):
-            return {key: self.in_strings(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.in_strings(item) for item in value]
-        return self.finish(value) if isinstance(value, str) else value
+    def in_json(self, answer: str) -> str:
+        """A whole answer that holds JSON, with the markers in its string values rewritten."""
+
+        def rewrite(match: re.Match[str]) -> str:
+            try:
+                value = json.loads(match[1])
+            except ValueError:  # These are quotation marks in the text around a code fence.
+                return match[0]
+            return match[0] if match[2] else json.dumps(self.finish(value), ensure_ascii=False)
+
+        return _JSON_STRING.sub(rewrite, answer)
 
     def _rewritten(self, text: str) -> Iterator[str]:
         end = 0
@@ -166,6 +176,42 @@ class Renumberer:
                 header,
             )
         return self._citations[key]
+
+
+class RenumberedStream(Wrapper):
+    """Rewrites the markers in a model's text as it streams. The whole reply keeps the model's own."""
+
+    def __init__(self, inner: Model, passages: Passages, shown: Collection[int] | None) -> None:
+        super().__init__(inner)
+        self._passages, self._shown = passages, shown
+
+    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        samples: dict[int, Renumberer] = defaultdict(lambda: Renumberer(self._passages, self._shown))
+        async with aclosing(self.inner.stream(request)) as events:
+            async for event in events:
+                if isinstance(event, Text):
+                    event = Text(samples[event.sample].feed(event.text), event.sample)
+                elif isinstance(event, Restart):
+                    samples.pop(event.sample, None)
+                elif isinstance(event, Reply) and (rest := samples[event.sample].finish()):
+                    yield Text(rest, event.sample)
+                yield event
+
+
+def format_sources(citations: Sequence[Citation]) -> str:
+    """Each source's place, and the document's own words under it."""
+    lines = []
+    for citation in citations:
+        quote = citation.quote[:_QUOTE_CHARS] + " […]" * (len(citation.quote) > _QUOTE_CHARS)
+        lines.append(f"[{citation.number}] {' '.join(citation.place.splitlines())}")
+        lines += (
+            f"    > {line.strip()}" for line in f"{citation.header}\n{quote}".splitlines() if line.strip()
+        )
+    return "\n".join(lines)
+
+
+def without_markers(answer: str) -> str:
+    return _MARKER.sub(lambda match: "" if "#" in match[0] else match[0], answer)
 
 
 def parse_ranges(text: str) -> Iterator[range]:

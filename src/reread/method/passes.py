@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reread.method.checkpoints import Checkpoint, Checkpoints
+from reread.method.citations import RenumberedStream
 from reread.method.layout import GAP, arrange
 from reread.method.output_format import OutputFormat
 from reread.method.problem import Problem
@@ -87,7 +88,9 @@ class PassRunner:
         options, problem = self.options, self.problem
         fields = fields_for(role, options.fields, to_trace_model=model is options.trace_model)
         if role != "trace" and (output := options.output_format):
-            closing = GAP.join(filter(None, [problem.closing, output.instruction(self.settings.prompts)]))
+            prompts = self.settings.prompts
+            cite = prompts["cite_in_strings"] if problem.passages else ""
+            closing = GAP.join(filter(None, [problem.closing, cite, output.instruction(prompts)]))
             problem, fields = replace(problem, closing=closing), {**fields, **output.fields(model.profile)}
         return replace(arrange(problem, layout, block, model.profile, self.settings.prompts), fields=fields)
 
@@ -96,6 +99,8 @@ class PassRunner:
     ) -> list[Outcome]:
         if self.options.output_format and request.purpose == "answer" and stage.name != "distil":
             self._answer_keys += call_keys(model.profile, request).values()
+        if stage.final and self.problem.passages:
+            model = RenumberedStream(model, self.problem.passages, self.problem.shown)
         stage = replace(stage, question=self.index)
         return await self.options.run.call(stage, model, request, self.calls, watch)
 

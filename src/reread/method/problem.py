@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from reread.documents.passages import Passages
 from reread.models.protocol import Message
 from reread.models.tokens import estimate_messages
 
@@ -27,6 +28,8 @@ class Problem:
     episode: tuple[Message, ...] = ()  # tool calls and results that follow the question
     preamble: str = "trace_preamble"  # the name of the prompt that opens the trace block
     effort_in: Literal["user", "system"] = "user"  # where an effort instruction goes
+    passages: Passages | None = field(default=None, compare=False)  # what the answer may cite, by number
+    shown: frozenset[int] | None = None  # the passages in `context`, if it does not hold them all
 
     def local_tokens(self) -> int:
         """Estimate the plain prompt for a local model, whose tokenizer splits numbers into single digits."""

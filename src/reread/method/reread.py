@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from reread.errors import ModelError
 from reread.method.checkpoints import Checkpoint
+from reread.method.citations import Citation, Renumberer
 from reread.method.passes import PassRunner
 from reread.method.problem import Problem
 from reread.method.trace_block import Origin, TraceBlock
@@ -71,6 +72,21 @@ async def checked_output(passes: PassRunner, outcome: Outcome) -> Outcome:
         "invalid_output",
         text=outcome.text,
     )
+
+
+def cited_answer(passes: PassRunner, reply: Reply) -> tuple[str, list[Citation]]:
+    """Return the answer with `[1]`, `[2]` for the passages that it cites, and those citations."""
+    problem, output = passes.problem, passes.options.output_format
+    if not (problem.passages and reply.answer):
+        return reply.text, []
+    renumberer = Renumberer(problem.passages, problem.shown)
+    text = renumberer.in_json(reply.text) if output else renumberer.finish(reply.text)
+    if output and output.errors_in(text):
+        passes.warn("Renumbered citations would break the schema, so the answer has none.")
+        return reply.text, []
+    for warning in renumberer.warnings:
+        passes.warn(warning)
+    return text, renumberer.citations
 
 
 def fit_to_window(passes: PassRunner, block: TraceBlock) -> TraceBlock:

@@ -18,6 +18,7 @@ from reread.method.extensions import distil, further_rounds
 from reread.method.first_passes import FirstPasses, agreed_reply, sample_first_passes, serialize, vote
 from reread.method.passes import PassRunner
 from reread.method.reread import checked_output, reread
+from reread.method.sweep import Findings, Sweeper
 from reread.method.trace_block import TraceBlock
 from reread.models.protocol import Failed, Outcome
 
@@ -30,6 +31,7 @@ class Prepared:
     block: TraceBlock | None = None
     outcome: Outcome | None = None  # the first passes settled the problem, so no reread follows
     agreed: bool = False
+    findings: Findings | None = None  # what a sweep found
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ async def solve(passes: PassRunner, first: FirstPasses | None = None) -> Solutio
 async def prepare(passes: PassRunner, first: FirstPasses | None = None) -> Prepared:
     """Make the trace block: equations 3 and 4. The caller may supply first passes that it already has."""
     strategy = passes.settings.strategy
+    if strategy.sweeps:
+        return await _sweep(passes)
     if not strategy.uses_first_passes:
         return Prepared(first or FirstPasses())
     if stored := passes.stored_block(round=1):
@@ -77,3 +81,13 @@ async def answer(passes: PassRunner, prepared: Prepared) -> Solution:
         return Solution(await checked_output(passes, attempt.outcome), attempt.block, prepared)
     except ModelError as error:
         return Solution(Failed(error), None, prepared)
+
+
+async def _sweep(passes: PassRunner) -> Prepared:
+    """Replace an x that may not fit the window with the evidence in it."""
+    try:
+        findings = await Sweeper(passes).run()
+    except ModelError as error:
+        return Prepared(outcome=Failed(error))
+    passes.problem = findings.problem
+    return Prepared(outcome=findings.reply, findings=findings)

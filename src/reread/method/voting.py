@@ -37,6 +37,15 @@ class Voting:
     vote: Callable[[Sequence[str | None]], str | None] = majority
     key: Callable[[str], Hashable | None] = normalise
 
+    @classmethod
+    def ignoring(cls, strip: Callable[[str], str]) -> "Voting":
+        """Compare answers without the parts that `strip` removes."""
+
+        def key(answer: str) -> str:
+            return normalise(strip(answer))
+
+        return cls(lambda answers: majority(answers, key), key)
+
     def agree(self, answers: Sequence[str | None]) -> bool:
         keys = {None if answer is None else self.key(answer) for answer in answers}
         return len(keys) == 1 and None not in keys

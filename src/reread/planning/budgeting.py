@@ -15,7 +15,7 @@ from reread.models.guards.budget import output_ceiling, worst_cost
 from reread.models.guards.output_limit import AMPLE_OUTPUT, LEAST_OUTPUT
 from reread.models.profile import Profile
 from reread.models.tokens import MARGIN, most_prompt_tokens
-from reread.planning.calls import DENSEST_CHARS, Plan, PlannedPass
+from reread.planning.calls import DENSEST_CHARS, SHORT_LIST_OUTPUT, Plan, PlannedPass
 
 _LEAST_VOTE_OUTPUT = 4096  # a first pass that is cut short has no answer to vote with
 _TRACE_SHARE = 3  # a cut trace is still of use and a cut answer is not, so a trace gets less
@@ -68,14 +68,25 @@ class _Candidate:
         return self.output is None or self.output >= min(output, output_ceiling(self.plan.answerer))
 
 
-def limit_passes(runners: Sequence[PassRunner], *, share_reread: bool = False, finished: int = 0) -> None:
+def limit_passes(
+    runners: Sequence[PassRunner],
+    *,
+    share_reread: bool = False,
+    finished: int = 0,
+    cap_share: float | None = None,
+) -> None:
     """Refuse a job that cannot fit its window or its cap. Otherwise give each runner its limits."""
     options, problems = runners[0].options, [passes.problem for passes in runners]
     profiles = options.answerer.profile, options.tracer.profile
     plan = Plan(problems, options.settings, *profiles, share_reread=share_reread)
     plan.check_fit()
     budget = options.run.budget
-    limits = PassLimits() if budget.limit is None else fit_to_cap(plan, budget.left, finished)
+    limits = PassLimits()
+    if budget.limit is not None:
+        try:
+            limits = fit_to_cap(plan, min(budget.left, budget.limit * (cap_share or 1)), finished)
+        except CostCapError:  # A job that cannot keep to its share of the cap may take what is left.
+            limits = fit_to_cap(plan, budget.left, finished)
     for passes in runners:
         passes.limits = limits
         for warning in filter(
@@ -101,6 +112,8 @@ def limit_answers(runners: Sequence[PassRunner], prepared: Sequence[Prepared], *
 
 def fit_to_cap(plan: Plan, left: float, finished: int = 0) -> PassLimits:
     """Return the limits that `left` dollars allow. A journal holds `finished` first passes."""
+    if plan.settings.strategy.sweeps:
+        return _fit_sweep(plan, left, finished)
     full_job = _Candidate(plan, finished, plan.traces)
     if full_job.cost() <= left:
         return _limits_of(full_job, full_job)
@@ -118,6 +131,20 @@ def fit_to_cap(plan: Plan, left: float, finished: int = 0) -> PassLimits:
             "Nothing was spent. Raise the cap."
         )
     return _limits_of(_best(candidates), full_job)
+
+
+def _fit_sweep(plan: Plan, left: float, finished: int) -> PassLimits:
+    """A sweep cannot be made smaller, so it starts only if the cap can pay for all of it."""
+    least = 0.0
+    for planned in (passes := plan.sweep_passes(SHORT_LIST_OUTPUT, LEAST_OUTPUT, full=False)):
+        due, finished = max(0, planned.calls - finished), max(0, finished - planned.calls)
+        least += replace(planned, calls=due, reads=due).cost(cached=False) or 0.0
+    if least > left:
+        raise CostCapError(
+            f"`max_cost` leaves ${left:g}, and this sweep needs about ${least:.4f}. Nothing was spent. "
+            "Raise the cap, or name a cheaper `trace_model` to read the segments."
+        )
+    return PassLimits(reserved_usd=passes[-1].cost(cached=False, margin=MARGIN) or 0.0)
 
 
 def _answer_share(

@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reread.errors import InputError
+from reread.errors import TooLongError
 from reread.method.layout import arrange
 from reread.method.problem import Problem
+from reread.method.segments import SweepPrompts
 from reread.method.window import PromptSize, least_window, output_past, trace_room
 from reread.models.guards.budget import output_ceiling, worst_cost
 from reread.models.profile import Profile
@@ -15,6 +16,7 @@ from reread.models.usage import Usage
 from reread.settings import Settings
 
 SHORT_OUTPUT = 1000  # tokens a reply, at the low end of an estimate
+SHORT_LIST_OUTPUT = 50  # the same for a list of passages
 DENSEST_CHARS = 1.5  # characters a token in a trace of hashes or Chinese
 
 
@@ -69,6 +71,10 @@ class Plan:
             request = arrange(longest, layout, "", profile, settings.prompts)
             return estimate_messages(request.messages, profile.digits_per_token)
 
+        self._sweep = None
+        if settings.strategy.sweeps:  # Cutting the segments checks that each prompt of a sweep fits.
+            self._sweep = SweepPrompts(longest, settings, answerer, self.tracer).sizes()
+            return
         self._first_prompt = size("xq", self.tracer)
         self._last_prompt = size(settings.strategy.layout or "xq", answerer)
 
@@ -76,19 +82,21 @@ class Plan:
         strategy = self.settings.strategy
         placed = self.traces * (self.questions if self._shared else 1) if strategy.uses_first_passes else 0
         checks = [(self.tracer, self._first_prompt, 0)] if strategy.uses_first_passes else []
-        if strategy.layout:
+        if strategy.layout and not self._sweep:
             checks.append((self.answerer, self._last_prompt, placed))
         for profile, prompt, traces in checks:
             if profile.window and least_window(profile, prompt, traces) > profile.window:
-                raise InputError(
+                raise TooLongError(
                     f"The prompt is about {prompt:,} tokens. With {'the traces and ' * bool(traces)}a reply, "
                     f"that does not fit the {profile.window:,}-token window of {profile.name}. The context "
-                    "is never cut: choose a `model` with a larger window (see `reread models`), or use "
-                    "`reread track`."
+                    'is never cut: read it in segments with `strategy="sweep"`, choose a `model` with a '
+                    "larger window (see `reread models`), or use `reread track`."
                 )
 
     def best_case(self) -> list[PlannedPass]:
         """List the calls if replies are short, the first passes agree, and the rounds end early."""
+        if self._sweep:
+            return self.sweep_passes(SHORT_LIST_OUTPUT, SHORT_OUTPUT, full=False)
         if agree := self.settings.agree:
             return self.passes(agree, SHORT_OUTPUT, SHORT_OUTPUT)[:1]
         return self.passes(self.traces, SHORT_OUTPUT, SHORT_OUTPUT, min(2, self.settings.rounds))
@@ -110,6 +118,8 @@ class Plan:
         self, traces: int, first_output: int, answer_output: int, rounds: int | None = None
     ) -> list[PlannedPass]:
         settings, strategy, questions = self.settings, self.settings.strategy, self.questions
+        if self._sweep:
+            return self.sweep_passes(first_output, answer_output, full=True)
         planned: list[PlannedPass] = []
 
         def add(stage: str, profile: Profile, calls: int, reads: int, prompt: int, output: int) -> None:
@@ -144,6 +154,30 @@ class Plan:
             # The round's answer brings one trace, unless the traces are notes.
             if number < rounds and (more := traces - (self.answerer.reasoning != "none")):
                 add("next round's traces", self.answerer, questions * more, 0, prompt, first_output)
+        return planned
+
+    def sweep_passes(self, segment_output: int, answer_output: int, *, full: bool) -> list[PlannedPass]:
+        """List a sweep's calls, with as much evidence as fits if `full`, and otherwise with little.
+
+        Retries and narrowing are left out, since only the replies can show that they are needed.
+        """
+        sizes, planned = self._sweep, []
+        assert sizes
+        state, evidence = (
+            size if full else min(size, SHORT_OUTPUT // 4) for size in (sizes.state, sizes.evidence)
+        )
+
+        def add(stage: str, profile: Profile, calls: int, prompt: int, output: int) -> None:
+            calls *= self.questions
+            output = min(output, output_ceiling(profile), (profile.window or output + prompt) - prompt)
+            planned.append(PlannedPass(stage, profile, calls, calls, prompt, output))
+
+        reply, last_prompt = min(segment_output, sizes.reply), sizes.answer_prompt + evidence
+        add("sweep 1", self.tracer, sizes.segments, sizes.segment_prompt, reply)
+        for number in range(2, self.settings.sweeps + 1):
+            add("reasoning", self.answerer, 1, last_prompt, reply)
+            add(f"sweep {number}", self.tracer, sizes.segments, sizes.segment_prompt + state, reply)
+        add("answer", self.answerer, 1, last_prompt, answer_output)
         return planned
 
     @property

@@ -1,7 +1,9 @@
 """The result of a dry run: a job's calls, tokens and price range."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 from reread.documents import Skipped
@@ -25,6 +27,10 @@ class Totals:
             None if None in costs else sum(cost or 0.0 for cost in costs),
         )
 
+    def __add__(self, other: "Totals") -> "Totals":
+        cost = None if self.cost_usd is None or other.cost_usd is None else self.cost_usd + other.cost_usd
+        return Totals(self.calls + other.calls, self.usage + other.usage, cost)
+
 
 @dataclass(frozen=True)
 class DocumentSize:
@@ -47,6 +53,29 @@ class Estimate:
     @classmethod
     def of(cls, best_case: Sequence[PlannedPass], worst_case: Sequence[PlannedPass]) -> "Estimate":
         return cls(Totals.of(best_case, cached=True), Totals.of(worst_case, cached=False), worst_case)
+
+    @classmethod
+    def total(cls, parts: Sequence["Estimate"]) -> "Estimate":
+        """Add up the estimates of separate jobs. Each kind of pass is listed once, at its largest size."""
+        kinds: dict[str, PlannedPass] = {}
+        for each in (each for part in parts for each in part.passes):
+            so_far = kinds.get(each.stage, replace(each, calls=0, reads=0))
+            kinds[each.stage] = replace(
+                each,
+                calls=so_far.calls + each.calls,
+                reads=so_far.reads + each.reads,
+                prompt=max(so_far.prompt, each.prompt),
+                output=max(so_far.output, each.output),
+            )
+        documents = sorted((each for part in parts for each in part.documents), key=lambda each: -each.tokens)
+        low, high = (reduce(add, totals) for totals in zip(*((p.low, p.high) for p in parts), strict=True))
+        return cls(
+            low,
+            high,
+            list(kinds.values()),
+            documents,
+            refusal=parts[0].refusal if all(p.refusal for p in parts) else None,
+        )
 
     @property
     def calls(self) -> int:

@@ -1,9 +1,6 @@
 """Write the report's files into the run folder."""
 
-import csv
-import io
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +10,9 @@ from reread.evaluation.records import Run
 from reread.evaluation.report.build import Report
 from reread.evaluation.stored_format import SCORES_FILE, scores_lines
 from reread.support.atomic_write import replacing
+from reread.support.csv_text import csv_text
 
 Row = Mapping[str, Any]
-_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
 
 
 def write_report(report: Report, run: Run, folder: Path) -> list[Path]:
@@ -51,16 +48,8 @@ def write_report(report: Report, run: Run, folder: Path) -> list[Path]:
 
 def to_csv(rows: Iterable[Row]) -> str:
     """An interval becomes two columns, and None becomes an empty cell. No rows give empty text."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    for number, row in enumerate(rows):
-        cells = dict(_cells(row))
-        if not number:
-            writer.writerow(map(_as_text, cells))
-        writer.writerow(map(_as_text, cells.values()))
-    sheet = text.getvalue()
-    # Excel needs the mark to read UTF-8. Other readers mishandle it, so plain ASCII has none.
-    return sheet if sheet.isascii() else "\ufeff" + sheet
+    table = [dict(_cells(row)) for row in rows]
+    return csv_text([*table[:1], *(cells.values() for cells in table)])
 
 
 def _cells(row: Row) -> Iterator[tuple[str, Any]]:
@@ -71,11 +60,6 @@ def _cells(row: Row) -> Iterator[tuple[str, Any]]:
             yield name, " ".join(f"{key}:{count}" for key, count in value.items())
         else:
             yield name, value
-
-
-def _as_text(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula. Negative numbers stay numbers."""
-    return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value
 
 
 def _answers(run: Run) -> Iterator[Row]:

@@ -1,0 +1,243 @@
+"""Cut passages into segments, and make a sweep's prompts so that each one fits its model's window."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from reread.documents.passages import Passages
+from reread.errors import InputError
+from reread.method.citations import parse_ranges
+from reread.method.conversation import with_passages
+from reread.method.layout import GAP
+from reread.method.output_format import OutputFormat
+from reread.method.problem import Problem
+from reread.models.guards.budget import output_ceiling
+from reread.models.profile import Profile
+from reread.models.protocol import Message, Request
+from reread.models.schemas import schema_fields
+from reread.models.tokens import MARGIN, estimate_messages, estimate_text
+from reread.models.wires.blocks import text_of
+from reread.prompts import fill
+from reread.settings import Settings
+
+# A model overlooks more as a segment grows, but every segment repeats the question and the state.
+SEGMENT_TOKENS, LOCAL_SEGMENT_TOKENS = 8000, 1000
+_UNKNOWN_WINDOW = 16_384
+_MAX_REPLY_TOKENS = 8192  # This leaves room for a model whose thinking cannot be turned off.
+_MIN_ROOM = 400
+_MIN_STATE_TOKENS = 1000
+_NUMBER_CHARS = 8
+_REPLY_SCHEMA = {
+    "type": "object",
+    "properties": {"passages": {"type": "array", "items": {"type": "integer"}}, "note": {"type": "string"}},
+    "required": ["passages", "note"],
+    "additionalProperties": False,
+}
+_LISTED = re.compile(r"""passages["'*]*\s*[:=]\s*(?:\[((?:[^\[\]]|\[[^\[\]]*\])*)\]|null|"?none)""", re.I)
+
+
+@dataclass(frozen=True)
+class SweepSizes:
+    """The figures from which a sweep is priced. All but the first are in tokens."""
+
+    segments: int
+    segment_prompt: int  # the mean, without a state
+    reply: int
+    state: int
+    answer_prompt: int  # without the evidence
+    evidence: int
+
+
+@dataclass(frozen=True)
+class SweepPrompts:
+    """The prompts for one question. `reader` reads the segments, and `answerer` reasons and answers."""
+
+    problem: Problem
+    settings: Settings
+    answerer: Profile
+    reader: Profile
+    output_format: OutputFormat | None = None
+
+    @cached_property
+    def passages(self) -> Passages:
+        assert self._cited.passages is not None
+        return self._cited.passages
+
+    @cached_property
+    def segments(self) -> list[Sequence[int]]:
+        """The passages of each segment. Every sweep reads the same ones."""
+        return list(self.cut(self.passages.numbers))
+
+    def cut(self, numbers: Sequence[int]) -> Iterator[Sequence[int]]:
+        """Cut between passages, into segments that are as long as they may be."""
+        start, chars_a_token, room = 0, 4.0, self._segment_room
+        while start < len(numbers):
+            # The density of the last segment gives a guess at the end, which a count then corrects.
+            end, chars = start + 1, self.passages.chars(numbers[start]) + _NUMBER_CHARS
+            while end < len(numbers) and chars < room * chars_a_token * 1.1:
+                end, chars = end + 1, chars + self.passages.chars(numbers[end]) + _NUMBER_CHARS
+            tokens = _tokens(self._render(numbers[start:end]), self.reader)
+            chars_a_token = chars / tokens
+            while tokens > room and end - start > 1:
+                end = start + max(1, (end - start) * room // tokens)
+                tokens = _tokens(self._render(numbers[start:end]), self.reader)
+            yield numbers[start:end]
+            start = end
+
+    def segment_request(self, segment: Iterable[int], state: str = "", *, narrow: bool = False) -> Request:
+        """`[question, state, segment, question]`, with thinking off."""
+        task = self._fill("sweep_narrow" if narrow else "sweep_again" if state else "sweep_first")
+        text = self._fill("sweep_segment", state=state, segment=self._render(segment), task=task)
+        fields = schema_fields(self.reader, _REPLY_SCHEMA, "passages")
+        return Request([_user(text)], max_output=_reply_tokens(self.reader), fields=fields, max_thinking=0)
+
+    def reasoning_request(self, evidence: Sequence[int]) -> Request:
+        """Ask what is known and what is still to find. The visible reply is the reasoning."""
+        text = self._fill("sweep_reasoning", evidence=self._render(evidence))
+        return Request(
+            [_user(text)], max_output=_reply_tokens(self.answerer), max_thinking=0, purpose="trace"
+        )
+
+    def state(self, evidence: Sequence[int], reasoning: str) -> str:
+        """What goes before each segment. Evidence that does not fit here still reaches the answer."""
+        whole = self._fill("sweep_state", evidence=self._render(evidence), reasoning=reasoning)
+        if evidence and _tokens(whole, self.reader) <= self.state_room:
+            return whole
+        return reasoning and self._fill("sweep_note", reasoning=reasoning)
+
+    def shortened(self, reasoning: str) -> str:
+        """The reasoning, without its middle if it is too long. Its end says what is still to find."""
+        room = self._reasoning_room
+        while (tokens := max(_tokens(reasoning, self.reader), _tokens(reasoning, self.answerer))) > room:
+            keep = len(reasoning) * room // tokens * 2 // 5
+            reasoning = f"{reasoning[:keep]} … {reasoning[len(reasoning) - keep :]}"
+        return reasoning
+
+    def answer_problem(self, evidence: Sequence[int], reasoning: str, *, complete: bool) -> Problem:
+        """`[state, evidence, question]`. Each passage comes with its neighbours, if they fit."""
+        passages = self.passages
+        wider = {
+            near
+            for number in evidence
+            for near in (number - 1, number, number + 1)
+            if near in passages.numbers and passages[near].document is passages[number].document
+        }
+        shown = sorted(wider) if self.fits(sorted(wider)) else evidence
+        context = self._fill("sweep_answer", state=self.state((), reasoning), evidence=self._render(shown))
+        context += "" if complete else self._fill("sweep_incomplete") + GAP
+        return replace(self._cited, context=context, history=(), shown=frozenset(shown))
+
+    def sizes(self) -> SweepSizes:
+        text = sum(_tokens(self._render(segment), self.reader) for segment in self.segments)
+        wording = estimate_messages(self.segment_request(()).messages, self.reader.digits_per_token)
+        return SweepSizes(
+            segments=len(self.segments),
+            segment_prompt=wording + math.ceil(text / len(self.segments)),
+            reply=_reply_tokens(self.reader),
+            state=min(self.state_room, text + self._reasoning_room),
+            answer_prompt=self.answer_problem((), "", complete=False).local_tokens(),
+            evidence=min(self._answer_room, text + self._reasoning_room),
+        )
+
+    def fits(self, evidence: Sequence[int]) -> bool:
+        return _tokens(self._render(evidence), self.answerer) <= self.evidence_room
+
+    @property
+    def evidence_room(self) -> int:
+        return self._answer_room - self._reasoning_room
+
+    @property
+    def state_room(self) -> int:
+        return min(self._reader_room - self._segment_room, max(_MIN_STATE_TOKENS, self._segment_room // 2))
+
+    @property
+    def _reasoning_room(self) -> int:
+        return min(self.state_room // 2, self._answer_room // 4)
+
+    @cached_property
+    def _segment_room(self) -> int:
+        asked, most = self.settings.segment_tokens, self._reader_room * 3 // 4
+        if asked and asked > most:
+            raise InputError(
+                f"`segment_tokens={asked}` leaves no room for the question, the state and the reply in the "
+                f"window of {self.reader.name}. The most that fits is {most}."
+            )
+        return asked or min(LOCAL_SEGMENT_TOKENS if self.reader.one_at_a_time else SEGMENT_TOKENS, most)
+
+    @cached_property
+    def _reader_room(self) -> int:
+        fixed = [*self.segment_request(()).messages, _user(self._fill("sweep_again"))]
+        return self._room(self.reader, fixed, _reply_tokens(self.reader))
+
+    @cached_property
+    def _answer_room(self) -> int:
+        problem, profile = self._cited, self.answerer
+        texts = [self._fill(name) for name in ("sweep_answer", "sweep_note", "sweep_incomplete")]
+        texts += [self._question, problem.closing]
+        texts += [self.output_format.instruction(self.settings.prompts)] if self.output_format else []
+        share = (profile.window or _UNKNOWN_WINDOW) // (2 if profile.output_limit else 3)
+        fixed = [*problem.system, *map(_user, texts), *problem.episode]
+        return self._room(profile, fixed, min(output_ceiling(profile), share))
+
+    def _room(self, profile: Profile, fixed: Sequence[Message], reply_tokens: int) -> int:
+        """The estimated tokens that a prompt may hold besides `fixed`."""
+        # A user who sets the size of a segment knows that an unknown window has room for it.
+        window = profile.window or _UNKNOWN_WINDOW + 2 * (self.settings.segment_tokens or 0)
+        taken = estimate_messages(fixed, profile.digits_per_token)
+        if (room := int((window - reply_tokens) / MARGIN) - taken) < _MIN_ROOM:
+            raise InputError(
+                f"The {window:,}-token window of {profile.name} is too small for a sweep: the question and "
+                f"the instructions take {taken:,} tokens, and the reply {reply_tokens:,}. Shorten them, "
+                "lower `max_output`, or choose a `model` with a larger window."
+            )
+        return room
+
+    @cached_property
+    def _cited(self) -> Problem:
+        return with_passages(self.problem, self.settings.prompts)
+
+    @cached_property
+    def _question(self) -> str:
+        return text_of({"content": self.problem.question}).strip()
+
+    def _fill(self, prompt: str, **values: str) -> str:
+        return fill(self.settings.prompts[prompt], question=self._question, **values)
+
+    def _render(self, numbers: Iterable[int]) -> str:
+        return self.passages.render(numbers).rstrip()
+
+
+def local_prompt_tokens(problem: Problem, settings: Settings) -> int:
+    """The prompt that a local engine must have room for, which does not depend on the input's length."""
+    rest = replace(problem, context="", history=()).local_tokens()
+    return math.ceil((2 * (settings.segment_tokens or LOCAL_SEGMENT_TOKENS) + 2 * rest) * MARGIN)
+
+
+def chosen_passages(reply: str, segment: Sequence[int]) -> list[int] | None:
+    """The passages of the segment that a reply lists, in its order, or None if it holds no list.
+
+    A model with no schema writes code fences, `"#12"` and ranges, so this does not insist on valid JSON.
+    """
+    if not (lists := _LISTED.findall(reply)):
+        return None
+    known = set(segment)
+    listed = (
+        number
+        for numbers in parse_ranges(lists[0])
+        for number in range(max(numbers.start, segment[0]), min(numbers.stop, segment[-1] + 1))
+    )
+    return list(dict.fromkeys(number for number in listed if number in known))
+
+
+def _reply_tokens(profile: Profile) -> int:
+    return min(_MAX_REPLY_TOKENS, output_ceiling(profile), (profile.window or _UNKNOWN_WINDOW) // 4)
+
+
+def _tokens(text: str, profile: Profile) -> int:
+    return estimate_text(text, profile.digits_per_token)
+
+
+def _user(text: str) -> Message:
+    return {"role": "user", "content": text}
