@@ -35,8 +35,8 @@ class Result:
             "coverage": self.coverage and asdict(self.coverage),
             "traces": self.traces,
             "trace_source": self.trace_source,
-            "usage": asdict(self.usage),
+            "usage": self.usage.to_dict(),
             "cost_usd": self.cost_usd,
             "warnings": self.warnings,
-            "calls": [asdict(call) for call in self.calls],
+            "calls": [asdict(call) | {"usage": call.usage.to_dict()} for call in self.calls],
         }

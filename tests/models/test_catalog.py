@@ -49,6 +49,39 @@ def test_an_unknown_price_is_not_zero_and_a_long_prompt_pays_its_tier():
     assert tiered.cost(Usage(0, 500_000)) > 5 * tiered.cost(Usage(0, 100_000))
 
 
+@pytest.mark.parametrize(
+    ("model", "window", "default_output"),
+    [
+        *[(f"zai:{name}", 200_000, 65_536) for name in ("glm-4.6", "GLM-4.7", "glm-5", "glm-5.1")],
+        ("zai:glm-5.2", 1_048_576, 65_536),
+        ("deepseek:deepseek-v4-pro", 1_048_576, 131_072),
+        ("qwen:qwen3.8-max", 991_808, None),
+    ],
+)
+def test_windows_default_limits_and_prices_follow_the_docs(model, window, default_output):
+    profile = resolve_profile(model)
+    assert (profile.window, profile.default_output) == (window, default_output) and profile.price
+
+
+def test_gemini_2_5_gets_a_budget_and_no_level():
+    sent = body("gemini:gemini-2.5-pro", max_thinking=900)["extra_body"]["google"]["thinking_config"]
+    assert sent == {"include_thoughts": True, "thinking_budget": 900}
+
+
+@pytest.mark.parametrize(
+    ("cloud", "plain"),
+    [
+        ("anthropic:us.anthropic.claude-haiku-4-5-20251001-v1:0", "anthropic:claude-haiku-4-5"),
+        ("anthropic:claude-sonnet-4-5@20250929", "anthropic:claude-sonnet-4-5"),
+        ("anthropic:global.anthropic.claude-opus-5-5", "anthropic:claude-opus-5-5"),
+        ("openai:prod-GPT-6.2-sol", "openai:gpt-6.2-sol"),
+        ("openai:azure/o3", "openai:o3"),
+    ],
+)
+def test_a_clouds_name_for_a_model_finds_its_profile(cloud, plain):
+    assert body(cloud) == body(plain) and resolve_profile(cloud).price
+
+
 def test_users_add_and_override_profiles(profiles):
     profiles(
         '[acme]\nbase_url = "https://llm.example/v1"\nwindow = 9000\n'
@@ -68,6 +101,11 @@ def test_users_add_and_override_profiles(profiles):
         ('[zai]\nerrors.auth = ["("]', "zai"),
         ("[zai]\nreplay.requird = true", "requird"),
         ("[zai", "not valid"),
+        ("[zai]\nprice = { input = -1, output = 2 }", "price.input"),
+        ('[zai.models."x"]\nprice = { input = 1, output = 2, cached = nan }', "price.cached"),
+        ("[zai]\nmax_output = 0", "max_output"),
+        ("[DeepSeek]\nattempts = 2", r"Did you mean \[deepseek\]"),
+        ("[antropic]\nattempts = 2", r"Did you mean \[anthropic\]"),
     ],
 )
 def test_a_bad_profile_is_refused_by_cause(profiles, text, cause):

@@ -16,7 +16,7 @@ from reread.models.guards import guarded, retries
 from reread.models.guards.budget import Budget
 from reread.models.guards.limiter import Limiter
 from reread.models.options import ModelOptions
-from reread.models.protocol import Failed, Prefix, Reply, Request, Restart
+from reread.models.protocol import Ended, Failed, Prefix, Reply, Request, Restart
 from tests.provider import Gate, Provider, Turn
 
 pytestmark = pytest.mark.usefixtures("profiles")
@@ -135,6 +135,27 @@ async def test_it_hangs_up_once_every_trace_has_passed_the_cap(provider, family)
     assert all(r.finish == "cut" and len(r.reasoning) > 300 and r.usage.estimated for r in replies)
     await provider.until()
     assert provider.hangups == provider.count
+
+
+async def test_a_finished_sample_is_kept_when_its_request_is_cancelled(provider):
+    class Kept(dict):
+        def put(self, key, outcome, request):
+            self[key] = outcome
+
+    journal, ended = Kept(), asyncio.Event()
+    provider.queue(Turn("first"), Turn("slow " * 99, gate=Gate(), gate_at=200))
+    request = Request(PROMPT, samples=(0, 1))
+    task = asyncio.create_task(
+        once(
+            provider, request, "vllm", lambda event: isinstance(event, Ended) and ended.set(), journal=journal
+        )
+    )
+    await ended.wait()
+    task.cancel()
+    await asyncio.wait([task])
+    replies = await once(provider, request, "vllm", journal=journal)
+    assert (replies[0].answer, replies[0].replayed, replies[1].replayed) == ("first", True, False)
+    assert replies[0].usage.input and "n" not in provider.requests[1].body
 
 
 async def test_calls_in_flight_cannot_overshoot_the_cap(provider):

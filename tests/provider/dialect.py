@@ -39,6 +39,12 @@ class Dialect:
         self.body = request.body
         self.marks = None  # where the prompt may be cached, if the format makes the client say so
 
+    def window(self, trained):
+        return trained
+
+    def truncates(self):
+        return self.family.truncates
+
     def stops(self):
         return []
 

@@ -24,6 +24,7 @@ class Exchange:
         self.body = dialect.body
         self.streams = self.family.streams and bool(self.body.get("stream"))
         self.limit = next((self.body[name] for name in self.family.output_fields if self.body.get(name)), 0)
+        self.window = dialect.window(provider.window)
         self.prompt = ""
         self.input = Bill()
         self.samples = []
@@ -59,7 +60,7 @@ class Exchange:
             self.request.bill = self._bill(self.samples)
 
     def _refusal(self):
-        headers, key, window = self.request.headers, self.provider.key, self.provider.window
+        headers, key, window = self.request.headers, self.provider.key, self.window
         given = headers.get("x-api-key") if self.family.wire == "anthropic" else headers.get("authorization")
         if key and given != (key if self.family.wire == "anthropic" else f"Bearer {key}"):
             return self._error("key")
@@ -69,14 +70,14 @@ class Exchange:
             return self._error("invalid", rejected.message)
         self.prompt = self.dialect.prompt()
         if window and self._tokens(len(self.prompt)) + self.limit * self.family.window_counts_output > window:
-            if not self.family.truncates:
+            if not self.dialect.truncates():
                 return self._error("overflow")
             self.prompt = self.prompt[-self._chars(window // 2) :]
         return None
 
     def _error(self, kind, message=""):
         prompt = self._tokens(len(self.prompt))
-        window = self.provider.window or max(prompt - 1, 1)
+        window = self.window or max(prompt - 1, 1)
         return real_error(
             self.family.name, kind, message=message, window=window, prompt=prompt, output=self.limit
         )
@@ -117,8 +118,8 @@ class Exchange:
 
     def _sample(self, index, turn):
         limits = [self.limit] if self.limit else []
-        if self.provider.window:
-            limits.append(self.provider.window - self.input.input)
+        if self.window:
+            limits.append(self.window - self.input.input)
         room = self._chars(min(limits, default=10**12))
         wanted = turn.text
         for stop in self.dialect.stops():

@@ -33,6 +33,7 @@ class Family:
     output_fields: tuple = ("max_completion_tokens", "max_tokens")
     answer_limit_field: str = ""  # caps the visible answer only
     window_counts_output: bool = False
+    native: bool = False  # also serves Ollama's own API
     truncates: bool = False  # cuts a long prompt without an error
     bills_disconnect: bool = False
     marked_models: tuple = ()  # models with these prefixes are cached only up to a `cache_control` mark

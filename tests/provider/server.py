@@ -14,6 +14,7 @@ from tests.provider.chat import Chat
 from tests.provider.exchange import Exchange
 from tests.provider.families import FAMILIES
 from tests.provider.http import Connection
+from tests.provider.ollama import Ollama, shown
 from tests.provider.record import Bill, Received
 from tests.provider.responses import Responses
 from tests.provider.script import DEFAULT, PATIENCE, Turn
@@ -149,6 +150,10 @@ class Provider:
         path = path.partition("?")[0]
         family = self._families.get(path.split("/")[1]) or self._families[self.family]
         dialect = DIALECTS[family.wire]
+        if family.native and path.endswith("/api/show"):
+            return connection.respond(200, shown(self.window))
+        if family.native and path.endswith(Ollama.path):
+            dialect = Ollama
         if path.endswith("/stats"):
             return connection.respond(200, self.stats())
         if path.endswith("/models"):

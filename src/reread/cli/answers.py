@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from reread.cli.terminal import printable, say, show, show_json, show_table, with_flag_names
@@ -58,7 +58,7 @@ def show_as_json(answers: Sequence[Answer], calls: Sequence[Call], *, listed: bo
     entries = [answer.to_json() for answer in answers]
     if listed:
         warnings = list(dict.fromkeys(text for entry in entries for text in entry.get("warnings", ())))
-        usage, cost = asdict(total_usage(calls)), total_cost(calls)
+        usage, cost = total_usage(calls).to_dict(), total_cost(calls)
         show_json({"results": entries, "usage": usage, "cost_usd": cost, "warnings": warnings})
     elif "error" not in entries[0]:
         show_json(entries[0])

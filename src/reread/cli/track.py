@@ -1,7 +1,6 @@
 """`reread track`"""
 
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -124,7 +123,7 @@ def _show_plan(
     cost = profile.cost(usage)
     if as_json:
         counts = {"chunks": len(plan.to_read), "reused": plan.reused, "calls": calls}
-        show_exact({"dry_run": True, **counts, "usage": asdict(usage), "cost_usd": cost})
+        show_exact({"dry_run": True, **counts, "usage": usage.to_dict(), "cost_usd": cost})
         return
     show(f"Chunks to read with {profile.name}: {len(plan.to_read):,}. Already read: {plan.reused:,}.")
     show(f"{counted(calls, 'call')}, about {usage.input:,} input tokens and {usage.output:,} output.")

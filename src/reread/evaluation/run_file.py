@@ -4,12 +4,13 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from reread.errors import ModelError, RereadError
+from reread.evaluation.stored_format import encode_usage
 from reread.method.first_passes import FirstPasses
 from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.protocol import Failed, Outcome, Reply, Request
@@ -112,7 +113,7 @@ class RunFile:
             )
 
     def spend(self, model: str, usage: Usage) -> None:
-        self.rows("INSERT INTO spending VALUES (?, ?)", model, dumps(astuple(usage)))
+        self.rows("INSERT INTO spending VALUES (?, ?)", model, dumps(encode_usage(usage)))
 
     def note(self, problem: str, model: str, name: str) -> Any:
         query = "SELECT value FROM notes WHERE problem = ? AND model = ? AND name = ?"
@@ -131,7 +132,7 @@ class RunFile:
 
     def pack(self, outcome: Outcome) -> dict[str, Any]:
         """A small JSON value that stands for the outcome."""
-        packed = {"usage": astuple(outcome.usage), "sample": outcome.sample}
+        packed = {"usage": encode_usage(outcome.usage), "sample": outcome.sample}
         if isinstance(outcome, Failed):
             return packed | {"error": [str(outcome.error), outcome.error.kind]}
         text = encode_reply(replace(outcome, usage=Usage(), sample=0, fields={}))

@@ -5,7 +5,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 
 from reread.benchmarks.base import Example
@@ -19,6 +19,7 @@ from reread.evaluation.grading import SCORED, UNJUDGED, Grade, Grader
 from reread.evaluation.ledger_solver import LedgerSolver
 from reread.evaluation.pacing import Meter, Progress, Work, run_paced
 from reread.evaluation.run_file import RunFile
+from reread.evaluation.stored_format import encode_usage
 from reread.evaluation.strategy_solver import StrategySolver
 from reread.evaluation.workload import Entry
 from reread.models.guards.budget import Budget, output_ceiling, worst_cost
@@ -168,8 +169,8 @@ class Runner:
             "scores": dict(grade.scores),
             "lenient": dict(grade.lenient),
             "note": grade.note,
-            "bills": [(model, astuple(usage)) for model, usage in attempt.bills],
-            "cold_bills": [(model, astuple(usage)) for model, usage in attempt.cold_bills],
+            "bills": [(model, encode_usage(usage)) for model, usage in attempt.bills],
+            "cold_bills": [(model, encode_usage(usage)) for model, usage in attempt.cold_bills],
             "stopped_early": attempt.stopped_early,
         }
 

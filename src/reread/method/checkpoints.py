@@ -16,8 +16,6 @@ from reread.models.usage import Usage
 from reread.run import Call, RunJournal
 from reread.support.json_text import dumps, loads
 
-_USAGE_KEYS = ("cached_input", "missed_input", "output", "cache_write", "reasoning", "estimated")
-
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -41,7 +39,7 @@ class Checkpoints:
                 [
                     call.stage,
                     call.model,
-                    {key: getattr(call.usage, key) for key in _USAGE_KEYS},
+                    call.usage.to_dict(),
                     call.cost_usd,
                 ]
                 for call in checkpoint.calls

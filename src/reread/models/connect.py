@@ -42,6 +42,7 @@ async def open_model(
         yield _own(choice, options)
         return
     from reread.models.http import HttpModel
+    from reread.models.ollama import OllamaModel
 
     options = options or ModelOptions()
     profile = resolve_profile(choice, options)
@@ -57,8 +58,13 @@ async def open_model(
             key = find_key(profile, options)
         replicas = []
         for url in dict.fromkeys(options.base_urls or [profile.base_url]):
-            replicas.append(HttpModel(replace(profile, base_url=url), key))
-            stack.push_async_callback(replicas[-1].aclose)
+            server = (OllamaModel if profile.server == "ollama" else HttpModel)(
+                replace(profile, base_url=url), key
+            )
+            stack.push_async_callback(server.aclose)
+            if isinstance(server, OllamaModel):
+                await server.learn()
+            replicas.append(server)
         yield replicas[0] if len(replicas) == 1 else Replicas(replicas)
 
 

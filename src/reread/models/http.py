@@ -53,12 +53,10 @@ class HttpModel:
 
         `path` follows the base URL without its `/v1`. The request is a GET, or with `body` a POST.
         """
-        address = urlsplit(self.profile.base_url)
-        root = address.path.rstrip("/").removesuffix(self._wire.path).removesuffix("/v1")
         try:
             response = await self._client.request(
                 "GET" if body is None else "POST",
-                address._replace(path=root + path).geturl(),
+                self._root_url(path),
                 content=None if body is None else dumps(body),
                 headers=self._headers,
                 timeout=_CONNECT_SECONDS,
@@ -138,6 +136,11 @@ class HttpModel:
                 yield list(reader.close())
         except httpx2.HTTPError as error:
             raise self._broken(error) from error
+
+    def _root_url(self, path: str) -> str:
+        address = urlsplit(self.profile.base_url)
+        root = address.path.rstrip("/").removesuffix(self._wire.path).removesuffix("/v1")
+        return address._replace(path=root + path).geturl()
 
     def _post(
         self, body: Mapping[str, Any], more: Mapping[str, str]

@@ -49,8 +49,11 @@ class Profile:
     model: str = ""
     checked: str = ""  # the date on which the entry was compared with `docs`
     docs: str = ""
+    # A regular expression that finds the model's id inside a cloud's or a deployment's name for it.
+    model_pattern: str = ""
 
     wire: Literal["chat", "anthropic", "responses"] = "chat"
+    server: Literal["", "ollama"] = ""  # a server whose own API is used too
     base_url: str = ""
     key_env: str = ""
     key_required: bool = False
@@ -67,6 +70,7 @@ class Profile:
     output_field: str = "max_tokens"
     output_limit: int | None = None  # sent with every request
     max_output: int | None = None  # the most that the model can write in one reply
+    default_output: int | None = None  # the provider's limit when none is sent, if that is lower
     window: int | None = None
     digits_per_token: int = 3
     # How far `response_format` can constrain a reply: to a JSON schema, to any JSON object, or not at all.

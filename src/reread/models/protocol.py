@@ -65,6 +65,10 @@ class Request:
     # provider allows. It has no effect on a provider that cannot limit thinking in that way.
     max_thinking: int | None = None
 
+    def sample_of(self, event: "Reasoning | Text | HiddenOutput | Restart | Outcome") -> int:
+        """Return the sample that an event belongs to. A user's own model may leave its events unnumbered."""
+        return event.sample if event.sample in self.samples else self.samples[0]
+
 
 @dataclass(frozen=True, slots=True)
 class Reasoning:

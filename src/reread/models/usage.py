@@ -1,22 +1,30 @@
-"""Token counts and what they cost."""
+"""Token counts, and what they cost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """Tokens of one call or many. `cache_write` is part of `missed_input`, `reasoning` of `output`."""
+    """Tokens of one call or many. `cache_write` is part of `missed_input`, and `reasoning` of `output`."""
 
     cached_input: int = 0
     missed_input: int = 0
     output: int = 0
     cache_write: int = 0
     reasoning: int = 0
-    estimated: bool = False  # some of it was counted by us, not reported
+    estimated: bool = False  # reread counted some of the tokens, because the provider did not report them
+    cache_write_1h: int = 0  # the part of `cache_write` that is kept for an hour
+    off_peak: bool = False  # the call began and ended outside the provider's peak hours
 
     @property
     def input(self) -> int:
         return self.cached_input + self.missed_input
+
+    def to_dict(self) -> dict[str, int]:
+        """Return the counts for JSON output and for journals. The keys must not change."""
+        names = ("cached_input", "missed_input", "output", "cache_write", "reasoning", "estimated")
+        return {name: getattr(self, name) for name in names}
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -26,30 +34,38 @@ class Usage:
             self.cache_write + other.cache_write,
             self.reasoning + other.reasoning,
             self.estimated or other.estimated,
+            self.cache_write_1h + other.cache_write_1h,
         )
 
 
 @dataclass(frozen=True, slots=True)
 class Price:
-    """US dollars a million tokens. Cache hits and writes cost as misses unless priced apart."""
+    """US dollars a million tokens, at peak hours. A cache rate that is not given equals the input rate."""
 
     input: float
     output: float
     cached: float | None = None
     write: float | None = None
-    # Prompt sizes, rising, above which other rates apply to the whole call.
+    # Prompt sizes in rising order, each with the rates that apply to the whole of a larger call.
     tiers: tuple[tuple[int, "Price"], ...] = ()
+    write_1h: float | None = None  # providers that offer it charge twice the input rate
+    peak_hours: Sequence[int] = ()  # in UTC
+    off_peak_factor: float = 1.0
 
     def at(self, input_tokens: int) -> "Price":
         return next((price for start, price in reversed(self.tiers) if input_tokens > start), self)
 
     def cost(self, usage: Usage) -> float:
-        """The cost of one call. Add up costs, not usages: rates may rise with the prompt's size."""
-        if (tier := self.at(usage.input)) is not self:
-            return tier.cost(usage)
-        return (
-            usage.cached_input * (self.input if self.cached is None else self.cached)
-            + (usage.missed_input - usage.cache_write) * self.input
-            + usage.cache_write * (self.input if self.write is None else self.write)
-            + usage.output * self.output
-        ) / 1e6
+        """Return the cost of one call. Add up costs, not usages, since rates depend on the call."""
+        rates = self.at(usage.input)
+        cached = rates.input if rates.cached is None else rates.cached
+        write = rates.input if rates.write is None else rates.write
+        write_1h = max(write, 2 * rates.input) if rates.write_1h is None else rates.write_1h
+        microdollars = (
+            usage.cached_input * cached
+            + (usage.missed_input - usage.cache_write) * rates.input
+            + (usage.cache_write - usage.cache_write_1h) * write
+            + usage.cache_write_1h * write_1h
+            + usage.output * rates.output
+        )
+        return microdollars * (self.off_peak_factor if usage.off_peak else 1) / 1e6

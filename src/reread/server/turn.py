@@ -1,6 +1,6 @@
 """Answer one request: carry its reasoning, reread it or pass it through, and remember the reply."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reread.carry import carry_request, episode_start, kept_from
@@ -64,7 +64,7 @@ class RequestHandler:
             "route": self.route,
             "strategy": self.strategy,
             "traces": self.traces,
-            "usage": asdict(self.budget.usage),
+            "usage": self.budget.usage.to_dict(),
             "cost_usd": self.budget.cost_usd,
             "restored": self.memory.restored,
             "missed": self.memory.missed,

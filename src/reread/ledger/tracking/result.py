@@ -94,6 +94,6 @@ class TrackResult:
             "unplayed": [asdict(update) for update in self.unplayed],
             "chunks": self.chunks,
             "reused": self.reused,
-            "usage": asdict(self.usage),
+            "usage": self.usage.to_dict(),
             "error": self.error and str(self.error),
         }

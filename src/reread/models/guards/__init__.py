@@ -1,13 +1,14 @@
 """Wrap a bare model in everything that protects the user's money."""
 
 from reread.models.guards.budget import Budget, Metered
-from reread.models.guards.cache_warmup import Warming, WarmPrefixes
+from reread.models.guards.cache_warmup import CacheWarmup, WarmPrefixes
 from reread.models.guards.fan_out import FanOut
 from reread.models.guards.journal import Journal, Journaled
 from reread.models.guards.limiter import Limited, Limiter
-from reread.models.guards.output_limit import Fitted
+from reread.models.guards.output_limit import OutputLimited
 from reread.models.guards.retries import Retrying
-from reread.models.guards.tally import Tallied
+from reread.models.guards.trace_cap import TraceCapped
+from reread.models.guards.usage_estimate import UsageEstimated
 from reread.models.protocol import Model
 
 
@@ -24,10 +25,10 @@ def guarded(
     A replayed call never counts as warming the cache. Every attempt is metered. A call that waits for a
     warm cache or a retry reserves no budget or concurrency slot.
     """
-    model = Metered(Fitted(Tallied(model)), budget or Budget())
+    model = Metered(OutputLimited(UsageEstimated(TraceCapped(model))), budget or Budget())
     if limiter is not None:
         model = Limited(model, limiter)
-    model = Retrying(Warming(model, WarmPrefixes() if prefixes is None else prefixes))
+    model = Retrying(CacheWarmup(model, WarmPrefixes() if prefixes is None else prefixes))
     if journal is not None:
         model = Journaled(model, journal)
     return FanOut(model)

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from reread.errors import CostCapError, InputError
+from reread.models.fields import wants_hour_long_cache
 from reread.models.guards.output_limit import LEAST_OUTPUT, output_room
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Model, Notice, Reply, Request, Wrapper, output_chars
@@ -17,15 +18,18 @@ from reread.support.checks import check_amount
 _UNKNOWN_OUTPUT = 32_768  # the limit sent under a cap when the model's own is not known
 
 
-def worst_cost(profile: Profile, input_tokens: int, output_tokens: int) -> float:
+def worst_cost(profile: Profile, input_tokens: int, output_tokens: int, hour_long: bool = False) -> float:
     """What a call costs if all of its prompt misses the cache and is written to it."""
-    usages = (Usage(0, input_tokens, output_tokens, written) for written in (0, input_tokens))
+    writes = (0, input_tokens)
+    usages = (Usage(0, input_tokens, output_tokens, n, cache_write_1h=n if hour_long else 0) for n in writes)
     return max(profile.cost(usage) or 0.0 for usage in usages)
 
 
 def output_ceiling(profile: Profile, max_output: int | None = None) -> int:
     """The most that one reply may hold, before any cap lowers it."""
-    return max_output or profile.output_limit or profile.max_output or _UNKNOWN_OUTPUT
+    return (
+        max_output or profile.output_limit or profile.default_output or profile.max_output or _UNKNOWN_OUTPUT
+    )
 
 
 class Budget:
@@ -141,7 +145,12 @@ class Metered(Wrapper):
         at_most = 0.0
         if held is not None and usage.estimated:
             prompt = most_prompt_tokens(request, self.profile) if usage.input else 0
-            padded = worst_cost(self.profile, prompt, math.ceil(usage.output * MARGIN))
+            padded = worst_cost(
+                self.profile,
+                prompt,
+                math.ceil(usage.output * MARGIN),
+                wants_hour_long_cache(self.profile, request),
+            )
             # Neither what is billed after a hang-up nor the reasoning behind a summary can be seen.
             unseen = self.profile.bills_disconnect or self.profile.reasoning == "summary"
             at_most = held if unseen else min(held, padded)
@@ -152,11 +161,14 @@ class Metered(Wrapper):
         prompt, count = most_prompt_tokens(request, self.profile), len(request.samples)
         ceiling = output_ceiling(self.profile, request.max_output)
         output = int(min(ceiling, output_room(request, self.profile)))
-        reading, wanted = (worst_cost(self.profile, prompt, tokens * count) for tokens in (0, output))
-        least = worst_cost(self.profile, prompt, min(output, self._least_output) * count)
+        hour_long = wants_hour_long_cache(self.profile, request)
+        reading, least, wanted = (
+            worst_cost(self.profile, prompt, tokens * count, hour_long)
+            for tokens in (0, min(output, self._least_output), output)
+        )
         held = await self._budget.reserve(wanted, least, request.keep_back)
         if held < wanted:
             output = int(output * (held - reading) / (wanted - reading))
-        elif self.profile.max_output and not request.max_output:
+        elif self.profile.max_output and not (request.max_output or self.profile.default_output):
             return request, held, False  # the model's own limit bounds the cost, so none need be sent
         return replace(request, max_output=output), held, held < wanted

@@ -43,7 +43,7 @@ WarmPrefixes = OrderedDict[str, _Gate]
 """The prefixes that were sent to one model lately. Calls that share this also share the provider's cache."""
 
 
-class Warming(Wrapper):
+class CacheWarmup(Wrapper):
     """Five simultaneous copies of a prompt are five cache misses. This makes them one."""
 
     def __init__(self, inner: Model, prefixes: WarmPrefixes) -> None:

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from reread.errors import ModelError
 from reread.models.profile import Profile
-from reread.models.protocol import Event, Failed, Model, Outcome, Reply, Request, Wrapper
+from reread.models.protocol import Ended, Event, Failed, Model, Outcome, Reply, Request, Restart, Wrapper
 from reread.models.usage import Usage
 from reread.support.json_text import digest, dumps, loads
 
@@ -40,6 +40,8 @@ class Journaled(Wrapper):
             await twin.wait()
         ended = asyncio.Event()
         self._running.update(dict.fromkeys(keys.values(), ended))
+        # Samples of one request that have finished while the others run. Ctrl-C must not lose them.
+        early: dict[int, Reply] = {}
         try:
             unfinished = []
             for sample, key in keys.items():
@@ -51,6 +53,10 @@ class Journaled(Wrapper):
                 return
             async with aclosing(self.inner.stream(replace(request, samples=tuple(unfinished)))) as events:
                 async for event in events:
+                    if isinstance(event, Ended) and event.reply:
+                        early[event.sample] = event.reply
+                    elif isinstance(event, Reply | Failed | Restart):
+                        early.pop(event.sample, None)
                     if isinstance(event, Reply | Failed):
                         self._journal.put(keys[event.sample], event, request)
                     yield event
@@ -58,6 +64,8 @@ class Journaled(Wrapper):
             for key in keys.values():
                 del self._running[key]
             ended.set()
+            for sample, reply in early.items():
+                self._journal.put(keys[sample], reply, request)
 
 
 @dataclass(frozen=True)
@@ -84,14 +92,33 @@ def call_keys(profile: Profile, request: Request) -> dict[int, str]:
 
 
 def encode_reply(reply: Reply) -> bytes:
-    """A reply as stored. Changing this needs a new format version for journals and run folders."""
-    # Where the message repeats the reasoning, as it usually does, the long text is stored once.
+    """Return a reply as it is stored. Journals and run folders need a new format version if a key changes."""
+    # The message usually repeats the reasoning, and that long text is stored only once.
     repeats = [name for name, value in reply.fields.items() if reply.reasoning and value == reply.reasoning]
-    fields = {name: value for name, value in reply.fields.items() if name not in repeats}
-    return dumps({**asdict(replace(reply, fields=fields, replayed=False)), "repeats": repeats})
+    stored = {
+        "text": reply.text,
+        "reasoning": reply.reasoning,
+        "finish": reply.finish,
+        "usage": reply.usage.to_dict(),
+        "fields": {name: value for name, value in reply.fields.items() if name not in repeats},
+        "model": reply.model,
+        "summarised": reply.summarised,
+        "replayed": False,
+        "sample": reply.sample,
+        "repeats": repeats,
+    }
+    return dumps(stored)
 
 
 def decode_reply(data: bytes) -> Reply:
     stored = loads(data)
-    stored["fields"] |= dict.fromkeys(stored.pop("repeats"), stored["reasoning"])
-    return Reply(**{**stored, "usage": Usage(**stored["usage"])})
+    return Reply(
+        text=stored["text"],
+        reasoning=stored["reasoning"],
+        finish=stored["finish"],
+        usage=Usage(**stored["usage"]),
+        fields=stored["fields"] | dict.fromkeys(stored["repeats"], stored["reasoning"]),
+        model=stored["model"],
+        summarised=stored["summarised"],
+        sample=stored["sample"],
+    )

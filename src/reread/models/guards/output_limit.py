@@ -25,12 +25,13 @@ def output_room(request: Request, profile: Profile) -> float:
     return max(room, min(LEAST_OUTPUT, profile.window // 16), 1)
 
 
-class Fitted(Wrapper):
+class OutputLimited(Wrapper):
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
         profile = self.profile
         limit = (
             request.max_output
             or profile.output_limit
+            or profile.default_output
             or min(profile.max_output or 0, _LARGEST_DEFAULT_OUTPUT)
         )
         room = output_room(request, profile) if limit else math.inf

@@ -126,5 +126,6 @@ class MessagesDecoder(BlockReply):
             missed_input=count("input_tokens", 0) + written,  # here cache reads and writes are counted apart
             output=count("output_tokens", 0),
             cache_write=written,
+            cache_write_1h=count("cache_creation", {}).get("ephemeral_1h_input_tokens") or 0,
             reasoning=count("output_tokens_details", {}).get("thinking_tokens") or 0,
         )

@@ -116,7 +116,7 @@ class ChatDecoder:
                 events += self._choices[index].feed(part)
                 if part.get("finish_reason") and len(self._choices) > 1:
                     self._last_ended = index
-                    events += self._choices[index].ended()
+                    events += self._choices[index].ended(str(self._model))
         return events
 
     def close(self) -> Iterator[Event]:

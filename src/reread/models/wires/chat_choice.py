@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from reread.errors import ModelError
@@ -61,10 +62,12 @@ class Choice:
             self._ending = read_finish(self._profile, reason, bool(self.pieces))
         return events
 
-    def ended(self) -> list[Event]:
+    def ended(self, model: str) -> list[Event]:
         """Announce that the choice needs no more of the stream, unless it failed."""
         *pieces, outcome = self.close(Usage())
-        return [*pieces, Ended(sample=self._sample, reply=outcome)] if isinstance(outcome, Reply) else []
+        if not isinstance(outcome, Reply):
+            return []
+        return [*pieces, Ended(sample=self._sample, reply=replace(outcome, model=model))]
 
     def close(self, usage: Usage) -> Iterator[Event]:
         ending = self._ending

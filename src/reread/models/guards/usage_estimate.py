@@ -1,0 +1,127 @@
+"""Make sure that every sample ends in an outcome with its usage, and check that usage against the prompt."""
+
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from reread.errors import ModelError
+from reread.models.fields import wants_hour_long_cache
+from reread.models.guards.trace_cap import PartialReply
+from reread.models.profile import Profile
+from reread.models.protocol import (
+    Ended,
+    Event,
+    Failed,
+    HiddenOutput,
+    Notice,
+    Outcome,
+    Reasoning,
+    Reply,
+    Request,
+    Text,
+    Wrapper,
+)
+from reread.models.tokens import LEAST_REPORTED_SHARE, estimate_text, prompt_tokens, unreported_input
+from reread.models.usage import Usage
+
+_SMALLEST_CHECKED = 2000  # The estimate of a prompt with fewer tokens is too rough to show a cut.
+
+
+class UsageEstimated(Wrapper):
+    """Above this guard, a failure is always a `Failed` event, and usage is never missing."""
+
+    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        call = _Call(self.profile, request)
+        error = None
+        try:
+            async with aclosing(self.inner.stream(request)) as events:
+                async for event in events:
+                    if not isinstance(event, Notice) and event.sample not in request.samples:
+                        event = replace(event, sample=request.sample_of(event))
+                    if isinstance(event, Reply | Failed):
+                        for last in call.end(event):
+                            yield last
+                    else:
+                        yield call.add(event)
+        except ModelError as raised:
+            error = raised
+        for sample in list(call.unfinished):
+            error = error or ModelError(f"{self.profile.name} gave no reply.", "connection")
+            for last in call.end(Failed(error, sample=sample)):
+                yield last
+
+
+class _Call:
+    def __init__(self, profile: Profile, request: Request) -> None:
+        self.unfinished = {sample: PartialReply() for sample in request.samples}
+        self._profile = profile
+        self._request = request
+        self._hidden_chars = Counter[int]()
+        self._began_off_peak = _is_off_peak(profile)
+        self._silent_cut: ModelError | None = None
+
+    def add(self, event: Event) -> Event:
+        if isinstance(event, Reasoning | Text) and (partial := self.unfinished.get(event.sample)):
+            partial.add(event)
+        elif isinstance(event, Ended) and event.reply:
+            return replace(event, reply=replace(event.reply, usage=self._estimate(event.reply)))
+        elif isinstance(event, HiddenOutput):
+            self._hidden_chars[event.sample] += event.chars
+        return event
+
+    def end(self, outcome: Outcome) -> Iterator[Event]:
+        if (partial := self.unfinished.pop(outcome.sample, None)) is None:
+            return
+        usage = outcome.usage
+        if isinstance(outcome, Failed):
+            if not usage.output and (partial.text or partial.reasoning or self._hidden_chars[outcome.sample]):
+                usage = self._estimate(replace(partial.cut(outcome.sample), usage=usage))
+        elif not usage.output:
+            usage = self._estimate(outcome)
+        elif usage.input and (warning := self._cut_warning(usage.input)):
+            if self._profile.cuts_silently:
+                self._silent_cut = ModelError(warning, "overflow")
+            else:
+                yield Notice(warning)
+        if (usage := self._with_rates(usage)) is not outcome.usage:
+            outcome = replace(outcome, usage=usage)
+        yield Failed(self._silent_cut, usage, outcome.sample) if self._silent_cut else outcome
+
+    def _estimate(self, reply: Reply) -> Usage:
+        reasoning = estimate_text(reply.reasoning, self._profile.digits_per_token)
+        output = reasoning + estimate_text(reply.text, self._profile.digits_per_token)
+        usage = reply.usage
+        if not usage.input and reply.sample == self._request.samples[0]:
+            usage = unreported_input(self._request, self._profile)
+        output = max(output, self._hidden_chars[reply.sample] // 3)
+        return replace(usage, output=output, reasoning=reasoning, estimated=True)
+
+    def _with_rates(self, usage: Usage) -> Usage:
+        """Record which rates apply, since most providers' usage does not say."""
+        if usage.cache_write and not usage.cache_write_1h and self._profile.wire != "anthropic":
+            hour_long = wants_hour_long_cache(self._profile, self._request)
+            usage = replace(usage, cache_write_1h=usage.cache_write if hour_long else 0)
+        if self._began_off_peak and _is_off_peak(self._profile) and usage != Usage():
+            usage = replace(usage, off_peak=True)
+        return usage
+
+    def _cut_warning(self, reported: int) -> str | None:
+        expected = prompt_tokens(self._request, self._profile)
+        # A server cuts a prompt to its window or, on Ollama, to half of it plus 2. A count that lands on
+        # such a size is suspect at a smaller gap.
+        at_a_window = any(abs(reported - 2**power) <= 4 for power in range(11, 19))
+        at_half_a_window = 2 in (reported % 500, reported % 512)
+        least_share = 0.8 if at_a_window or at_half_a_window else LEAST_REPORTED_SHARE
+        if expected < _SMALLEST_CHECKED or reported > expected * least_share:
+            return None
+        return (
+            f"{self._profile.name} counted {reported:,} prompt tokens where about {expected:,} were sent, "
+            "so it seems that the context was cut. "
+        ) + (self._profile.cuts_silently or "Raise the server's window (on Ollama, OLLAMA_CONTEXT_LENGTH).")
+
+
+def _is_off_peak(profile: Profile) -> bool:
+    price = profile.price
+    return bool(price and price.peak_hours and datetime.now(UTC).hour not in price.peak_hours)
