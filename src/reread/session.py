@@ -1,7 +1,7 @@
 """`reread.Session`: a model that stays open for many calls."""
 
 import weakref
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, Self, TypeVar, overload
 
 from reread.asking import Questions, ask_job, conversation_job, split_arguments
@@ -10,6 +10,7 @@ from reread.errors import InputError, RereadError
 from reread.job import Job
 from reread.method.output_format import SchemaSource
 from reread.models.connect import ModelChoice
+from reread.models.guards.budget import Budget
 from reread.models.pool import ModelPool
 from reread.models.protocol import Message
 from reread.planning.estimate import Estimate
@@ -27,11 +28,14 @@ class Session:
 
     Use it with `with` or `async with`, or call `close`. Any number of threads and tasks may share it.
     The keyword arguments are the settings of `reread.ask`. Each call may change those of the method, and
-    `max_cost` bounds each call on its own.
+    `max_cost` bounds each call on its own, and `max_total_cost` bounds them all together.
     """
 
-    def __init__(self, model: ModelChoice = None, **settings: Any) -> None:
+    def __init__(
+        self, model: ModelChoice = None, *, max_total_cost: float | None = None, **settings: Any
+    ) -> None:
         self._settings = Settings.of({"model": model, **settings})
+        self._total = Budget(max_total_cost, name="max_total_cost")
         self._pool = ModelPool()
         self._loop = OwningLoop(self._pool.aclose)
         self._closed = False
@@ -119,11 +123,17 @@ class Session:
         if self._closed:
             raise InputError("This session is closed. Make a new one.")
         results = []
-        for answer in await self._loop.run(job.answer(self._pool)):
+        for answer in await self._loop.run(
+            self._within_total(job.run.budget, lambda: job.answer(self._pool))
+        ):
             if isinstance(answer, RereadError):
                 raise answer
             results.append(answer)
         return results
+
+    async def _within_total(self, budget: Budget, work: Callable[[], Awaitable[T]]) -> T:
+        with budget.within(self._total):
+            return await work()
 
     def _settings_with(self, changes: Mapping[str, Any]) -> Settings:
         for name, value in changes.items():

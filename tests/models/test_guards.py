@@ -161,10 +161,21 @@ async def test_a_finished_sample_is_kept_when_its_request_is_cancelled(provider)
 async def test_calls_in_flight_cannot_overshoot_the_cap(provider):
     provider.cache, provider.script = "off", Turn(reasoning="think " * 5000)
     budget = Budget(0.03)
-    with pytest.raises(CostCapError, match="--max-cost"):
+    with pytest.raises(CostCapError, match="`max_cost`"):
         await once(provider, Request(PROMPT, samples=tuple(range(9)), max_output=1000), budget=budget)
     spent = provider.billed.dollars(1.40, 4.40)
     assert 0.02 < spent <= 0.03 and budget.cost_usd == pytest.approx(spent)
+
+
+async def test_a_total_keeps_back_what_each_job_needs_for_its_answer():
+    total, early, late = Budget(1.0, name="max_total_cost"), Budget(), Budget(5.0)
+    with late.within(total):
+        with early.within(total):
+            early.release(await early.reserve(0.2, 0.1, keep_back=0.7))
+            assert (early.left, late.left) == (1.0, pytest.approx(0.3))
+            with pytest.raises(CostCapError, match="`max_total_cost`"):
+                await late.reserve(0.5, 0.4)
+        assert await late.reserve(0.5, 0.4) == 0.5
 
 
 async def test_an_output_limit_is_fitted_to_the_window_before_sending(provider):

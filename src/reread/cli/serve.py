@@ -16,6 +16,7 @@ _PROXY: Flags = {
     ),
     "carry": flag(str, "POLICY", "Which reasoning goes back: auto (default), episode, keep or drop."),
     "max_cost": flag(float, "USD", "A spending cap for each request."),
+    "max_total_cost": flag(float, "USD", "A spending cap for all requests together, until a restart."),
     "max_traces": flag(int, "N", "The most traces that a client may ask for. Default: --traces."),
     "allow_strategy": flag(list[str], "NAME", "A strategy that clients may choose. Repeat it. Default: all."),
     "api_key": flag(list[str], "KEY", "A key that clients must send. Repeat it, or set REREAD_CLIENT_KEYS."),
@@ -37,6 +38,7 @@ def command(
     port: Annotated[int, typer.Option(metavar="N", help="0 takes a free one.")] = 8787,
 ) -> None:
     """Serve an OpenAI-compatible proxy that rereads long requests."""
+    from reread.server.app import Proxy
     from reread.server.run import serve
 
     handler = logging.StreamHandler()
@@ -45,4 +47,5 @@ def command(
         logging.getLogger(name).addHandler(handler)
         logging.getLogger(name).setLevel(logging.INFO)
     settings["client_keys"] = settings.pop("api_key", None)
-    serve(host, port, settings, lambda url: say(f"Serving at {url}"))
+    proxy = Proxy(**settings)
+    serve(proxy, proxy, proxy.access, host, port, lambda url: say(f"Serving at {url}/v1"))

@@ -84,9 +84,11 @@ def limit_passes(
     limits = PassLimits()
     if budget.limit is not None:
         try:
-            limits = fit_to_cap(plan, min(budget.left, budget.limit * (cap_share or 1)), finished)
+            limits = fit_to_cap(
+                plan, min(budget.left, budget.limit * (cap_share or 1)), finished, budget.name
+            )
         except CostCapError:  # A job that cannot keep to its share of the cap may take what is left.
-            limits = fit_to_cap(plan, budget.left, finished)
+            limits = fit_to_cap(plan, budget.left, finished, budget.name)
     for passes in runners:
         passes.limits = limits
         for warning in filter(
@@ -105,20 +107,21 @@ def limit_answers(runners: Sequence[PassRunner], prepared: Sequence[Prepared], *
     prompts = [most_prompt_tokens(answer_request(passes, block), profile) for passes, block in due]
     shares_prefix = share_reread or options.settings.strategy.layout.startswith("x")
     if share := _answer_share(profile, prompts, options.run.budget.left, shares_prefix=shares_prefix):
+        cap = options.run.budget.name
         for passes, _ in due:
             passes.limits = replace(passes.limits, answer_output=share)
-            passes.warn(f"To fit `max_cost`, each answer's output limit is {share:,} tokens.")
+            passes.warn(f"To fit `{cap}`, each answer's output limit is {share:,} tokens.")
 
 
-def fit_to_cap(plan: Plan, left: float, finished: int = 0) -> PassLimits:
-    """Return the limits that `left` dollars allow. A journal holds `finished` first passes."""
+def fit_to_cap(plan: Plan, left: float, finished: int = 0, cap: str = "max_cost") -> PassLimits:
+    """Return the limits that `left` dollars of `cap` allow. A journal holds `finished` first passes."""
     if plan.settings.strategy.sweeps:
-        return _fit_sweep(plan, left, finished)
+        return _fit_sweep(plan, left, finished, cap)
     full_job = _Candidate(plan, finished, plan.traces)
     if full_job.cost() <= left:
-        return _limits_of(full_job, full_job)
+        return _limits_of(full_job, full_job, cap)
     if (lowered := full_job.within(left)) and lowered.allows(AMPLE_OUTPUT * _TRACE_SHARE):
-        return _limits_of(lowered, full_job)
+        return _limits_of(lowered, full_job, cap)
     fewest = min(plan.traces, max(plan.settings.agree or 1, finished // plan.questions))
     counts = range(plan.traces, fewest - 1, -1)
     smaller = [
@@ -127,13 +130,13 @@ def fit_to_cap(plan: Plan, left: float, finished: int = 0) -> PassLimits:
     if not (candidates := [fitted for candidate in smaller if (fitted := candidate.within(left))]):
         least = replace(smaller[-1], output=LEAST_OUTPUT)
         raise CostCapError(
-            f"`max_cost` leaves ${left:g}, and the smallest form of this job may cost ${least.cost():.4f}. "
-            "Nothing was spent. Raise the cap."
+            f"`{cap}` leaves ${max(left, 0):g}, and the smallest form of this job may cost "
+            f"${least.cost():.4f}. Nothing was spent. Raise the cap."
         )
-    return _limits_of(_best(candidates), full_job)
+    return _limits_of(_best(candidates), full_job, cap)
 
 
-def _fit_sweep(plan: Plan, left: float, finished: int) -> PassLimits:
+def _fit_sweep(plan: Plan, left: float, finished: int, cap: str) -> PassLimits:
     """A sweep cannot be made smaller, so it starts only if the cap can pay for all of it."""
     least = 0.0
     for planned in (passes := plan.sweep_passes(SHORT_LIST_OUTPUT, LEAST_OUTPUT, full=False)):
@@ -141,7 +144,7 @@ def _fit_sweep(plan: Plan, left: float, finished: int) -> PassLimits:
         least += replace(planned, calls=due, reads=due).cost(cached=False) or 0.0
     if least > left:
         raise CostCapError(
-            f"`max_cost` leaves ${left:g}, and this sweep needs about ${least:.4f}. Nothing was spent. "
+            f"`{cap}` leaves ${max(left, 0):g}, and this sweep needs about ${least:.4f}. Nothing was spent. "
             "Raise the cap, or name a cheaper `trace_model` to read the segments."
         )
     return PassLimits(reserved_usd=passes[-1].cost(cached=False, margin=MARGIN) or 0.0)
@@ -189,14 +192,14 @@ def _cost(passes: Sequence[PlannedPass], *, assumes_cache_hits: bool, margin: fl
     return min(missed, cached + max(spare, default=0.0))
 
 
-def _limits_of(candidate: _Candidate, full_job: _Candidate) -> PassLimits:
+def _limits_of(candidate: _Candidate, full_job: _Candidate, cap: str) -> PassLimits:
     plan, first_output = candidate.plan, candidate.first_output
     warnings = []
     if plan.settings.strategy.uses_first_passes and candidate.finished < candidate.traces * plan.questions:
         if candidate.traces < plan.traces:
-            warnings.append(f"`max_cost` allows only {candidate.traces} of the {plan.traces} first passes.")
+            warnings.append(f"`{cap}` allows only {candidate.traces} of the {plan.traces} first passes.")
         if first_output < full_job.first_output:
-            warnings.append(f"To fit `max_cost`, each first pass's output limit is {first_output:,} tokens.")
+            warnings.append(f"To fit `{cap}`, each first pass's output limit is {first_output:,} tokens.")
     reread = next((planned for planned in candidate.passes() if planned.stage == "reread"), None)
     return PassLimits(
         traces=candidate.traces,

@@ -34,9 +34,12 @@ class Access:
         self._keys = frozenset(map(_hashed, keys))
         self._hosts = frozenset(host.lower() for host in ([hosts] if isinstance(hosts, str) else hosts))
 
-    @property
-    def keyed(self) -> bool:
-        return bool(self._keys)
+    def check_binding(self, host: str) -> None:
+        if not (self._keys or is_loopback(host)):
+            raise InputError(
+                f"On {host or 'that address'}, others could spend your provider's key. Give a key for "
+                f"clients with --api-key or {KEYS_VARIABLE}, or keep the default --host."
+            )
 
     def caller(self, request: Request) -> str:
         """Check the caller, and return its key's hash. Even an unchecked key tells callers apart."""
@@ -48,7 +51,7 @@ class Access:
         for caller in map(_hashed, keys):
             if caller in self._keys:
                 return caller
-        message = "The API key is missing or wrong. Send one of the proxy's as a Bearer token or `x-api-key`."
+        message = "The API key is missing or wrong. Send this server's as a Bearer token or `x-api-key`."
         raise HttpError(401, "invalid_api_key", message, {"www-authenticate": "Bearer"})
 
     def _check_local(self, request: Request) -> None:
@@ -68,7 +71,7 @@ class Access:
 
 
 def _forbidden(rule: str) -> HttpError:
-    return HttpError(403, "forbidden", f"Without an API key (--api-key), the proxy {rule}.")
+    return HttpError(403, "forbidden", f"Without an API key (--api-key), this server {rule}.")
 
 
 def _hashed(key: str) -> str:

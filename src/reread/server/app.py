@@ -58,6 +58,7 @@ class Proxy:
         store_mb: int = 1024,
         max_requests: int = 256,
         keep_alive: float = 15,
+        max_total_cost: float | None = None,
         **settings: Any,
     ) -> None:
         check_count("store_mb", store_mb)
@@ -67,13 +68,16 @@ class Proxy:
             if not amount:
                 raise InputError(f"{name} must be above zero.")
         configs, bounds = model_configs(config, settings), Bounds(store_days * 86_400, store_mb << 20)
-        self._access = Access(client_keys, allow_host)
+        self.access = Access(client_keys, allow_host)
         self._bodies = BodyReader(max_requests)
         self._metrics = Metrics(lambda: self._bodies.requests)
+        self._total = Budget(max_total_cost, on_spend=self._metrics.spent, name="max_total_cost")
         self._keep_alive = keep_alive
         self._warned = -math.inf
         self._lazy_backend = LazyBackend(
-            lambda: open_backend(configs, lambda: open_store(store, bounds), log.warning, self._store_failed)
+            lambda: open_backend(
+                configs, self._total, lambda: open_store(store, bounds), log.warning, self._store_failed
+            )
         )
         self._router = Router(self._routes(), redirect_slashes=False, lifespan=self._lifespan)
 
@@ -120,23 +124,23 @@ class Proxy:
         return _json({"status": "ok"})
 
     async def _show_metrics(self, request: Request) -> Response:
-        self._access.caller(request)
+        self.access.caller(request)
         return Response(self._metrics.text(), media_type=CONTENT_TYPE)
 
     async def _list_models(self, request: Request) -> Response:
-        self._access.caller(request)
+        self.access.caller(request)
         models = (await self._backend()).models
         data = [served.listing() for served in models.values()]
         return _json({"object": "list", "data": data, "has_more": False})
 
     async def _show_model(self, request: Request) -> Response:
-        self._access.caller(request)
+        self.access.caller(request)
         served, _ = find_model((await self._backend()).models, request.path_params["name"])
         return _json(served.listing())
 
     async def _count_tokens(self, request: Request) -> Response:
         """An estimate, which needs no call to the provider."""
-        self._access.caller(request)
+        self.access.caller(request)
         with self._bodies.admit(request):
             client = await self._read(messages.API, request)
         prompt = ModelRequest(client.messages, fields=client.fields)
@@ -149,10 +153,11 @@ class Proxy:
     async def _serve(self, api: InboundApi, request: Request, send: Send) -> None:
         began, handler, status = time.monotonic(), None, _CLIENT_LEFT
         try:
-            caller = self._access.caller(request)
+            caller = self.access.caller(request)
             with self._bodies.admit(request):
                 handler = await self._handler(await self._read(api, request), caller, send)
-                status = await _respond(handler, request.receive)
+                with handler.budget.within(self._total):
+                    status = await _respond(handler, request.receive)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -169,7 +174,7 @@ class Proxy:
     async def _handler(self, client: ClientRequest, caller: str, send: Send) -> RequestHandler:
         owner = [caller, *client.parsed.user, client.served.name, client.served.profile.name]
         memory = RequestMemory((await self._backend()).memory, owner, client.messages)
-        budget = Budget(client.options.max_cost, on_spend=self._metrics.spent)
+        budget = Budget(client.options.max_cost)
         writer = ResponseWriter(send, stream=client.stream, keep_alive=self._keep_alive)
         return RequestHandler(
             client, memory, budget, writer, repr(owner), warnings=list(client.parsed.warnings)

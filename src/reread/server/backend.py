@@ -23,7 +23,11 @@ class Backend:
 
 @asynccontextmanager
 async def open_backend(
-    configs: Sequence[ModelConfig], open_store: Callable[[], Store], notify: Notify, on_store_fault: Notify
+    configs: Sequence[ModelConfig],
+    total: Budget,
+    open_store: Callable[[], Store],
+    notify: Notify,
+    on_store_fault: Notify,
 ) -> AsyncIterator[Backend]:
     async with AsyncExitStack() as stack:
         store = open_store()
@@ -32,9 +36,13 @@ async def open_backend(
         pool, models = await stack.enter_async_context(ModelPool(concurrency=None)), {}
         for config in configs:
             needs = EngineRequirements(traces=config.settings.traces)
-            served = ServedModel(config, *await open_models(pool, config.settings, needs, notify))
-            for profile in (served.profile, served.tracing_profile):
-                Budget(config.settings.max_cost).require_price(profile)
+            caps = [cap for cap in (Budget(config.settings.max_cost), total) if cap.limit is not None]
+            served = ServedModel(
+                config, *await open_models(pool, config.settings, needs, notify), capped=bool(caps)
+            )
+            for budget in caps:
+                budget.require_price(served.profile)
+                budget.require_price(served.tracing_profile)
             models[served.name] = served
         yield Backend(models, ReasoningMemory(store, on_store_fault))
 

@@ -61,7 +61,7 @@ def client_request(
     check_shapes(body, _COMMON_SHAPES)
     served, suffix = find_model(models, body.get("model") or "")
     parsed = api.parse(body, served.profile, served.name)
-    if served.config.settings.max_cost is not None and (unpriced := _UNPRICED & parsed.fields.keys()):
+    if served.capped and (unpriced := _UNPRICED & parsed.fields.keys()):
         raise InputError(f"This proxy has a spending cap, which `{min(unpriced)}` would get past. Drop it.")
     names = api.forwarded_headers if api.wire == served.profile.wire else ()
     forwarded = {

@@ -1,33 +1,38 @@
-"""Run the proxy on a port until it is told to stop."""
+"""Run a server on a port until it is told to stop."""
 
 import asyncio
 import logging
 import signal
 import socket
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractAsyncContextManager
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from reread.errors import InputError
-from reread.server.access import KEYS_VARIABLE, Access, is_loopback
-from reread.server.app import Proxy
+from reread.server.access import Access
 from reread.server.memory_trim import trim_periodically
 
 # Longer than a load balancer's 60 s, so that it never reuses a connection just as we close it.
 _IDLE_SECONDS = 75
 
 
-def serve(host: str, port: int, settings: dict[str, Any], announce: Callable[[str], None]) -> None:
-    """SIGTERM and Ctrl-C stop new connections and let open requests end. A second Ctrl-C does not wait."""
-    if not is_loopback(host) and not Access(settings.get("client_keys")).keyed:
-        raise InputError(
-            f"On {host or 'that address'}, others could spend your provider's key. Give a key for clients "
-            f"with --api-key or {KEYS_VARIABLE}, or keep the default --host."
-        )
-    proxy = Proxy(**settings)
+def serve(
+    app: ASGIApp,
+    lifetime: AbstractAsyncContextManager[object],
+    access: Access,
+    host: str,
+    port: int,
+    announce: Callable[[str], None],
+) -> None:
+    """Serve `app` inside `lifetime`, and announce its URL once it accepts connections.
+
+    SIGTERM and Ctrl-C stop new connections and let open requests end. A second Ctrl-C does not wait.
+    """
+    access.check_binding(host)
     config = uvicorn.Config(
-        proxy,
+        app,
         lifespan="off",
         ws="none",
         log_config=None,
@@ -44,12 +49,12 @@ def serve(host: str, port: int, settings: dict[str, Any], announce: Callable[[st
         server.should_exit = True
 
     async def run(listener: socket.socket) -> None:
-        async with proxy:
+        async with lifetime:
             # Once it has drained, uvicorn raises each signal again, which by default would kill us.
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, stop)
             listener.listen(config.backlog)
-            announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/v1")
+            announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
             trimming = asyncio.create_task(trim_periodically())
             await server.serve([listener])
             trimming.cancel()

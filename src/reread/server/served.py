@@ -23,6 +23,7 @@ class ServedModel:
     config: ModelConfig
     answerer: OpenModel
     tracer: OpenModel | None
+    capped: bool  # the operator has set a spending cap
     unused_passes: UnusedPasses = field(default_factory=UnusedPasses)
 
     @property

@@ -74,7 +74,7 @@ def split_limit(fields: Mapping[str, Any], chat: ClientRequest) -> tuple[dict[st
     """
     profile = chat.served.profile
     given = {name: fields[name] for name in OUTPUT_LIMITS if name in fields}
-    enforced = profile.output_limit or chat.options.max_cost is not None
+    enforced = profile.output_limit or chat.served.capped or chat.options.max_cost is not None
     known = profile.output_field in given or (profile.max_output and "max_tokens" not in given)
     if not (enforced or known or not (chat.same_wire and profile.wire == "chat")):
         return dict(fields), None

@@ -2,8 +2,8 @@
 
 import asyncio
 import math
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import aclosing, contextmanager
 from dataclasses import replace
 
 from reread.errors import CostCapError, InputError
@@ -37,7 +37,7 @@ class Budget:
 
     A call that cannot afford its whole output limit runs with a lower one. With `whole_replies`, that must
     be twice the model's longest reply so far, and a reply that reaches it stops the job and is dropped.
-    `on_spend` hears of every attempt, failed and abandoned ones too.
+    `on_spend` hears of every attempt, failed and abandoned ones too. `name` is the setting that gave `limit`.
     """
 
     def __init__(
@@ -46,57 +46,104 @@ class Budget:
         *,
         whole_replies: bool = False,
         on_spend: Callable[[Profile, Usage], None] | None = None,
+        name: str = "max_cost",
     ) -> None:
-        check_amount("max_cost", limit)
-        self.limit = limit
+        check_amount(name, limit)
         self.whole_replies = whole_replies
         self.usage = Usage()
         self.cost_usd: float | None = 0.0
+        self._limit = limit
+        self._name = name
         self._on_spend = on_spend
         self._charged = 0.0  # as `cost_usd`, but taking the worst case where usage was not reported
         self._holds: list[float] = []
         self._waiters: list[asyncio.Future[None]] = []
+        self._chain = [self]  # this budget, and the total that it is part of
+        self._kept_back: dict[Budget, float] = {}  # what each job within this total needs for its answer
+
+    @contextmanager
+    def within(self, total: "Budget") -> Iterator[None]:
+        """Count this job against `total` as well, which other jobs on the same event loop share."""
+        self._chain = [self, total]
+        try:
+            yield
+        finally:
+            self._chain = [self]
+            total._kept_back.pop(self, None)
+
+    @property
+    def limit(self) -> float | None:
+        return self._tightest()._limit
+
+    @property
+    def name(self) -> str:
+        """The setting that leaves this job the least."""
+        return self._tightest()._name
 
     @property
     def left(self) -> float:
-        return math.inf if self.limit is None else self.limit - self._charged
+        return self._tightest()._left_for(self)
 
     def require_price(self, profile: Profile) -> None:
         if self.limit is not None and profile.price is None:
             raise InputError(
                 f"The price of {profile.name} is unknown, so a spending cap cannot be kept. "
-                "Give it with --price INPUT,OUTPUT in US dollars a million tokens, or drop --max-cost."
+                f"Give `price` (input and output, in US dollars a million tokens), or drop `{self.name}`."
             )
 
     async def reserve(self, wanted: float, least: float, keep_back: float = 0.0) -> float:
         """Hold `wanted`, or all that is left once nothing else is running, if that reaches `least`."""
-        while (free := self.left - sum(self._holds) - keep_back + 1e-12) < wanted and self._holds:
-            self._waiters.append(asyncio.get_running_loop().create_future())
-            await self._waiters[-1]
-        if free < least:
-            raise CostCapError(
-                f"The spending cap of ${self.limit:g} stopped the job: the next call may cost ${least:.4f}, "
-                f"and ${max(free, 0):.4f} is left for it. Raise --max-cost to go on."
-            )
-        self._holds.append(min(free, wanted))
-        return self._holds[-1]
+        while (amount := await self._available(wanted, least, keep_back)) is None:
+            pass
+        for budget in self._chain:
+            budget._holds.append(amount)
+        for total in self._chain[1:]:
+            total._kept_back[self] = keep_back
+        return amount
 
     def release(self, held: float) -> None:
-        self._holds.remove(held)
-        waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
-            if not waiter.done():
-                waiter.set_result(None)
+        for budget in self._chain:
+            budget._holds.remove(held)
+            waiters, budget._waiters = budget._waiters, []
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_result(None)
 
     def spend(self, profile: Profile, usage: Usage, at_most: float = 0.0) -> None:
         if usage == Usage():
             return
         cost = profile.cost(usage)
-        self.usage += usage
-        self.cost_usd = None if cost is None or self.cost_usd is None else self.cost_usd + cost
-        self._charged += max(cost or 0.0, at_most)
-        if self._on_spend:
-            self._on_spend(profile, usage)
+        for budget in self._chain:
+            budget.usage += usage
+            budget.cost_usd = None if cost is None or budget.cost_usd is None else budget.cost_usd + cost
+            budget._charged += max(cost or 0.0, at_most)
+            if budget._on_spend:
+                budget._on_spend(profile, usage)
+
+    async def _available(self, amount: float, least: float, keep_back: float) -> float | None:
+        """Return how much of `amount` may be held now, or None after waiting for a call to end."""
+        for budget in self._chain:
+            free = budget._left_for(self) - sum(budget._holds) - keep_back + 1e-12
+            if free < amount and budget._holds:
+                budget._waiters.append(asyncio.get_running_loop().create_future())
+                await budget._waiters[-1]
+                return None
+            if free < least:
+                raise CostCapError(
+                    f"The spending cap of ${budget._limit:g} stopped the job: the next call may cost "
+                    f"${least:.4f}, and ${max(free, 0):.4f} is left for it. Raise `{budget._name}` to go on."
+                )
+            amount = min(amount, free)
+        return amount
+
+    def _tightest(self) -> "Budget":
+        return min(self._chain, key=lambda budget: budget._left_for(self))
+
+    def _left_for(self, job: "Budget") -> float:
+        if self._limit is None:
+            return math.inf
+        others = sum(kept for other, kept in self._kept_back.items() if other is not job)
+        return self._limit - self._charged - others
 
 
 class Metered(Wrapper):
@@ -115,9 +162,8 @@ class Metered(Wrapper):
             request, held, lowered = await self._reserve(request)
         try:
             if lowered and not self._budget.whole_replies:
-                yield Notice(
-                    f"The output limit was lowered to {request.max_output:,} tokens to fit --max-cost."
-                )
+                cap = self._budget.name
+                yield Notice(f"The output limit was lowered to {request.max_output:,} tokens to fit `{cap}`.")
             async with aclosing(self.inner.stream(request)) as events:
                 async for event in events:
                     chars += output_chars(event)
@@ -133,7 +179,7 @@ class Metered(Wrapper):
             if cut:
                 raise CostCapError(
                     f"The spending cap of ${self._budget.limit:g} stopped the job: a reply needed more than "
-                    f"the {request.max_output:,} tokens that it could pay for. Raise --max-cost to go on."
+                    f"the {request.max_output:,} tokens that it could pay for. Raise `max_cost` to go on."
                 )
         finally:
             if unended == len(request.samples):  # abandoned, but the provider has the prompt
