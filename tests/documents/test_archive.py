@@ -23,7 +23,7 @@ def test_what_the_directory_claims_is_checked_before_and_while_unpacking(tmp_pat
 
 
 def test_a_flood_of_tags_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(read_context, "MAX_TAGS", 100)
+    monkeypatch.setitem(read_context.LIMITS, "tags", 100)
     with pytest.raises(InputError, match="limit of 100 tags"):
         read(tmp_path, "a.docx", package("<w:p/>" * 101))
 

@@ -33,13 +33,18 @@ def names(*paths):
 def test_a_folder_is_read_in_order_and_says_what_it_skipped():
     make({"d/z.txt": "z", "d/a/b.docx": docx(paragraph("b")), "d/c.txt": "c".encode("utf-16"), "d/.env": "k"})
     make(
-        {"d/logo.png": b"\x89PNG", "d/x.zip": zipped({"a": "a"}), "d/none.py": "", "d/s.pdf": pdf(PDF_IMAGE)}
+        {
+            "d/logo.png": b"\x89PNG\0\0",
+            "d/x.jar": zipped({"a": "a"}),
+            "d/none.py": "",
+            "d/s.pdf": pdf(PDF_IMAGE),
+        }
     )
     found, [scan, summary] = names("d")
     assert found == ["c.txt", "z.txt", "a/b.docx"]
     assert "s.pdf holds only images" in scan
     assert summary == (
-        "In d, skipped 2 binary (logo.png, x.zip); 1 empty (none.py); 1 hidden (.env); 1 unreadable (s.pdf)."
+        "In d, skipped 2 binary (logo.png, x.jar); 1 empty (none.py); 1 hidden (.env); 1 unreadable (s.pdf)."
     )
 
 

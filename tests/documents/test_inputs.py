@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from reread import InputError
-from reread.documents import Document, inputs, join_documents, read_documents, read_text
+from reread.documents import Document, join_documents, read_documents, read_text
+from reread.documents.read_context import LIMITS
 from tests.documents.samples import docx, paragraph, pdf, pdf_text, read, zipped
 
 OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(500)
@@ -57,7 +58,7 @@ def test_a_named_pipe_is_read():
 
 @posix_only
 def test_an_endless_device_meets_the_limit(monkeypatch):
-    monkeypatch.setattr(inputs, "MAX_BYTES", 1000)
+    monkeypatch.setitem(LIMITS, "bytes", 1000)
     with pytest.raises(InputError, match="/dev/zero takes the input past the limit"):
         read_documents(["/dev/zero"], pytest.fail)
 
@@ -70,7 +71,7 @@ def test_a_huge_file_is_refused_unread():
 
 
 def test_the_limit_counts_all_files_unpacked(monkeypatch):
-    monkeypatch.setattr(inputs, "MAX_BYTES", 10_000)
+    monkeypatch.setitem(LIMITS, "bytes", 10_000)
     Path("a.txt").write_text("a" * 6000)
     Path("b.docx").write_bytes(docx(paragraph("b" * 6000)))
     assert read_documents(["b.docx"], pytest.fail)
@@ -92,7 +93,7 @@ def test_the_limit_counts_all_files_unpacked(monkeypatch):
         ("a.docx", OLD_OFFICE, "legacy"),
         ("a.doc", r"{\rtf1 hello}", "RTF"),
         ("a.xlsx", zipped({"[Content_Types].xml": ""}), "spreadsheet"),
-        ("a.zip", zipped({"a.txt": "a"}), "Unpack"),
+        ("a.7z", b"7z\xbc\xaf\x27\x1c", "Unpack"),
     ],
     ids=range(12),
 )
@@ -120,4 +121,4 @@ def test_plain_text_loads_no_heavy_library():
     Path("a.txt").write_text("a")
     script = "import sys, reread.documents as d; d.read_documents(['a.txt'], print); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"lxml", "pypdfium2", "charset_normalizer", "pathspec"} & set(loaded)
+    assert not {"lxml", "pypdfium2", "chardet", "pathspec"} & set(loaded)

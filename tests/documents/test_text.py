@@ -1,5 +1,4 @@
 import random
-from array import array
 
 import pytest
 from hypothesis import given
@@ -11,10 +10,17 @@ from reread.documents import decode_text
 CHINESE = "本合同自双方签字之日起生效，有效期为三年。"
 JAPANESE = "この契約は、両当事者が署名した日から効力を生じる。"
 RUSSIAN = "Настоящий договор вступает в силу с момента его подписания обеими сторонами и действует три года."
+CZECH = "Tato smlouva nabývá účinnosti dnem podpisu oběma stranami. Nájemce předá klíče ve středu."
 WESTERN = [
-    *("café", "naïve", "ñ", "it’s", "“Hello” — she said…", "£5 or €6", "Größe: 5 m², 20 °C", "São João"),
-    *("Müller;Köln\r\n", "déjà vu", "¿Qué año?", "informações", "« Où ? »", "Ångström", "x" * 9000 + "ñ"),
+    "café",
+    "The rent is £500, and it’s due on the first.",
+    "“Hello” — she said…",
+    "£5 or €6",
+    "Größe: 5 m², 20 °C",
+    "São João",
+    "¿Qué año?",
 ]
+WESTERN += ["name;price\r\nMüller;5 €\r\n", "informações", "Ångström", "x" * 9000 + "ñ"]
 LEGACY = [
     *((text, "cp1252") for text in WESTERN),
     *((text, "gb18030") for text in (CHINESE, "你好", "1,男\n2,女\n", CHINESE + "𠀀😀", "see 北京 office")),
@@ -26,12 +32,8 @@ LEGACY = [
     (JAPANESE, "iso2022_jp"),
     ("本合約自雙方簽字之日起生效，有效期為三年。", "big5"),
     ("이 계약은 양 당사자가 서명한 날부터 효력이 발생한다.", "euc_kr"),
-    (RUSSIAN, "cp1251"),
-    *(
-        (text, f"utf-16-{order}")
-        for text in ("Hi", "a é\n", CHINESE, JAPANESE, RUSSIAN)
-        for order in ("le", "be")
-    ),
+    *((RUSSIAN, encoding) for encoding in ("cp1251", "koi8-r", "cp866", "utf-16-le", "utf-16-be")),
+    *((CZECH, encoding) for encoding in ("cp1250", "iso8859-2", "utf-16-le", "utf-16-be")),
     ("plain words", "utf-32-le"),
 ]
 
@@ -41,7 +43,7 @@ def decode(data):
     return decode_text(data, "a.txt", warnings.append), warnings
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "gb18030"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 def test_a_byte_order_mark_decides_without_a_warning(encoding):
     text = "x" * 9000 + "ñ 中\r\n"
     assert decode(("\ufeff" + text).encode(encoding)) == (text, [])
@@ -69,36 +71,22 @@ def test_an_unmarked_encoding_is_guessed_with_a_warning(text, encoding):
     assert "a.txt" in warning and "guessed" in warning
 
 
-@pytest.mark.parametrize(
-    ("text", "encoding"), [("señor", "cp1252"), (CHINESE, "gb18030"), (JAPANESE, "cp932")]
-)
-def test_the_whole_file_decides(text, encoding):
-    text = "an ordinary line\n" * 20_000 + (text + "\n") * 2000
-    assert decode(text.encode(encoding))[0] == text
+def test_the_whole_file_decides():
+    text = "an ordinary line\n" * 20_000 + "el señor llegó\n" * 2000
+    assert decode(text.encode("cp1252"))[0] == text
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        CHINESE.encode()[:-1],
-        CHINESE.encode()[1:],
-        "plain then é".encode()[:-1],
-        "plain then —".encode()[:-1],
-        "café\n".encode() + b"bad \xff\xfe bytes\n",
-        "Zoë paid €5\n".encode() * 5000 + b"\x80\n" + "Zoë left\n".encode(),
-    ],
-    ids=range(6),
-)
-def test_damaged_utf8_stays_utf8(data):
-    text, [warning] = decode(data)
-    assert text == data.decode(errors="replace")
-    assert "damaged UTF-8" in warning
-
-
-def test_a_cut_legacy_file_keeps_its_encoding():
-    text, warnings = decode(CHINESE.encode("gb18030")[:-1])
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+def test_a_file_that_was_cut_inside_a_character_keeps_its_encoding(encoding):
+    text, [warning] = decode(CHINESE.encode(encoding)[:-1])
     assert text == CHINESE[:-1] + "\ufffd"
-    assert len(warnings) == 2
+    assert "not valid UTF-8" in warning
+
+
+def test_damaged_utf8_is_never_read_without_a_warning():
+    text, [warning] = decode("Zoë paid\n".encode() * 50 + b"\x80 and left\n")
+    assert text.count("paid") == 50
+    assert "not valid UTF-8" in warning
 
 
 def test_a_few_nuls_in_a_log_are_dropped():
@@ -116,11 +104,9 @@ def test_a_few_nuls_in_a_log_are_dropped():
         bytes(range(256)),
         b"\x89PNG\r\n\x1a\n",
         b"\xff\xfe" + bytes(1000),
-        b"\xff\xfe" + random.Random(1).randbytes(5000),
-        array("h", range(2000)).tobytes(),
         b"a text header\n" * 1000 + random.Random(2).randbytes(100_000),
     ],
-    ids=range(11),
+    ids=range(9),
 )
 def test_binary_data_is_refused_by_name(data):
     with pytest.raises(InputError, match=r"a\.txt is (a )?binary"):

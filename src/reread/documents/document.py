@@ -3,9 +3,10 @@
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 STDIN = "standard input"
@@ -109,6 +110,26 @@ class Content:
             self.sections.append(replace(section, start=self.size))
         self._parts.append(text)
         self.size += len(text)
+
+    def end_paragraph(self) -> None:
+        """End the text, if there is any, with a blank line."""
+        if self.size:
+            tail = "".join(part[-2:] for part in self._parts[-2:])
+            self.add("\n" * max(2 - len(tail) + len(tail.rstrip("\n")), 0))
+
+    def add_marker(self, marker: str, label: str = "", page: int | None = None, page_label: str = "") -> None:
+        """Start a page, a sheet or the like with a line such as `[Page 3]`."""
+        self.end_paragraph()
+        self.add(marker + "\n", Section(kind="marker", label=label, page=page, page_label=page_label))
+
+    def add_prose(self, text: str, headings: Iterable[int], untitled: str = "") -> None:
+        """Add text that has no pages. `headings` are the offsets of its headings, which serve as places."""
+        starts = sorted({*headings})
+        self.add(text[: starts[0]] if starts else text, Section(kind="prose", label=untitled))
+        for start, end in pairwise([*starts, len(text)]):
+            title = text[start : min(end, start + 200)].partition("\n")[0].lstrip("# ")
+            title = title if len(title) <= 60 else title[:57].rstrip() + "..."
+            self.add(text[start:end], Section(kind="prose", label=f'under "{title}"'))
 
     def include(self, other: "Content", label: str = "") -> None:
         """Append the content of an attachment or a member, with `label` before its own labels."""

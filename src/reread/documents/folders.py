@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from reread.documents.gitignore import Rules, inherited_rules, is_ignored, rules_within
-from reread.documents.read_context import Skipped
+from reread.documents.read_context import NeedsOcr, ReadContext, Skipped
+from reread.support.extras import missing_extra
 
 _NAMES_SHOWN = 3
 
@@ -50,14 +51,27 @@ def describe_skipped(skipped: Iterable[Skipped]) -> str:
     by_reason = defaultdict(list)
     for entry in skipped:
         by_reason[entry.reason].append(entry.name)
-    return "; ".join(
+    summary = "; ".join(
         f"{len(names):,} {reason} ({', '.join(names[:_NAMES_SHOWN])}{', ...' * (len(names) > _NAMES_SHOWN)})"
         for reason, names in sorted(by_reason.items())
     )
+    return (
+        f"{summary}. {missing_extra('ocr', 'OCR')}".rstrip(". ") if NeedsOcr.reason in by_reason else summary
+    )
+
+
+def report_skipped(name: str, skipped: Iterable[Skipped], context: ReadContext) -> None:
+    """Give one warning for all that was left out of a folder or a file, except what the user excluded."""
+    if unexpected := [entry for entry in skipped if entry.reason != "excluded"]:
+        context.warn(f"In {name}, skipped {describe_skipped(unexpected)}.")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$"))  # Office's lock files start with "~$".
 
 
 def _reason_to_skip(entry: os.DirEntry[str], is_folder: bool, rules: Rules) -> str | None:
-    if entry.name.startswith((".", "~$")):  # Office's lock files start with "~$".
+    if is_hidden(entry.name):
         return "hidden"
     if is_ignored(Path(entry.path), is_folder, rules):
         return "ignored by .gitignore"

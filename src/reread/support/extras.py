@@ -7,14 +7,22 @@ from reread.errors import InputError
 _MODULES = {
     "local": ("xllamacpp", "huggingface_hub", "gguf", "numpy", "psutil"),
     "eval": ("numpy", "pyarrow", "huggingface_hub", "matplotlib", "jinja2"),
+    "ocr": ("rapidocr", "onnxruntime", "PIL"),
     "redis": ("redis",),
 }
 
 
-def require_extra(extra: str, purpose: str) -> None:
-    """Refuse with the install line unless the packages of `extra` are installed."""
+def missing_extra(extra: str, purpose: str) -> str:
+    """How to install `extra`, or an empty string if its packages are installed."""
     if missing := [module for module in _MODULES[extra] if find_spec(module) is None]:
-        raise InputError(
+        return (
             f"{purpose} needs the [{extra}] extra ({', '.join(missing)} not installed). "
             f'In a clone of reread, run: pip install ".[{extra}]"'
         )
+    return ""
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    """Refuse with the install line unless the packages of `extra` are installed."""
+    if remedy := missing_extra(extra, purpose):
+        raise InputError(remedy)

@@ -1,97 +1,181 @@
-"""Tell a file's format from its content and name, and hand it to that format's reader."""
+"""The table of formats. A file's content decides its format. Its name decides where the content cannot."""
 
 import re
-from pathlib import PurePath
+from dataclasses import dataclass
+from importlib import import_module
 
-from reread.documents.document import Content, Section
-from reread.documents.read_context import Damaged, Empty, ReadContext, Unreadable
-from reread.documents.text import decode_head, decode_text, is_binary
+from reread.documents.document import Content
+from reread.documents.read_context import Damaged, Empty, Encrypted, ReadContext, Unreadable, Unsupported
+from reread.documents.text import ascii_head, is_binary
+from reread.documents.workers import run_isolated
 
-_ZIP = b"PK\x03\x04"
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
-_PDF = re.compile(rb"(\xef\xbb\xbf)?\s*%PDF-\d")
-_HTML = re.compile(r"(?:\s|<\?xml[^>]*>|(?><!--.*?-->))*+<(?:!doctype\s+html|html[\s>])", re.I | re.S)
 
-_PACKED_SUFFIXES = {".pdf", ".docx", ".epub"}
-_HTML_SUFFIXES = {".html", ".htm", ".xhtml"}
-# In these the markup is what the user wants to ask about.
-_SOURCE_SUFFIXES = {
-    ".txt",
-    ".md",
-    ".php",
-    ".erb",
-    ".ejs",
-    ".hbs",
-    ".j2",
-    ".jinja",
-    ".jinja2",
-    ".tmpl",
-    ".twig",
+@dataclass(frozen=True)
+class Format:
+    """One row of the table. `reader` names a module of this package and a function in it."""
+
+    reader: str
+    suffixes: str = ""
+    signature: bytes = b""  # a pattern for the first bytes of a binary format
+    member: str = ""  # the member that marks a format which is a zip archive
+    start: str = ""  # a pattern for the start of a text format
+    memory: int = 0  # in MB. A reader with this limit uses a native parser, and runs in a worker.
+
+    def read(self, data: bytes, context: ReadContext) -> Content:
+        if self.memory:
+            return run_isolated(self._call_reader, data, context, self.memory * 1_000_000)
+        return self._call_reader(data, context)
+
+    def _call_reader(self, data: bytes, context: ReadContext) -> Content:
+        module, _, function = self.reader.rpartition(".")
+        content: Content = getattr(import_module(f"{__name__}.{module}"), function)(data, context)
+        return content
+
+
+_ZIP = rb"PK(\x03\x04|\x05\x06)"
+_OLE = rb"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_IMAGE = rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff|II\*\0|MM\0\*|RIFF.{4}WEBP"
+_HTML = r"(?:\s|<\?xml[^>]*>|(?><!--.*?-->))*+<(?:!doctype\s+html|html[\s>])"
+_HEADERS = r"(?:[\w-]+:.*\n|[ \t].*\n)*?"
+_MAIL = rf"(?-s:(?={_HEADERS}From:){_HEADERS}(?:MIME-Version|Message-ID|Received):)"
+
+PDF = Format("pdf.read_pdf", ".pdf", rb"(\xef\xbb\xbf)?\s*%PDF-\d", memory=500)
+DOCX = Format("docx.read_docx", ".docx .docm .dotx", member="word/", memory=2000)
+XLS = Format("sheets.xls.read_xls", memory=2000)
+ZIP = Format("archives.read_zip", ".zip", _ZIP)
+HTML = Format("html.read_html", ".html .htm .xhtml", start=_HTML, memory=2000)
+TEXT = Format("plain.read_plain")
+FORMATS = (
+    PDF,
+    DOCX,
+    Format("epub.read_epub", ".epub", member="meta-inf/container.xml", memory=2000),
+    Format("pptx.read_pptx", ".pptx .pptm .ppsx", member="ppt/presentation.xml", memory=2000),
+    Format("sheets.xlsx.read_xlsx", ".xlsx .xlsm .xltx", member="xl/workbook.xml", memory=2000),
+    Format("sheets.ods.read_ods", ".ods", member="content.xml", memory=2000),
+    XLS,
+    Format("image.read_image", signature=_IMAGE, memory=2000),
+    ZIP,
+    Format("archives.read_compressed", signature=rb"\x1f\x8b\x08|BZh[1-9](1AY&SY|\x17rE8P)|\xfd7zXZ\0"),
+    Format("archives.read_tar", signature=rb".{257}ustar(\x0000|  \0)"),
+    HTML,
+    Format("mail.read_mailbox", ".mbox .mbx", start=r"From \S+ [^\n]*\d\d:\d\d[^\n]*\n" + _MAIL),
+    Format("mail.read_message", ".eml .mht .mhtml", start=_MAIL),
+    Format("notebook.read_notebook", ".ipynb", start=r'\{\s*"cells":\s*\[\s*\{.*"cell_type"'),
+    TEXT,
+)
+
+# A user who gives one of these wants to ask about the source, whatever it starts with.
+_SOURCE_SUFFIXES = ".txt .md .php .erb .ejs .hbs .j2 .jinja .jinja2 .tmpl .twig .patch .diff .log"
+_SAVE_AS = "Save it as DOCX, XLSX, PPTX or PDF"
+# By the pattern of their first bytes: what each is, and how to convert it.
+_UNSUPPORTED = {
+    rb"\{\\rtf": ("an RTF file", "Save it as DOCX, PDF or text"),
+    rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": ("a 7z, RAR or Zstandard archive", "Unpack it first"),
+    rb"!BDN": ("an Outlook mailbox", "Export it as mbox, for example with readpst"),
+    rb"\x78\x9f\x3e\x22": ("Outlook's winmail.dat", "Unpack it first, for example with tnef"),
+    rb".{4}ftyp(hei[cx]|mif1)": ("a HEIC photo", "Save it as JPEG"),
+    rb".{60}BOOKMOBI": ("a Kindle book", "Convert it to EPUB, for example with Calibre"),
+    rb"AT&TFORM": ("a DjVu document", "Convert it to PDF, for example with ddjvu"),
+    rb"PAR1\x15": ("a Parquet table", "Export it as CSV"),
 }
+_UNSUPPORTED_ZIPS = {
+    "content.xml": "an OpenDocument text, drawing or presentation",
+    "index/document.iwa": "a Pages, Numbers or Keynote file",
+    "xl/workbook.bin": "a binary Excel workbook",
+    "[content_types].xml": "an Office file other than a document, spreadsheet or presentation",
+}
+_DOCUMENT_SUFFIXES = ".zip .doc .xls .xlsb .ppt .msg .odt .odp .pages .numbers .key"
 
 
 def extract(data: bytes, context: ReadContext) -> Content:
-    """The text of a file in any supported format. It is never blank."""
+    """The content of a file in any supported format. Its text is never blank."""
     if not data:
         raise Empty(context.name)
-    content = _read(data, context)
+    try:
+        content = _format_of(data, context).read(data, context)
+    except Unreadable:
+        raise
+    except Exception as error:  # Parsers raise errors of every kind on a broken file.
+        raise Damaged(context.name, str(error)[:200] or type(error).__name__) from error
     if not content.text or content.text.isspace():
         raise Empty(context.name)
     return content
 
 
-def may_hold_text(head: bytes, name: str) -> bool:
-    """Whether a file in a folder is worth reading beyond its first bytes."""
-    if _suffix(name) in {*_PACKED_SUFFIXES, ".doc"} or _PDF.match(head):
+def may_hold_text(head: bytes, suffix: str) -> bool:
+    """Whether a file that was found in a folder or an archive is worth reading beyond its first bytes."""
+    if suffix in _DOCUMENT_SUFFIXES.split() or any(suffix in row.suffixes.split() for row in FORMATS):
         return True
-    if head.startswith(_ZIP):
+    if re.match(_ZIP, head):  # Programs, such as .jar files, are zip archives too.
         return b"word/" in head or b"epub+zip" in head or b"[Content_Types].xml" in head
-    return not is_binary(head)
+    signatures = (*(row.signature for row in FORMATS if row.signature), *_UNSUPPORTED)
+    return any(re.match(signature, head, re.S) for signature in signatures) or not is_binary(head)
 
 
-def _read(data: bytes, context: ReadContext) -> Content:
-    name, suffix = context.name, _suffix(context.name)
-    if _PDF.match(data) or (suffix == ".pdf" and b"%PDF-" in data[:1024]):
-        from reread.documents.formats.pdf import read_pdf
+def _format_of(data: bytes, context: ReadContext) -> Format:
+    name, suffix = context.name, context.suffix
+    if re.match(_ZIP, data):
+        return _zip_format(data, context)
+    if re.match(_OLE, data):
+        return _legacy_office_format(data, context)
+    if suffix == ".pdf" and b"%PDF-" in data[:1024]:
+        return PDF
+    for row in FORMATS:
+        if row.signature and re.match(row.signature, data, re.S):
+            return row
+    for signature, (what, remedy) in _UNSUPPORTED.items():
+        if re.match(signature, data, re.S):
+            raise Unsupported(name, what, remedy)
+    for row in FORMATS:
+        if suffix in row.suffixes.split():
+            if not row.start:
+                raise Damaged(name, f"its content is not {suffix[1:].upper()}; if it is text, rename it")
+            return row
+    if suffix in _SOURCE_SUFFIXES.split():
+        return TEXT
+    head = ascii_head(data)
+    if suffix == ".xls" and re.search(r"<table[\s>]", head):  # Web sites export tables under this name.
+        return HTML
+    return next((row for row in FORMATS if row.start and re.match(row.start, head, re.I | re.S)), TEXT)
 
-        return read_pdf(data, context)
-    if data.startswith(_ZIP):
-        return Content(_read_archive(data, context))
-    if data.startswith(_OLD_OFFICE):
-        if "EncryptedPackage".encode("utf-16-le") in data:
-            raise Unreadable(f"{name} is encrypted with a password. Save a copy without one.")
-        raise Unreadable(f"{name} is a legacy Office file (.doc, .xls or .ppt). Save it as DOCX, PDF or CSV.")
-    if data.startswith(b"{\\rtf"):
-        raise Unreadable(f"{name} is an RTF file, which is not supported. Save it as DOCX, PDF or text.")
-    if suffix in _PACKED_SUFFIXES:
-        raise Damaged(name, f"its content is not {suffix[1:].upper()}; if it is text, rename it")
-    context.spend(len(data))
-    if suffix in _HTML_SUFFIXES or (suffix not in _SOURCE_SUFFIXES and _HTML.match(decode_head(data))):
-        from reread.documents.formats.html import read_html
 
-        return Content(read_html(data, context))
-    return Content(decode_text(data, name, context.warn), Section(unit="line"))
+def _zip_format(data: bytes, context: ReadContext) -> Format:
+    from reread.documents.formats.archives import open_zip
+
+    members = {member.replace("\\", "/").lower() for member in open_zip(data, context).namelist()}
+    if any(re.fullmatch(r"word/document\d*\.xml", member) for member in members):
+        members.add(DOCX.member)
+    elif context.suffix == ".zip" and not members & {"mimetype", "[content_types].xml"}:
+        return ZIP
+    if (
+        "content.xml" in members
+        and b"opendocument.spreadsheet" not in data[:200]
+        and context.suffix != ".ods"
+    ):
+        raise Unsupported(context.name, _UNSUPPORTED_ZIPS["content.xml"], _SAVE_AS)
+    for row in FORMATS:
+        if row.member and row.member in members:
+            return row
+    if "[content_types].xml" in members and context.suffix in DOCX.suffixes.split():
+        return DOCX  # Its main part has an unusual name.
+    for member, what in _UNSUPPORTED_ZIPS.items():
+        if member in members:
+            raise Unsupported(context.name, what, _SAVE_AS)
+    return ZIP
 
 
-def _read_archive(data: bytes, context: ReadContext) -> str:
-    from reread.documents.formats.docx import find_main_part, read_docx
-    from reread.documents.formats.epub import CONTAINER, read_epub
-    from reread.documents.formats.package import Package
+def _legacy_office_format(data: bytes, context: ReadContext) -> Format:
+    def has_stream(*names: str) -> bool:
+        return any(name.encode("utf-16-le") in data for name in names)
 
-    archive = Package(data, context)
-    if CONTAINER in archive:
-        return read_epub(archive)
-    if main_part := find_main_part(archive):
-        return read_docx(archive, main_part)
-    if "[Content_Types].xml" in archive or "content.xml" in archive:
-        raise Unreadable(
-            f"{context.name} is a spreadsheet, presentation or OpenDocument file, which is not supported. "
-            "Save it as DOCX, PDF or CSV."
+    if has_stream("EncryptedPackage"):
+        raise Encrypted(context.name)
+    if has_stream("__substg1.0_"):
+        raise Unsupported(
+            context.name, "an Outlook message", "Save it as .eml, or convert it with msgconvert"
         )
-    raise Unreadable(
-        f"{context.name} is a binary zip archive, not DOCX or EPUB. Unpack it and give the folder."
-    )
-
-
-def _suffix(name: str) -> str:
-    return PurePath(name).suffix.lower()
+    # A workbook may have a Word document embedded in it, and the other way round.
+    is_other = context.suffix != ".xls" and has_stream("WordDocument", "PowerPoint Document")
+    if has_stream("Workbook\0", "Book\0") and not is_other:
+        return XLS
+    raise Unsupported(context.name, "a legacy Office file, such as .doc or .ppt", _SAVE_AS)

@@ -1,24 +1,37 @@
 """Read the text that a browser would show, keeping headings, lists, tables and preformatted text."""
 
-import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from html import escape
+from itertools import accumulate
+from typing import Literal
 
 from lxml import etree
 
-from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, roman, table_text, whole_number
+from reread.documents.document import Content
+from reread.documents.formats.formulas import mathml_text
+from reread.documents.formats.notation import (
+    TICKED,
+    UNTICKED,
+    from_symbol_font,
+    is_symbol_font,
+    lowered,
+    raised,
+    roman,
+)
+from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, table_text, whole_number
 from reread.documents.read_context import ReadContext, Unreadable
-from reread.documents.text import HEAD_BYTES, decode_text
+from reread.documents.text import HEAD_BYTES, decode_text, web_encoding
 
 _CHARSET = re.compile(rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w-]+)""", re.I)
-# Pages that declare the former are in practice written in its superset, and browsers read them so.
-_SUPERSETS = {"ascii": "cp1252", "iso8859-1": "cp1252", "iso8859-9": "cp1254", "gb2312": "gb18030"}
-_SUPERSETS |= {"gbk": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949", "big5": "cp950"}
 _CDATA = re.compile(r"<!\[CDATA\[((?:(?!<!\[CDATA\[).)*?)\]\]>", re.S)
 _SPACES = re.compile(r"[ \t\n\r\f]+")
 _NOT_DISPLAYED = re.compile(r"display\s*:\s*none", re.I)
+_FONT = re.compile(r"""font-family\s*:\s*["']?([^;,"']+)""", re.I)
+_SHIFT = re.compile(r"vertical-align\s*:\s*(super|sub)", re.I)
+
+Role = Literal["page", "chapter", "mail"]
 
 _UNSEEN = {"script", "style", "template", "noscript", "iframe", "rp", "rt", "annotation", "annotation-xml"}
 _HEADINGS = {f"h{level}": "#" * level + " " for level in range(1, 7)}
@@ -28,68 +41,72 @@ _LINES |= {"header", "footer", "nav", "main", "address", "details", "summary", "
 _LINES |= {"center", "option", "textarea", "text", "ul", "ol", "menu"}
 _LISTS = {"ul", "ol", "menu"}
 _STRUCK = {"del", "s", "strike"}
+_STYLED = {"sup", "sub", *_STRUCK}
 _MAX_NESTING = 16
 
 
-def read_html(data: bytes, context: ReadContext, *, chapter: bool = False) -> str:
-    """A `chapter` of a book may be only a picture, and its title only repeats the book's."""
-    context.check_tags(data)
+def read_html(data: bytes, context: ReadContext) -> Content:
+    page = parse_html(data, context, "page")
+    if not page.has_text:
+        raise Unreadable(
+            f"{context.name} shows no text: it is empty, or only images or scripts. "
+            "Save the page from a browser, or rename it to .txt to ask about its source."
+        )
+    context.warn_of_pictures(page.undescribed_images)
+    return page.content()
+
+
+def read_mail_body(data: bytes, context: ReadContext) -> Content:
+    return parse_html(data, context, "mail").content()
+
+
+def parse_html(data: bytes, context: ReadContext, role: Role) -> "Page":
+    context.check(data.count(b"<"), "tags")
     markup = decode_text(data, context.name, context.warn, declared=_declared_encoding(data))
-    if not markup.strip():
-        return ""
-    if chapter:
+    if role == "chapter":
         markup = _CDATA.sub(lambda match: escape(match[1]), markup)
-    # Events rather than a tree: libxml2 silently drops what is nested too deeply for its trees.
-    page = _Page(_UNSEEN | {"title"} if chapter else _UNSEEN)
-    parser = etree.HTMLParser(target=page, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
-    etree.fromstring(markup.encode(), parser)
-    if page.has_text:
-        return page.flow.text() + "\n"
-    if chapter:
-        return ""
-    raise Unreadable(
-        f"{context.name} shows no text: it is empty, or only images or scripts. "
-        "Save the page from a browser, or rename it to .txt to ask about its source."
-    )
+    # The page takes events and builds no tree, since libxml2 drops what is nested too deeply for its trees.
+    page = Page(role)
+    if markup.strip():
+        parser = etree.HTMLParser(target=page, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
+        etree.fromstring(markup.encode(), parser)
+    return page
 
 
 def _declared_encoding(data: bytes) -> str | None:
-    if not (match := _CHARSET.search(data, 0, HEAD_BYTES)):
-        return None
-    try:
-        encoding = codecs.lookup(
-            match[1].decode().lower().removeprefix("x-").replace("windows-31j", "cp932")
-        ).name
-        # A declaration that we could read as ASCII cannot be true of UTF-16, nor of a codec such as hex.
-        return _SUPERSETS.get(encoding, encoding) if b"<a>.".decode(encoding) == "<a>." else None
-    except (LookupError, ValueError):
-        return None
+    match = _CHARSET.search(data, 0, HEAD_BYTES)
+    encoding = web_encoding(match[1].decode()) if match else None
+    # A declaration that could be read as ASCII cannot be true of UTF-16.
+    return encoding if encoding and b"<a>.".decode(encoding, errors="replace") == "<a>." else None
 
 
 @dataclass
 class _Flow:
-    """Running text, in which spaces and line ends are owed until more text comes."""
+    """Running text. Spaces and line ends are held back until more text follows them."""
 
     parts: list[str] = field(default_factory=list)
-    owed_lines: int = 0
-    owed_space: bool = False
+    pending_lines: int = 0
+    pending_space: bool = False
     prefix: str = ""
+    headings: list[int] = field(default_factory=list)  # indices into `parts`
 
     def end_line(self, count: int = 1) -> None:
-        self.owed_lines = max(self.owed_lines, count)
+        self.pending_lines = max(self.pending_lines, count)
 
     def write(self, text: str) -> None:
-        if self.parts and (self.owed_lines or self.owed_space):
-            self.parts.append("\n" * self.owed_lines or " ")
+        if self.parts and (self.pending_lines or self.pending_space):
+            self.parts.append("\n" * self.pending_lines or " ")
+        if self.prefix.startswith("#"):
+            self.headings.append(len(self.parts))
         self.parts.append(self.prefix + text)
-        self.owed_lines, self.owed_space, self.prefix = 0, False, ""
+        self.pending_lines, self.pending_space, self.prefix = 0, False, ""
 
     def write_words(self, text: str) -> None:
         text = _SPACES.sub(" ", text.replace("\xa0", " "))
-        self.owed_space |= text.startswith(" ")
+        self.pending_space |= text.startswith(" ")
         if words := text.strip(" "):
             self.write(words)
-            self.owed_space = text.endswith(" ")
+            self.pending_space = text.endswith(" ")
 
     def text(self) -> str:
         return "".join(self.parts).strip("\n")
@@ -137,24 +154,39 @@ class _Table:
             row.append(above[1])
 
 
-class _Page:
+class Page:
     """Receives the parser's events. Every element that starts also ends."""
 
-    def __init__(self, unseen: set[str]) -> None:
+    def __init__(self, role: Role) -> None:
         self.flow = _Flow()
         self.has_text = False
-        self._unseen = unseen
+        self.undescribed_images = 0
+        self._role = role
+        # The title of a chapter or a message only repeats that of the book, or the subject.
+        self._unseen = _UNSEEN if role == "page" else _UNSEEN | {"title"}
         self._open: list[str] = []
         self._hidden_depth = 0
         self._pre_depth = 0
-        self._raised = False
+        self._styles: list[tuple[int, str, _Flow, int]] = []  # depth, style, and where its text starts
+        self._math: list[tuple[str, Mapping[str, str], list[str]]] = []  # open elements, with their children
         self._lists: list[_List] = []
         self._tables: list[_Table] = []
         self._cells: list[tuple[_Flow, Mapping[str, str]]] = []  # with the flow that each interrupted
 
+    def content(self, untitled: str = "") -> Content:
+        whole = "".join(self.flow.parts)
+        text = whole.strip("\n") + "\n"
+        offsets = list(accumulate(map(len, self.flow.parts), initial=len(whole.lstrip("\n")) - len(whole)))
+        content = Content()
+        content.add_prose(text, (offsets[index] for index in self.flow.headings), untitled)
+        return content
+
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         if self._hidden_depth or tag in self._unseen or _is_hidden(tag, attributes):
             self._hidden_depth += 1
+            return
+        if self._math or tag in ("math", "m:math", "mml:math"):
+            self._start_math(tag.rpartition(":")[2], attributes)
             return
         if tag in ("table", "tr", "td", "th") and not self._start_table_part(tag, attributes):
             tag = "div"
@@ -172,32 +204,42 @@ class _Page:
         elif tag in _HEADINGS:
             self.flow.prefix += _HEADINGS[tag]
         elif tag == "br":
-            self.flow.owed_lines += self._pre_depth > 0 or self.flow.owed_lines < 2
-        elif tag == "img" and (description := attributes.get("alt", "").strip()):
-            self.flow.write_words(f" [Image: {description}] ")
-        elif tag == "math" and (formula := attributes.get("alttext")):
-            self.data(formula)
-            self._open.pop()
-            self._hidden_depth = 1
-        elif tag in _STRUCK:
-            self.flow.write("~~")
-        self._raised |= tag == "sup" or (tag == "a" and _is_note_link(attributes))
+            self.flow.pending_lines += self._pre_depth > 0 or self.flow.pending_lines < 2
+        elif tag == "img":
+            self.undescribed_images += "alt" not in attributes
+            if description := attributes.get("alt", "").strip():
+                self.flow.write_words(f" [Image: {description}] ")
+        elif tag == "input":
+            self.flow.write_words(_input_text(attributes))
+        elif tag == "option" and "selected" in attributes:
+            self.flow.prefix = "[Selected] "
+        elif tag == "blockquote" and self._role == "mail":
+            self._write_line("[Quoted]")
+        if attributes or tag in _STYLED:
+            for style in _styles(tag, attributes):
+                if style == "struck":
+                    self.flow.write("~~")
+                self._styles.append((len(self._open), style, self.flow, len(self.flow.parts)))
         self._pre_depth += tag == "pre"
 
     def end(self, _: str) -> None:
         if self._hidden_depth:
             self._hidden_depth -= 1
             return
+        if self._math:
+            self._end_math()
+            return
+        while self._styles and self._styles[-1][0] == len(self._open):
+            _apply_style(*self._styles.pop()[1:])
         tag = self._open.pop()
         if tag in ("table", "tr", "td", "th"):
             self._end_table_part(tag)
         elif tag in _LISTS:
             self._lists.pop()
-        elif tag == "li" or tag in _HEADINGS:
+        elif tag in ("li", "option") or tag in _HEADINGS:
             self.flow.prefix = ""
-        elif tag in _STRUCK:
-            self.flow.parts.append("~~")
-        self._raised &= tag not in ("sup", "a")
+        elif tag == "blockquote" and self._role == "mail":
+            self._write_line("[End of quote]")
         self._pre_depth -= tag == "pre"
         self._break_line(tag)
 
@@ -205,17 +247,40 @@ class _Page:
         if self._hidden_depth:
             return
         self.has_text |= bool(text.strip()) and "title" not in self._open[-1:]
-        if self._raised and text.lstrip("-−")[:1].isdigit():  # 10² must not read as 102
-            text = "^" + text
-        self._raised = False
+        if self._math:
+            self._math[-1][2].extend([" ".join(text.split())] if text.strip() else [])
+            return
+        if self._styles:
+            fonts = (style for _, style, _, _ in reversed(self._styles[-8:]) if style.startswith("font "))
+            text = from_symbol_font(text, next(fonts, "").removeprefix("font "))
         if not self._pre_depth:
             self.flow.write_words(text)
-        elif text := text.removeprefix("\n") if self.flow.owed_lines == 2 else text:
+        elif text := text.removeprefix("\n") if self.flow.pending_lines == 2 else text:
             self.flow.write(text.replace("\r\n", "\n"))
 
     def close(self) -> None:
-        while self._open:
+        while self._open or self._math:
             self.end("")
+
+    def _write_line(self, text: str) -> None:
+        self.flow.end_line()
+        self.flow.write(text)
+        self.flow.end_line()
+
+    def _start_math(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if not self._math and (formula := attributes.get("alttext")):
+            self.data(formula)
+            self._hidden_depth = 1
+        else:
+            self._math.append((tag, dict(attributes), []))
+
+    def _end_math(self) -> None:
+        text = mathml_text(*self._math.pop())
+        if self._math:
+            self._math[-1][2].append(text)
+            return
+        follows_digit = self.flow.parts and self.flow.parts[-1][-1:].isdigit()  # as in 3 1/2
+        self.data(" " * bool(follows_digit) + text.replace("\0", ""))
 
     def _break_line(self, tag: str) -> None:
         if tag in _PARAGRAPHS:
@@ -251,10 +316,41 @@ class _Page:
 def _is_hidden(tag: str, attributes: Mapping[str, str]) -> bool:
     if not attributes or tag in ("html", "body"):  # a page hidden whole is shown once its script has run
         return False
+    if attributes.get("class") == "katex-html":  # KaTeX draws each formula twice, and the MathML is read.
+        return True
     hidden = attributes.get("hidden", "until-found") != "until-found"
     return hidden or _NOT_DISPLAYED.search(attributes.get("style", "")) is not None
 
 
-def _is_note_link(attributes: Mapping[str, str]) -> bool:
-    """Books raise a footnote's number with a style sheet rather than with `sup`."""
-    return any("noteref" in attributes.get(name, "") for name in ("epub:type", "role"))
+def _styles(tag: str, attributes: Mapping[str, str]) -> list[str]:
+    """The styles of an element that change what its text means."""
+    css = attributes.get("style", "")
+    styles = ["struck"] if tag in _STRUCK or "line-through" in css else []
+    if shift := _SHIFT.search(css):
+        tag = shift[1].lower()[:3]
+    # Books raise a footnote's number with a style sheet rather than with `sup`.
+    if tag == "a" and any("noteref" in attributes.get(name, "") for name in ("epub:type", "role")):
+        tag = "sup"
+    if tag in ("sup", "sub"):
+        styles.append(tag)
+    font = match[1] if (match := _FONT.search(css)) else attributes.get("face", "")
+    return [*styles, f"font {font}"] if is_symbol_font(font) else styles
+
+
+def _apply_style(style: str, flow: _Flow, start: int) -> None:
+    """Mark the text that an element has written, from `flow.parts[start]` on."""
+    if style == "struck":
+        flow.parts.append("~~")
+    elif style in ("sup", "sub") and len(flow.parts) - start <= _MAX_NESTING:
+        text = "".join(flow.parts[start:])
+        if text and "\n" not in text.strip() and not text.lstrip().startswith(("^", "#", "- ")):
+            marked = raised(text) if style == "sup" else lowered(text)
+            flow.parts[start:] = [""] * (len(flow.parts) - start - 1) + [marked]
+
+
+def _input_text(attributes: Mapping[str, str]) -> str:
+    kind = attributes.get("type", "text").lower()
+    if kind in ("checkbox", "radio"):
+        return f" {TICKED if 'checked' in attributes else UNTICKED} "
+    is_shown = kind not in ("hidden", "password", "submit", "button", "reset", "image", "file")
+    return f" {attributes['value']} " if is_shown and attributes.get("value") else ""

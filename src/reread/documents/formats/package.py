@@ -1,14 +1,16 @@
-"""The zip files of XML that DOCX and EPUB are, opened within the size limit."""
+"""Open a document that is a zip archive of XML, such as DOCX or EPUB, within the limits."""
 
 import io
 import posixpath
 import zipfile
 import zlib
+from collections.abc import Iterator
 from urllib.parse import unquote
 
 from lxml import etree
 
-from reread.documents.read_context import Damaged, ReadContext, Unreadable
+from reread.documents.formats.archives import BOUNDED_METHODS, open_zip
+from reread.documents.read_context import Damaged, Encrypted, ReadContext
 
 Element = etree._Element
 
@@ -20,10 +22,7 @@ class Package:
 
     def __init__(self, data: bytes, context: ReadContext) -> None:
         self.context = context
-        try:
-            self._zip = zipfile.ZipFile(io.BytesIO(data))
-        except _ZIP_ERRORS as error:
-            raise Damaged(context.name, "its zip archive is cut short or corrupt") from error
+        self._zip = open_zip(data, context)
         self._members = {info.filename.replace("\\", "/").lower(): info for info in self._zip.infolist()}
 
     def __contains__(self, member: str) -> bool:
@@ -35,10 +34,9 @@ class Package:
     def read(self, member: str) -> bytes:
         info = self._info(member)
         if info.flag_bits & 1:
-            raise Unreadable(f"{self.context.name} is encrypted with a password. Save a copy without one.")
+            raise Encrypted(self.context.name)
         self.context.spend(info.file_size)
-        # Only these two methods are allowed in the formats, and only they stop unpacking at a given size.
-        if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        if info.compress_type not in BOUNDED_METHODS:  # The formats allow no other method.
             raise Damaged(self.context.name, f"{member} is packed in an unusual way")
         try:
             with self._zip.open(info) as file:
@@ -48,7 +46,7 @@ class Package:
 
     def parse(self, data: bytes, member: str) -> Element:
         """Parse a member's XML. No entity is expanded and nothing is fetched."""
-        self.context.check_tags(data)
+        self.context.check(data.count(b"<"), "tags")
         parser = etree.XMLParser(
             resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
         )
@@ -59,6 +57,22 @@ class Package:
         if next(root.iter(etree.Entity), None) is not None:
             raise Damaged(self.context.name, f"{member} uses XML entities, which are never expanded")
         return root
+
+    def stream(self, data: bytes, member: str, *tags: str) -> Iterator[Element]:
+        """Yield each element with one of these tags as it ends, and then free it. This suits large parts."""
+        if b"<!ENTITY" in data:
+            raise Damaged(self.context.name, f"{member} uses XML entities, which are never expanded")
+        events = etree.iterparse(
+            io.BytesIO(data), tag=tags, resolve_entities=False, remove_comments=True, remove_pis=True
+        )
+        try:
+            for _, element in events:
+                yield element
+                element.clear()
+                while element.getprevious() is not None:
+                    del element.getparent()[0]
+        except etree.XMLSyntaxError as error:
+            raise Damaged(self.context.name, f"{member} is not valid XML: {error.msg}") from error
 
     def xml(self, member: str) -> Element:
         return self.parse(self.read(member), member)

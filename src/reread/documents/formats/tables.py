@@ -1,4 +1,4 @@
-"""How the HTML and DOCX readers write tables and list numbers as text."""
+"""How every reader writes a table as text."""
 
 from collections.abc import Sequence
 
@@ -6,26 +6,23 @@ MERGED_WITH_ABOVE = "(as above)"
 # A span is a few bytes of markup, and must not become gigabytes of separators.
 MAX_SPAN = 64
 
-_ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
-_ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
-
 
 def table_text(rows: Sequence[Sequence[str]]) -> str:
-    """One line a row. A table of one column is only a frame, so its text stands as it is."""
+    """Write each row as one line. A table of one column only frames its text, so it gets no bars."""
     rows = [row for row in rows if any(row)]
     if all(len(row) == 1 for row in rows):
         return "\n".join(row[0] for row in rows)
-    return "\n".join(f"| {' | '.join(map(_cell_text, row))} |" for row in rows)
+    return "\n".join(map(row_text, rows))
 
 
-def roman(number: int) -> str:
-    if not 0 < number < 4000:
-        return str(number)
-    numeral = ""
-    for letters, value in _ROMAN.items():
-        count, number = divmod(number, value)
-        numeral += letters * count
-    return numeral
+def row_text(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(map(_cell_text, cells))} |"
+
+
+def header_index(widths: Sequence[int]) -> int:
+    """Which row is the header, given how many cells each of the first rows fills. A title fills few."""
+    widest = max(widths, default=0)
+    return next((index for index, width in enumerate(widths) if width > widest / 2), 0)
 
 
 def whole_number(text: str | None, default: int) -> int:
@@ -38,4 +35,6 @@ def whole_number(text: str | None, default: int) -> int:
 
 
 def _cell_text(text: str) -> str:
-    return "<br>".join(filter(None, text.replace("|", "\\|").split("\n")))
+    if "\n" not in text and "\r" not in text:
+        return text.replace("|", "\\|")
+    return "<br>".join(filter(None, text.replace("|", "\\|").replace("\r", "\n").split("\n")))

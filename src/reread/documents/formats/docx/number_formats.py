@@ -1,6 +1,6 @@
 """Write a number in one of Word's list formats. An unknown format gives digits."""
 
-from reread.documents.formats.tables import roman
+from reread.documents.formats.notation import roman
 
 _SMALL = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 _WORDS = ["", *f"{_SMALL} sixteen seventeen eighteen nineteen".split()]

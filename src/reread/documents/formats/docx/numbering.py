@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reread.documents.formats.docx.number_formats import format_number
-from reread.documents.formats.docx.parts import Part, Styles, W, child, is_on, value
+from reread.documents.formats.docx.styles import Styles, W, child, is_on, value
+from reread.documents.formats.notation import list_bullet
+from reread.documents.formats.office import Part
 from reread.documents.formats.package import Element
 from reread.documents.formats.tables import whole_number
 
@@ -20,6 +22,7 @@ class _Level:
     legal: bool  # show every level in it as a decimal
     restart_after: int  # restarts when a level below this number is used; 0 for never
     style: str | None
+    font: str
 
 
 @dataclass
@@ -101,6 +104,7 @@ def _read_level(level: Element) -> _Level:
         legal=is_on(level, "isLgl"),
         restart_after=whole_number(value(level, "lvlRestart"), len(_LEVELS)),
         style=value(level, "pStyle"),
+        font=next((fonts.get(W + "ascii", "") for fonts in level.iter(W + "rFonts")), ""),
     )
 
 
@@ -118,7 +122,7 @@ def _count(numbered: _List, depth: int) -> None:
 def _label(numbered: _List, depth: int) -> str:
     own = numbered.levels[depth]
     if own.format == "bullet":
-        return "  " * depth + "- "
+        return "  " * depth + list_bullet(own.template, own.font)
 
     def number(match: re.Match[str]) -> str:
         other = int(match[1]) - 1

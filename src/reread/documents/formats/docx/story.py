@@ -1,58 +1,83 @@
 """The text of a story: Word's name for the body, a note, a header or a text box."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
 
+from reread.documents.formats import extract
 from reread.documents.formats.docx.numbering import Numbering
-from reread.documents.formats.docx.parts import MATH, RELATIONSHIP, Part, Styles, W, child, is_on, value
+from reread.documents.formats.docx.styles import Styles, W, child, is_on, value
+from reread.documents.formats.formulas import OFFICE_MATH, office_math_text
+from reread.documents.formats.notation import (
+    SHIFTS,
+    TICKED,
+    UNTICKED,
+    comment,
+    from_symbol_font,
+    is_symbol_font,
+    roman,
+    styled,
+)
+from reread.documents.formats.office import ALTERNATIVES, Part, graphic_text
 from reread.documents.formats.package import Element
-from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, roman, table_text, whole_number
+from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, table_text, whole_number
+from reread.documents.read_context import Empty, TooLarge, Unreadable
 
-NoteMarks = dict[str, dict[str, str]]  # by kind of note and id, in order of first mention
-
-_ALTERNATIVES = "{http://schemas.openxmlformats.org/markup-compatibility/2006}AlternateContent"
+_GRAPHIC = "{http://schemas.openxmlformats.org/drawingml/2006/main}graphicData"
+_WORD_ART = "{urn:schemas-microsoft-com:vml}textpath"
 _REMOVED = {W + "del", W + "moveFrom"}
 _UNSEEN = _REMOVED | {W + name for name in ("pPr", "rPr", "sdtPr", "sectPr", "rt", "instrText", "delText")}
 _CHARACTERS = {W + "tab": "\t", W + "ptab": "\t", W + "br": "\n", W + "cr": "\n", W + "noBreakHyphen": "-"}
 _NOTES = {W + "footnoteReference": "footnote", W + "endnoteReference": "endnote"}
-_MATH_FRAMES = {"num": "({})", "den": "/({})", "sup": "^({})", "sub": "_({})", "rad": "√({})", "d": "({})"}
-_FRAMES = {MATH + name: frame for name, frame in _MATH_FRAMES.items()}
-# The symbol-font characters that change a sentence's meaning.
-_SYMBOLS = {
-    "Symbol": {0xA3: "≤", 0xB3: "≥", 0xB1: "±", 0xB4: "×", 0xB0: "°", 0xB9: "≠", 0x6D: "μ", 0x2D: "−"},
-    "Wingdings": {0xFC: "✓", 0xFB: "✗", 0xFE: "☑", 0xFD: "☒", 0x78: "☒", 0xA8: "☐", 0x6F: "☐", 0xE0: "→"},
-}
+
+
+@dataclass
+class Shared:
+    """What the stories of one document share."""
+
+    styles: Styles
+    numbering: Numbering
+    # The marks of the notes, by kind and id, in order of first mention.
+    marks: dict[str, dict[str, str]] = field(default_factory=lambda: {"footnote": {}, "endnote": {}})
+    comments: dict[str, tuple[str, str]] = field(default_factory=dict)  # text and author by id, until placed
 
 
 class Story:
-    def __init__(self, part: Part, styles: Styles, numbering: Numbering, marks: NoteMarks) -> None:
+    def __init__(self, part: Part, shared: Shared) -> None:
         self._part = part
-        self._styles = styles
-        self._numbering = numbering
-        self._marks = marks
-        self._fields: list[bool] = []  # for each open field: whether its result has begun
-        self._boxes: list[Element] = []
+        self._context = part.package.context
+        self._shared = shared
+        self._fields: list[bool] = []  # for each open field, whether its result has begun
+        self._after: list[Element] = []  # text boxes, charts and comments that follow the current paragraph
+        self._commented: dict[str, list[str]] = {}  # the words that each comment is about
+        self._open_comments: dict[str, list[str]] = {}
+        self._paragraph_style: str | None = None
 
     def text(self, container: Element) -> str:
         """Paragraphs and tables, one after another."""
         blocks: list[str] = []
         words: list[str] = []
-        for block in _members(container, W + "p", W + "tbl"):
-            if block.tag == W + "tbl":
-                blocks += ("".join(words), self._table(block))
+        for block in _members(container, W + "p", W + "tbl", W + "altChunk"):
+            if block.tag != W + "p":
+                blocks += (
+                    "".join(words),
+                    self._table(block) if block.tag == W + "tbl" else self._chunk(block),
+                )
                 words = []
                 continue
-            words.append(self._inline(block))
             properties = child(block, "pPr")
-            # Without its mark a paragraph runs on into the next, and takes that one's number.
-            if not _is_removed(child(properties, "rPr")):
+            self._paragraph_style = value(properties, "pStyle")
+            words.append(self._inline(block))
+            # A paragraph whose mark was deleted runs on into the next, and so does a drop cap.
+            if properties is None or not (_is_removed(child(properties, "rPr")) or _is_drop_cap(properties)):
                 blocks.append(self._paragraph("".join(words), properties))
                 words = []
-            boxes, self._boxes = self._boxes, []
-            blocks += map(self.text, boxes)
+            after, self._after = self._after, []
+            blocks += map(self._floating, after)
         return "\n\n".join(filter(None, [*blocks, "".join(words)]))
 
     def notes(self, marks: dict[str, str]) -> list[str]:
-        """Of a part that holds notes, those that were mentioned, each after its mark."""
+        """The notes of this part that the document mentions, each after its mark."""
         notes = {note.get(W + "id"): note for note in self._part.root}
         mentioned = [(mark, notes[note_id]) for note_id, mark in marks.items() if note_id in notes]
         return [f"{mark}: {self.text(note).strip()}" for mark, note in mentioned]
@@ -62,11 +87,11 @@ class Story:
             return words.rstrip()
         if not words and child(properties, "sectPr") is not None:
             return ""
-        label = self._numbering.label(properties)
-        self._part.archive.context.spend(len(label))
+        label = self._shared.numbering.label(properties)
+        self._context.spend(len(label))
         if not words.strip():
             return label.strip().removesuffix("-")
-        styles = self._styles.lineage(value(properties, "pStyle"))
+        styles = self._shared.styles.lineage(value(properties, "pStyle"))
         names = (value(style, "name") or "" for style in styles)
         heading = next((name[8:] for name in names if name.lower().startswith("heading ")), None)
         level = min(whole_number(heading, 0), 6)
@@ -88,16 +113,42 @@ class Story:
             rows.append(cells)
         return table_text(rows)
 
+    def _chunk(self, reference: Element) -> str:
+        """Read a file, often HTML, that Word would merge in when it opens the document."""
+        if (chunk := self._part.follow(reference)) is None:
+            self._context.warn(f"{self._context.name} refers to an embedded file that it does not hold.")
+            return ""
+        name = chunk.name.rpartition("/")[2]
+        try:
+            inner = self._context.inside(f"embedded file {name}", name)
+            return extract(chunk.package.read(chunk.name), inner).text.strip("\n")
+        except TooLarge:
+            raise
+        except Unreadable as error:
+            if not isinstance(error, Empty):
+                self._context.warn(f"Skipped: {error}")
+            return ""
+
+    def _floating(self, element: Element) -> str:
+        if element.tag == _GRAPHIC:
+            return graphic_text(element, self._part)
+        if element.tag == W + "txbxContent":
+            return self.text(element)
+        key = element.get(W + "id", "")
+        found = self._shared.comments.pop(key, None)
+        return comment(*found, about="".join(self._commented.pop(key, []))) if found else ""
+
     def _inline(self, parent: Element) -> str:
-        return "".join([self._piece(element) for element in parent])
+        pieces = [self._run(item) if item.tag == W + "r" else (self._piece(item), 0) for item in parent]
+        # Word splits text into runs at will, so the runs of one power are joined before it is marked.
+        by_shift = groupby((piece for piece in pieces if piece[0]), lambda piece: piece[1])
+        return "".join(styled("".join(text for text, _ in run), shift=shift) for shift, run in by_shift)
 
     def _piece(self, element: Element) -> str:
         tag = element.tag
         if tag in _UNSEEN:
             return ""
-        if tag == W + "r":
-            return self._run(element)
-        if tag in (W + "t", MATH + "t"):
+        if tag == W + "t":
             return element.text or "" if all(self._fields) else ""
         if tag in _CHARACTERS:
             return _CHARACTERS[tag] if all(self._fields) else ""
@@ -109,26 +160,43 @@ class Story:
             return self._note_mark(_NOTES[tag], element.get(W + "id", ""))
         if tag == W + "sym":
             return _symbol(element)
-        if tag == W + "txbxContent":
-            self._boxes.append(element)
-            return ""
-        if tag == _ALTERNATIVES:  # the same content, once for each generation of Word
+        if tag == _WORD_ART:  # Watermarks such as DRAFT are stored so.
+            return element.get("string", "")
+        if tag.startswith(OFFICE_MATH):
+            return office_math_text(element, self._piece) if all(self._fields) else ""
+        if tag == ALTERNATIVES:
             return self._inline(element[0]) if len(element) else ""
-        text = self._inline(element)
-        return _FRAMES[tag].format(text) if text and tag in _FRAMES else text
+        if tag == W + "commentRangeStart":
+            key = element.get(W + "id", "")
+            self._commented[key] = self._open_comments[key] = []
+        elif tag == W + "commentRangeEnd":
+            self._open_comments.pop(element.get(W + "id", ""), None)
+        elif tag in (W + "txbxContent", W + "commentReference", _GRAPHIC):
+            self._after.append(element)
+        return "" if tag == W + "txbxContent" else self._inline(element)
 
-    def _run(self, run: Element) -> str:
-        properties = child(run, "rPr")
-        text = self._inline(run)
-        if properties is None or not text:
-            return text
-        if is_on(properties, "vanish"):
-            return ""
-        if is_on(properties, "strike") or is_on(properties, "dstrike"):
-            return f"~~{text}~~"
-        if text.lstrip("-−")[:1].isdigit() and value(properties, "vertAlign") == "superscript":
-            return "^" + text
-        return text
+    def _run(self, run: Element) -> tuple[str, int]:
+        """A run's text, and whether it is raised or lowered."""
+        text = "".join([self._piece(element) for element in run])
+        if not text:
+            return "", 0
+        for words in self._open_comments.values():
+            words.append(text)
+        properties, styles = child(run, "rPr"), self._shared.styles
+        settings = styles.run_settings(self._paragraph_style)
+        if properties is not None:
+            own = {setting.tag: setting for setting in properties}
+            settings = settings | styles.run_settings(value(own.get(W + "rStyle"))) | own
+        if not settings:
+            return text, 0
+        if is_on(settings.get(W + "vanish")):
+            return "", 0
+        fonts = settings.get(W + "rFonts")
+        if fonts is not None and child(run, "t") is not None:
+            text = from_symbol_font(text, fonts.get(W + "ascii") or fonts.get(W + "hAnsi", ""))
+        if is_on(settings.get(W + "strike")) or is_on(settings.get(W + "dstrike")):
+            return f"~~{text}~~", 0
+        return text, SHIFTS.get(value(settings.get(W + "vertAlign")) or "", 0)
 
     def _field_mark(self, mark: Element) -> str:
         """A field is its code, then its result. Fields nest, and only results are shown."""
@@ -142,14 +210,14 @@ class Story:
 
     def _hyperlink(self, link: Element) -> str:
         text = self._inline(link)
-        target = self._part.hyperlinks.get(link.get(RELATIONSHIP + "id", ""), "")
+        target = self._part.target(link)
         if not text or target.removeprefix("mailto:").rstrip("/") in text:
             return text
-        self._part.archive.context.spend(len(target))
+        self._context.spend(len(target))
         return f"{text} ({target})"
 
     def _note_mark(self, kind: str, note_id: str) -> str:
-        marks = self._marks[kind]
+        marks = self._shared.marks[kind]
         number = len(marks) + 1
         return marks.setdefault(note_id, f"[^{number if kind == 'footnote' else roman(number)}]")
 
@@ -159,7 +227,7 @@ def _members(container: Element, *tags: str) -> Iterator[Element]:
     for element in container:
         if element.tag in tags:
             yield element
-        elif element.tag == _ALTERNATIVES and len(element):
+        elif element.tag == ALTERNATIVES and len(element):
             yield from _members(element[0], *tags)
         elif element.tag not in _UNSEEN:
             yield from _members(element, *tags)
@@ -169,20 +237,26 @@ def _is_removed(properties: Element | None) -> bool:
     return properties is not None and any(element.tag in _REMOVED for element in properties)
 
 
+def _is_drop_cap(properties: Element) -> bool:
+    frame = child(properties, "framePr")
+    return frame is not None and frame.get(W + "dropCap", "none") != "none"
+
+
 def _symbol(element: Element) -> str:
     try:
         code = int(element.get(W + "char", ""), 16)
     except ValueError:
         return ""
-    if (known := _SYMBOLS.get(element.get(W + "font", ""))) is not None:
-        return known.get(code & 0xFF, "\ufffd")
-    return chr(code) if 0x20 <= code < 0xD800 else "\ufffd"
+    font = element.get(W + "font", "")
+    if is_symbol_font(font):
+        return from_symbol_font(chr(0xF000 | code & 0xFF), font)
+    return chr(code) if 0x20 <= code < 0xD800 else f"[symbol {code & 0xFF:02X}]"
 
 
 def _form_value(form: Element | None) -> str:
     """Old-style tick boxes and drop-down lists keep their value in their settings."""
     if (box := child(form, "checkBox")) is not None:
-        return "☒" if is_on(box, "default" if child(box, "checked") is None else "checked") else "☐"
+        return TICKED if is_on(box, "default" if child(box, "checked") is None else "checked") else UNTICKED
     if (choices := child(form, "ddList")) is not None:
         entries = dict(enumerate(entry.get(W + "val", "") for entry in choices.iter(W + "listEntry")))
         return entries.get(whole_number(value(choices, "result"), 0), "")

@@ -1,0 +1,217 @@
+"""Turn positioned words, from a PDF or from OCR, into text in which a table's cells keep their columns."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
+from typing import TypeVar
+
+from reread.documents.formats.tables import table_text
+
+_CELL_GAP = 0.9  # in line heights. A narrower gap is a space between words.
+_MAX_CELL_LINES = 12  # A taller stack of long lines is a column of the page.
+_MAX_COLUMNS = 64
+_LIST_MARKER = re.compile(r"\W{1,2}|[(\[]?(\d+(\.\d+)*|[A-Za-z]|[ivxlcIVXLC]+)[.)\]]|\d+(\.\d+)+|\d{1,3}|o")
+
+
+@dataclass(slots=True)
+class Word:
+    """Some text and its box. The y axis points up."""
+
+    text: str
+    before: str  # the space or line end between the previous word and this one
+    left: float
+    bottom: float
+    right: float
+    top: float
+
+    @property
+    def height(self) -> float:
+        return self.top - self.bottom
+
+    @property
+    def middle(self) -> float:
+        return (self.top + self.bottom) / 2
+
+    def is_level_with(self, other: "Word") -> bool:
+        return abs(self.middle - other.middle) < max(self.height, other.height) / 2
+
+
+@dataclass(slots=True)
+class _Phrase(Word):
+    """Words on one line with no wide gap between them."""
+
+    words: list[Word]
+
+
+_W = TypeVar("_W", bound=Word)
+_Row = list[_Phrase]
+_Column = tuple[float, float]
+
+
+def page_text(words: Sequence[Word]) -> str:
+    """Join words in the order given. Only the lines of a table are rearranged."""
+    rows = _rows(_phrases(words))
+    parts = []
+    start = 0
+    while start < len(rows):
+        end, columns = _table_extent(rows, start)
+        table = _table_text(rows[start:end], columns) if len(columns) > 1 else ""
+        if table:
+            parts.append("\n" + table)
+        else:
+            parts += (phrase.before + phrase.text for row in rows[start:end] for phrase in row)
+        if table and end < len(rows):
+            rows[end][0].before = "\n"
+        start = end
+    return "".join(parts).strip()
+
+
+def _phrase(words: list[Word]) -> _Phrase:
+    first = words[0]
+    text = first.text + "".join([word.before + word.text for word in words[1:]])
+    left, right = min(first.left, words[-1].left), max(first.right, words[-1].right)
+    return _Phrase(text, first.before, left, first.bottom, right, first.top, words)
+
+
+def _phrases(words: Sequence[Word]) -> list[_Phrase]:
+    groups: list[list[Word]] = [[word] for word in words[:1]]
+    for last, word in pairwise(words):
+        height = max(last.top - last.bottom, word.top - word.bottom)
+        gap = max(word.left - last.right, last.left - word.right)
+        if gap < height * _CELL_GAP and abs(word.bottom - last.bottom) < height * 0.6:
+            groups[-1].append(word)
+        else:
+            groups.append([word])
+    return [_phrase(group) for group in groups]
+
+
+def _rows(phrases: list[_Phrase]) -> list[_Row]:
+    """Group phrases that stand side by side. A cell may have several lines, which come one after another."""
+    rows: list[_Row] = []
+    low = high = 0.0
+    for phrase in phrases:
+        last = rows[-1][-1] if rows else phrase
+        moves_right = phrase.left >= last.right and phrase.top > last.bottom - last.height / 2
+        if moves_right and (count := _rows_beside(rows, phrase)):
+            if count > 1:
+                rows[-count:] = [[earlier for row in rows[-count:] for earlier in row]]
+                high = max(earlier.top for earlier in rows[-1])
+        elif moves_right or not rows or not low < phrase.middle < high:
+            rows.append([])
+            low, high = phrase.bottom, phrase.top
+        rows[-1].append(phrase)
+        low, high = min(low, phrase.bottom), max(high, phrase.top)
+    return rows
+
+
+def _rows_beside(rows: list[_Row], phrase: _Phrase) -> int:
+    """How many of the last rows stand to the left of a phrase. It is 0 if the phrase starts a new block."""
+    count = 0
+    for row in reversed(rows):
+        if row[0].middle > phrase.top or row[0].right > phrase.left:
+            break
+        count += 1
+    stack = [row[0] for row in rows[-max(count, 1) :]]
+    if phrase.bottom > stack[0].top + 2 * phrase.height:
+        return 0
+    if count > _MAX_CELL_LINES and fmean(len(line.text) for line in stack) > 20:
+        return 0
+    return max(count, 1)
+
+
+def _table_extent(rows: list[_Row], start: int) -> tuple[int, list[_Column]]:
+    """The end of the rows from `start` on whose phrases fall into the same columns, and those columns."""
+    found = start + 1, _widened([], rows[start]) or []
+    columns: list[_Column] | None = found[1]
+    for end in range(start + 1, len(rows)):
+        row, above = rows[end], min(phrase.bottom for phrase in rows[end - 1])
+        if not columns or len(columns) < 2 or not -2 < (above - row[0].top) / (row[0].height or 1) < 3:
+            break
+        columns = _widened(columns, row := _split_at(columns, row))
+        if columns and any(phrase.left > columns[0][1] for phrase in row):
+            found = end + 1, columns
+        elif end - found[0] > 3:  # Several lines in the first column alone are no longer the table.
+            break
+    return found
+
+
+def _widened(columns: list[_Column], row: _Row) -> list[_Column] | None:
+    """The columns with a row added, or None if a phrase of the row runs across two of them."""
+    widened = list(columns)
+    for phrase in row:
+        touched = [column for column in widened if column[0] < phrase.right and phrase.left < column[1]]
+        if (len(touched) > 1 and columns) or len(widened) > _MAX_COLUMNS:
+            return None
+        edges = [phrase.left, phrase.right, *(edge for column in touched for edge in column)]
+        widened = sorted([column for column in widened if column not in touched] + [(min(edges), max(edges))])
+    return widened
+
+
+def _split_at(columns: list[_Column], row: _Row) -> _Row:
+    """Separate the cells that are only a space apart, as a right-aligned number is from the text after it."""
+    if len(row) == 1:
+        return row
+    phrases = []
+    for phrase in row:
+        words = phrase.words
+        cuts = [
+            at for at in range(1, len(words)) if any(abs(words[at].left - left) < 0.5 for left, _ in columns)
+        ]
+        phrases += [_phrase(words[low:high]) for low, high in pairwise([0, *cuts, len(words)])]
+    return phrases
+
+
+def lines_of(row: Sequence[_W]) -> list[list[_W]]:
+    """Group words by their height on the page, from the top down and from left to right."""
+    lines: list[list[_W]] = []
+    for phrase in sorted(row, key=lambda phrase: -phrase.middle):
+        if lines and phrase.is_level_with(lines[-1][0]):
+            lines[-1].append(phrase)
+        else:
+            lines.append([phrase])
+    return [sorted(line, key=lambda phrase: phrase.left) for line in lines]
+
+
+def _cells(rows: list[_Row], columns: list[_Column]) -> Iterator[list[str]]:
+    def by_column(phrases: _Row) -> list[list[str]]:
+        cells: list[list[str]] = [[] for _ in columns]
+        for phrase in phrases:
+            cells[max(sum(left <= phrase.left for left, _ in columns) - 1, 0)].append(phrase.text)
+        return cells
+
+    for row in rows:
+        row = _split_at(columns, row)
+        lines, whole = lines_of(row), by_column(row)
+        # If no cell has just one line, the table was probably drawn a column at a time.
+        is_one_row = any(len(cell) == 1 for cell in whole) and len(lines) <= _MAX_CELL_LINES and len(rows) > 1
+        for cells in [whole] if is_one_row else map(by_column, lines):
+            yield [" ".join(" ".join(cell).split()) for cell in cells]
+
+
+def _table_text(rows: list[_Row], columns: list[_Column]) -> str:
+    """The rows as a table, or as columns of prose. The result is empty if they read well as they are."""
+    grid = [list(column) for column in zip(*_cells(rows, columns), strict=True)]
+    for index in range(len(grid) - 1, 0, -1):
+        # A heading that is aligned left may not overlap its numbers, which are aligned right.
+        heading, values = grid[index - 1], grid[index]
+        if heading[0] and not any(heading[1:]) and not values[0]:
+            grid[index - 1 : index + 1] = [[heading[0], *values[1:]]]
+    if len(grid) < 2 or len(grid[0]) < 2:
+        return ""
+    if all(map(_is_prose, grid)):
+        return "\n".join(line for column in grid for line in column if line)
+    if len(grid) == 2:
+        is_list = all(_LIST_MARKER.fullmatch(cell) for cell in grid[0] if cell)
+        if is_list or (all(grid[0]) and fmean(len(cell.split()) for cell in grid[0]) < 4):
+            return ""
+    return table_text(list(zip(*grid, strict=True)))
+
+
+def _is_prose(column: list[str]) -> bool:
+    """Whether the lines are long, and most continue a sentence."""
+    lines = [line for line in column if line]
+    if len(lines) < 3 or fmean(len(line.split()) for line in lines) < 4:
+        return False
+    return sum(line[0].islower() for line in lines[1:]) > len(lines[1:]) / 2

@@ -1,0 +1,111 @@
+"""Read the text in a picture, offline, and keep the result so that no page is read twice."""
+
+import math
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from statistics import mean, median
+from typing import Any
+
+from reread.documents.formats.layout import Word, lines_of, page_text
+from reread.documents.read_context import ReadContext
+from reread.support.atomic_write import replacing
+
+MARKER = "[Read by OCR, which can make mistakes]"
+MAX_PIXELS = 4_000_000  # An A4 page at 200 dots an inch has about this many.
+UNREADABLE = "[unreadable]"
+
+_MIN_SIDE = 24  # Smaller pictures are icons.
+_SURE, _LEGIBLE = 0.9, 0.75  # the engine's confidence in a page, and in a line
+
+
+def recognise(key: str, draw: Callable[[], Any], context: ReadContext) -> str:
+    """The text of the Pillow image that `draw` gives. `key` names it in the cache.
+
+    The result is empty if the picture has no legible text, or if OCR is not installed.
+    """
+    cached = context.ocr_cache / f"{key}.txt"
+    with suppress(OSError, UnicodeDecodeError):
+        return cached.read_bytes().decode()
+    if context.ocr_missing:
+        return ""
+    text = _read(draw())
+    try:
+        context.ocr_cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with replacing(cached) as partial:
+            partial.write_bytes(text.encode())
+    except OSError as error:
+        context.warn(
+            f"OCR will be repeated next time, because {cached.parent} is not writable: {error.strerror}."
+        )
+    return text
+
+
+@cache
+def _engine() -> Any:
+    from rapidocr import RapidOCR
+
+    # The default models are inside the package, so nothing is downloaded.
+    return RapidOCR(
+        params={
+            "Global.log_level": "critical",
+            "Global.use_cls": False,
+            "Global.text_score": 0.0,
+            "Global.max_side_len": 20_000,
+            "EngineConfig.onnxruntime.intra_op_num_threads": min(os.cpu_count() or 1, 4),
+        }
+    )
+
+
+def _read(image: Any) -> str:
+    darkest, lightest = image.convert("L").getextrema()
+    if min(image.size) < _MIN_SIDE or lightest - darkest < 16:
+        return ""
+    if (scale := math.sqrt(MAX_PIXELS / (image.width * image.height))) < 1:
+        image = image.resize((math.ceil(image.width * scale), math.ceil(image.height * scale)))
+    lines = _lines(image)
+    if lines and mean(_is_upright(corners) for corners, _, _ in lines) < 0.5:
+        image = image.rotate(90, expand=True)
+        lines = _lines(image)
+    if lines and _confidence(lines) < _SURE:
+        lines = max(lines, _lines(image.rotate(180)), key=_confidence)
+    if _confidence(lines) < _LEGIBLE:
+        return ""
+    return page_text(_in_reading_order(lines))
+
+
+_Line = tuple[list[list[float]], str, float]  # corners clockwise from the top left, text and confidence
+
+
+def _lines(image: Any) -> list[_Line]:
+    result = _engine()(image.convert("RGB"))
+    if not getattr(result, "txts", None):
+        return []
+    return list(zip(result.boxes.tolist(), result.txts, result.scores, strict=True))
+
+
+def _is_upright(corners: list[list[float]]) -> bool:
+    return math.dist(corners[0], corners[1]) * 1.5 > math.dist(corners[0], corners[3])
+
+
+def _confidence(lines: list[_Line]) -> float:
+    """The mean confidence, weighted by the length of each line."""
+    widths = [math.dist(corners[0], corners[1]) for corners, _, _ in lines]
+    return sum(width * line[2] for width, line in zip(widths, lines, strict=True)) / (sum(widths) or 1)
+
+
+def _in_reading_order(lines: list[_Line]) -> list[Word]:
+    # A scan is seldom straight. Long lines tell by how much it is turned.
+    tops = [(b[0] - a[0], b[1] - a[1], math.dist(a, d)) for (a, b, _, d), _, _ in lines]
+    slope = median([rise / run for run, rise, height in tops if run > 6 * height] or [0.0])
+    words = []
+    for corners, text, confidence in lines:
+        xs, ys = [x + slope * y for x, y in corners], [slope * x - y for x, y in corners]
+        margin = (max(ys) - min(ys)) * 0.15  # The engine pads its boxes.
+        text = text.strip() if confidence >= _LEGIBLE else UNREADABLE
+        words.append(Word(text, " ", min(xs) + margin, min(ys) + margin, max(xs) - margin, max(ys) - margin))
+    rows = lines_of(words)
+    for row in rows:
+        row[0].before = "\n"
+    return [word for row in rows for word in row]

@@ -1,0 +1,1 @@
+"""Readers of spreadsheets. Each fills in a `Sheet`, and `workbook_content` writes the text."""
