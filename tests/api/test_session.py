@@ -9,6 +9,7 @@ import pytest
 
 import reread
 from reread.models import pool
+from reread.support.blocking import run_blocking
 from tests.provider import Gate, Turn
 
 CONVERSATION = [{"role": "user", "content": "The key is Ann's.\n\nWhose is it?"}]
@@ -156,3 +157,18 @@ def test_a_system_message_opens_every_pass(provider):
     assert [request.messages[0] for request in provider.requests] == [
         {"role": "system", "content": "Be brief."}
     ] * 2
+
+
+def test_a_blocking_call_never_takes_the_repr_of_its_result():
+    reprs = []
+
+    class Large:
+        def __repr__(self):
+            reprs.append(self)
+            return "Large"
+
+    async def job():
+        return Large()
+
+    assert isinstance(run_blocking(job()), Large)
+    assert reprs == []

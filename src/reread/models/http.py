@@ -26,6 +26,7 @@ from reread.support.json_text import dumps, loads
 _CONNECT_SECONDS = 20.0
 _DRAIN_SECONDS = 0.2
 _ERROR_BYTES = 1 << 20
+_SMALL_BODY_BYTES = 64 << 10
 _UPLOAD_BYTES = 2 << 20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SHAPE_ERRORS = (AttributeError, TypeError, LookupError)
@@ -146,7 +147,7 @@ class HttpModel:
         self, body: Mapping[str, Any], more: Mapping[str, str]
     ) -> contextlib.AbstractAsyncContextManager[httpx2.Response]:
         data = dumps(body)
-        content = data if len(data) <= _UPLOAD_BYTES else _slices(data)
+        content = data if len(data) <= _SMALL_BODY_BYTES else _slices(data)
         headers = {**self._headers, **more, "content-length": str(len(data))}
         return self._client.stream("POST", self._url, content=content, headers=headers)
 
@@ -247,7 +248,10 @@ def _open_client(profile: Profile) -> httpx2.AsyncClient:
 
 
 async def _slices(data: bytes) -> AsyncIterator[bytes]:
-    """Sent this way, a long prompt is not copied whole by each layer, nor kept while the model thinks."""
+    """Yield a long body in pieces, so that it is freed once sent.
+
+    The HTTP library keeps a body given as bytes until the garbage collector finds the response.
+    """
     for start in range(0, len(data), _UPLOAD_BYTES):
         yield data[start : start + _UPLOAD_BYTES]
 

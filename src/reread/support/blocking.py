@@ -1,4 +1,4 @@
-"""The one way from blocking code into the async core, and the one way back."""
+"""Call async code from blocking code, and blocking code from async code."""
 
 import asyncio
 import contextlib
@@ -13,12 +13,17 @@ T = TypeVar("T")
 
 def run_blocking(job: Coroutine[Any, Any, T]) -> T:
     """Run `job` to its end, also from inside a running loop such as a notebook's."""
+    outcome: Future[T] = Future()
     if not loop_is_running():
-        return asyncio.run(job)
+        # Python 3.11 takes the `repr` of the main task's result, which would copy every prompt in it.
+        async def main() -> None:
+            outcome.set_result(await job)
+
+        asyncio.run(main())
+        return outcome.result()
 
     loop = asyncio.new_event_loop()
     task = loop.create_task(job)
-    outcome: Future[T] = Future()
 
     async def finish() -> T:
         return await task
