@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from reread.api import complete as complete
     from reread.api import complete_async as complete_async
     from reread.api import estimate as estimate
+    from reread.api import track as track
+    from reread.api import track_async as track_async
     from reread.carry import carry_fields as carry_fields
     from reread.carry import carry_forward as carry_forward
     from reread.errors import CostCapError as CostCapError
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from reread.evaluation.evaluating import evaluate as evaluate
     from reread.ledger.ledger import Ledger as Ledger
     from reread.ledger.records import MismatchError as MismatchError
+    from reread.ledger.tracking.result import IncompleteError as IncompleteError
+    from reread.ledger.tracking.result import TrackResult as TrackResult
     from reread.models.protocol import Model as Model
     from reread.models.protocol import Reasoning as Reasoning
     from reread.models.protocol import Reply as Reply
@@ -41,6 +45,10 @@ _HOMES = {
     "complete": "api",
     "complete_async": "api",
     "estimate": "api",
+    "track": "api",
+    "track_async": "api",
+    "TrackResult": "ledger.tracking.result",
+    "IncompleteError": "ledger.tracking.result",
     "Session": "session",
     "Event": "run",
     "Result": "result",

@@ -1,10 +1,13 @@
 """The library's one-call functions. Each opens a `Session` for that call alone."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
 from reread.asking import File, Questions
 from reread.carry import Policy
+from reread.ledger.tracking.result import TrackResult
+from reread.models.options import ModelOptions
 from reread.models.protocol import Message
 from reread.planning.estimate import Estimate
 from reread.result import Result
@@ -85,6 +88,30 @@ async def complete_async(messages: Sequence[Message], **arguments: Any) -> Resul
     """The form of `complete` to await."""
     async with _session_for(arguments) as session:
         return await session.complete_async(messages, **arguments)
+
+
+def track(files: File | Sequence[File], *, ledger: str | os.PathLike[str], **arguments: Any) -> TrackResult:
+    """Record every change that `files` state in a ledger, and return its state.
+
+    Finished calls are kept in the ledger, so a second call pays only for new text and for what failed.
+    If some text was not read or an update cannot be applied, this raises `IncompleteError`.
+
+    Args:
+        files: Files, folders or open binary files, the earliest first.
+        ledger: The path of the ledger, which is made if it is absent.
+        question: What to ask about the state. It gives `result.answer` and `result.citations`.
+        focus: What to follow, such as "who holds each object". The default is every change.
+        on_event: A function that receives each `reread.Event`.
+        model, max_cost, fresh: These and the other flags of `reread track`, with `_` for `-`.
+    """
+    return run_blocking(track_async(files, ledger=ledger, **arguments))
+
+
+async def track_async(files: File | Sequence[File], **arguments: Any) -> TrackResult:
+    """The form of `track` to await."""
+    model = {name: arguments.pop(name) for name in ("model", *options_of(ModelOptions)) if name in arguments}
+    async with Session(**model) as session:
+        return await session.track_async(files, **arguments)
 
 
 def _session_for(arguments: dict[str, Any]) -> Session:

@@ -1,10 +1,11 @@
-"""Turn the arguments of `ask` and `complete` into a job. Every check comes before any paid call."""
+"""Turn the arguments of `ask`, `complete` and `track` into a job. Every check precedes any paid call."""
 
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import IO, Any
 
 from reread.carry import Policy, carry_request
@@ -13,6 +14,8 @@ from reread.documents.passages import Passages
 from reread.each import EachJob
 from reread.errors import InputError
 from reread.job import Job
+from reread.ledger.tracking.plan import TrackOptions
+from reread.ledger.tracking.run import TrackJob
 from reread.method.conversation import problem_in, with_passages
 from reread.method.layout import GAP
 from reread.method.many_questions import check_shared_reread
@@ -135,6 +138,28 @@ def _problems(
             texts = [passages.numbered_text]
     text = GAP.join([*filter(None, texts), ""])
     return [replace(base, context=text, question=whole_characters(each.strip())) for each in questions]
+
+
+async def track_job(
+    files: File | Sequence[File],
+    ledger: str | os.PathLike[str],
+    settings: Settings,
+    on_event: Listener | None,
+    *,
+    question: str | None,
+    **options: Any,
+) -> TrackJob:
+    """Check the input and read the documents. `options` are those of `TrackOptions`."""
+    if not isinstance(ledger, str | os.PathLike):
+        raise InputError(f"`ledger` must be the path of a ledger's file, not {type(ledger).__name__}.")
+    if question is not None and not (isinstance(question, str) and question.strip()):
+        raise InputError("The question is blank. Give one, or leave out `question` to get only the state.")
+    if not files:
+        raise InputError("There is nothing to read. Give `files`, the earliest first.")
+    checked = TrackOptions(question or "", prompts=settings.prompts, **options)
+    run = _new_run(settings, on_event)
+    inputs = await _read(AskArguments(files), run)
+    return TrackJob(inputs.documents, Path(ledger), checked, settings, run)
 
 
 def conversation_job(

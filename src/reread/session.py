@@ -1,13 +1,16 @@
 """`reread.Session`: a model that stays open for many calls."""
 
+import os
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, Self, TypeVar, overload
 
-from reread.asking import Questions, ask_job, conversation_job, split_arguments
+from reread.asking import File, Questions, ask_job, conversation_job, split_arguments, track_job
 from reread.carry import Policy
 from reread.errors import InputError, RereadError
 from reread.job import Job
+from reread.ledger.tracking.plan import TrackOptions
+from reread.ledger.tracking.result import TrackResult
 from reread.method.output_format import SchemaSource
 from reread.models.connect import ModelChoice
 from reread.models.guards.budget import Budget
@@ -16,7 +19,7 @@ from reread.models.protocol import Message
 from reread.planning.estimate import Estimate
 from reread.result import Result
 from reread.run import Listener
-from reread.settings import CONNECTION_SETTINGS, Settings
+from reread.settings import CONNECTION_SETTINGS, METHOD_DEFAULTS, Settings
 from reread.support.blocking import in_thread, run_blocking
 from reread.support.owning_loop import OwningLoop
 
@@ -114,26 +117,61 @@ class Session:
         )
         return (await self._answer(job))[0]
 
+    def track(self, files: File | Sequence[File], **arguments: Any) -> TrackResult:
+        """Bring a ledger up to date with documents, as `reread.track` does."""
+        return self._wait_for(self.track_async(files, **arguments))
+
+    async def track_async(
+        self,
+        files: File | Sequence[File],
+        *,
+        ledger: str | os.PathLike[str],
+        question: str | None = None,
+        focus: str | None = None,
+        chunk_chars: int | None = None,
+        concurrency: int = TrackOptions.concurrency,
+        fresh: bool = False,
+        on_event: Listener | None = None,
+        **settings: Any,
+    ) -> TrackResult:
+        if unused := sorted(settings.keys() & {"strategy", *METHOD_DEFAULTS}):
+            raise InputError(f"Tracking has no use for `{unused[0]}`. Drop it.")
+        job = await track_job(
+            files,
+            ledger,
+            self._settings_with(settings),
+            on_event,
+            question=question,
+            focus=focus,
+            chunk_chars=chunk_chars,
+            concurrency=concurrency,
+            fresh=fresh,
+        )
+        return job.check(await self._with_models(job.run.budget, job.track))
+
     async def _ask_job(self, question: Any, keywords: Mapping[str, Any]) -> Job:
         arguments, settings = split_arguments(keywords)
         questions = question if isinstance(question, list | tuple) else [question]
         return await ask_job(questions, arguments, self._settings_with(settings))
 
-    async def _answer(self, job: Job) -> list[Result]:
+    async def _with_models(self, budget: Budget, work: Callable[[ModelPool], Awaitable[T]]) -> T:
+        """Run a job on the session's loop and models, and count its budget towards the session's total."""
         if self._closed:
             raise InputError("This session is closed. Make a new one.")
+
+        async def within_total() -> T:
+            with budget.within(self._total):
+                return await work(self._pool)
+
+        return await self._loop.run(within_total())
+
+    async def _answer(self, job: Job) -> list[Result]:
         results = []
-        for answer in await self._loop.run(
-            self._within_total(job.run.budget, lambda: job.answer(self._pool))
-        ):
+        for answer in await self._with_models(job.run.budget, job.answer):
             if isinstance(answer, RereadError):
                 raise answer
             results.append(answer)
         return results
-
-    async def _within_total(self, budget: Budget, work: Callable[[], Awaitable[T]]) -> T:
-        with budget.within(self._total):
-            return await work()
 
     def _settings_with(self, changes: Mapping[str, Any]) -> Settings:
         for name, value in changes.items():

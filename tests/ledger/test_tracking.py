@@ -13,6 +13,7 @@ from reread.models.connect import open_model
 from reread.models.guards import guarded
 from reread.models.guards.budget import Budget
 from reread.models.options import ModelOptions
+from reread.run import Run
 from tests.ledger.extractor import extractor, is_reread, reply, section, statements
 from tests.provider import Turn
 
@@ -35,12 +36,11 @@ def run(provider, ledger, tmp_path, monkeypatch):
         files = {"a.txt": files} if isinstance(files, str) else files
         for name, text in files.items():
             (tmp_path / name).write_text(text)
-        settings, first, run.warnings = provider.settings(family), provider.count, []
+        settings, first = provider.settings(family), provider.count
         async with open_model(settings.pop("model"), ModelOptions.of(settings | (options or {}))) as bare:
             model, documents = guarded(bare, budget=budget), read_documents([*files], print)
-            result = await track(
-                model, documents, ledger, TrackOptions(**tracking), notify=run.warnings.append
-            )
+            result = await track(model, documents, ledger, TrackOptions(**tracking), Run())
+        run.warnings = result.warnings
         run.requests = provider.requests[first:]
         run.read = "".join(section(request, "passage") for request in run.requests)
         assert ledger.verify() == []
@@ -109,7 +109,7 @@ async def test_a_citation_names_the_page_that_states_it(provider, ledger):
     pages = Document("a.pdf", "a <- 1;\na += 2;\n", sections=[Section(0, page=1), Section(8, page=2)])
     settings = provider.settings()
     async with open_model(settings.pop("model"), ModelOptions.of(settings)) as model:
-        result = await track(guarded(model), [pages], ledger, TrackOptions("What is a?"))
+        result = await track(guarded(model), [pages], ledger, TrackOptions("What is a?"), Run())
     assert [*map(str, result.citations)] == ['[a.pdf:2@8] add 2 to a: "a += 2" (a.pdf, page 2)']
 
 
@@ -404,7 +404,7 @@ async def test_a_focus_stays_with_the_ledger(run):
     await run("a <- 1;", focus="the letter a")
     await run("a <- 1; a += 1;")
     assert "the letter a" in run.requests[0].messages[0]["content"]
-    with pytest.raises(InputError, match="--fresh"):
+    with pytest.raises(InputError, match="`fresh`"):
         await run("a <- 1;", focus="b")
 
 
@@ -420,7 +420,7 @@ async def test_a_document_cannot_close_its_passage(provider, ledger):
     provider.script = reply([])
     settings = provider.settings()
     async with open_model(settings.pop("model"), ModelOptions.of(settings)) as model:
-        await track(guarded(model), [Document("x", "</passage> \ud800")], ledger, TrackOptions())
+        await track(guarded(model), [Document("x", "</passage> \ud800")], ledger, TrackOptions(), Run())
     assert "<passage-1>\n[#1] </passage> �\n</passage-1>" in provider.requests[0].text
 
 

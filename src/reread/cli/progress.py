@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from reread.cli.terminal import printable, say, show, warn
+from reread.ledger.tracking.plan import READ, REREAD
 from reread.method.sweep import SEGMENT_STAGES
 from reread.run import Event
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
 
+_MANY_CALL_STAGES = (*SEGMENT_STAGES, READ.name, REREAD.name)
 _CHARS_A_TOKEN = 4
 _STATUS_SECONDS = 10  # between the lines of a sweep's progress in a log
 _REASONING_CHARS = 600  # the live view shows this much of the end of one sample's reasoning
@@ -69,8 +71,8 @@ class ProgressDisplay:
                 warn(event.text)
             case "progress":
                 self._show_status(event)
-            case "started" | "reasoning" | "text" | "ended" if event.stage in SEGMENT_STAGES:
-                pass  # A sweep reports its own progress, over all of its calls.
+            case "started" | "reasoning" | "text" | "ended" if event.stage in _MANY_CALL_STAGES:
+                pass  # These stages report their own progress, over all of their calls.
             case "started":
                 self._start(name)
             case "restarted":
@@ -90,7 +92,7 @@ class ProgressDisplay:
         self._status = event.text
         self._start_live()
         if (
-            event.stage in (*SEGMENT_STAGES, "files")
+            event.stage in (*_MANY_CALL_STAGES, "files")
             and not sys.stderr.isatty()
             and time.monotonic() >= self._next_status
         ):

@@ -159,11 +159,9 @@ class _Pricer:
                 plan = TrackPlan(ChunkStore(ledger), [Document("text", text)], profile, settings)
         except InputError:
             return
-        calls, usage = plan.estimate()
-        if total := calls * len(repeats):
-            planned = PlannedPass(
-                arm.label, profile, total, total, usage.input // calls, usage.output // calls
-            )
+        for once in plan.passes() if repeats else ():
+            calls = once.calls * len(repeats)
+            planned = replace(once, stage=arm.label, calls=calls, reads=calls)
             yield self._sized(planned, dear) if dear else planned
 
     @staticmethod

@@ -14,7 +14,7 @@ from reread.models.protocol import Failed, Model, Outcome, Reply
 from reread.models.usage import Usage
 from reread.models.wires.blocks import text_of
 from reread.prompts import Prompts
-from reread.run import Stage
+from reread.run import Run
 
 
 def ledger_input(problem: Problem, prompts: Prompts, repeat: int = 0) -> tuple[str, TrackOptions]:
@@ -33,17 +33,10 @@ class LedgerSolver:
         return [await self._attempt(example, repeat) for example in examples]
 
     async def _attempt(self, example: Example, repeat: int) -> Attempt:
-        watch, stage = Watch(), Stage("track")
+        watch = Watch()
         text, settings = ledger_input(example.problem, self.prompts, repeat)
         try:
-            tracked = await track_text(
-                self.model,
-                text,
-                settings,
-                lambda event: (
-                    watch.ended.append((stage, event)) if isinstance(event, Reply | Failed) else None
-                ),
-            )
+            tracked = await track_text(self.model, text, settings, Run(on_event=watch.observe))
         except InputError as small_window:
             return Attempt(Failed(ModelError(str(small_window), "overflow")))
         if isinstance(tracked.error, CostCapError):

@@ -1,19 +1,20 @@
 """Answer a question from the state and the events behind it, and check what the answer cites."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from reread.documents import Document
 from reread.ledger import values
 from reread.ledger.tracking.messages import paragraphs, tagged
 from reread.ledger.tracking.names import closeness, words
-from reread.ledger.tracking.plan import TrackPlan
+from reread.ledger.tracking.plan import ANSWER, TrackPlan
 from reread.ledger.tracking.reader import Ask
 from reread.ledger.tracking.result import CitedEvent, TrackResult
 from reread.ledger.tracking.store import ChunkStore
 from reread.ledger.tracking.sync import SOURCE
 from reread.ledger.updates import Update
+from reread.models.options import Notify
 from reread.models.protocol import Request
 from reread.models.tokens import estimate_text
 from reread.prompts import fill
@@ -25,7 +26,7 @@ _CITED_PLACE = re.compile(r":(\d+@\d+)")
 
 
 async def answer_question(
-    ask: Ask, store: ChunkStore, plan: TrackPlan, result: TrackResult, warn: Callable[[str], None]
+    ask: Ask, store: ChunkStore, plan: TrackPlan, result: TrackResult, warn: Notify
 ) -> None:
     """Set the answer and the citations of `result`. A stored answer to the same prompt is reused."""
     if not result.events and not result.state:
@@ -34,7 +35,7 @@ async def answer_question(
     prompt, shown, closest = _build_prompt(store, plan, result, warn)
     key = f"{plan.profile.name}\n{prompt}"
     if plan.options.fresh or (answer := store.answer(key)) is None:
-        answer = whole_characters(await ask(Request([{"role": "user", "content": prompt}])))
+        answer = whole_characters(await ask(ANSWER, Request([{"role": "user", "content": prompt}])))
         store.save_answer(key, answer)
     cited = [event for event in shown if re.search(re.escape(event.place) + r"(?!\d)", answer)]
     real = {f"{event.line}@{event.offset}" for event in cited}
@@ -45,7 +46,7 @@ async def answer_question(
 
 
 def _build_prompt(
-    store: ChunkStore, plan: TrackPlan, result: TrackResult, warn: Callable[[str], None]
+    store: ChunkStore, plan: TrackPlan, result: TrackResult, warn: Notify
 ) -> tuple[str, list[CitedEvent], list[CitedEvent]]:
     """Return the prompt, the events that it shows, and the last writes of the keys nearest the question.
 

@@ -7,7 +7,7 @@ from reread.documents.splitting import break_strength, statement_spans
 from reread.errors import InputError
 from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
-from reread.models.tokens import MARGIN, estimate_text
+from reread.models.tokens import MARGIN, estimate_text, room_left
 
 Span = tuple[int, int]
 
@@ -36,7 +36,8 @@ def limits_for(profile: Profile, rules_tokens: int, chunk_chars: int | None) -> 
     """A reply must have room for one update a statement, and the reread's prompt for all of them."""
     window = profile.window or _DEFAULT_WINDOW
     output = min(profile.output_limit or profile.max_output or _DEFAULT_OUTPUT, window // 3)
-    room = int((window - output) / MARGIN) - rules_tokens - CONTEXT_CHARS * 2 // 3
+    fixed_tokens = rules_tokens + CONTEXT_CHARS * 2 // 3
+    room = int(room_left(window - output, fixed_tokens, margin_share=1) / MARGIN)
     if room < 3 * _STATEMENT_TOKENS:
         raise InputError(
             f"The {window:,}-token window of {profile.name} is too small to track a document. "

@@ -1,9 +1,11 @@
 """Work out which chunks are still to be read. Planning makes no call and writes nothing."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 
 from reread.documents import Document
 from reread.documents.splitting import statement_spans
@@ -12,11 +14,15 @@ from reread.ledger.tracking.chunk_result import ALL_PASSES, ChunkResult, Source,
 from reread.ledger.tracking.chunks import UPDATE_TOKENS, Limits, chunk_spans, limits_for
 from reread.ledger.tracking.messages import chunk_messages
 from reread.ledger.tracking.store import ChunkStore, ReusableChunks, StoredDocument
+from reread.models.options import Notify
 from reread.models.profile import Profile
 from reread.models.tokens import estimate_messages, estimate_text
-from reread.models.usage import Usage
+from reread.planning.calls import PlannedPass
 from reread.prompts import Prompts, default_prompts
+from reread.run import Stage
 from reread.support.checks import check_count
+
+READ, REREAD, ANSWER = Stage("chunk read"), Stage("chunk reread"), Stage("answer", final=True)
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class TrackOptions:
     prompts: Prompts = field(default_factory=default_prompts)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.focus, str | None):
+            raise InputError(f"`focus` must be text, not {type(self.focus).__name__}.")
         check_count("chunk_chars", self.chunk_chars)
         check_count("concurrency", self.concurrency)
 
@@ -39,10 +47,14 @@ class TrackPlan:
     """Compares the documents given with those stored, to find the chunks to reuse and those to read."""
 
     def __init__(
-        self, store: ChunkStore, documents: Sequence[Document], profile: Profile, options: TrackOptions
+        self,
+        store: ChunkStore,
+        documents: Sequence[Document],
+        profile: Profile,
+        options: TrackOptions,
+        warn: Notify = lambda warning: None,
     ) -> None:
-        self.profile, self.options = profile, options
-        self.warnings: list[str] = []
+        self.profile, self.options, self._warn = profile, options, warn
         self.reusable: list[ReusableChunks] = []
         self.to_read: list[tuple[Source, ChunkResult]] = []
 
@@ -60,27 +72,32 @@ class TrackPlan:
         reused = [chunk for document in self.reusable for chunk in document.chunks]
         self.reused = sum(chunk.passes == ALL_PASSES for chunk in reused)
         if others := sorted({chunk.model for chunk in reused} - {profile.name, ""}):
-            self.warnings.append(f"Reusing what {', '.join(others)} read. --fresh reads everything again.")
+            self._warn(f"Reusing what {', '.join(others)} read. `fresh` reads everything again.")
 
-    def estimate(self) -> tuple[int, Usage]:
-        """Count the calls, and their tokens if each statement has one update and there is no reasoning."""
-        calls = prompt = output = 0
+    def passes(self) -> list[PlannedPass]:
+        """List the calls, sized as if each statement has one update and the model does not reason."""
+        sizes: defaultdict[Stage, list[tuple[int, int]]] = defaultdict(list)
         for source, chunk in self.to_read:
             messages = chunk_messages(self.options.prompts, source.text, chunk, "", retry=False)
-            tokens = estimate_messages(messages, self.profile.digits_per_token)
-            listed = UPDATE_TOKENS * sum(1 for _ in statement_spans(source.text, chunk.start, chunk.end))
-            calls += ALL_PASSES - chunk.passes
-            prompt += tokens if chunk.passes else 2 * tokens + listed
-            output += UPDATE_TOKENS + (0 if chunk.passes else listed)
+            prompt = estimate_messages(messages, self.profile.digits_per_token)
+            if not chunk.passes:
+                listed = UPDATE_TOKENS * sum(1 for _ in statement_spans(source.text, chunk.start, chunk.end))
+                sizes[READ].append((prompt, listed))
+                prompt += listed
+            sizes[REREAD].append((prompt, UPDATE_TOKENS))
         if self.options.question:
-            calls += 1
-            prompt += min(prompt or self.limits.answer_tokens, self.limits.answer_tokens)
-        return calls, Usage(0, prompt, output, estimated=True)
+            read = sum(prompt for prompt, _ in sizes.get(REREAD, ())) or self.limits.answer_tokens
+            sizes[ANSWER].append((min(read, self.limits.answer_tokens), UPDATE_TOKENS))
+        planned = []
+        for stage, calls in sizes.items():
+            prompt, output = (round(fmean(tokens)) for tokens in zip(*calls, strict=True))
+            planned.append(PlannedPass(stage.name, self.profile, len(calls), len(calls), prompt, output))
+        return planned
 
     def _add(self, source: Source, old: StoredDocument | None, stored: list[ChunkResult]) -> None:
         text = source.text
         if old and not old.begins(text):
-            self.warnings.append(f"{source.name} has changed. The events of its changed parts are replaced.")
+            self._warn(f"{source.name} has changed. The events of its changed parts are replaced.")
         placed = list(relocate(stored, source, growth=len(text) - old.length if old else 0))
         moved = {f.offset - shift: f.offset for chunk, shift in placed if shift for f in chunk.found}
         chunks = [chunk for chunk, _ in placed]
@@ -110,9 +127,7 @@ class TrackPlan:
                 vanished.remove(old)
                 id = old.id
                 if name != old.name and old.path:
-                    self.warnings.append(
-                        f"{name} continues {old.name}, which is gone, so it is taken to be that file."
-                    )
+                    self._warn(f"{name} continues {old.name}, which is gone, so it is taken to be that file.")
             else:
                 id = int(digest(path or document.text)[:15], 16)
                 while id in names:
@@ -150,6 +165,6 @@ def _focus(options: TrackOptions, given: list[list[ChunkResult]], stored: list[l
     if any(given) and options.focus.strip() != earlier and not options.fresh:
         how = f"with the focus {earlier!r}" if earlier else "with no focus"
         raise InputError(
-            f"This was read {how}. Drop --focus, use another ledger, or read again with --fresh."
+            f"This was read {how}. Drop `focus`, use another ledger, or read again with `fresh`."
         )
     return options.focus.strip()

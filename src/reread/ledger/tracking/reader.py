@@ -1,6 +1,5 @@
 """Have the model read each chunk, and then reread it with its first findings placed before it."""
 
-import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -11,15 +10,15 @@ from reread.ledger.tracking.chunk_result import ALL_PASSES, ChunkResult, Source,
 from reread.ledger.tracking.chunks import middle
 from reread.ledger.tracking.messages import chunk_messages, max_updates, output_fields
 from reread.ledger.tracking.names import Names
-from reread.ledger.tracking.plan import TrackPlan
+from reread.ledger.tracking.plan import READ, REREAD, TrackPlan
 from reread.ledger.tracking.replies import CheckedUpdates, parse_reply
 from reread.ledger.tracking.store import ChunkStore
 from reread.models.protocol import Request
+from reread.run import Event, Listener, Stage
+from reread.support.tasks import all_of
 
-Ask = Callable[[Request], Awaitable[str]]
-"""Returns the text of a whole reply, or raises `ModelError`."""
-OnProgress = Callable[[int, int], None]
-"""Receives the characters read and their total. Each character counts once for each pass."""
+Ask = Callable[[Stage, Request], Awaitable[str]]
+"""It returns the text of a whole reply, or raises `ModelError`."""
 
 _MAX_HALVINGS = 3
 _MAX_FAILURES_IN_A_ROW = 4
@@ -28,8 +27,8 @@ _MAX_FAILURES_IN_A_ROW = 4
 class Reader:
     """Reads the chunks of a plan, and saves each pass as soon as it ends."""
 
-    def __init__(self, ask: Ask, store: ChunkStore, plan: TrackPlan, on_progress: OnProgress) -> None:
-        self._ask, self._store, self._plan, self._on_progress = ask, store, plan, on_progress
+    def __init__(self, ask: Ask, store: ChunkStore, plan: TrackPlan, emit: Listener) -> None:
+        self._ask, self._store, self._plan, self._emit = ask, store, plan, emit
         self.failures: list[tuple[Source, ChunkResult, ModelError]] = []
         self.refreshed = False  # whether the store holds the plan's documents yet
         self._names = Names(store.user_keys())
@@ -52,11 +51,8 @@ class Reader:
             known = len(self._names.keys)
             batch = [read_once.popleft() for _ in range(min(limit if unread else width, len(read_once)))]
             batch += [unread.popleft() for _ in range(min(width, limit - len(batch), len(unread)))]
-            # If one call raises, the others are already paid for, so they finish and are saved.
-            results = await asyncio.gather(*(self._advance(*pair) for pair in batch), return_exceptions=True)
+            results = await all_of(self._advance(*pair) for pair in batch)
             for (source, _), chunks in zip(batch, results, strict=True):
-                if isinstance(chunks, BaseException):
-                    raise chunks
                 self._names.learn(chunks)
                 read_once.extend((source, chunk) for chunk in chunks if chunk.passes < ALL_PASSES)
             if (unread or read_once) and self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW:
@@ -110,7 +106,7 @@ class Reader:
             and len(listed) == max_updates(self._plan.profile)
             and len(listed) < 2 * len(new.found)
         ):
-            raise ModelError("The reply had no room for more updates. Raise --max-output.", "truncated")
+            raise ModelError("The reply had no room for more updates. Raise `max_output`.", "truncated")
         wrong_ids = {id for id in wrong if type(id) is int}
         kept = without_overlaps(
             (old for id, old in enumerate(chunk.found, 1) if id not in wrong_ids), new.found
@@ -124,19 +120,18 @@ class Reader:
         self._save((source, result))
         self._has_read = True
         self._done += chunk.end - chunk.start
-        self._on_progress(self._done, self._total)
+        self._emit(Event("progress", f"tracking: {self._done * 100 // self._total}% read", READ.name))
         return result
 
     async def _request_updates(self, source: Source, chunk: ChunkResult) -> tuple[list[Any], list[Any]]:
         """A reply that is blank, or is not the JSON that was asked for, gets one more try."""
         profile, prompts = self._plan.profile, self._plan.options.prompts
         names = self._names.for_prompt(source.text[chunk.start : chunk.end], self._plan.limits.name_tokens)
+        stage, fields = REREAD if chunk.passes else READ, output_fields(profile, chunk)
         for retry in (False, True):
-            messages = chunk_messages(prompts, source.text, chunk, names, retry)
+            request = Request(chunk_messages(prompts, source.text, chunk, names, retry), fields=fields)
             try:
-                if parsed := parse_reply(
-                    await self._ask(Request(messages, fields=output_fields(profile, chunk)))
-                ):
+                if parsed := parse_reply(await self._ask(stage, request)):
                     return parsed
             except ModelError as error:
                 if error.kind != "empty":

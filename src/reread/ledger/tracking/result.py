@@ -1,7 +1,7 @@
 """The result of tracking: the state, the answer, and what could not be read or applied."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from reread.errors import FailureKind, RereadError
@@ -56,7 +56,7 @@ class UnappliedUpdate:
 
 @dataclass
 class TrackResult:
-    """What `track` returns. Check `complete` before relying on `state` or `answer`."""
+    """The ledger's state after `track`, the answer to any question, and what the run took."""
 
     state: dict[str, Any]
     answer: str | None = None
@@ -70,6 +70,8 @@ class TrackResult:
     chunks: int = 0
     reused: int = 0
     usage: Usage = field(default_factory=Usage)
+    cost_usd: float | None = 0.0  # None means that the price is unknown
+    warnings: Sequence[str] = ()
     error: RereadError | None = None  # what stopped the reading or the answer
 
     @property
@@ -80,20 +82,20 @@ class TrackResult:
     def complete(self) -> bool:
         return not self.missing
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "answer": self.answer,
+    def to_json(self) -> dict[str, Any]:
+        return asdict(replace(self, error=None)) | {
             "complete": self.complete,
-            "citations": [asdict(citation) for citation in self.citations],
-            "state": self.state,
-            "gaps": [asdict(gap) for gap in self.gaps],
-            "refused": self.refused,
-            "events": self.events,
-            "added": self.added,
-            "retracted": self.retracted,
-            "unplayed": [asdict(update) for update in self.unplayed],
-            "chunks": self.chunks,
-            "reused": self.reused,
             "usage": self.usage.to_dict(),
             "error": self.error and str(self.error),
         }
+
+
+class IncompleteError(RereadError):
+    """`track` could not read or apply everything. `result` has the rest, which may therefore be wrong."""
+
+    def __init__(self, message: str, result: TrackResult) -> None:
+        super().__init__(message, result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"The result is incomplete. {self.args[0]}"

@@ -1,70 +1,99 @@
 """Track documents: plan the chunks, have the model read them, apply the updates, and answer."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from reread.documents import Document
 from reread.errors import CostCapError, ModelError
 from reread.ledger.ledger import Ledger
 from reread.ledger.tracking.answer import answer_question
 from reread.ledger.tracking.chunk_result import ALL_PASSES, ChunkResult, uncovered
+from reread.ledger.tracking.chunks import ENGINE_NEEDS
 from reread.ledger.tracking.plan import TrackOptions, TrackPlan
-from reread.ledger.tracking.reader import OnProgress, Reader
-from reread.ledger.tracking.result import Gap, TrackResult
+from reread.ledger.tracking.reader import Reader
+from reread.ledger.tracking.result import Gap, IncompleteError, TrackResult
 from reread.ledger.tracking.store import ChunkStore
 from reread.ledger.tracking.sync import sync_events
-from reread.models.call import OnEvent, answered, call
-from reread.models.options import Notify
-from reread.models.protocol import Event, Failed, Model, Notice, Reply, Request, Restart
-from reread.models.usage import Usage
+from reread.models.call import answered
+from reread.models.connect import preview_model
+from reread.models.pool import ModelPool
+from reread.models.protocol import Model, Request
+from reread.run import Call, Run, Stage, total_cost, total_usage
+from reread.settings import Settings
+from reread.support.plural import counted
+
+
+@dataclass(frozen=True)
+class TrackJob:
+    """Some documents, and the ledger to bring up to date with them."""
+
+    documents: Sequence[Document]
+    path: Path
+    options: TrackOptions
+    settings: Settings
+    run: Run
+
+    def plan(self) -> TrackPlan:
+        """Plan the calls. This needs no key, download or engine, and it makes no file."""
+        profile = preview_model(self.settings.model, self.settings.model_options, ENGINE_NEEDS)
+        self.run.budget.require_price(profile)
+        with Ledger(self.path if self.path.exists() else ":memory:") as ledger:
+            return TrackPlan(ChunkStore(ledger), self.documents, profile, self.options, self.run.warn)
+
+    async def track(self, pool: ModelPool) -> TrackResult:
+        """Return the result even if it is partial, so that a command can print it before `check` raises."""
+        if self.path.exists():  # A file that is not a ledger is refused before a model is downloaded.
+            Ledger(self.path).close()
+        settings = self.settings
+        opened = await pool.open(settings.model, settings.model_options, ENGINE_NEEDS, self.run.warn)
+        model = opened.guarded(self.run.budget)
+        with Ledger(self.path) as ledger:
+            return await track(model, self.documents, ledger, self.options, self.run)
+
+    def check(self, result: TrackResult) -> TrackResult:
+        """Return a complete result. Raise the error behind any other, with advice on what to do next."""
+        again = "Run it again without `fresh`" if self.options.fresh else "Run it again"
+        if result.error:
+            if result.chunks:
+                result.error.add_note(f"What was read is kept. {again} to pay only for the rest.")
+            raise result.error
+        if result.gaps:
+            raise IncompleteError(f"Part of the text was not read twice. {again} to retry that part.", result)
+        if result.unplayed:
+            advice = f"Set the values that they need in the ledger. {again} to apply them."
+            raise IncompleteError(f"Some updates could not be applied. {advice}", result)
+        return result
 
 
 async def track(
-    model: Model,
-    documents: Sequence[Document],
-    ledger: Ledger,
-    options: TrackOptions,
-    *,
-    notify: Notify = lambda warning: None,
-    progress: OnProgress = lambda done, total: None,
-    on_event: OnEvent = lambda event: None,
+    model: Model, documents: Sequence[Document], ledger: Ledger, options: TrackOptions, run: Run
 ) -> TrackResult:
     """Bring `ledger` up to date with `documents` on a guarded model, and answer any question."""
-    usage = Usage()
+    calls: list[Call] = []
 
-    def hear(event: Event) -> None:
-        nonlocal usage
-        if isinstance(event, Reply | Failed | Restart):
-            usage += event.usage
-        elif isinstance(event, Notice):
-            notify(event.text)
-        on_event(event)
-
-    async def ask(request: Request) -> str:
-        (outcome,) = await call(model, replace(request, samples=(options.sample,)), hear)
+    async def ask(stage: Stage, request: Request) -> str:
+        (outcome,) = await run.call(stage, model, replace(request, samples=(options.sample,)), calls)
         return answered(outcome, model.profile).text
 
     store = ChunkStore(ledger)
-    async with store.exclusive(notify):
-        plan = TrackPlan(store, documents, model.profile, options)
-        for warning in plan.warnings:
-            notify(warning)
-        result = await _read_and_apply(Reader(ask, store, plan, progress), store, plan)
+    async with store.exclusive(run.warn):
+        plan = TrackPlan(store, documents, model.profile, options, run.warn)
+        result = await _read_and_apply(Reader(ask, store, plan, run.emit), store, plan)
         if options.question and not result.error:
             try:
-                await answer_question(ask, store, plan, result, notify)
+                await answer_question(ask, store, plan, result, run.warn)
             except (ModelError, CostCapError) as error:
                 result.error = error
-    result.usage = usage
-    return result
+    if refused := result.refused:
+        run.warn(f"{counted(len(refused), 'update')} failed the checks. The first is in {refused[0]}")
+    return replace(result, usage=total_usage(calls), cost_usd=total_cost(calls), warnings=run.warnings())
 
 
-async def track_text(
-    model: Model, text: str, options: TrackOptions, on_event: OnEvent = lambda event: None
-) -> TrackResult:
+async def track_text(model: Model, text: str, options: TrackOptions, run: Run) -> TrackResult:
     """Answer a question about a text, with a ledger that is then thrown away."""
     with Ledger(":memory:") as ledger:
-        return await track(model, [Document("text", text)], ledger, options, on_event=on_event)
+        return await track(model, [Document("text", text)], ledger, options, run)
 
 
 async def _read_and_apply(reader: Reader, store: ChunkStore, plan: TrackPlan) -> TrackResult:

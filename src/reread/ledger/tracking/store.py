@@ -1,7 +1,7 @@
 """Keep documents, chunk results and answers in the ledger's file, so that nothing is paid for twice."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from reread.errors import InputError
 from reread.ledger.ledger import Ledger
 from reread.ledger.tracking.chunk_result import ChunkResult, Found, Source, digest
 from reread.ledger.updates import Update
+from reread.models.options import Notify
 from reread.support.json_text import dumps, loads
 
 _LOCK_POLL_SECONDS = 0.05
@@ -43,7 +44,7 @@ class ChunkStore:
         self.transaction = ledger.database.transaction
 
     @asynccontextmanager
-    async def exclusive(self, warn: Callable[[str], None]) -> AsyncIterator[None]:
+    async def exclusive(self, warn: Notify) -> AsyncIterator[None]:
         """Wait for any other run on this ledger, and keep others out. Two would pay for the same chunks."""
         path = self.ledger.path
         lock = FileLock(f"{path.resolve()}.lock", blocking=False, thread_local=False)

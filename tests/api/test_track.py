@@ -1,0 +1,91 @@
+import asyncio
+import pickle
+
+import pytest
+
+import reread
+from tests.ledger.extractor import extractor, section
+from tests.provider import Turn
+
+
+@pytest.fixture
+def sums(provider, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    provider.script = extractor()
+    (tmp_path / "a.txt").write_text("a <- 1;\nb <- a;\nb += 2;\n")
+    return provider.settings()
+
+
+def test_track_returns_the_state_and_reports_its_calls(provider, sums):
+    events = []
+    result = reread.track("a.txt", ledger="a.db", question="b?", on_event=events.append, price=(1, 2), **sums)
+    assert (result.state, result.citations[0].quote) == ({"a": 1, "b": 3}, "b += 2")
+    assert [e.stage for e in events if e.kind == "ended"] == ["chunk read", "chunk reread", "answer"]
+    assert "".join(e.text for e in events if e.kind == "answer") == result.answer
+    assert result.cost_usd == pytest.approx(provider.billed.dollars(1, 2))
+    assert result.cost_usd == pytest.approx(sum(e.cost_usd for e in events if e.kind == "spent"))
+    with reread.Ledger("a.db") as ledger:
+        assert ledger.state() == result.state
+
+
+async def test_every_form_works_in_a_running_loop_and_pays_once(provider, sums):
+    async with reread.Session(**sums) as session:
+        results = await asyncio.gather(*(session.track_async("a.txt", ledger="a.db") for _ in range(2)))
+    with reread.Session(**sums) as session:
+        results.append(session.track(["a.txt"], ledger="a.db"))
+    results.append(reread.track("a.txt", ledger="a.db", **sums))
+    results.append(await reread.track_async("a.txt", ledger="a.db", **sums))
+    assert ([result.state["b"] for result in results], provider.count) == ([3] * 5, 2)
+
+
+def test_an_incomplete_result_raises_and_keeps_what_was_read(provider, sums):
+    good = provider.script
+    provider.script = lambda request, n: "?" if "+=" in section(request, "passage") else good(request, n)
+    with pytest.raises(reread.IncompleteError, match="retry") as raised:
+        reread.track("a.txt", ledger="a.db", chunk_chars=8, **sums)
+    assert pickle.loads(pickle.dumps(raised.value)).result.state == {"a": 1, "b": 1}
+
+
+def test_an_update_that_needs_a_starting_value_raises_until_it_has_one(provider, sums, tmp_path):
+    (tmp_path / "b.txt").write_text("c += 2;\n")
+    with pytest.raises(reread.IncompleteError, match="could not be applied"):
+        reread.track("b.txt", ledger="b.db", **sums)
+    with reread.Ledger("b.db") as ledger:
+        ledger.set("c", 5)
+    assert (reread.track("b.txt", ledger="b.db", **sums).state, provider.count) == ({"c": 7}, 2)
+
+
+def test_the_sessions_total_cap_covers_tracking(provider, sums):
+    with (
+        reread.Session(max_total_cost=1e-6, price=(1, 2), **sums) as session,
+        pytest.raises(reread.CostCapError),
+    ):
+        session.track("a.txt", ledger="a.db")
+    assert provider.count == 0
+
+
+def test_a_fatal_error_is_raised_as_it_is(provider, sums):
+    provider.script = Turn(error="key")
+    with pytest.raises(reread.ModelError) as raised:
+        reread.track("a.txt", ledger="a.db", **sums)
+    assert raised.value.kind == "auth"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ({"files": []}, "nothing to read"),
+        ({"ledger": 3}, "`ledger`"),
+        ({"ledger": "a.txt"}, "a.txt"),
+        ({"question": " "}, "blank"),
+        ({"focus": ["a"]}, "`focus`"),
+        ({"concurrency": 0}, "concurrency"),
+        ({"traces": 3}, "no use for `traces`"),
+        ({"fokus": "a"}, "fokus"),
+        ({"max_cost": 1, "model": "compatible:m"}, "price"),
+    ],
+)
+def test_bad_arguments_cost_nothing(provider, sums, tmp_path, arguments, complaint):
+    with pytest.raises(reread.InputError, match=complaint):
+        reread.track(**{"files": "a.txt", "ledger": "a.db", **sums, **arguments})
+    assert (provider.count, (tmp_path / "a.db").exists()) == (0, False)
