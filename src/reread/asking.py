@@ -113,12 +113,13 @@ def _job(
     run: Run,
     output: OutputFormat | None,
 ) -> Job:
+    problems = _problems(inputs.documents, questions, arguments, settings)
     return Job(
-        _problems(inputs.documents, questions, arguments, settings),
+        problems,
         settings,
         run,
         inputs,
-        output_format=output,
+        output_format=output.with_sources() if output and problems[0].passages else output,
         share_reread=arguments.share_reread,
         journaled=True,
         fresh=arguments.fresh,
@@ -177,6 +178,8 @@ def conversation_job(
     request = Request(messages, fields={"tools": list(tools)} if tools else {})
     request = carry_request(request, profile, carry, prompts=settings.prompts)
     problem, output = problem_in(request.messages, question), output_format(output_type, schema)
+    if output and settings.strategy.sweeps:
+        output = output.with_sources()
     return Job([problem], settings, _new_run(settings, on_event), fields=request.fields, output_format=output)
 
 

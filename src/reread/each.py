@@ -48,7 +48,14 @@ class EachJob:
                 self.run.warn(f"{name} would have no answer. {error}")
         if not estimates:
             raise errors[0]
-        return replace(Estimate.total(estimates), skipped=self.inputs.skipped, warnings=self.run.warnings())
+        total, cap = Estimate.total(estimates), self.run.budget.limit
+        if cap is not None and not total.refusal and cap < (total.low.cost_usd or 0):
+            self.run.warn(
+                "`max_cost` is below the low estimate, so it may stop the job before the last file."
+            )
+        warnings = [text for job in self.jobs.values() for text in job.run.warnings()]
+        warnings = list(dict.fromkeys([*self.run.warnings(), *warnings]))
+        return replace(total, skipped=self.inputs.skipped, warnings=warnings)
 
     async def answer(self, pool: ModelPool, deliver: Callable[[Answers], None] = lambda _: None) -> Answers:
         # A mistake in the settings stops the whole job here, where it would otherwise fail every row.
@@ -101,5 +108,6 @@ class EachJob:
 
     def _relay(self, name: str, event: Event) -> None:
         """Pass on a document's own warnings and progress. The passes of so many jobs would be noise."""
-        if event.kind in ("warning", "progress") and event.text not in self.run.warnings():
+        is_about_job = event.text in self.run.warnings()
+        if event.kind in ("warning", "progress") and not is_about_job:
             self.run.emit(replace(event, text=f"{name}: {event.text}"))

@@ -25,7 +25,7 @@ from reread.models.pool import ModelPool, OpenModel
 from reread.models.profile import Profile
 from reread.models.protocol import Reply
 from reread.models.tokens import estimate_text
-from reread.planning.budgeting import fit_to_cap, limit_answers, limit_passes
+from reread.planning.budgeting import fit_to_budget, limit_answers, limit_passes
 from reread.planning.calls import Plan
 from reread.planning.estimate import DocumentSize, Estimate
 from reread.prompts import replaced_prompts
@@ -106,9 +106,7 @@ class Job:
         plan.check_fit()
         refusal = None
         try:
-            for warning in (
-                fit_to_cap(plan, settings.max_cost).warnings if settings.max_cost is not None else ()
-            ):
+            for warning in fit_to_budget(plan, self.run.budget, share=self.cap_share).warnings:
                 self.run.warn(warning)
         except CostCapError as error:
             refusal = error

@@ -12,7 +12,7 @@ import typer
 from reread.cli.costs import show_estimate, spending_line
 from reread.cli.options import COST, METHOD, MODEL, PROMPTS, STRATEGY, DryRun, Json, with_flags
 from reread.cli.terminal import say, warn
-from reread.errors import InputError, RereadError, TooLongError
+from reread.errors import CostCapError, InputError, RereadError, TooLongError
 from reread.settings import METHOD_DEFAULTS, Settings, options_used_by
 from reread.strategies import STRATEGIES
 from reread.support.money import dollars
@@ -123,7 +123,7 @@ def command(
         if estimate.refusal:
             raise estimate.refusal
     except TooLongError as error:
-        raise TooLongError(f"{error}\nTo read it in segments, run:\n  {_sweep_command()}") from None
+        raise TooLongError(f"{error}{_sweep_advice()}") from None
 
 
 def _questions(typed: list[str], whole: Path | None, lines: Path | None) -> list[str]:
@@ -139,6 +139,7 @@ def _questions(typed: list[str], whole: Path | None, lines: Path | None) -> list
 
 
 def _run(job: "Job | EachJob", display: "ProgressDisplay", deliver: Callable[["Answers"], None]) -> None:
+    from reread.each import EachJob
     from reread.models.pool import ModelPool
     from reread.run import total_cost, total_usage
     from reread.support.blocking import run_blocking
@@ -149,9 +150,9 @@ def _run(job: "Job | EachJob", display: "ProgressDisplay", deliver: Callable[["A
 
     budget = job.run.budget
     try:
-        for answer_or_error in run_blocking(answer()):
-            if isinstance(answer_or_error, RereadError):
-                raise answer_or_error
+        answers = run_blocking(answer())
+        if errors := [each for each in answers if isinstance(each, RereadError)]:
+            raise _summed_up(errors, len(answers)) if isinstance(job, EachJob) else errors[0]
     except (RereadError, KeyboardInterrupt):
         display.close()
         if budget.usage.input:
@@ -166,15 +167,27 @@ def _run(job: "Job | EachJob", display: "ProgressDisplay", deliver: Callable[["A
     say(summary)
 
 
-def _sweep_command() -> str:
-    """This command with the sweep as its strategy, and without the flags that a sweep has no use for."""
+def _summed_up(errors: list[RereadError], rows: int) -> RereadError:
+    """Return the error of a table with failed rows. Status 2 is kept for a job that could ask nothing."""
+    error = next((each for each in errors if isinstance(each, CostCapError)), errors[0])
+    text = f"{len(errors):,} of {counted(rows, 'row')} got no answer. {error}"
+    if isinstance(error, TooLongError) and len(errors) < rows:
+        text += _sweep_advice()
+    if isinstance(error, InputError) and len(errors) == rows:
+        return type(error)(text)
+    return CostCapError(text) if isinstance(error, CostCapError) else RereadError(text)
+
+
+def _sweep_advice() -> str:
+    """Give this command with the sweep as its strategy, and without the flags that a sweep has no use for."""
     unused = {"strategy", *METHOD_DEFAULTS} - {*options_used_by(STRATEGIES["sweep"])}
     switches = {"share_reread", *(name for name in unused if METHOD_DEFAULTS.get(name) is False)}
-    words, kept = iter(sys.argv[2:]), []
+    words, kept = iter(sys.argv[sys.argv.index("ask") + 1 :]), []
     for word in words:
         name = word.partition("=")[0].removeprefix("--").replace("-", "_") if word.startswith("--") else ""
         if name not in unused | switches:
             kept.append(word)
         elif name not in switches and "=" not in word:
             next(words, None)
-    return shlex.join(["reread", "ask", "--strategy", "sweep", *kept])
+    command = shlex.join(["reread", "ask", "--strategy", "sweep", *kept])
+    return f"\nTo read it in segments, run:\n  {command}"

@@ -107,6 +107,10 @@ class Renumberer:
 
         return _JSON_STRING.sub(rewrite, answer)
 
+    def add(self, listed: str) -> None:
+        """Cite the passages of a list such as `3, 12-14`, which is not part of the answer's text."""
+        self._cite(listed)
+
     def _rewritten(self, text: str) -> Iterator[str]:
         end = 0
         for match in _MARKER.finditer(text):
@@ -116,7 +120,7 @@ class Renumberer:
                 self._in_code = not self._in_code
                 yield self._plain("`")
             elif self._is_marker(match):
-                numbers = "".join(self._cite(match["ranges"]))
+                numbers = self._cite(match["ranges"])
                 yield numbers and match["space"] + numbers
                 self._previous = ""
             elif self._stands_alone(match) and re.fullmatch(r"\[[1-9]\d?\]", match["marker"]):
@@ -154,14 +158,17 @@ class Renumberer:
             return []
         return [number for number in numbers if number in self._shown]
 
-    def _cite(self, ranges: str) -> Iterator[str]:
+    def _cite(self, ranges: str) -> str:
+        """Record the citations, and return their markers."""
+        markers = ""
         for numbers in parse_ranges(ranges):
             if not (found := self._numbers_in(numbers)):
                 self._dangling[f"#{numbers[0]}" + (f"-{numbers[-1]}" if len(numbers) > 1 else "")] = None
             for passage in self._passages.merged(found):
                 if (number := self._citation(passage).number) not in self._run:
                     self._run.add(number)
-                    yield f"[{number}]"
+                    markers += f"[{number}]"
+        return markers
 
     def _citation(self, passage: Passage) -> Citation:
         if (key := (passage.number, passage.end)) not in self._citations:

@@ -17,12 +17,34 @@ SchemaSource = Mapping[str, Any] | str | os.PathLike[str]
 
 _FENCED = re.compile(r"^```[a-z]*[ \t]*\r?\n(.*?)\s*^```", re.DOTALL | re.IGNORECASE | re.MULTILINE)
 _MOST_ERRORS, _ERROR_CHARS = 5, 300
+_SOURCES = "cited_passages"
+# This matches the field with the comma before it, or else with the one after it.
+_SOURCES_FIELD = re.compile(rf'(,\s*)?"{_SOURCES}"\s*:\s*(\[(?:"[^"]*"|[^\]"])*\]|null)(?(1)|\s*,?\s*)')
 
 
 @dataclass(frozen=True)
 class OutputFormat:
     schema: Mapping[str, Any]
     _validate: Callable[[str], Any]  # this takes JSON text, and returns the value or raises ValueError
+    lists_sources: bool = False
+
+    def with_sources(self) -> "OutputFormat":
+        """Add a field for the cited passages, so that markers stay out of the caller's own values."""
+        properties = self.schema.get("properties")
+        if self.schema.get("type") != "object" or not properties or _SOURCES in properties:
+            return self
+        schema = {
+            **self.schema,
+            "properties": {**properties, _SOURCES: {"type": "array", "items": {"type": "integer"}}},
+            "required": [*self.schema.get("required", ()), _SOURCES],
+        }
+        return OutputFormat(schema, self._validate, lists_sources=True)
+
+    def split_sources(self, answer: str) -> tuple[str, str]:
+        """Return the answer without the field that `with_sources` added, and that field's list as text."""
+        if not (self.lists_sources and (found := _SOURCES_FIELD.search(answer))):
+            return answer, ""
+        return answer[: found.start()] + answer[found.end() :], found[2]
 
     def instruction(self, prompts: Prompts) -> str:
         return fill(prompts["output_instruction"], schema=json.dumps(self.schema, ensure_ascii=False))
@@ -32,6 +54,7 @@ class OutputFormat:
 
     def parse(self, answer: str) -> Any:
         """Return the validated value. A model that cannot be constrained often puts it in a code fence."""
+        answer, _ = self.split_sources(answer)
         fenced = _FENCED.findall(answer)
         return self._validate(fenced[0] if len(fenced) == 1 else answer)
 

@@ -89,7 +89,8 @@ class PassRunner:
         fields = fields_for(role, options.fields, to_trace_model=model is options.trace_model)
         if role != "trace" and (output := options.output_format):
             prompts = self.settings.prompts
-            cite = prompts["cite_in_strings"] if problem.passages else ""
+            where = "cite_in_field" if output.lists_sources else "cite_in_strings"
+            cite = prompts[where] if problem.passages else ""
             closing = GAP.join(filter(None, [problem.closing, cite, output.instruction(prompts)]))
             problem, fields = replace(problem, closing=closing), {**fields, **output.fields(model.profile)}
         return replace(arrange(problem, layout, block, model.profile, self.settings.prompts), fields=fields)

@@ -80,10 +80,14 @@ def cited_answer(passes: PassRunner, reply: Reply) -> tuple[str, list[Citation]]
     if not (problem.passages and reply.answer):
         return reply.text, []
     renumberer = Renumberer(problem.passages, problem.shown)
-    text = renumberer.in_json(reply.text) if output else renumberer.finish(reply.text)
-    if output and output.errors_in(text):
-        passes.warn("Renumbered citations would break the schema, so the answer has none.")
-        return reply.text, []
+    if output:
+        value, sources = output.split_sources(reply.text)
+        if output.errors_in(text := renumberer.in_json(value)):
+            passes.warn("Renumbered citations would break the schema, so the answer has none.")
+            return value, []
+        renumberer.add(sources)
+    else:
+        text = renumberer.finish(reply.text)
     for warning in renumberer.warnings:
         passes.warn(warning)
     return text, renumberer.citations

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from reread.errors import CostCapError
@@ -11,7 +12,7 @@ from reread.method.passes import PassLimits, PassRunner
 from reread.method.reread import answer_request
 from reread.method.solve import Prepared
 from reread.method.window import output_past
-from reread.models.guards.budget import output_ceiling, worst_cost
+from reread.models.guards.budget import Budget, output_ceiling, worst_cost
 from reread.models.guards.output_limit import AMPLE_OUTPUT, LEAST_OUTPUT
 from reread.models.profile import Profile
 from reread.models.tokens import MARGIN, most_prompt_tokens
@@ -80,15 +81,7 @@ def limit_passes(
     profiles = options.answerer.profile, options.tracer.profile
     plan = Plan(problems, options.settings, *profiles, share_reread=share_reread)
     plan.check_fit()
-    budget = options.run.budget
-    limits = PassLimits()
-    if budget.limit is not None:
-        try:
-            limits = fit_to_cap(
-                plan, min(budget.left, budget.limit * (cap_share or 1)), finished, budget.name
-            )
-        except CostCapError:  # A job that cannot keep to its share of the cap may take what is left.
-            limits = fit_to_cap(plan, budget.left, finished, budget.name)
+    limits = fit_to_budget(plan, options.run.budget, finished, cap_share)
     for passes in runners:
         passes.limits = limits
         for warning in filter(
@@ -111,6 +104,16 @@ def limit_answers(runners: Sequence[PassRunner], prepared: Sequence[Prepared], *
         for passes, _ in due:
             passes.limits = replace(passes.limits, answer_output=share)
             passes.warn(f"To fit `{cap}`, each answer's output limit is {share:,} tokens.")
+
+
+def fit_to_budget(plan: Plan, budget: Budget, finished: int = 0, share: float | None = None) -> PassLimits:
+    """Return the limits for a job. If it cannot keep to its `share` of the cap, it may take what is left."""
+    if budget.limit is None:
+        return PassLimits()
+    if share:
+        with suppress(CostCapError):
+            return fit_to_cap(plan, min(budget.left, budget.limit * share), finished, budget.name)
+    return fit_to_cap(plan, budget.left, finished, budget.name)
 
 
 def fit_to_cap(plan: Plan, left: float, finished: int = 0, cap: str = "max_cost") -> PassLimits:
