@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from reread.agent.connection import Connection
-from reread.agent.episode import Episode, Rules
-from reread.agent.events import AgentResult, OnEvent
+from reread.agent.episode import AgentConfig, AgentResult, Episode
+from reread.agent.events import Emitter, EventStream, OnEvent
 from reread.agent.history import History
-from reread.agent.listening import EventStream, Listener
-from reread.agent.toolbox import Approve, Toolbox
+from reread.agent.tool_calls import Approve, ToolRunner
 from reread.agent.tools import build_tools
 from reread.carry import Policy, check_policy, plain_messages
 from reread.errors import InputError, ModelError, RereadError
@@ -44,9 +43,9 @@ class Agent:
         approve: Called with a tool's name and validated arguments. The call runs only if it returns true.
         max_steps: The most replies of the model in one run.
         max_cost: The most US dollars to spend in one run.
-        strategy: With `trace-as-state`, a long episode is answered by a fresh pass.
-        min_tokens: How many tokens of tool results are long: 32,000, or a quarter of a smaller window.
-        trace_chars: The most characters of each step's reasoning that the fresh pass places.
+        strategy: With `trace-as-state`, a long episode is answered again, with its reasoning placed first.
+        min_tokens: The tokens of tool results that make an episode long. Default: at most 32,000.
+        trace_chars: The most characters of each step's reasoning that such a reread places.
         prompts: A TOML file or a mapping that replaces sentences said to the model.
         settings: `base_url`, `api_key`, `effort` and the other model settings of `reread.ask`.
     """
@@ -72,24 +71,28 @@ class Agent:
         if strategy not in _STRATEGIES:
             raise InputError(f"An agent's strategy is one of {', '.join(_STRATEGIES)}, not {strategy!r}.")
         if not isinstance(system, str | None):
-            raise InputError(f"system must be text, not {type(system).__name__}.")
+            raise InputError(f"`system` must be text, not {type(system).__name__}.")
         if approve is not None and not callable(approve):
-            raise InputError("approve must be a function of a tool's name and its arguments.")
+            raise InputError("`approve` must be a function that takes a tool's name and its arguments.")
         check_policy(carry)
         check_count("max_steps", 0 if max_steps is None else max_steps)
         check_count("min_tokens", min_tokens, least=0)
-        method = Settings.of({"strategy": strategy, "trace_chars": trace_chars, "prompts": prompts})
-        toolbox = Toolbox(build_tools(() if tools is None else tools), approve, method.prompts)
+        chosen = Settings.of(
+            {"strategy": strategy, "trace_chars": trace_chars, "prompts": prompts, "max_cost": max_cost}
+        )
+        tool_runner = ToolRunner(build_tools(() if tools is None else tools), approve, chosen.prompts)
         self._connection = Connection(model, ModelOptions.of(settings))
         Budget(max_cost).require_price(self._connection.profile)
 
-        self._rules = Rules(toolbox, method, carry, max_steps, max_cost, min_tokens, Prefix(uuid.uuid4().hex))
+        self._config = AgentConfig(
+            tool_runner, chosen, carry, max_steps, min_tokens, Prefix(uuid.uuid4().hex)
+        )
         self._system = system
         self._history = History(messages).with_system(system)
         self._in_use = threading.Lock()
         self._runner: asyncio.Task[Any] | None = None
         self.last_run: AgentResult | None = None
-        """The latest run, also when it raised: then its `answer` is None."""
+        """The result of the latest run. If that run raised, its `answer` is None."""
 
     @property
     def messages(self) -> list[Message]:
@@ -99,25 +102,25 @@ class Agent:
     def run(self, text: Content | None = None, *, on_event: OnEvent | None = None) -> AgentResult:
         """Work on `text` until the model answers. With no text, go on with a run that was stopped.
 
-        Raises `StepLimitError`, `CostCapError` or `ModelError` where there is no whole answer.
+        A run with no whole answer raises `StepLimitError`, `CostCapError` or `ModelError`.
         """
         return run_blocking(self.run_async(text, on_event=on_event))
 
     async def run_async(self, text: Content | None = None, *, on_event: OnEvent | None = None) -> AgentResult:
-        """`run`, to be awaited. Cancelling it hangs up on the model and cancels async tools."""
-        listener = Listener(on_event)
-        await self._let_a_cancelled_run_end()
-        with self._alone(asyncio.current_task()), closing(listener):
+        """The form of `run` to await. Cancelling it closes the model's stream and cancels async tools."""
+        emit = Emitter(on_event)
+        await self._wait_for_cancelled_run()
+        with self._exclusive(asyncio.current_task()), closing(emit):
             try:
-                result = await self._run_episode(text, listener)
+                result = await self._run_episode(text, emit)
             except RereadError:
-                await listener.caught_up()
+                await emit.flush()
                 raise
-            await listener.caught_up()
+            await emit.flush()
             return result
 
     def stream(self, text: Content | None = None) -> EventStream:
-        """`run`, as events for a `for` or `async for` loop. The result is then in `last_run`."""
+        """Run inside a `for` or `async for` loop over the events. The result is then in `last_run`."""
         return EventStream(lambda on_event: self.run_async(text, on_event=on_event))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -126,16 +129,15 @@ class Agent:
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Replace the history with one that `save` wrote."""
-        with self._alone():
+        with self._exclusive():
             self._history = History.load(Path(path)).with_system(self._system)
 
-    async def _run_episode(self, text: Content | None, listener: Listener) -> AgentResult:
-        self._history.close_open_calls(self._rules.method.prompts["tool_interrupted"])
-        asked = self._ask(text)
-        episode = Episode(self._history, self._rules, listener)
+    async def _run_episode(self, text: Content | None, emit: Emitter) -> AgentResult:
+        self._history.close_open_calls(self._config.settings.prompts["tool_interrupted"])
+        asked = self._add_user_turn(text)
+        episode = Episode(self._history, self._config, emit)
         try:
-            async with self._connection.open(episode.warn) as model:
-                await episode.run(model)
+            await episode.run(self._connection)
         except ModelError as error:
             # Left in the history, this text would make every later run fail too.
             if error.kind in ("overflow", "filtered") and self._history.messages[-1] is asked:
@@ -145,8 +147,8 @@ class Agent:
             self.last_run = episode.result
         return self.last_run
 
-    def _ask(self, text: Content | None) -> Message | None:
-        """Add the user's turn, and return it."""
+    def _add_user_turn(self, text: Content | None) -> Message | None:
+        """Return the user's message as the history holds it, or None if a stopped run goes on."""
         last = self._history.messages[-1] if self._history.messages else {}
         if text is None:
             if last.get("role") not in ("user", "tool"):
@@ -155,20 +157,20 @@ class Agent:
         if not isinstance(text, str | list) or not (text.strip() if isinstance(text, str) else text):
             raise InputError("The agent needs something to work on: text, or a list of content parts.")
         (turn,) = copy.deepcopy(plain_messages([{"role": "user", "content": text}]))
-        if turn == last:  # a retry of a run that got no reply
+        if turn == last:  # The caller is retrying a run that got no reply.
             return last
         self._history.add(turn)
         return turn
 
-    async def _let_a_cancelled_run_end(self) -> None:
-        """A user who interrupts asks again at once, before the cancelled run has closed its calls."""
+    async def _wait_for_cancelled_run(self) -> None:
+        """A caller may start a run just after cancelling one, while that one is still cleaning up."""
         loop = asyncio.get_running_loop()
-        await asyncio.sleep(0)  # for a cancelled loop over `stream` to pass that on
+        await asyncio.sleep(0)  # This lets a cancelled loop over `stream` cancel its run.
         while (task := self._runner) and task.cancelling() and task.get_loop() is loop:
             await asyncio.sleep(0.005)
 
     @contextmanager
-    def _alone(self, runner: asyncio.Task[Any] | None = None) -> Iterator[None]:
+    def _exclusive(self, runner: asyncio.Task[Any] | None = None) -> Iterator[None]:
         if not self._in_use.acquire(blocking=False):
             raise InputError("This agent is in the middle of a run. Wait for it, or make another agent.")
         self._runner = runner

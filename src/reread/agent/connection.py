@@ -1,73 +1,79 @@
-"""Open an agent's model for one run, keeping a local engine and its cache alive between runs."""
+"""Open an agent's model for each run, and keep a local engine running between runs."""
 
 import asyncio
-import threading
 import weakref
-from collections.abc import AsyncIterator
-from concurrent.futures import Future
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
 
-from reread.errors import ModelError
 from reread.models.catalog import LOCAL, default_model, resolve_profile
-from reread.models.connect import ModelChoice, open_model, preview_model
-from reread.models.http import HttpModel
-from reread.models.local import run_local
-from reread.models.options import EngineRequirements, ModelOptions, Notify
-from reread.models.profile import Profile
-from reread.models.protocol import Model
+from reread.models.connect import ModelChoice, preview_model
+from reread.models.options import EngineRequirements, ModelOptions
+from reread.models.pool import ModelPool
+from reread.models.protocol import Event, Model, Request, Wrapper
+from reread.run import Run
+from reread.support.owning_loop import OwningLoop
+
+_REQUIREMENTS = EngineRequirements(traces=1)
 
 
 class Connection:
+    """A run stays on its caller's event loop, because async tools and listeners may be bound to it.
+
+    A local engine must outlast that loop, so it gets a loop of its own until this object is collected.
+    """
+
     def __init__(self, choice: ModelChoice, options: ModelOptions) -> None:
-        self._choice = default_model() if choice is None else choice
+        self._choice = choice = default_model() if choice is None else choice
         self._options = options
-        self._engine: _Engine | None = None
-        named = isinstance(self._choice, str)
         self.profile = (
-            resolve_profile(str(self._choice), options) if named else preview_model(choice, options)
+            resolve_profile(choice, options) if isinstance(choice, str) else preview_model(choice, options)
         )
-        self._is_local = named and self.profile.provider == LOCAL and not self.profile.base_url
+        self._engine_pool = ModelPool(concurrency=None)
+        self._engine_loop = OwningLoop(self._engine_pool.aclose)
+        weakref.finalize(self, self._engine_loop.stop)
 
     @asynccontextmanager
-    async def open(self, notify: Notify) -> AsyncIterator[Model]:
-        if not self._is_local:
-            async with open_model(self._choice, self._options, notify=notify) as model:
-                yield model
-            return
-        # Only an engine that started, and did not die during the run, is kept.
-        engine, self._engine = self._engine or _Engine(self.profile), None
-        address = await asyncio.wrap_future(engine.address)
-        self._engine = engine
-        while engine.warnings:
-            notify(engine.warnings.pop(0))
+    async def open(self, run: Run) -> AsyncIterator[Model]:
+        """Yield the model, guarded by the run's budget."""
+        if isinstance(self._choice, str) and self.profile.provider == LOCAL:
+            # The engine keeps `warn`, and through a listener that could keep the agent alive.
+            caller, run_warn = asyncio.get_running_loop(), weakref.WeakMethod(run.warn)
+
+            def warn(text: str) -> None:
+                if report := run_warn():
+                    caller.call_soon_threadsafe(report, text)
+
+            opening = self._engine_pool.open(self._choice, self._options, _REQUIREMENTS, warn)
+            opened = await self._engine_loop.run(opening)
+            yield replace(opened, bare=_OnLoop(opened.bare, self._engine_loop)).guarded(run.budget)
+        else:
+            async with ModelPool(concurrency=None) as pool:
+                opened = await pool.open(self._choice, self._options, _REQUIREMENTS, run.warn)
+                yield opened.guarded(run.budget)
+
+
+class _OnLoop(Wrapper):
+    """Runs each request on the loop that owns the model, and passes its events to the caller's loop."""
+
+    def __init__(self, inner: Model, loop: OwningLoop) -> None:
+        super().__init__(inner)
+        self._loop = loop
+
+    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        caller, queue = asyncio.get_running_loop(), asyncio.Queue[Event | None]()
+
+        async def forward() -> None:
+            async with aclosing(self.inner.stream(request)) as events:
+                async for event in events:
+                    caller.call_soon_threadsafe(queue.put_nowait, event)
+
+        task = asyncio.create_task(self._loop.run(forward()))
+        task.add_done_callback(lambda _: queue.put_nowait(None))
         try:
-            async with aclosing(HttpModel(*address)) as model:
-                yield model
-        except ModelError as error:
-            if error.kind == "connection":
-                self._engine = None
-            raise
-
-
-class _Engine:
-    """Runs until this object is collected. Each blocking run has a new event loop, so it needs its own."""
-
-    def __init__(self, profile: Profile) -> None:
-        self.warnings: list[str] = []
-        self.address: Future[tuple[Profile, str]] = Future()
-        self.address.set_running_or_notify_cancel()
-        released = threading.Event()
-        weakref.finalize(self, released.set)
-        job = _hold(profile, self.address, self.warnings.append, released)
-        threading.Thread(target=asyncio.run, args=(job,), name="reread-engine", daemon=True).start()
-
-
-async def _hold(
-    profile: Profile, address: Future[tuple[Profile, str]], notify: Notify, released: threading.Event
-) -> None:
-    try:
-        async with run_local(profile, EngineRequirements(traces=1), notify) as started:
-            address.set_result(started)
-            released.wait()  # nothing else runs on this loop
-    except Exception as error:
-        address.set_exception(error)
+            while event := await queue.get():
+                yield event
+            await task
+        finally:
+            if task.cancel():
+                await asyncio.wait([task])

@@ -1,4 +1,4 @@
-"""An agent's conversation, whole: the carry-forward rule is applied to a copy for each request."""
+"""An agent's whole conversation. The carry-forward rule is applied to a copy of it for each request."""
 
 import copy
 from collections.abc import Iterable
@@ -19,9 +19,9 @@ _VERSION = 1
 class History:
     def __init__(self, messages: Iterable[Any] = ()) -> None:
         self.messages: list[Message] = []
-        # For each message, since reasoning that is hidden or summarised cannot be counted later.
+        # Each message's count is kept, because hidden or summarised reasoning cannot be counted later.
         self.reasoning_tokens: list[int] = []
-        for message in copy.deepcopy(plain_messages(messages)):  # the caller may go on changing them
+        for message in copy.deepcopy(plain_messages(messages)):  # The caller may change its own later.
             self.add(message)
 
     def add(self, message: Message, reasoning_tokens: int = 0) -> None:
@@ -42,18 +42,18 @@ class History:
         return self
 
     def close_open_calls(self, no_result: str) -> None:
-        """For a history that was saved while tools ran. They may have run, so they are never run again."""
+        """Give a result to each call that lacks one. Such a call may have run, so it is never repeated."""
         closed = with_every_result([*self.messages, {"role": "user"}], no_result)[:-1]
         counts = dict(zip(map(id, self.messages), self.reasoning_tokens, strict=True))
         self.messages, self.reasoning_tokens = closed, [counts.get(id(message), 0) for message in closed]
 
     def save(self, path: Path) -> None:
-        """The file is whole or untouched."""
+        """Replace the file atomically."""
         saved = {"messages": self.messages, "reasoning_tokens": self.reasoning_tokens}
         data = dumps({"format": _FORMAT, "version": _VERSION, **saved})
         try:
             if path.is_file() and path.stat().st_size:
-                _read(path)  # never overwrite a newer format, or a file that is not ours
+                _read(path)  # This refuses to overwrite a newer format, or a file that is not a history.
             with replacing(path) as partial:
                 partial.write_bytes(data)
         except OSError as error:

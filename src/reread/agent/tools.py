@@ -25,12 +25,12 @@ class Tool:
     validator: type[BaseModel]
 
     def validate(self, arguments: str) -> dict[str, Any]:
-        """The model's JSON as Python values, defaults included. Raises `pydantic.ValidationError`."""
+        """Convert the model's JSON to Python values and add the defaults, or raise `ValidationError`."""
         checked = self.validator.model_validate_json(arguments)
         return {
             parameter.name: getattr(checked, field)
             if field in checked.model_fields_set or _has_pydantic_default(parameter)
-            else parameter.default  # the function's own object, where pydantic would make a copy
+            else parameter.default  # Pydantic would copy this object, and the function may rely on it.
             for parameter, field in zip(self.parameters, self.validator.model_fields, strict=True)
         }
 
@@ -42,7 +42,7 @@ class Tool:
 
 def build_tools(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
     if isinstance(functions, str | Mapping) or not isinstance(functions, Iterable):
-        raise InputError("tools must be a list of functions, such as tools=[lookup].")
+        raise InputError("`tools` must be a list of functions, such as tools=[lookup].")
     tools: dict[str, Tool] = {}
     for function in functions:
         name = _name_of(function)
@@ -72,7 +72,7 @@ def _name_of(function: object) -> str:
 
 
 def _build(name: str, function: Callable[..., Any]) -> Tool:
-    # What a partial has fixed, often a key or a connection, is not the model's to see or change.
+    # The model must not see or change a partial's fixed arguments, which may be keys or connections.
     fixed = function.keywords if isinstance(function, functools.partial) else {}
     parameters = tuple(
         parameter
@@ -96,7 +96,7 @@ def _build(name: str, function: Callable[..., Any]) -> Tool:
 
 
 def _hints(function: Any, parameters: Iterable[inspect.Parameter]) -> dict[str, Any]:
-    """Of these parameters only: the other hints may name types imported just for a type checker."""
+    """Resolve only these parameters' hints. Others may name types that only a type checker imports."""
     function = inspect.unwrap(function)
     if isinstance(function, functools.partial):
         return _hints(function.func, parameters)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from reread.errors import CostCapError, ModelError
 from reread.method.passes import PassRunner
+from reread.method.request_fields import without_tools
 from reread.method.trace_block import ANSWERS_TAG, Origin, TraceBlock, TraceSource, numbered, without_repeats
 from reread.method.window import PromptSize, output_past, output_scale, trace_room
 from reread.models.call import OnEvent, why_no_answer
@@ -166,7 +167,7 @@ class _Sampler:
     async def for_notes(self, samples: range) -> list[Outcome]:
         request = self._passes.request(self._model, "xNq", self._passes.settings.prompts["notes_instruction"])
         if "tools" in request.fields:  # the notes must be text
-            request = replace(request, fields={**request.fields, "tools": None, "tool_choice": None})
+            request = replace(request, fields=without_tools(request.fields, self._model.profile))
         request = replace(request, no_thinking=self._model.profile.reasoning != "raw")
         return await self._sample_up_to_cap("notes", request, samples)
 

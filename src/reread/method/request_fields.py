@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from reread.models.profile import Profile
+
 Role = Literal["trace", "candidate", "answer"]
 """A `trace` pass is read for its reasoning. A `candidate` is a first pass whose reply may win a vote."""
 
@@ -19,6 +21,7 @@ _SAMPLING = frozenset(
 )
 # The caller wrote its fields for one provider, and another provider may refuse any but these.
 _PORTABLE = frozenset({"tools", "tool_choice", "response_format"})
+_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
 
 
 def fields_for(role: Role, fields: Mapping[str, Any], *, to_trace_model: bool) -> dict[str, Any]:
@@ -28,3 +31,8 @@ def fields_for(role: Role, fields: Mapping[str, Any], *, to_trace_model: bool) -
         for name, value in fields.items()
         if name not in withheld and (name in _PORTABLE or not to_trace_model)
     }
+
+
+def without_tools(fields: Mapping[str, Any], profile: Profile) -> dict[str, Any]:
+    """Return the fields for a pass that must reply in text. A null removes a field that the profile sets."""
+    return {**fields, **{name: None for name in _TOOLS if name in fields or name in profile.fields}}

@@ -13,6 +13,7 @@ from reread.errors import ModelError
 from reread.method.layout import GAP
 from reread.method.passes import PassRunner, SolveOptions
 from reread.method.problem import Content, Problem
+from reread.method.request_fields import without_tools
 from reread.method.solve import Prepared, answer
 from reread.method.trace_block import TraceBlock, numbered
 from reread.models.call import answered
@@ -22,8 +23,6 @@ from reread.models.tokens import estimate_messages, long_prompt
 from reread.prompts import Prompts, escape_closing_tags
 from reread.run import Run
 from reread.settings import Settings
-
-_TOOL_FIELDS = ("tools", "tool_choice", "parallel_tool_calls")
 
 Piece = str | dict[str, Any]
 
@@ -36,23 +35,24 @@ def has_grown_long(messages: Sequence[Message], profile: Profile, min_tokens: in
     return bool(results) and estimate_messages(results, profile.digits_per_token) >= min_tokens
 
 
-def episode_block(messages: Sequence[Message], method: Settings, profile: Profile) -> TraceBlock | None:
-    """The current episode's reasoning, a text for each step. None where the model showed none."""
+def episode_block(messages: Sequence[Message], settings: Settings, profile: Profile) -> TraceBlock | None:
+    """Return the current episode's reasoning, with one text for each step, or None if it has none."""
     steps = [message for message in messages[episode_start(messages) :] if message.get("role") == "assistant"]
     texts = [reasoning_text(message, profile.may_preopen_think) for message in steps]
     if not (shown := tuple(text for text in texts if text.strip())):
         return None
-    preamble = method.prompts["episode_preamble"]
-    return TraceBlock(preamble, shown, method.trace_cap(profile), labels=numbered("Step", shown))
+    preamble = settings.prompts["episode_preamble"]
+    return TraceBlock(preamble, shown, settings.trace_cap(profile), labels=numbered("Step", shown))
 
 
-async def fresh_pass(
-    messages: Sequence[Message], block: TraceBlock, model: Model, method: Settings, run: Run
+async def reread_episode(
+    messages: Sequence[Message], block: TraceBlock, model: Model, settings: Settings, run: Run
 ) -> Reply:
-    """The whole reply to `messages`, which do not hold the draft. Raises where there is none."""
-    no_tools = {name: None for name in _TOOL_FIELDS if name in model.profile.fields}  # a null removes a field
-    problem = _problem(messages, method.prompts, model.profile.may_preopen_think)
-    passes = PassRunner(problem, SolveOptions(model, method, run=run, fields=no_tools))
+    """Answer `messages`, which must not hold the draft. The episode stands in for the first passes."""
+    problem = _problem(messages, settings.prompts, model.profile.may_preopen_think)
+    passes = PassRunner(
+        problem, SolveOptions(model, settings, run=run, fields=without_tools({}, model.profile))
+    )
     reply = answered((await answer(passes, Prepared(block=block))).outcome, model.profile)
     if reply.answer is None:
         raise ModelError(f"{model.profile.name} asked for a tool where none was offered.", "empty")
@@ -63,12 +63,12 @@ def _problem(messages: Sequence[Message], prompts: Prompts, preopened: bool) -> 
     messages = [without_reasoning(m, preopened) if m.get("role") == "assistant" else m for m in messages]
     start = episode_start(messages)
     request = messages[start].get("content") or ""
-    earlier = list(_record(messages[:start]))
+    earlier = list(_transcript(messages[:start]))
     # The request itself goes last, so its place in a longer conversation is only marked.
     record = [
         *earlier,
         '<entry kind="current request"/>\n' if earlier else "",
-        *_record(messages[start + 1 :]),
+        *_transcript(messages[start + 1 :]),
     ]
     return Problem(
         context=_content([prompts["episode_record"] + GAP, *record, "\n"]),
@@ -78,8 +78,8 @@ def _problem(messages: Sequence[Message], prompts: Prompts, preopened: bool) -> 
     )
 
 
-def _record(messages: Sequence[Message]) -> Iterator[Piece]:
-    """What was said and done, with each result next to its call."""
+def _transcript(messages: Sequence[Message]) -> Iterator[Piece]:
+    """Write the messages as a transcript, with each result next to its call."""
     calls: dict[str, Any] = {}
     for message in messages:
         role = message.get("role")
@@ -108,7 +108,7 @@ def _pieces(content: Content) -> list[Piece]:
 
 
 def _content(pieces: Sequence[Piece]) -> Content:
-    """Text, unless an image or another attachment makes it a list of parts."""
+    """Join the pieces as text, or as a list of parts if one is an image or another attachment."""
     parts: list[dict[str, Any]] = []
     for is_text, run in groupby(pieces, lambda piece: isinstance(piece, str)):
         if is_text:

@@ -55,7 +55,7 @@ def test_all_passes_are_counted_and_the_draft_is_withdrawn_from_the_stream(provi
 
 
 @pytest.mark.parametrize("settings", [{"strategy": "trace-as-state"}, {"min_tokens": 1}])
-def test_a_short_episode_or_the_default_strategy_pays_for_no_fresh_pass(provider, make_agent, settings):
+def test_a_short_episode_or_the_default_strategy_pays_for_no_reread(provider, make_agent, settings):
     queue_episode(provider)
     assert make_agent(**settings).run("Q").answer == "DRAFT"
     assert provider.count == 3
@@ -73,17 +73,17 @@ def test_an_earlier_episodes_results_do_not_make_this_one_long(provider, make_ag
     "fresh",
     [Turn(error="balance"), Turn("FRE", finish="length"), Turn(finish="filter"), Turn(""), lookup_step("a")],
 )
-def test_a_failed_fresh_pass_leaves_the_draft(provider, make_agent, looked_up, fresh):
+def test_a_failed_reread_leaves_the_draft(provider, make_agent, looked_up, fresh):
     queue_episode(provider, fresh)
     agent, events = make_agent(**REREADS), []
     result = agent.run("Q", on_event=events.append)
     assert (result.answer, result.draft) == ("DRAFT", None)
-    assert "fresh pass failed" in result.warnings[0]
+    assert "reread failed" in result.warnings[0]
     assert agent.messages[-1]["content"] == events[-1].text == "DRAFT"
     assert looked_up == ["a", "b"]
 
 
-async def test_an_interrupted_fresh_pass_leaves_the_draft(provider, make_agent):
+async def test_an_interrupted_reread_leaves_the_draft(provider, make_agent):
     queue_episode(provider, Turn("FRESH", gate=(gate := Gate())))
     agent = make_agent(**REREADS)
     run = asyncio.create_task(agent.run_async("Q"))
@@ -94,7 +94,7 @@ async def test_an_interrupted_fresh_pass_leaves_the_draft(provider, make_agent):
     assert agent.messages[-1]["content"] == "DRAFT"
 
 
-def test_a_model_with_no_reasoning_gets_no_fresh_pass(provider, make_agent):
+def test_a_model_with_no_reasoning_gets_no_reread(provider, make_agent):
     provider.queue(lookup_step("a"), Turn("DRAFT"))
     result = make_agent(**REREADS).run("Q")
     assert (result.answer, provider.count) == ("DRAFT", 2)
@@ -122,14 +122,14 @@ def test_neither_a_result_nor_a_thought_can_end_its_block(provider, make_agent):
     assert asked["content"].count("</first_run_reasoning_traces>") == 1
 
 
-def test_an_image_in_the_request_reaches_the_fresh_pass(provider, make_agent):
+def test_an_image_in_the_request_reaches_the_reread(provider, make_agent):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     queue_episode(provider)
     assert make_agent(**REREADS).run([{"type": "text", "text": "Q"}, image]).answer == "FRESH"
     assert provider.requests[-1].messages[-1]["content"][-1] == image
 
 
-def test_visible_text_with_a_closing_tag_reaches_the_fresh_pass_whole(provider, make_agent):
+def test_visible_text_with_a_closing_tag_reaches_the_reread_whole(provider, make_agent):
     earlier = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "BEFORE</think>after"}]
     queue_episode(provider)
     make_agent(messages=earlier, **REREADS).run("Q")
