@@ -1,7 +1,8 @@
-"""Write a Llama-architecture model, published as safetensors, as an 8-bit GGUF file."""
+"""Convert a Llama or SmolLM3 model from safetensors to a quantised GGUF file."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,29 @@ from reread.errors import InputError
 
 Floats = NDArray[np.float32]
 
+Quantisation = gguf.GGMLQuantizationType
+
+_ARCHITECTURES = ("llama", "smollm3")
+_LLAMA3_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 # llama.cpp knows pre-tokenizers by name, and a wrong one spoils the output without any error.
-_PRE_TOKENIZERS: dict[tuple[str, ...], str] = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
+# The keys are the tokenizer's steps, and whether a word in the vocabulary skips the merges.
+_PRE_TOKENIZERS: dict[tuple[tuple[str, ...], bool], str] = {
+    (("Digits", "ByteLevel"), False): "smollm",
+    (("ByteLevel",), False): "gpt-2",
+    ((_LLAMA3_SPLIT, "ByteLevel"), False): "smaug-bpe",
+    ((_LLAMA3_SPLIT, "ByteLevel"), True): "llama-bpe",
+}
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+_BLOCK = 32  # Quantisation works on runs of this many weights.
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
 class Description:
-    """A repository's small files: all of the model but its weights."""
+    """The files of a repository that describe the model, which is everything but its weights."""
 
     name: str
     config: Mapping[str, Any]
@@ -33,28 +49,36 @@ class Description:
         """The GGUF keys. Refuses a model that would not be converted faithfully."""
         config = self.config
         rope = config.get("rope_parameters") or {}
-        if config.get("model_type") != "llama":
-            raise self.unsupported(f"its architecture is {config.get('model_type')}, not llama")
+        if (architecture := config.get("model_type")) not in _ARCHITECTURES:
+            raise self.unsupported(f"its architecture is {architecture}, not {' or '.join(_ARCHITECTURES)}")
         if config.get("rope_scaling") or rope.get("rope_type", "default") != "default":
             raise self.unsupported("it scales its rotary positions")
         if config.get("quantization_config") or config.get("attention_bias") or config.get("mlp_bias"):
             raise self.unsupported("its weights are quantised or have biases")
+        layers = config["num_hidden_layers"]
+        # llama.cpp always leaves the rotary positions out of every fourth layer of a SmolLM3 model.
+        rotary = [int((layer + 1) % 4 > 0) for layer in range(layers)]
+        if architecture == "smollm3" and config.get("no_rope_layers", rotary) != rotary:
+            raise self.unsupported("its layers without rotary positions are not every fourth one")
         heads = config["num_attention_heads"]
         head_size = config.get("head_dim") or config["hidden_size"] // heads
+        sizes = {
+            "context_length": config["max_position_embeddings"],
+            "embedding_length": config["hidden_size"],
+            "feed_forward_length": config["intermediate_size"],
+            "block_count": layers,
+            "attention.head_count": heads,
+            "attention.head_count_kv": config.get("num_key_value_heads", heads),
+            "attention.key_length": head_size,
+            "attention.value_length": head_size,
+            "attention.layer_norm_rms_epsilon": float(config["rms_norm_eps"]),
+            "rope.dimension_count": head_size,
+            "rope.freq_base": float(config.get("rope_theta") or rope.get("rope_theta", 10_000)),
+        }
         return {
-            "general.architecture": "llama",
+            "general.architecture": architecture,
             "general.name": self.name,
-            "llama.context_length": config["max_position_embeddings"],
-            "llama.embedding_length": config["hidden_size"],
-            "llama.feed_forward_length": config["intermediate_size"],
-            "llama.block_count": config["num_hidden_layers"],
-            "llama.attention.head_count": heads,
-            "llama.attention.head_count_kv": config.get("num_key_value_heads", heads),
-            "llama.attention.key_length": head_size,
-            "llama.attention.value_length": head_size,
-            "llama.attention.layer_norm_rms_epsilon": float(config["rms_norm_eps"]),
-            "llama.rope.dimension_count": head_size,
-            "llama.rope.freq_base": float(config.get("rope_theta") or rope.get("rope_theta", 10_000)),
+            **{f"{architecture}.{key}": value for key, value in sizes.items()},
             **self._vocabulary(),
         }
 
@@ -66,8 +90,12 @@ class Description:
 
     def _vocabulary(self) -> dict[str, Any]:
         model, splitter = self.tokenizer["model"], self.tokenizer.get("pre_tokenizer") or {}
-        steps = tuple(step.get("type", "") for step in splitter.get("pretokenizers", [splitter]))
-        if model.get("type") != "BPE" or steps not in _PRE_TOKENIZERS:
+        steps = tuple(
+            step.get("pattern", {}).get("Regex") or step.get("type", "")
+            for step in splitter.get("pretokenizers", [splitter])
+        )
+        pre_tokenizer = _PRE_TOKENIZERS.get((steps, bool(model.get("ignore_merges"))))
+        if model.get("type") != "BPE" or not pre_tokenizer:
             raise self.unsupported("its kind of tokenizer is not supported")
         ids = dict(model["vocab"])
         tokens = [f"[PAD{index}]" for index in range(self.config["vocab_size"])]
@@ -79,7 +107,7 @@ class Description:
             kinds[added["id"]] = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
         keys = {
             "tokenizer.ggml.model": "gpt2",
-            "tokenizer.ggml.pre": _PRE_TOKENIZERS[steps],
+            "tokenizer.ggml.pre": pre_tokenizer,
             "tokenizer.ggml.tokens": tokens,
             "tokenizer.ggml.token_type": [int(kind) for kind in kinds],
             "tokenizer.ggml.merges": [m if isinstance(m, str) else " ".join(m) for m in model["merges"]],
@@ -94,49 +122,91 @@ class Description:
         return keys
 
 
-def write_gguf(description: Description, weights: Sequence[Path], target: Path) -> None:
+@dataclass(frozen=True)
+class _Tensor:
+    """A tensor's place in a safetensors file. The `safetensors` package cannot give bfloat16 to numpy."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    path: Path
+    offset: int
+
+    def blocks(self, rows: int) -> Iterator[Floats]:
+        """Read the tensor `rows` rows at a time."""
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            for first in range(0, self.shape[0], rows):
+                shape = (min(rows, self.shape[0] - first), *self.shape[1:])
+                values = np.fromfile(file, _STORED_AS[self.dtype], math.prod(shape))
+                if self.dtype == "BF16":  # A bfloat16 is the upper half of a float32.
+                    values = (values.astype(np.uint32) << 16).view(np.float32)
+                yield values.astype(np.float32, copy=False).reshape(shape)
+
+
+def write_gguf(
+    description: Description,
+    weights: Sequence[Path],
+    target: Path,
+    quantisation: str = "Q8_0",
+    on_progress: Callable[[float], None] = lambda share: None,
+) -> None:
+    """Only one tensor is in memory at a time. `on_progress` is given the share that has been written."""
     metadata = description.metadata()
-    writer = gguf.GGUFWriter(target, metadata.pop("general.architecture"))
+    architecture = metadata.pop("general.architecture")
+    writer = gguf.GGUFWriter(target, architecture)
     for key, value in metadata.items():
         kind = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
         writer.add_key_value(key, value, kind)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, metadata["llama.block_count"])
-    rotated = {
-        "q_proj.weight": metadata["llama.attention.head_count"],
-        "k_proj.weight": metadata["llama.attention.head_count_kv"],
-    }
-    for source, tensor in (item for path in weights for item in _tensors(path)):
-        if source.endswith("inv_freq"):  # llama.cpp computes these itself
-            continue
-        if (name := names.get_name(source, try_suffixes=(".weight",))) is None:
-            raise description.unsupported(f"it has an unknown tensor, {source}")
-        if heads := rotated.get(source.partition("self_attn.")[2]):
-            tensor = _interleave_rotary_pairs(tensor, heads)
-        eight_bit = tensor.ndim == 2 and tensor.shape[1] % 32 == 0
-        stored = gguf.GGMLQuantizationType.Q8_0 if eight_bit else gguf.GGMLQuantizationType.F32
-        writer.add_tensor(name, gguf.quantize(tensor, stored), raw_dtype=stored)
+
+    # Both architectures name their tensors alike. llama.cpp computes `inv_freq` itself.
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, metadata[f"{architecture}.block_count"])
+    tensors = [tensor for path in weights for tensor in _index(path) if not tensor.name.endswith("inv_freq")]
+    for tensor in tensors:
+        if (name := names.get_name(tensor.name, try_suffixes=(".weight",))) is None:
+            raise description.unsupported(f"it has an unknown tensor, {tensor.name}")
+        stored = _stored_type(tensor, quantisation)
+        size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, stored))
+        writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, stored)
+
+    head_size = metadata[f"{architecture}.attention.key_length"]
+    total, done = sum(math.prod(tensor.shape) for tensor in tensors), 0
     try:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
+        writer.write_ti_data_to_file()
+        for tensor in tensors:
+            blocks = tensor.blocks(_ROWS_AT_ONCE)
+            if tensor.name.endswith(("q_proj.weight", "k_proj.weight")):
+                blocks = map(_interleave_rotary_pairs, tensor.blocks(head_size))
+            stored = _stored_type(tensor, quantisation)
+            writer.write_tensor_data(np.concatenate([gguf.quantize(block, stored) for block in blocks]))
+            done += math.prod(tensor.shape)
+            on_progress(done / total)
     finally:
         writer.close()
 
 
-def _tensors(path: Path) -> Iterator[tuple[str, Floats]]:
-    """The `safetensors` package cannot give bfloat16 to numpy."""
-    data = np.memmap(path, dtype=np.uint8, mode="r")
-    start = 8 + int.from_bytes(data[:8].tobytes(), "little")
-    index = json.loads(data[8:start].tobytes())
+def _index(path: Path) -> Iterator[_Tensor]:
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        index = json.loads(file.read(min(length, path.stat().st_size)))
     index.pop("__metadata__", None)
     for name, entry in index.items():
-        begin, end = entry["data_offsets"]
-        values = np.frombuffer(data[start + begin : start + end], _STORED_AS[entry["dtype"]])
-        if entry["dtype"] == "BF16":  # the upper half of a float32
-            values = (values.astype(np.uint32) << 16).view(np.float32)
-        yield name, values.astype(np.float32, copy=False).reshape(entry["shape"])
+        yield _Tensor(
+            name, tuple(entry["shape"]), entry["dtype"], path, 8 + length + entry["data_offsets"][0]
+        )
 
 
-def _interleave_rotary_pairs(rows: Floats, heads: int) -> Floats:
-    """transformers pairs row i of a head with row i + half; llama.cpp pairs neighbours."""
-    return rows.reshape(heads, 2, -1, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)
+def _stored_type(tensor: _Tensor, quantisation: str) -> Quantisation:
+    if len(tensor.shape) != 2 or tensor.shape[1] % _BLOCK:
+        return Quantisation.F32
+    # The embeddings and the output layer lose the most accuracy at four bits.
+    if tensor.name.endswith(("embed_tokens.weight", "lm_head.weight")):
+        return Quantisation.Q8_0
+    return Quantisation[quantisation]
+
+
+def _interleave_rotary_pairs(head: Floats) -> Floats:
+    """transformers pairs row i of a head with row i + half, but llama.cpp pairs neighbouring rows."""
+    return head.reshape(2, -1, head.shape[1]).swapaxes(0, 1).reshape(head.shape)
