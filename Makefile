@@ -2,7 +2,7 @@ PYTHON ?= python3
 # Python compiles only the modules that are used, which is much quicker than pip compiling them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test
+.PHONY: demo test test-model
 
 demo: .venv-demo/installed
 	.venv-demo/bin/reread ask examples/lighthouse.md --question-file examples/question.txt
@@ -13,6 +13,9 @@ test: .venv/installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 	.venv/bin/pytest --numprocesses auto --dist loadgroup
+
+test-model: .venv/installed
+	.venv/bin/pytest tests/real_model --real-model -rP
 
 .venv-demo/installed: EXTRA = local
 .venv/installed: EXTRA = dev

@@ -5,17 +5,24 @@
         run_cli("ask", "notes.txt", "-q", "Who?", "--model", local_model)
 
 The model is downloaded to the hub's cache once a machine, and converted once a session.
+
+Tests marked `real_model` run on the default model, SmolLM3-3B, and only under `make test-model`.
 """
 
 import os
-from pathlib import Path
 
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--real-model", action="store_true", help="Also run the tests that need SmolLM3-3B.")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """One worker runs all of these, so that the model is converted once and engines do not compete."""
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--real-model"):
+        items[:] = [item for item in items if not item.get_closest_marker("real_model")]
+    # One worker runs all of these, so that the model is converted once and engines do not compete.
     for item in items:
         if item.get_closest_marker("engine"):
             item.add_marker(pytest.mark.xdist_group("engine"))
@@ -24,8 +31,9 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(scope="session")
 def converted_model(tmp_path_factory):
     """The path of the small model's GGUF file."""
+    from reread.models.local.defaults import FALLBACK
     from reread.models.local.hub import Unavailable
-    from reread.models.local.sources import FALLBACK, locate
+    from reread.models.local.sources import locate
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REREAD_HOME", str(tmp_path_factory.mktemp("engine")))
@@ -38,11 +46,34 @@ def converted_model(tmp_path_factory):
 
 
 @pytest.fixture
-def local_model(converted_model, isolated_environment):
+def local_model(converted_model, isolated_environment, monkeypatch):
     """The `local:` name of the small model, already converted in this test's REREAD_HOME."""
-    from reread.models.local.sources import FALLBACK
+    from reread.models.local.defaults import FALLBACK
 
-    link = Path(os.environ["REREAD_HOME"], "models", converted_model.name)
-    link.parent.mkdir(parents=True, exist_ok=True)
-    link.symlink_to(converted_model)
-    return f"local:{FALLBACK}"
+    monkeypatch.setenv("REREAD_LLAMA_SERVER", "bundled")
+    return _linked(FALLBACK, converted_model)
+
+
+@pytest.fixture(scope="session")
+def real_model_file():
+    """The default model's file. It is kept where `make demo` keeps it, so that it is fetched only once."""
+    from reread.models.local.defaults import DEFAULT
+    from reread.models.local.sources import locate
+
+    return locate(DEFAULT).fetch()
+
+
+@pytest.fixture
+def real_model(real_model_file, isolated_environment):
+    """The `local:` name of the default model, already fetched in this test's REREAD_HOME."""
+    from reread.models.local.defaults import DEFAULT
+
+    return _linked(DEFAULT, real_model_file)
+
+
+def _linked(repo, path):
+    from reread.models.local.sources import converted_path
+
+    converted_path(repo).parent.mkdir(parents=True, exist_ok=True)
+    converted_path(repo).symlink_to(path)
+    return f"local:{repo}"

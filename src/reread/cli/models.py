@@ -18,7 +18,7 @@ def command(as_json: Json = False) -> None:
     show_table(("model", "window", "$/M input, cached, output", "key"), map(_row, models))
     show(
         "\nAny other name that a provider serves works too.\n"
-        "The default is REREAD_MODEL, else local:Qwen/Qwen3-1.7B-GGUF."
+        "The default is REREAD_MODEL, else local:HuggingFaceTB/SmolLM3-3B."
     )
 
 

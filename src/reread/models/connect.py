@@ -42,29 +42,27 @@ async def open_model(
         yield _own(choice, options)
         return
     from reread.models.http import HttpModel
+    from reread.models.llamacpp import LlamaCpp
     from reread.models.ollama import OllamaModel
 
     options = options or ModelOptions()
     profile = resolve_profile(choice, options)
-    async with AsyncExitStack() as stack:
-        key: str | None
-        if _starts_engine(profile):
-            from reread.models.local import run_local
+    if _starts_engine(profile):
+        from reread.models.local import open_local
 
-            profile, key = await stack.enter_async_context(
-                run_local(profile, needs or EngineRequirements(), notify)
-            )
-        else:
-            key = find_key(profile, options)
-        replicas = []
+        async with open_local(profile, needs or EngineRequirements(), notify) as local:
+            yield local
+        return
+    key = find_key(profile, options)
+    async with AsyncExitStack() as stack:
+        replicas: list[Model] = []
         for url in dict.fromkeys(options.base_urls or [profile.base_url]):
-            server = (OllamaModel if profile.server == "ollama" else HttpModel)(
-                replace(profile, base_url=url), key
-            )
+            client = OllamaModel if profile.server == "ollama" else HttpModel
+            server = client(replace(profile, base_url=url), key)
             stack.push_async_callback(server.aclose)
             if isinstance(server, OllamaModel):
                 await server.learn()
-            replicas.append(server)
+            replicas.append(await LlamaCpp.connect(server) if profile.provider == "llamacpp" else server)
         yield replicas[0] if len(replicas) == 1 else Replicas(replicas)
 
 

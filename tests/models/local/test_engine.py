@@ -1,7 +1,9 @@
 import asyncio
+import shutil
 import subprocess
 import sys
 
+import gguf
 import httpx2
 import psutil
 import pytest
@@ -10,7 +12,7 @@ from reread.errors import InputError, ModelError
 from reread.models.call import answered, call
 from reread.models.connect import open_model
 from reread.models.guards import guarded
-from reread.models.options import ModelOptions
+from reread.models.options import EngineRequirements, ModelOptions
 from reread.models.protocol import Request, Text
 
 pytestmark = pytest.mark.engine
@@ -36,6 +38,14 @@ def engines():
     return [
         child for child in psutil.Process().children(recursive=True) if "child.py" in str(child.cmdline())
     ]
+
+
+def ends(process):
+    """An orphan stays a zombie in a container whose first process does not collect it."""
+    for _ in range(600):
+        if not psutil.wait_procs([process], timeout=0.1)[1] or process.status() == psutil.STATUS_ZOMBIE:
+            return True
+    return False
 
 
 async def test_the_converted_model_answers_privately_and_stops(local_model):
@@ -90,11 +100,7 @@ def test_the_engine_does_not_outlive_a_killed_parent(local_model):
             [engine] = psutil.Process(job.pid).children()
         finally:
             job.kill()
-    # An orphan stays a zombie in a container whose first process does not collect it.
-    for _ in range(600):
-        if not psutil.wait_procs([engine], timeout=0.1)[1] or engine.status() == psutil.STATUS_ZOMBIE:
-            return
-    pytest.fail("The engine is still running.")
+    assert ends(engine)
 
 
 async def test_a_file_cut_short_is_explained(converted_model, tmp_path):
@@ -115,3 +121,34 @@ async def test_a_crash_is_reported_as_one(local_model):
                 await asyncio.sleep(0.01)
             [outcome] = await call(model, asking("Hello"))
             answered(outcome, model.profile)
+
+
+async def test_the_next_call_after_a_crash_gets_a_new_engine(local_model):
+    async with open_model(local_model, ModelOptions(window=512, max_output=1)) as model:
+        engines()[0].kill()
+        [failed], [reply] = await call(model, asking("Hello")), await call(model, asking("Hello"))
+        assert "was killed" in str(failed.error) and reply.usage.output == 1
+    assert not engines()
+
+
+async def test_the_engine_restarts_only_when_a_job_outgrows_it(converted_model, tmp_path):
+    longer = shutil.copy(converted_model, tmp_path / "longer.gguf")
+    header = gguf.GGUFReader(longer, "r+").fields["llama.context_length"]
+    header.parts[header.data[0]][0] = 32_768
+    async with open_model(f"local:{longer}", None, EngineRequirements(100)) as model:
+        [first] = engines()
+        await model.ensure_room(EngineRequirements(50))
+        assert (engines(), model.profile.window) == ([first], 8192)
+
+        started = asyncio.Event()
+        request = asking("Count to fifty.", max_output=8, fields={"ignore_eos": True})
+        in_flight = asyncio.create_task(call(model, request, lambda _: started.set()))
+        await started.wait()
+        await model.ensure_room(EngineRequirements(9000))
+        [second], window = engines(), model.profile.window
+        assert (await in_flight)[0].usage.output == 8
+        assert second != first and window > 9000 + 6 * model.profile.output_limit
+
+        await model.ensure_room(EngineRequirements(50))
+        assert (engines(), model.profile.window) == ([second], window)
+        assert (await call(model, request))[0].usage.output == 8

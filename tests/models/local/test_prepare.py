@@ -1,7 +1,9 @@
 import asyncio
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import gguf
 import pytest
@@ -9,27 +11,87 @@ import pytest
 from reread.errors import InputError
 from reread.models.catalog import resolve_profile
 from reread.models.local import convert, preview_local, sources
+from reread.models.local.defaults import DEFAULT, FALLBACK, PUBLISHED, QWEN
 from reread.models.local.prepare import prepare
-from reread.models.local.sources import DEFAULT, FALLBACK, converted_path, locate
+from reread.models.local.sources import converted_path, locate
 from reread.models.options import EngineRequirements, ModelOptions
 from tests.models.local.toys import gguf_bytes, llama_repository
 
 
 async def prepared(name="", options=None, **needs):
     warnings = []
-    profile, launch = await prepare(
-        resolve_profile(f"local:{name}", options), EngineRequirements(**needs), warnings.append
-    )
-    return profile, launch, warnings
+    requirements = EngineRequirements(**needs)
+    model = await prepare(resolve_profile(f"local:{name}", options), requirements, warnings.append)
+    return *model.sized_for(requirements), warnings
 
 
-async def test_the_default_is_sized_by_its_own_header(hub, tmp_path):
-    hub.repos[DEFAULT] = {"Qwen3-1.7B-Q8_0.gguf": gguf_bytes(tmp_path, 32_768, "<think>")}
-    profile, launch, warnings = await prepared(options=ModelOptions(temperature=1))
-    assert (profile.model, profile.window, profile.reasoning, warnings) == (DEFAULT, 32_768, "raw", [])
+async def test_a_known_model_is_sized_by_its_own_header(hub, tmp_path):
+    hub.repos[QWEN] = {"Qwen3-1.7B-Q8_0.gguf": gguf_bytes(tmp_path, 32_768, "<think>")}
+    profile, launch, warnings = await prepared(QWEN, ModelOptions(temperature=1))
+    assert (profile.model, profile.window, profile.reasoning, warnings) == (QWEN, 32_768, "raw", [])
     assert (profile.fields["temperature"], profile.fields["top_k"]) == (1, 20)
     assert profile.control_tokens == ("<|im_end|>",)
     assert launch.path.endswith("Qwen3-1.7B-Q8_0.gguf")
+    assert (launch.template, profile.max_thinking) == ("", None)
+
+
+async def test_the_default_is_the_published_file_with_our_template(hub, tmp_path):
+    published = PUBLISHED[DEFAULT]
+    hub.repos[published.repo] = {published.filename: gguf_bytes(tmp_path, 65_536, "<think>", "smollm3")}
+    for name in ("", DEFAULT, published.repo, str(tmp_path / "toy.gguf")):
+        profile, launch, warnings = await prepared(name)
+        assert (profile.model, profile.reasoning, warnings) == (name or DEFAULT, "raw", [])
+        assert (profile.fields["temperature"], Path(launch.template).name) == (0.6, "smollm3.jinja")
+    assert not [request for request in hub.requests if DEFAULT in request]
+
+
+async def test_the_default_is_converted_if_the_published_file_is_refused(hub):
+    hub.repos[DEFAULT] = llama_repository(model_type="smollm3")
+    profile, launch, warnings = await prepared()
+    assert (profile.reasoning, launch.path, warnings) == ("raw", str(converted_path(DEFAULT)), [])
+    converted = gguf.GGUFReader(launch.path)
+    assert converted.fields["tokenizer.chat_template"].contents() == Path(launch.template).read_text()
+    assert converted.tensors[0].tensor_type.name == "Q4_0"
+
+    hub.requests.clear()
+    assert ((await prepared())[1], hub.requests) == (launch, [])
+
+
+async def test_a_reasoning_model_on_disk_is_preferred_to_the_tiny_one(hub, tmp_path):
+    hub.repos = {FALLBACK: llama_repository(), QWEN: {PUBLISHED[QWEN].filename: gguf_bytes(tmp_path)}}
+    assert (await prepared())[0].model == FALLBACK
+    await prepared(QWEN)
+    profile, _, [warning] = await prepared()
+    assert profile.model == QWEN and QWEN in warning
+
+
+@pytest.mark.parametrize("name", ["a/published", "a/converted"])
+def test_a_full_disk_is_found_before_the_download(hub, tmp_path, monkeypatch, name):
+    hub.repos = {"a/published": {"m.gguf": gguf_bytes(tmp_path)}, "a/converted": llama_repository()}
+    source = locate(name)
+    # The safetensors alone would fit, but not together with the file that is made from them.
+    free = len(llama_repository()["model.safetensors"]) + 1 if name == "a/converted" else 10
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+    hub.requests.clear()
+    with pytest.raises(InputError, match=r"needs .* on the disk .* set (HF|REREAD)_HOME"):
+        source.fetch()
+    assert not [request for request in hub.requests if request.startswith("GET")]
+
+
+def test_a_download_says_its_size_only_the_first_time(hub, tmp_path, capsys):
+    hub.repos["a/b"] = {"m.gguf": gguf_bytes(tmp_path) + bytes(21_000_000)}
+    locate("a/b").fetch()
+    locate("a/b").fetch()
+    assert capsys.readouterr().err.count("Downloading a/b (21 MB)") == 1
+
+
+def test_a_killed_conversion_is_not_taken_for_a_model(hub):
+    hub.repos["a/b"] = llama_repository()
+    partial = converted_path("a/b").with_suffix(".partial")
+    partial.parent.mkdir(parents=True)
+    partial.write_bytes(b"GGUF")
+    assert len(gguf.GGUFReader(locate("a/b").fetch()).tensors) == 1
+    assert not partial.exists()
 
 
 async def test_a_refused_default_falls_back_with_a_warning(hub):
@@ -63,8 +125,8 @@ async def test_cached_models_work_with_no_network(hub, tmp_path):
 
 
 async def test_a_document_too_long_is_refused_before_any_download(hub, tmp_path):
-    with pytest.raises(InputError, match=r"about 50,000 tokens.*40,960.*--model deepseek:"):
-        await prepared(prompt_tokens=50_000)
+    with pytest.raises(InputError, match=r"about 70,000 tokens.*65,536.*--model deepseek:"):
+        await prepared(prompt_tokens=70_000)
     assert hub.requests == []
 
     hub.repos = {FALLBACK: llama_repository(), "a/b": {"m.gguf": gguf_bytes(tmp_path)}}
@@ -76,7 +138,7 @@ async def test_a_document_too_long_is_refused_before_any_download(hub, tmp_path)
 
 def test_the_preview_of_the_default_needs_no_network(hub):
     profile = preview_local(resolve_profile("local:"), EngineRequirements(1000))
-    assert (profile.name, profile.traces, hub.requests) == (f"local:{DEFAULT}", 5, [])
+    assert (profile.name, profile.traces, hub.requests) == (f"local:{DEFAULT}", 3, [])
 
 
 @pytest.mark.parametrize(
@@ -170,7 +232,7 @@ def test_an_interrupt_does_not_wait_for_the_download(hub, monkeypatch):
     def download(*_):
         started.set()
         release.wait()
-        return Path("absent.gguf")
+        return [Path("absent.gguf")]
 
     async def interrupt():
         task = asyncio.create_task(prepared())

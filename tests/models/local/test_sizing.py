@@ -1,22 +1,26 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from reread.errors import InputError
-from reread.models.local.shape import Shape
-from reread.models.local.sizing import plan
+from reread.models.catalog import resolve_profile
+from reread.models.local.defaults import ModelDefaults
+from reread.models.local.shape import ModelShape
+from reread.models.local.sizing import fit
 from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
 
 GB = 10**9
-QWEN = Shape(window=40_960, token_bytes=114_688, weight_bytes=1_834_426_016, reasons=True)
+QWEN = ModelShape(window=40_960, token_bytes=114_688, weight_bytes=1_834_426_016, reasons=True)
 BASE = Profile(provider="local", model="m")
 
 
 @given(st.integers(0, 45_000), st.integers(0, 40 * GB), st.none() | st.integers(1, 20))
 def test_a_plan_fits_the_window_and_the_memory(prompt, memory, traces):
     try:
-        sized = plan(BASE, QWEN, EngineRequirements(prompt, traces), memory)
+        sized = fit(BASE, QWEN, EngineRequirements(prompt, traces), memory)
     except InputError as error:
         assert "--model" in str(error)
         assert prompt > 40_000 or memory < 10 * GB
@@ -30,7 +34,7 @@ def test_a_plan_fits_the_window_and_the_memory(prompt, memory, traces):
 
 def test_less_memory_means_fewer_slots_and_then_a_shorter_window():
     roomy, tight, tiny = (
-        plan(BASE, QWEN, EngineRequirements(2000), size * GB).profile for size in (32, 10, 4)
+        fit(BASE, QWEN, EngineRequirements(2000), size * GB).profile for size in (32, 10, 4)
     )
     assert (roomy.slots, roomy.traces, roomy.output_limit) == (5, 5, 8192)
     assert tight.slots < roomy.slots and tight.window == roomy.window
@@ -38,20 +42,33 @@ def test_less_memory_means_fewer_slots_and_then_a_shorter_window():
 
 
 def test_a_nearly_full_window_gets_fewer_traces():
-    assert plan(BASE, QWEN, EngineRequirements(39_000), 32 * GB).profile.traces == 1
+    assert fit(BASE, QWEN, EngineRequirements(39_000), 32 * GB).profile.traces == 1
 
 
 def test_a_small_job_does_not_take_a_long_window_but_an_unknown_one_does():
-    long = Shape(window=131_072, token_bytes=10_000, weight_bytes=GB, reasons=False)
-    assert plan(BASE, long, EngineRequirements(500), 32 * GB).profile.window == 8192
-    assert plan(BASE, long, EngineRequirements(), 32 * GB).profile.window == 131_072
+    long = ModelShape(window=131_072, token_bytes=10_000, weight_bytes=GB, reasons=False)
+    assert fit(BASE, long, EngineRequirements(500), 32 * GB).profile.window == 8192
+    assert fit(BASE, long, EngineRequirements(), 32 * GB).profile.window == 131_072
 
 
 def test_the_users_settings_stand_or_are_refused():
     base = Profile(window=5000, output_limit=777, reasoning="none")
-    profile = plan(base, QWEN, EngineRequirements(1000, traces=7), 32 * GB).profile
+    profile = fit(base, QWEN, EngineRequirements(1000, traces=7), 32 * GB).profile
     assert (profile.window, profile.output_limit, profile.traces, profile.reasoning) == (5000, 777, 7, "none")
     with pytest.raises(InputError, match="cannot be given 50,000"):
-        plan(Profile(window=50_000), QWEN, EngineRequirements(), 32 * GB)
+        fit(Profile(window=50_000), QWEN, EngineRequirements(), 32 * GB)
     with pytest.raises(InputError, match=r"GB of free memory.*has 4\.0 GB"):
-        plan(Profile(window=40_000), QWEN, EngineRequirements(), 4 * GB)
+        fit(Profile(window=40_000), QWEN, EngineRequirements(), 4 * GB)
+
+
+def test_a_thinking_budget_leaves_room_for_the_answer():
+    def limits(**settings):
+        base = replace(resolve_profile("local:m"), **settings)
+        profile = fit(base, QWEN, EngineRequirements(1000), 32 * GB, defaults).profile
+        return profile.max_thinking, profile.output_limit
+
+    defaults = ModelDefaults(max_output=2048, max_thinking=512)
+    assert limits() == (512, 2048)
+    assert limits(output_limit=400) == (300, 400)
+    assert limits(max_thinking=5000) == (5000, 6024)
+    assert limits(fields={"reasoning_budget_tokens": 9}) == (None, 2048)

@@ -6,9 +6,9 @@ import gguf
 import numpy as np
 
 
-def gguf_bytes(folder, window=4096, template="{{ messages }}"):
+def gguf_bytes(folder, window=4096, template="{{ messages }}", architecture="qwen3"):
     """A header with no tensors."""
-    writer = gguf.GGUFWriter(folder / "toy.gguf", "qwen3")
+    writer = gguf.GGUFWriter(folder / "toy.gguf", architecture)
     writer.add_context_length(window)
     writer.add_block_count(28)
     writer.add_embedding_length(2048)

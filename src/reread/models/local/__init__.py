@@ -1,31 +1,46 @@
-"""`local:` models: llama.cpp's own server, started for one job and reached like any other provider."""
+"""`local:` models run on llama.cpp's server, which reread starts and then calls like any other provider."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import replace
+from contextlib import aclosing, asynccontextmanager
+from typing import TYPE_CHECKING
 
 from reread.models.options import EngineRequirements, Notify
 from reread.models.profile import Profile
 from reread.support.extras import require_extra
 
+if TYPE_CHECKING:
+    from reread.models.local.model import LocalModel
 
-def preview_local(base: Profile, needs: EngineRequirements) -> Profile:
-    """The profile as far as it can be known with no weights and no engine. Refuses a job that cannot fit."""
+
+def preview_local(base: Profile, requirements: EngineRequirements) -> Profile:
+    """Return the profile without downloading weights or starting an engine. Refuse a job that cannot fit."""
     require_extra("local", "A local model")
     from reread.models.local.prepare import preview
 
-    return preview(base, needs)
+    return preview(base, requirements)
+
+
+@asynccontextmanager
+async def open_local(
+    base: Profile, requirements: EngineRequirements, notify: Notify
+) -> AsyncIterator["LocalModel"]:
+    """Fetch the model, and keep its engine running until the block ends."""
+    require_extra("local", "A local model")
+    from reread.models.local.installed import choose_server
+    from reread.models.local.model import LocalModel
+    from reread.models.local.prepare import prepare
+
+    prepared = await prepare(base, requirements, notify)
+    profile, config = prepared.sized_for(requirements)
+    async with aclosing(LocalModel(prepared, profile, await choose_server(config, notify))) as model:
+        await model.ensure_room(requirements)
+        yield model
 
 
 @asynccontextmanager
 async def run_local(
-    base: Profile, needs: EngineRequirements, notify: Notify
+    base: Profile, requirements: EngineRequirements, notify: Notify
 ) -> AsyncIterator[tuple[Profile, str]]:
-    """Fetch the model and serve it until the block ends. Yields its profile and the engine's key."""
-    require_extra("local", "A local model")
-    from reread.models.local.engine import serve
-    from reread.models.local.prepare import prepare
-
-    profile, launch = await prepare(base, needs, notify)
-    async with serve(launch) as (address, key):
-        yield replace(profile, base_url=f"{address}/v1"), key
+    """Like `open_local`, but it yields the profile and the key, for a caller with its own HTTP client."""
+    async with open_local(base, requirements, notify) as model:
+        yield model.profile, model.key

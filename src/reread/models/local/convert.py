@@ -15,7 +15,6 @@ from reread.errors import InputError
 
 Floats = NDArray[np.float32]
 
-Quantisation = gguf.GGMLQuantizationType
 
 _ARCHITECTURES = ("llama", "smollm3")
 _LLAMA3_SPLIT = (
@@ -23,12 +22,10 @@ _LLAMA3_SPLIT = (
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 # llama.cpp knows pre-tokenizers by name, and a wrong one spoils the output without any error.
-# The keys are the tokenizer's steps, and whether a word in the vocabulary skips the merges.
-_PRE_TOKENIZERS: dict[tuple[tuple[str, ...], bool], str] = {
-    (("Digits", "ByteLevel"), False): "smollm",
-    (("ByteLevel",), False): "gpt-2",
-    ((_LLAMA3_SPLIT, "ByteLevel"), False): "smaug-bpe",
-    ((_LLAMA3_SPLIT, "ByteLevel"), True): "llama-bpe",
+_PRE_TOKENIZERS: dict[tuple[str, ...], str] = {
+    ("Digits", "ByteLevel"): "smollm",
+    ("ByteLevel",): "gpt-2",
+    (_LLAMA3_SPLIT, "ByteLevel"): "smaug-bpe",
 }
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 _BLOCK = 32  # Quantisation works on runs of this many weights.
@@ -46,7 +43,7 @@ class Description:
     template: str
 
     def metadata(self) -> dict[str, Any]:
-        """The GGUF keys. Refuses a model that would not be converted faithfully."""
+        """Return the GGUF keys. Refuse a model that would not be converted faithfully."""
         config = self.config
         rope = config.get("rope_parameters") or {}
         if (architecture := config.get("model_type")) not in _ARCHITECTURES:
@@ -94,7 +91,9 @@ class Description:
             step.get("pattern", {}).get("Regex") or step.get("type", "")
             for step in splitter.get("pretokenizers", [splitter])
         )
-        pre_tokenizer = _PRE_TOKENIZERS.get((steps, bool(model.get("ignore_merges"))))
+        pre_tokenizer = _PRE_TOKENIZERS.get(steps)
+        if pre_tokenizer == "smaug-bpe" and model.get("ignore_merges"):
+            pre_tokenizer = "llama-bpe"  # It splits alike, but never splits a word that is in the vocabulary.
         if model.get("type") != "BPE" or not pre_tokenizer:
             raise self.unsupported("its kind of tokenizer is not supported")
         ids = dict(model["vocab"])
@@ -169,7 +168,10 @@ def write_gguf(
         size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, stored))
         writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, stored)
 
-    head_size = metadata[f"{architecture}.attention.key_length"]
+    rotated_heads = {
+        "q_proj.weight": metadata[f"{architecture}.attention.head_count"],
+        "k_proj.weight": metadata[f"{architecture}.attention.head_count_kv"],
+    }
     total, done = sum(math.prod(tensor.shape) for tensor in tensors), 0
     try:
         writer.write_header_to_file()
@@ -177,8 +179,8 @@ def write_gguf(
         writer.write_ti_data_to_file()
         for tensor in tensors:
             blocks = tensor.blocks(_ROWS_AT_ONCE)
-            if tensor.name.endswith(("q_proj.weight", "k_proj.weight")):
-                blocks = map(_interleave_rotary_pairs, tensor.blocks(head_size))
+            if heads := rotated_heads.get(tensor.name.partition("self_attn.")[2]):
+                blocks = map(_interleave_rotary_pairs, tensor.blocks(tensor.shape[0] // heads))
             stored = _stored_type(tensor, quantisation)
             writer.write_tensor_data(np.concatenate([gguf.quantize(block, stored) for block in blocks]))
             done += math.prod(tensor.shape)
@@ -198,13 +200,13 @@ def _index(path: Path) -> Iterator[_Tensor]:
         )
 
 
-def _stored_type(tensor: _Tensor, quantisation: str) -> Quantisation:
+def _stored_type(tensor: _Tensor, quantisation: str) -> gguf.GGMLQuantizationType:
     if len(tensor.shape) != 2 or tensor.shape[1] % _BLOCK:
-        return Quantisation.F32
+        return gguf.GGMLQuantizationType.F32
     # The embeddings and the output layer lose the most accuracy at four bits.
     if tensor.name.endswith(("embed_tokens.weight", "lm_head.weight")):
-        return Quantisation.Q8_0
-    return Quantisation[quantisation]
+        return gguf.GGMLQuantizationType.Q8_0
+    return gguf.GGMLQuantizationType[quantisation]
 
 
 def _interleave_rotary_pairs(head: Floats) -> Floats:

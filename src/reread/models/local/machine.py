@@ -1,4 +1,4 @@
-"""The memory and cores that this process may really use. A container sees the host's, so ask cgroups too."""
+"""Find the memory and cores that this process may use. A container sees the host's, so cgroups are read."""
 
 import contextlib
 import math
@@ -11,7 +11,7 @@ import psutil
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
-# The limit, the use, and the file cache within that use: cgroups v2, then v1.
+# These name the limit, the use, and the file cache within that use, for cgroups v2 and then v1.
 _MEMORY_FILES = (
     ("memory.max", "memory.current", ("active_file", "inactive_file")),
     ("memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")),
@@ -19,11 +19,13 @@ _MEMORY_FILES = (
 
 
 def free_memory() -> int:
-    """Bytes that can be taken without swapping or being killed."""
+    """Return the bytes that can be taken without swapping or being killed."""
     free = [psutil.virtual_memory().available]
     for group in _groups("memory"):
         for limit, used, cache in _MEMORY_FILES:
-            with contextlib.suppress(OSError, ValueError):  # no such controller, or "max"
+            with contextlib.suppress(
+                OSError, ValueError
+            ):  # The controller is missing, or the limit is "max".
                 unused = int((group / limit).read_text()) - int((group / used).read_text())
                 stats = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
                 free.append(unused + sum(int(stats.get(name, 0)) for name in cache))
@@ -45,7 +47,7 @@ def cores() -> int:
 
 
 def _groups(controller: str) -> Iterator[Path]:
-    """Our cgroup's folder and those above it, since each may set a limit."""
+    """Yield our cgroup's folder and those above it, since each may set a limit."""
     try:
         lines = _MEMBERSHIP.read_text().splitlines()
     except OSError:

@@ -1,58 +1,77 @@
 """Choose the model, check that the job fits, and only then fetch it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from reread.errors import InputError
-from reread.models.local import machine
-from reread.models.local.engine import Launch
-from reread.models.local.hub import Unavailable
-from reread.models.local.sizing import Plan, plan
-from reread.models.local.sources import DEFAULT, FALLBACK, Source, file_shape, locate
+from reread.models.local import hub, machine
+from reread.models.local.defaults import DEFAULT, FALLBACK, PUBLISHED, QWEN
+from reread.models.local.engine import EngineConfig
+from reread.models.local.sizing import Sizing, fit
+from reread.models.local.sources import ModelSource, file_shape, locate
 from reread.models.options import EngineRequirements, Notify
 from reread.models.profile import Profile
 from reread.support.blocking import in_thread
 
 
-def preview(base: Profile, needs: EngineRequirements) -> Profile:
-    return _plan(base, locate(base.model or DEFAULT), needs).profile
+@dataclass(frozen=True)
+class PreparedModel:
+    """A model whose file is on disk. `memory` is what was free before its engine started."""
+
+    base: Profile
+    source: ModelSource
+    path: Path
+    memory: int
+
+    def sized_for(self, requirements: EngineRequirements) -> tuple[Profile, EngineConfig]:
+        sizing = _fit(self.base, self.source, requirements, self.memory)
+        profile = sizing.profile
+        assert profile.window and profile.slots
+        return profile, EngineConfig(
+            path=str(self.path),
+            name=profile.model,
+            window=profile.window,
+            slots=profile.slots,
+            cache_tokens=sizing.cache_tokens,
+            threads=machine.cores(),
+            template=str(self.source.defaults.template or ""),
+            budget_message=profile.thinking.with_budget.get("reasoning_budget_message", ""),
+        )
 
 
-async def prepare(base: Profile, needs: EngineRequirements, notify: Notify) -> tuple[Profile, Launch]:
+def preview(base: Profile, requirements: EngineRequirements) -> Profile:
+    return _fit(base, locate(base.model or DEFAULT), requirements, machine.free_memory()).profile
+
+
+async def prepare(base: Profile, requirements: EngineRequirements, notify: Notify) -> PreparedModel:
+    """Only the default model has a substitute. A model that the user named is never swapped."""
     try:
-        return await in_thread(lambda: _fetch(base, base.model or DEFAULT, needs))
-    except Unavailable as error:
+        return await in_thread(lambda: _fetch(base, base.model or DEFAULT, requirements))
+    except hub.Unavailable as error:
         if base.model:
             raise
-        if not needs.may_fall_back:
-            raise InputError(f"{error} To try only the machinery, use --model local:{FALLBACK}.") from error
-        notify(
-            f"{DEFAULT} could not be downloaded: {error.reason}. Using {FALLBACK} instead. It is tiny and "
-            f"does not reason, so it only shows the machinery: do not trust its answers."
-        )
-    return await in_thread(lambda: _fetch(base, FALLBACK, needs))
+        if not requirements.may_fall_back:
+            raise InputError(
+                f"{error} To try reread on a tiny model, use --model local:{FALLBACK}."
+            ) from error
+        if hub.cached(QWEN, PUBLISHED[QWEN].filename):
+            substitute, remark = QWEN, "It is already on this machine."
+        else:
+            substitute = FALLBACK
+            remark = (
+                "It is tiny and does not reason, so it only shows the machinery: do not trust its answers."
+            )
+        notify(f"{DEFAULT} could not be downloaded: {error.reason}. Using {substitute} instead. {remark}")
+    return await in_thread(lambda: _fetch(base, substitute, requirements))
 
 
-def _fetch(base: Profile, spec: str, needs: EngineRequirements) -> tuple[Profile, Launch]:
-    source = locate(spec)
-    _plan(base, source, needs)
+def _fetch(base: Profile, name: str, requirements: EngineRequirements) -> PreparedModel:
+    source = locate(name)
+    _fit(base, source, requirements, machine.free_memory())
     path = source.fetch()
-    # Again, by the file itself and by the memory that is free after a long download.
-    sized = _plan(base, replace(source, shape=file_shape(path)), needs)
-    profile = sized.profile
-    assert profile.window and profile.slots
-    return profile, Launch(
-        path=str(path),
-        name=profile.model,
-        window=profile.window,
-        slots=profile.slots,
-        cache_tokens=sized.cache_tokens,
-        threads=machine.cores(),
-    )
+    # The engine is sized by the file itself, and by the memory that is free after a long download.
+    return PreparedModel(base, replace(source, shape=file_shape(path)), path, machine.free_memory())
 
 
-def _plan(base: Profile, source: Source, needs: EngineRequirements) -> Plan:
-    fields = {**source.sampling, **base.fields}
-    named = replace(
-        base, model=source.name, fields=fields, trace_chars=base.trace_chars or source.trace_chars
-    )
-    return plan(named, source.shape, needs, machine.free_memory(), source.reply_tokens)
+def _fit(base: Profile, source: ModelSource, requirements: EngineRequirements, memory: int) -> Sizing:
+    return fit(replace(base, model=source.name), source.shape, requirements, memory, source.defaults)

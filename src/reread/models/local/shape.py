@@ -1,4 +1,4 @@
-"""What must be known of a model to size its engine, read from the head of a GGUF file."""
+"""Read a model's dimensions from the header of its GGUF file."""
 
 import struct
 from collections.abc import Callable, Mapping
@@ -11,23 +11,24 @@ Read = Callable[[int], bytes]
 
 _NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY = 8, 9
-_CONTROL = 3  # a token type
-_LONGEST_VALUE = 1 << 26  # a longer one is damage, and must not be allocated
+_CONTROL_TOKEN = 3
+_LONGEST_VALUE = 1 << 26  # A longer value means a damaged file, and must not be allocated.
 
 
 @dataclass(frozen=True)
-class Shape:
-    window: int  # the tokens it was trained on
-    token_bytes: int  # of attention cache, for each token held
+class ModelShape:
+    window: int  # The model was trained on this many tokens.
+    token_bytes: int  # Each token takes this much attention cache.
     weight_bytes: int
     reasons: bool
     control_tokens: tuple[str, ...] = ()
+    architecture: str = ""
 
 
-def shape_of(metadata: Mapping[str, Any], weight_bytes: int, name: str) -> Shape:
+def shape_of(metadata: Mapping[str, Any], weight_bytes: int, name: str) -> ModelShape:
     """`metadata` has GGUF's keys."""
-    prefix = f"{metadata.get('general.architecture')}."
-    sizes = {key.removeprefix(prefix): value for key, value in metadata.items()}
+    architecture = metadata.get("general.architecture", "")
+    sizes = {key.removeprefix(f"{architecture}."): value for key, value in metadata.items()}
     template = metadata.get("tokenizer.chat_template")
     if not template or not {"context_length", "block_count", "embedding_length"} <= set(sizes):
         raise InputError(f"{name} is not a chat model. Choose one that has a chat template (Instruct, Chat).")
@@ -37,12 +38,13 @@ def shape_of(metadata: Mapping[str, Any], weight_bytes: int, name: str) -> Shape
     shared_heads = max(1, _largest(sizes.get("attention.head_count_kv", heads)))
     tokens, kinds = metadata.get("tokenizer.ggml.tokens", ()), metadata.get("tokenizer.ggml.token_type", ())
     vocabulary = zip(tokens, kinds, strict=False)
-    return Shape(
+    return ModelShape(
         window=sizes["context_length"],
         token_bytes=2 * sizes["block_count"] * shared_heads * width,
         weight_bytes=weight_bytes,
         reasons=any(mark in template for mark in ("<think>", "enable_thinking", "[THINK]", "<|channel|>")),
-        control_tokens=tuple(text for text, kind in vocabulary if kind == _CONTROL and len(text) > 2),
+        control_tokens=tuple(text for text, kind in vocabulary if kind == _CONTROL_TOKEN and len(text) > 2),
+        architecture=architecture,
     )
 
 

@@ -1,80 +1,53 @@
-"""From what follows `local:` to a model's shape, which comes cheaply, and its file, which may not."""
+"""Resolve the name after `local:` to a model's shape, and to a function that fetches its file."""
 
 import json
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from reread.errors import InputError
 from reread.models.local import hub
-from reread.models.local.shape import Shape, read_metadata, shape_of
+from reread.models.local.defaults import PUBLISHED, ModelDefaults, defaults_for
+from reread.models.local.shape import ModelShape, read_metadata, shape_of
 from reread.support.home import home
 
-DEFAULT = "Qwen/Qwen3-1.7B-GGUF"
-FALLBACK = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-_DEFAULT_FILE = "Qwen3-1.7B-Q8_0.gguf"
-# Known here, so that a preview needs no network. The file's own header is read before the engine starts.
-_DEFAULT_SHAPE = Shape(window=40_960, token_bytes=114_688, weight_bytes=1_834_426_016, reasons=True)
-
-_QUANTISATIONS = ("Q8_0", "Q4_K_M")  # in order of preference
+_QUANTISATIONS = ("Q8_0", "Q4_K_M")  # The first is preferred.
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")
 _REPOSITORY = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:/(?P<file>.+\.gguf)|:(?P<quantisation>\w+))?")
-_CONVERSION = 1  # raise it when the converter's output changes
+_CONVERSION = 1  # Raise this when the converter's output changes.
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     name: str
-    shape: Shape
+    shape: ModelShape
     fetch: Callable[[], Path]
-    sampling: Mapping[str, Any] = field(default_factory=dict)
-    reply_tokens: int | None = None
-    trace_chars: int | None = None
+    repo: str = ""
+
+    @property
+    def defaults(self) -> ModelDefaults:
+        return defaults_for(self.repo, self.shape)
 
 
-_TUNING: dict[str, dict[str, Any]] = {
-    # The model card's settings for thinking.
-    DEFAULT: {"sampling": {"temperature": 0.6, "top_p": 0.95, "top_k": 20, "min_p": 0}},
-    # A model this small drifts when it samples freely, and loops when it writes at length. The `dry_`
-    # fields penalise repeating a run of tokens, and the bias favours token 2, which ends a reply.
-    FALLBACK: {
-        "sampling": {
-            "temperature": 0.2,
-            "top_p": 0.9,
-            "dry_multiplier": 0.8,
-            "dry_allowed_length": 5,
-            "dry_penalty_last_n": 300,  # recent text only, so that it can still quote the document
-            "dry_sequence_breakers": ['"'],  # JSON must repeat its keys, but lists loop across lines
-            "logit_bias": {"2": 4},  # any more leaves the notes empty
-        },
-        "reply_tokens": 512,
-        "trace_chars": 240,
-    },
-}
-
-
-def locate(spec: str) -> Source:
-    """Downloads no weights."""
+def locate(spec: str) -> ModelSource:
+    """This downloads no weights."""
     path = Path(os.path.expanduser(spec))  # noqa: PTH111 - Path.expanduser raises on an unknown user
     if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
-        return Source(spec, file_shape(path), lambda: path)
+        return ModelSource(spec, file_shape(path), lambda: path)
     named = _REPOSITORY.fullmatch(spec)
     if not named or (spec.endswith(".gguf") and not named["file"]):
         raise InputError(
             f"There is no model file named {spec}. After local: give a GGUF file, or a hub repository as "
             f"owner/name, owner/name:Q8_0 or owner/name/file.gguf."
         )
-    source = _in_repository(spec, named["repo"], named["file"], named["quantisation"])
-    return replace(source, **_TUNING.get(named["repo"], {}))
+    return _in_repository(spec, named["repo"], named["file"], named["quantisation"])
 
 
-def file_shape(path: Path) -> Shape:
+def file_shape(path: Path) -> ModelShape:
     try:
         with path.open("rb") as file:
             metadata = read_metadata(file.read, str(path))
@@ -87,11 +60,11 @@ def converted_path(repo: str) -> Path:
     return home() / "models" / f"{repo.replace('/', '--')}.v{_CONVERSION}.gguf"
 
 
-def _in_repository(spec: str, repo: str, filename: str | None, quantisation: str | None) -> Source:
-    if spec == DEFAULT:
-        return Source(spec, _DEFAULT_SHAPE, lambda: _download(repo, _DEFAULT_FILE))
+def _in_repository(spec: str, repo: str, filename: str | None, quantisation: str | None) -> ModelSource:
     if spec == repo and (done := converted_path(repo)).exists():
-        return Source(spec, file_shape(done), lambda: done)
+        return ModelSource(spec, file_shape(done), lambda: done, repo)
+    if spec in PUBLISHED:
+        return ModelSource(spec, PUBLISHED[spec].shape, lambda: _download_or_convert(repo), repo)
     if not filename:
         files = hub.files(repo)
         if spec == repo and "config.json" in files and not any(name.endswith(".gguf") for name in files):
@@ -103,7 +76,9 @@ def _in_repository(spec: str, repo: str, filename: str | None, quantisation: str
             metadata = read_metadata(file.read, str(path))
     else:
         metadata = hub.gguf_metadata(repo, filename)
-    return Source(spec, shape_of(metadata, size, spec), lambda: _download(repo, filename))
+    return ModelSource(
+        spec, shape_of(metadata, size, spec), lambda: hub.download(repo, _parts(filename))[0], repo
+    )
 
 
 def _choose(repo: str, files: Sequence[str], quantisation: str | None) -> str:
@@ -127,16 +102,23 @@ def _parts(filename: str) -> list[str]:
     return [f"{stem}-{number:05}-of-{count}.gguf" for number in range(1, max(1, int(count)) + 1)]
 
 
-def _download(repo: str, filename: str) -> Path:
-    paths = [hub.download(repo, part) for part in _parts(filename)]
-    return paths[0]
+def _download_or_convert(repo: str) -> Path:
+    published = PUBLISHED[repo]
+    try:
+        return hub.download(published.repo, [published.filename])[0]
+    except hub.Unavailable:
+        if published.repo == repo:
+            raise
+    return _to_convert(repo, hub.files(repo)).fetch()
 
 
-def _to_convert(repo: str, files: Sequence[str]) -> Source:
-    from reread.models.local.convert import Description, write_gguf  # numpy is slow to import
+def _to_convert(repo: str, files: Sequence[str]) -> ModelSource:
+    from reread.models.local.convert import Description, write_gguf  # numpy is slow to import.
+
+    defaults = defaults_for(repo)
 
     def text(name: str) -> str:
-        return hub.download(repo, name).read_text(encoding="utf-8") if name in files else ""
+        return hub.download(repo, [name])[0].read_text(encoding="utf-8") if name in files else ""
 
     weights = [name for name in files if re.fullmatch(r"model(-\d+-of-\d+)?\.safetensors", name)]
     try:
@@ -144,6 +126,8 @@ def _to_convert(repo: str, files: Sequence[str]) -> Source:
             json.loads(text(f"{name}.json") or "{}") for name in ("config", "tokenizer", "tokenizer_config")
         )
         template = text("chat_template.jinja") or settings.get("chat_template", "")
+        if defaults.template:  # The file then also works well with a server that the user starts.
+            template = defaults.template.read_text("utf-8")
         description = Description(repo, config, tokenizer, settings, template)
         metadata = description.metadata()
     except (json.JSONDecodeError, LookupError, TypeError) as error:
@@ -151,23 +135,28 @@ def _to_convert(repo: str, files: Sequence[str]) -> Source:
     if not weights:
         raise description.unsupported("it has no safetensors weights")
 
-    def fetch() -> Path:
-        paths = [hub.download(repo, name) for name in weights]
-        return _write_once(converted_path(repo), lambda target: write_gguf(description, paths, target))
+    # A weight of 16 bits takes 8.5 bits at Q8_0, and about 5 at Q4_0 with its 8-bit embeddings.
+    bits = 8.5 if defaults.quantisation == "Q8_0" else 5
+    size = int(sum(hub.size(repo, name) for name in weights) * bits / 16)
 
-    # Sixteen bits a weight become eight and a half.
-    size = sum(hub.size(repo, name) for name in weights) * 17 // 32
-    return Source(repo, shape_of(metadata, size, repo), fetch)
+    def convert(target: Path) -> None:
+        paths = hub.download(repo, weights, output=(target, size))
+        with hub.conversion_progress(repo, size) as on_progress:
+            write_gguf(description, paths, target, defaults.quantisation, on_progress)
+
+    shape = shape_of(metadata, size, repo)
+    return ModelSource(repo, shape, lambda: _write_once(converted_path(repo), convert), repo)
 
 
 def _write_once(target: Path, write: Callable[[Path], None]) -> Path:
-    """A second process waits for the first, and nobody ever sees half a file."""
+    """A second process waits for the first. The file gets its name only when it is complete."""
     partial = target.with_suffix(".partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_suffix(".lock")):
             if not target.exists():
                 try:
+                    partial.unlink(missing_ok=True)  # A killed conversion leaves one behind.
                     write(partial)
                     partial.replace(target)
                 finally:
