@@ -68,7 +68,7 @@ async def ask_job(
     output = output_format(arguments.output_type, arguments.schema)
     run = _new_run(settings, arguments.on_event)
     inputs = await _read(arguments, run, roots)
-    return await in_thread(lambda: _job(inputs, questions, arguments, settings, run, output))
+    return await in_thread(lambda: job_from_inputs(inputs, questions, arguments, settings, run, output))
 
 
 async def each_job(questions: Sequence[str], arguments: AskArguments, settings: Settings) -> EachJob:
@@ -81,7 +81,7 @@ async def each_job(questions: Sequence[str], arguments: AskArguments, settings: 
     if not inputs.documents:
         raise InputError(" ".join(["No file could be read.", *(each.error for each in inputs.skipped[:3])]))
     jobs = {
-        document.name: _job(Inputs([document], []), questions, arguments, settings, run, output)
+        document.name: job_from_inputs(Inputs([document], []), questions, arguments, settings, run, output)
         for document in inputs.documents
     }
     return EachJob(jobs, questions, inputs, run)
@@ -97,21 +97,26 @@ def _check(questions: Sequence[str], arguments: AskArguments, settings: Settings
         raise InputError(f"`system` must be text, not {type(system).__name__}.")
     if not arguments.files and (not context or context.isspace()):
         raise InputError("There is nothing to read. Give files, or a context that is not empty.")
-    if arguments.cite and not settings.strategy.sees_context:
-        raise InputError(
-            f"The answer of {settings.strategy.name} does not see the text, so it cannot `cite` it."
-        )
+    if arguments.cite:
+        check_citable(settings)
     if arguments.share_reread:
         check_shared_reread(settings)
 
 
-def _job(
+def check_citable(settings: Settings) -> None:
+    if not settings.strategy.sees_context:
+        raise InputError(
+            f"The answer of {settings.strategy.name} does not see the text, so it cannot `cite` it."
+        )
+
+
+def job_from_inputs(
     inputs: Inputs,
     questions: Sequence[str],
     arguments: AskArguments,
     settings: Settings,
     run: Run,
-    output: OutputFormat | None,
+    output: OutputFormat | None = None,
 ) -> Job:
     problems = _problems(inputs.documents, questions, arguments, settings)
     return Job(

@@ -9,6 +9,10 @@ import typer
 from reread.cli.options import METHOD, MODEL, PROMPTS, STRATEGY, Flags, flag, with_flags
 from reread.cli.terminal import say
 
+ACCESS: Flags = {
+    "api_key": flag(list[str], "KEY", "A key that clients must send. Repeat it, or set REREAD_CLIENT_KEYS."),
+    "allow_host": flag(list[str], "NAME", "A name, besides localhost, that a keyless server answers to."),
+}
 _PROXY: Flags = {
     "config": flag(Path, "FILE", "A TOML file of named models, for which the other flags are defaults."),
     "min_tokens": flag(
@@ -19,8 +23,7 @@ _PROXY: Flags = {
     "max_total_cost": flag(float, "USD", "A spending cap for all requests together, until a restart."),
     "max_traces": flag(int, "N", "The most traces that a client may ask for. Default: --traces."),
     "allow_strategy": flag(list[str], "NAME", "A strategy that clients may choose. Repeat it. Default: all."),
-    "api_key": flag(list[str], "KEY", "A key that clients must send. Repeat it, or set REREAD_CLIENT_KEYS."),
-    "allow_host": flag(list[str], "NAME", "A name, besides localhost, that a keyless proxy answers to."),
+    **ACCESS,
     "store": flag(str, "URL", "Reasoning memory: a SQLite file or redis://HOST. Default: in REREAD_HOME."),
     "store_days": flag(float, "DAYS", "How long reasoning is remembered. Default: 7."),
     "store_mb": flag(int, "MB", "The most that is remembered. Default: 1024."),
@@ -41,11 +44,15 @@ def command(
     from reread.server.app import Proxy
     from reread.server.run import serve
 
+    log_to_stderr()
+    settings["client_keys"] = settings.pop("api_key", None)
+    proxy = Proxy(**settings)
+    serve(proxy, proxy, proxy.access, host, port, lambda url: say(f"Serving at {url}/v1"))
+
+
+def log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     for name in ("reread", "uvicorn"):
         logging.getLogger(name).addHandler(handler)
         logging.getLogger(name).setLevel(logging.INFO)
-    settings["client_keys"] = settings.pop("api_key", None)
-    proxy = Proxy(**settings)
-    serve(proxy, proxy, proxy.access, host, port, lambda url: say(f"Serving at {url}/v1"))

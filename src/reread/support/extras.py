@@ -8,6 +8,7 @@ _MODULES = {
     "local": ("xllamacpp", "huggingface_hub", "gguf", "numpy", "psutil"),
     "eval": ("numpy", "pyarrow", "huggingface_hub", "matplotlib", "jinja2"),
     "ocr": ("rapidocr", "onnxruntime", "PIL"),
+    "mcp": ("mcp",),
     "redis": ("redis",),
 }
 

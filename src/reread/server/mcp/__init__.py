@@ -1,0 +1,1 @@
+"""`reread mcp`: tools with which an agent asks about long files."""

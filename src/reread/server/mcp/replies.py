@@ -1,0 +1,164 @@
+"""What the tools return: text, and the same as structured content, small enough for an agent's context."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from mcp.types import CallToolResult, TextContent
+from pydantic import BaseModel
+
+from reread.method.citations import Citation, format_sources
+from reread.method.sweep import Coverage
+from reread.planning.estimate import Estimate
+from reread.result import Result
+from reread.support.home import home
+from reread.support.json_text import digest, dumps, whole_characters
+from reread.support.money import dollars
+from reread.support.plural import counted
+
+_ANSWER_CHARS = 6000
+_CITATIONS = 30
+_QUOTES_CHARS = 4000  # for all quotations together
+_LISTED = 10  # the most warnings, files or unread places
+_LINE_CHARS = 400
+_ERROR_CHARS = 2000
+
+
+class Answer(BaseModel):
+    answer: str
+    citations: list[Citation]
+    coverage: Coverage | None
+    warnings: list[str]
+    cost_usd: float | None
+
+
+class JobStatus(BaseModel):
+    """The keys of an `Answer` join these once the status is `done`."""
+
+    model_config = {"extra": "allow"}
+
+    id: str
+    status: Literal["running", "done", "cancelled"]
+    progress: str = ""
+
+
+class FileSize(BaseModel):
+    file: str
+    tokens: int
+
+
+class Price(BaseModel):
+    """The cost lies between `low_usd` and `high_usd`. `left_usd` is what the server may still spend."""
+
+    files: int
+    tokens: int
+    documents: list[FileSize]
+    sweep: bool
+    calls: int
+    low_usd: float | None
+    high_usd: float | None
+    left_usd: float | None
+    warnings: list[str]
+
+
+def answer_reply(result: Result, job_id: str | None = None) -> CallToolResult:
+    shown = result.citations[:_CITATIONS]
+    citations = [_shortened(each, _QUOTES_CHARS // len(shown)) for each in shown]
+    text = _cut(result.answer.strip(), _ANSWER_CHARS)
+    coverage, warnings = result.coverage, _few(result.warnings)
+    if len(result.answer.strip()) > _ANSWER_CHARS or len(shown) < len(result.citations):
+        warnings.append(f"The answer or its list of sources was too long, and is cut here. {_saved(result)}")
+    answer = Answer(
+        answer=text,
+        citations=citations,
+        coverage=coverage and replace(coverage, failed=_few(coverage.failed)),
+        warnings=warnings,
+        cost_usd=result.cost_usd,
+    )
+    sources = f"Sources, in the documents' own words:\n{format_sources(citations)}" if citations else ""
+    content = JobStatus(id=job_id, status="done", **dict(answer)) if job_id else answer
+    return _reply(content, text, sources, *_labelled(warnings))
+
+
+def running_reply(job_id: str, progress: str) -> CallToolResult:
+    status = JobStatus(id=job_id, status="running", progress=_cut(progress, _LINE_CHARS))
+    return _reply(status, f"Job {job_id} is running ({status.progress}). Call `result` with this id.")
+
+
+def cancelled_reply(job_id: str) -> CallToolResult:
+    text = f"Job {job_id} was cancelled, and has no answer. Asking the same again resumes it."
+    return _reply(JobStatus(id=job_id, status="cancelled"), text)
+
+
+def price_reply(estimate: Estimate, left_usd: float | None, warnings: Sequence[str]) -> CallToolResult:
+    sizes = estimate.documents
+    price = Price(
+        files=len(sizes),
+        tokens=sum(each.tokens for each in sizes),
+        documents=[
+            FileSize(file=_cut(each.name, _LINE_CHARS), tokens=each.tokens) for each in sizes[:_LISTED]
+        ],
+        sweep=any(each.stage.startswith("sweep") for each in estimate.passes),
+        calls=estimate.calls,
+        low_usd=estimate.low.cost_usd,
+        high_usd=estimate.high.cost_usd,
+        left_usd=left_usd,
+        warnings=_few(warnings),
+    )
+    cost = "unknown" if price.high_usd is None else f"{dollars(price.low_usd)} to {dollars(price.high_usd)}"
+    summary = (
+        f"{counted(price.files, 'file')}, about {price.tokens:,} tokens, "
+        f"read {'in segments' if price.sweep else 'whole'} in up to {counted(price.calls, 'call')}. "
+        f"Estimated cost: {cost}. Nothing was sent."
+    )
+    if left_usd is not None:
+        summary += f" This server may spend {dollars(left_usd)} more."
+    largest = "\n".join(
+        ["Largest files:", *(f"{each.file}: {each.tokens:,} tokens" for each in price.documents)]
+    )
+    return _reply(price, summary, largest if price.files > 1 else "", *_labelled(price.warnings))
+
+
+def error_reply(message: str) -> CallToolResult:
+    return CallToolResult(content=[TextContent(text=_cut(message, _ERROR_CHARS))], is_error=True)
+
+
+def _reply(content: BaseModel, *paragraphs: str) -> CallToolResult:
+    text = TextContent(text="\n\n".join(filter(None, paragraphs)))
+    return CallToolResult(content=[text], structured_content=content.model_dump(mode="json"))
+
+
+def _shortened(citation: Citation, chars: int) -> Citation:
+    return replace(
+        citation,
+        file=_cut(citation.file, _LINE_CHARS),
+        place=_cut(citation.place, _LINE_CHARS),
+        quote=_cut(citation.quote, chars),
+        header=_cut(citation.header, min(chars, _LINE_CHARS)),
+    )
+
+
+def _saved(result: Result) -> str:
+    """Keep the whole of a paid answer, and say where. It quotes the files, so its folder is private."""
+    whole = {"answer": result.answer, "citations": [each.to_json() for each in result.citations]}
+    path = home() / "answers" / f"{digest(whole)[:16]}.json"
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_bytes(dumps(whole))
+    except OSError as error:
+        return f"The whole could not be saved in {path.parent}: {error.strerror}."
+    return f"The whole is in {path}."
+
+
+def _labelled(warnings: Sequence[str]) -> list[str]:
+    return [f"Warning: {each}" for each in warnings]
+
+
+def _few(lines: Sequence[str]) -> list[str]:
+    more = [f"There are {len(lines) - _LISTED:,} more."] if len(lines) > _LISTED else []
+    return [*(_cut(line, _LINE_CHARS) for line in lines[:_LISTED]), *more]
+
+
+def _cut(text: str, chars: int) -> str:
+    """A file name that is not UTF-8 holds lone surrogates, which the protocol's JSON cannot carry."""
+    return whole_characters(text if len(text) <= chars else f"{text[:chars]} […]")

@@ -1,0 +1,74 @@
+"""The one session behind every tool call. It fixes the roots, the model and the caps."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from reread.asking import AskArguments, ask_job, check_citable, job_from_inputs
+from reread.errors import ModelError, TooLongError
+from reread.job import Job
+from reread.models.connect import preview_model
+from reread.models.guards.budget import Budget
+from reread.planning.estimate import Estimate
+from reread.result import Result
+from reread.run import Listener
+from reread.server.mcp.roots import Roots
+from reread.session import Session
+from reread.support.blocking import in_thread
+
+_SWEEP_SETTINGS = ("sweeps", "segment_tokens")
+
+
+class ToolSession(Session):
+    """Its answers are always cited, and it sweeps an input that does not fit the window."""
+
+    def __init__(self, roots: Roots, settings: Mapping[str, Any]) -> None:
+        for_sweeps = {name: settings[name] for name in _SWEEP_SETTINGS if name in settings}
+        super().__init__(**{name: value for name, value in settings.items() if name not in for_sweeps})
+        self._sweep_settings = self._settings.changed({"strategy": "sweep", **for_sweeps})
+        if self._settings.strategy.sweeps:
+            self._settings = self._sweep_settings
+        self.roots = roots
+        self.prompts = self._settings.prompts
+        self._check_settings()
+
+    @property
+    def left_usd(self) -> float | None:
+        """What is left of `max_total_cost`, if there is one."""
+        return None if self._total.limit is None else max(0.0, self._total.left)
+
+    async def read(self, paths: Sequence[str], question: str, on_event: Listener | None = None) -> Job:
+        arguments = AskArguments([*map(self.roots.absolute, paths)], cite=True, on_event=on_event)
+        return await ask_job([question], arguments, self._settings, roots=self.roots.folders)
+
+    async def price(self, job: Job) -> Estimate:
+        try:
+            return await in_thread(job.estimate)
+        except TooLongError:
+            return await in_thread((await self._as_sweep(job)).estimate)
+
+    async def answer(self, job: Job) -> Result:
+        try:
+            return (await self._answer(job))[0]
+        except (TooLongError, ModelError) as error:
+            # Where the window is not known, only the provider's refusal shows that the input is too long.
+            if job.settings.strategy.sweeps or (isinstance(error, ModelError) and error.kind != "overflow"):
+                raise
+        return (await self._answer(await self._as_sweep(job)))[0]
+
+    async def _as_sweep(self, job: Job) -> Job:
+        """The sweep keeps the job's documents and its run, so one `max_cost` bounds both tries."""
+        inputs, question, settings = job.inputs, str(job.problems[0].question), self._sweep_settings
+        assert inputs is not None
+        arguments = AskArguments(cite=True)
+        return await in_thread(lambda: job_from_inputs(inputs, [question], arguments, settings, job.run))
+
+    def _check_settings(self) -> None:
+        """Refuse at the start what would fail every call. A key is not needed until a call is paid for."""
+        settings = self._settings
+        check_citable(settings)
+        profiles = [preview_model(settings.model, settings.model_options)]
+        if settings.trace_model is not None:
+            profiles.append(preview_model(settings.trace_model, settings.trace_options))
+        for profile in profiles:
+            for budget in (Budget(settings.max_cost), self._total):
+                budget.require_price(profile)
