@@ -32,8 +32,8 @@ def why_no_answer(outcome: Outcome, profile: Profile) -> ModelError | None:
         return ModelError(f"{profile.name} ended its reply without an answer. Ask again.", "empty")
     return ModelError(
         f"{profile.name} reached its output limit after {outcome.usage.output:,} tokens, before its answer "
-        "was whole. Raise --max-output, or --max-cost or the window if one of those lowered it, or lower "
-        "--effort.",
+        "was whole. Raise `max_output`, or `max_cost` or the window if one of those lowered it. "
+        "Or bound the reasoning with `max_thinking` or `effort`.",
         "truncated",
     )
 

@@ -69,7 +69,7 @@ async def open_model(
 def find_key(profile: Profile, options: ModelOptions) -> str | None:
     """The key to send, after checking that the model has an address and the key that it needs."""
     if not profile.base_url:
-        raise InputError(f"{profile.name} has no address of its own. Give one with --base-url.")
+        raise InputError(f"{profile.name} has no address of its own. Give one with `base_url`.")
     check_url(profile.base_url)
     key = (options.api_key or os.environ.get(profile.key_env, "")).strip()
     if not key and profile.key_required:
@@ -83,7 +83,7 @@ def find_key(profile: Profile, options: ModelOptions) -> str | None:
 
 def _starts_engine(profile: Profile) -> bool:
     if profile.provider == LOCAL and profile.base_url:
-        raise InputError("--base-url needs a --model that names the server's model, such as compatible:NAME.")
+        raise InputError("`base_url` needs a `model` that names the server's model, as in compatible:NAME.")
     return profile.provider == LOCAL
 
 

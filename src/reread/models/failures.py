@@ -41,7 +41,7 @@ _MEANINGS: dict[ErrorCause, _Meaning] = {
     "overflow": _Meaning(
         "overflow",
         "found the prompt too long",
-        "Give the real window with --window, or choose a model with a larger one.",
+        "Give the real window with `window`, or choose a model with a larger one.",
     ),
     "over_rate_limit": _Meaning(
         "rejected",

@@ -63,7 +63,7 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    """A WAL reader creates files beside the database, so a read-only folder needs another way in."""
+    """A WAL reader creates files beside the database, so a read-only folder is opened differently."""
     wal, index = (Path(f"{path.resolve()}-{suffix}") for suffix in ("wal", "shm"))
     if os.access(wal.parent, os.W_OK) or not path.is_file() or (wal.exists() and index.exists()):
         return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)

@@ -14,7 +14,7 @@ _MODULES = {
 
 
 def missing_extra(extra: str, purpose: str) -> str:
-    """How to install `extra`, or an empty string if its packages are installed."""
+    """Say how to install `extra`, or return an empty string if its packages are installed."""
     if missing := [module for module in _MODULES[extra] if find_spec(module) is None]:
         return (
             f"{purpose} needs the [{extra}] extra ({', '.join(missing)} not installed). "

@@ -8,7 +8,7 @@ import orjson
 
 
 def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
-    """Compact JSON. Half a surrogate pair or an integer past 64 bits takes the slow road."""
+    """Return compact JSON. orjson refuses half a surrogate pair and an integer past 64 bits."""
     try:
         return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if sort_keys else None)
     except TypeError:
@@ -16,7 +16,7 @@ def dumps(value: Any, *, sort_keys: bool = False) -> bytes:
 
 
 def digest(value: Any) -> str:
-    """Names a value, whatever the order of its keys. Stored files hold these, so it must not change."""
+    """Hash a value, whatever the order of its keys. Stored files hold these, so it must not change."""
     return hashlib.sha256(dumps(value, sort_keys=True)).hexdigest()
 
 

@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
-    """Every job's result. One that raises does not cancel the others, whose calls are paid for."""
+    """Return every job's result. One that raises does not cancel the others, whose calls are paid for."""
     results: list[T] = []
     for result in await asyncio.gather(*jobs, return_exceptions=True):
         if isinstance(result, BaseException):

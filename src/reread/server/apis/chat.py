@@ -44,7 +44,7 @@ def _check_fields(body: Json) -> None:
     if not all(isinstance(stop, str) for stop in body.get("stop") or ()):
         raise InputError("Each of `stop` must be text.")
     for name in ("n", *OUTPUT_LIMITS):
-        check_count(f"`{name}`", body.get(name))
+        check_count(name, body.get(name))
     if (body.get("n") or 1) > _MOST_CHOICES:
         raise InputError(f"`n` can be at most {_MOST_CHOICES}.")
 

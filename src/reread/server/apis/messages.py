@@ -42,7 +42,7 @@ _ATTRIBUTION = "x-anthropic-billing-header:"
 
 def _parse(body: Json, profile: Profile, model: str) -> Parsed:
     check_shapes(body, _SHAPES)
-    check_count("`max_tokens`", body.get("max_tokens"))
+    check_count("max_tokens", body.get("max_tokens"))
     if not isinstance(body.get("messages"), list) or not body["messages"]:
         raise InputError('`messages` must be a list such as [{"role": "user", "content": "Hello"}].')
     conversation = _Conversation(profile)
@@ -86,7 +86,7 @@ def _thinking(thinking: Json, output: Json, profile: Profile) -> Json:
     if thinking.get("type") == "disabled":
         return thinking_fields(profile, "none")
     budget = thinking.get("budget_tokens")
-    check_count("`thinking.budget_tokens`", budget)
+    check_count("thinking.budget_tokens", budget)
     implied = "low" if budget and budget < _HIGH_EFFORT_BUDGET else "high"
     return (
         thinking_fields(profile, output.get("effort") or implied, budget)

@@ -43,7 +43,7 @@ _TEXT_PARTS = ("input_text", "output_text")
 
 def _parse(body: Json, profile: Profile, model: str) -> Parsed:
     check_shapes(body, _SHAPES)
-    check_count("`max_output_tokens`", body.get("max_output_tokens"))
+    check_count("max_output_tokens", body.get("max_output_tokens"))
     if refused := [name for name in _NEED_STORAGE if body.get(name)]:
         raise InputError(
             f"This proxy stores no responses, so it does not take `{refused[0]}`. "
