@@ -1,6 +1,5 @@
 """`reread ledger`: read, write and correct an event log."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from json import JSONDecodeError
@@ -126,9 +125,10 @@ def import_file(
     json: Json = False,
 ) -> None:
     """Append all of a file's events, or none."""
+    from reread.documents import read_text
     from reread.ledger.importing import import_events
 
-    text = _read(file)
+    text = read_text(file, warn)
     with _open(db, create=True) as ledger:
         done = import_events(ledger, text, str(file), retry_key)
     imported = len(done.ids) - done.repeated
@@ -163,11 +163,12 @@ def check(
     json: Json = False,
 ) -> None:
     """Compare the state with a fresh read. Exits with 1 if they differ."""
+    from reread.documents import read_text
     from reread.ledger.values import from_json
 
     with _open(db) as ledger:
         try:
-            fresh = from_json(_read(file))
+            fresh = from_json(read_text(file, warn))
         except JSONDecodeError as error:
             raise InputError(f"{file} is not valid JSON ({error}).") from None
         differences = ledger.check(fresh, complete=complete)
@@ -199,16 +200,6 @@ def _open(db: Path, *, create: bool = False) -> "Ledger":
     if not create and not db.is_file():
         raise InputError(f"There is no ledger at {db}. Check the path, or start one with `add DB set`.")
     return Ledger(db)
-
-
-def _read(file: Path) -> str:
-    from reread.documents import decode_text
-
-    try:
-        data = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-    return decode_text(data, str(file), warn)
 
 
 def _given(**fields: Any) -> dict[str, Any]:

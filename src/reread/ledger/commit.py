@@ -44,7 +44,7 @@ def commit(database: Database, entries: Iterable[Entry], idempotency_key: str | 
         except fold.ReplayError as error:
             if error.event < first_new:
                 raise InputError(
-                    f"After this, event {error.event} ({error.update}) could not be played: {error.reason}. "
+                    f"After this, event {error.event} ({error.update}) could not be applied: {error.reason}. "
                     "Nothing was changed. Correct that event first, or in the same commit."
                 ) from None
             which = f" (number {ids.index(error.event) + 1:,} of those given)" if len(ids) > 1 else ""

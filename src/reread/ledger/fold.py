@@ -31,7 +31,7 @@ class Fold(dict[str, Stored | None]):
     def __missing__(self, key: str) -> Stored | None:
         return None
 
-    def play(self, steps: Iterable[log.Step]) -> None:
+    def apply(self, steps: Iterable[log.Step]) -> None:
         read, origins = self.__getitem__, self.origins
         for step in steps:
             try:
@@ -66,7 +66,7 @@ class _StoredFold(Fold):
 def advance(db: sqlite3.Connection, last_id: int) -> None:
     """Apply the events appended since the last commit."""
     applied, since_checkpoint = db.execute("SELECT last_id, since_checkpoint FROM head").fetchone()
-    _play(db, position_of(applied), since_checkpoint, last_id)
+    _apply_after(db, position_of(applied), since_checkpoint, last_id)
 
 
 def recompute(
@@ -91,7 +91,7 @@ def recompute(
         ) WHERE value IS NOT NULL""",
         keys,
     )
-    after = _play(db, start, 0, last_id)
+    after = _apply_after(db, start, 0, last_id)
     changes = (Change(key, _load(old), _load(after[key])) for key, old in before if old != after[key])
     return tuple(change for change in changes if not values.same(change.before, change.after)), invalidated
 
@@ -100,10 +100,10 @@ def _load(stored: Stored | None) -> Any:
     return MISSING if stored is None else values.load(stored)
 
 
-def _play(db: sqlite3.Connection, after: str, since_checkpoint: int, last_id: int) -> Fold:
+def _apply_after(db: sqlite3.Connection, after: str, since_checkpoint: int, last_id: int) -> Fold:
     fold, timeline = _StoredFold(db), log.steps(db, after)
     while steps := list(islice(timeline, max(1, CHECKPOINT_EVERY - since_checkpoint))):
-        fold.play(steps)
+        fold.apply(steps)
         fold.save()
         event, after = steps[-1][:2]
         since_checkpoint += len(steps)
@@ -164,5 +164,5 @@ def read_checkpoint(db: sqlite3.Connection, id: int) -> Checkpoint:
 def state_at(db: sqlite3.Connection, position: str) -> dict[str, Any]:
     base, start = _checkpoint_at(db, position)
     fold = _restore(db, base)
-    fold.play(log.steps(db, start, position))
+    fold.apply(log.steps(db, start, position))
     return fold.state()

@@ -80,7 +80,7 @@ class Ledger:
     def commit(self, events: Iterable[Entry], *, idempotency_key: str | None = None) -> Commit:
         """Append all of `events` or none. They are applied only after the last one is added."""
         if isinstance(events, Mapping | str):
-            raise InputError("commit takes a list of events, each a dict.")
+            raise InputError("`commit` takes a list of events, each a dict.")
         return commit(self.database, events, idempotency_key)
 
     @contextmanager
@@ -158,7 +158,7 @@ class Ledger:
         return commit_one(self.database, {**entry, **options})
 
     def _position(self, at: int | None) -> str:
-        """An amendment or a retraction stands for the end of the log when it was made."""
+        """Return an event's place in the timeline. A correction's is the end of the log when it was made."""
         if at is None:
             return END
         with self.database.transaction() as db:

@@ -59,7 +59,7 @@ class Row(NamedTuple):
 
 
 def checksum(row: tuple[Any, ...]) -> int:
-    """This reveals a row that was edited by other means, unless the editor recomputed it."""
+    """A checksum shows that another program has edited a row, unless that program recomputed it."""
     return zlib.crc32(orjson.dumps(row))
 
 

@@ -119,7 +119,7 @@ class MismatchError(RereadError):
 
     def __str__(self) -> str:
         named = "; ".join(map(str, self.differences))
-        return f"The ledger is out of step ({named}). Record or correct the missing events first."
+        return f"The fresh read differs ({named}). Record or correct the missing events first."
 
 
 def _without_missing(**fields: Any) -> dict[str, Any]:

@@ -20,7 +20,7 @@ def find_faults(db: sqlite3.Connection) -> list[str]:
     try:
         faults.extend(_disagreements(db))
     except ReplayError as error:
-        faults.append(f"Event {error.event} cannot be played: {error.reason}.")
+        faults.append(f"Event {error.event} cannot be applied: {error.reason}.")
     except (ValueError, TypeError, ArithmeticError):
         faults.append("The log holds a value that cannot be read.")
     return faults
@@ -50,26 +50,26 @@ def _disagreements(db: sqlite3.Connection) -> Iterator[str]:
     delta = next(deltas, None)
     valid = "SELECT id, position, last_event FROM checkpoints WHERE invalidated_by IS NULL ORDER BY id"
     for id, position, last_event in db.execute(valid).fetchall():
-        played = list(log.steps(db, previous, position))
-        fold.play(played)
-        if last_event != (played[-1][0] if played else None):
+        applied = list(log.steps(db, previous, position))
+        fold.apply(applied)
+        if last_event != (applied[-1][0] if applied else None):
             yield f"Checkpoint {id} names the wrong last event, {last_event}."
         stored: Cells = {}
         while delta and delta[0] <= id:
             stored |= {key: (value, event) for _, key, value, event in delta[1]}
             delta = next(deltas, None)
-        yield from _compare(f"Checkpoint {id}", stored, fold, {step[3] for step in played})
+        yield from _compare(f"Checkpoint {id}", stored, fold, {step[3] for step in applied})
         previous = position
-    fold.play(log.steps(db, previous))
+    fold.apply(log.steps(db, previous))
     state = {key: (value, event) for key, value, event in db.execute("SELECT key, value, event FROM state")}
     yield from _compare("The current state", state, fold, fold)
 
 
 def _compare(holder: str, stored: Cells, fold: Fold, written: Iterable[str]) -> Iterator[str]:
     for key in sorted({*stored, *written}):
-        replayed = (None, None) if fold[key] is None else (fold[key], fold.origins[key])
-        if (held := stored.get(key, (None, None))) != replayed:
-            yield f"{holder} has {_cell(*held)} for {key!r}, but the log gives {_cell(*replayed)}."
+        reapplied = (None, None) if fold[key] is None else (fold[key], fold.origins[key])
+        if (held := stored.get(key, (None, None))) != reapplied:
+            yield f"{holder} has {_cell(*held)} for {key!r}, but the log gives {_cell(*reapplied)}."
 
 
 def _cell(value: Any, event: int | None) -> str:

@@ -19,7 +19,11 @@ _QUOTE_CHARS = 200
 
 
 def tagged(tag: str, body: str) -> str:
-    """Nothing for an empty body. One that holds the closing tag gets another, so that it stays as it is."""
+    """Wrap `body` in a tag, or return nothing if it is blank.
+
+    If the body holds the closing tag, the tag is numbered. Escaping would change the words that the model
+    must quote exactly.
+    """
     name, number = tag, 1
     while f"</{name}>" in body:
         name, number = f"{tag}-{number}", number + 1
@@ -38,7 +42,7 @@ def chunk_messages(prompts: Prompts, text: str, chunk: ChunkResult, names: str, 
         prompts["track_rules"], chunk.focus and fill(prompts["track_focus"], focus=chunk.focus)
     )
     task = paragraphs(
-        _first_pass(chunk, [start for start, _ in spans]) if chunk.passes else "",
+        _found_so_far(chunk, [start for start, _ in spans]) if chunk.passes else "",
         tagged("names", names),
         tagged("before", text[max(0, chunk.start - CONTEXT_CHARS) : chunk.start]),
         tagged("passage", passage),
@@ -49,7 +53,7 @@ def chunk_messages(prompts: Prompts, text: str, chunk: ChunkResult, names: str, 
     return [{"role": "system", "content": rules}, {"role": "user", "content": task}]
 
 
-def _first_pass(chunk: ChunkResult, starts: list[int]) -> str:
+def _found_so_far(chunk: ChunkResult, starts: list[int]) -> str:
     found = (
         {"id": id, "at": max(1, bisect_right(starts, item.offset)), "quote": item.quote}
         | item.update.fields()

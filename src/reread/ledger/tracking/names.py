@@ -63,7 +63,7 @@ def _pick(names: dict[str, frozenset[str]], passage: str, tokens: int) -> list[s
 def merged_spellings(user_keys: Iterable[str], chunks: Sequence[ChunkResult]) -> dict[str, str]:
     """Map each later spelling of a key to the first, such as `The Brass_Key` to `brass key`.
 
-    Program text tells `n` from `N`, so names of one or two letters are left alone, and so are single
+    In a program `n` and `N` differ, so names of one or two letters are left alone, and so are single
     words that one chunk spells in two ways. The user's own keys are never renamed.
     """
     own = dict.fromkeys(user_keys)

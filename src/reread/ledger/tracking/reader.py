@@ -99,7 +99,7 @@ class Reader:
     async def _one_pass(self, source: Source, chunk: ChunkResult) -> ChunkResult:
         listed, wrong = await self._request_updates(source, chunk)
         new = CheckedUpdates(listed, source, chunk)
-        # A full list of mostly valid updates was cut short by the schema; otherwise the model was looping.
+        # A list that reaches the schema's limit was cut short, unless it is mostly repeats or invalid.
         # A reread can finish a first pass that was cut short, but nothing follows the reread.
         if (
             chunk.passes

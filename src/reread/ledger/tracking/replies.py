@@ -67,7 +67,7 @@ class CheckedUpdates:
         number = values.from_text(at.lstrip("#")) if isinstance(at, str) else at
         statement = self._statements.get(number) if type(number) is int else None
         if not (choices := _overlapping(spans, statement) if statement else []):
-            # The number is wrong, so go by order. A quotation wholly in the context is a neighbour's.
+            # The statement's number is wrong, so take the next occurrence that lies in this chunk.
             previous = self.found[-1].offset if self.found else 0
             choices = _overlapping(spans, (self._chunk.start, self._chunk.end))
             choices.sort(key=lambda span: span[0] < previous)
@@ -101,7 +101,7 @@ def _parse_listed(item: Any) -> Update:
 
 
 def _overlapping(spans: list[Span], target: Span) -> list[Span]:
-    """Of ordered, separate spans, return those that begin in `target`, and then one that runs into it."""
+    """Return the spans that begin in `target`, then any that runs into it. `spans` must be sorted."""
     first = bisect_right(spans, target[0], key=itemgetter(1))
     found = spans[first : bisect_left(spans, (target[1],), first)]
     return [*found[1:], found[0]] if found and found[0][0] < target[0] else found

@@ -127,7 +127,7 @@ async def _read_and_apply(reader: Reader, store: ChunkStore, plan: TrackPlan) ->
 def _gaps(
     name: str, length: int, chunks: list[ChunkResult], failures: dict[int, tuple[ChunkResult, ModelError]]
 ) -> list[Gap]:
-    """List the ranges that lack a pass. Neighbours that lack it for the same reason are joined."""
+    """List the ranges that were not read twice. Neighbours that failed in the same way are joined."""
     by_start = {start: chunk for start, (chunk, _) in failures.items()} | {c.start: c for c in chunks}
     tried = [by_start[start] for start in sorted(by_start)]
     untried = [ChunkResult(*span) for span in uncovered(tried, length)]

@@ -115,7 +115,7 @@ def _statements(
             for offset, line, quote, update in found:
                 source = f'{document.name}:{line}@{offset} "{_one_line(quote)}"'
                 stated.append(_Statement(document.id, offset, source, update))
-        # In a range that could not be read again, an earlier run's event stands while its words are there.
+        # In a range that could not be read again, an old event is kept if its quotation is still there.
         starts = {item.start for item in stated}
         for start, end in uncovered(chunks, document.length):
             stated += (
@@ -151,7 +151,7 @@ def _match(statements: list[_Statement], tracked: list[_TrackedEvent]) -> None:
 
 
 def _dry_run(statements: list[_Statement], steps: Iterable[log.Step]) -> None:
-    """Play the future timeline, so that one update that cannot be applied does not block the others."""
+    """Try the new timeline in memory and mark the updates that fail, so that they do not block the rest."""
     recorded = {item.event.id: item for item in statements if item.event}
     timeline: list[tuple[log.Step, _Statement | None]] = [
         ((0, item.before.position if item.before else END, *item.update), item)
@@ -162,7 +162,7 @@ def _dry_run(statements: list[_Statement], steps: Iterable[log.Step]) -> None:
     fold = Fold()
     for step, item in sorted(timeline, key=lambda pair: pair[0][1]):
         try:
-            fold.play([step])
+            fold.apply([step])
         except ReplayError as error:
             if item:  # Otherwise the event is the user's own, and the commit will be refused.
                 item.error = error.reason
