@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import ROOT
+from tests.ledger.extractor import diary_reader
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\n)?^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -25,6 +26,8 @@ def runnable(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=lambda page: page.name)
 def test_the_examples_run(page, provider, profiles, tmp_path):
     profiles(f'[scripted]\nbase_url = "{provider.url()}"\nprice = {{ input = 1.0, output = 2.0 }}')
+    if page.name == "tracking.md":
+        provider.script = diary_reader
     folder = tmp_path / "work"
     shutil.copytree(ROOT / "examples", folder / "examples")
     # One process runs the page, so that a Python block can use the names of those before it.

@@ -62,3 +62,11 @@ def extractor(miss_every=None, repairs=True):
         return reply(item for item in listed if item["at"] in lacking)
 
     return script
+
+
+def diary_reader(request, sample):
+    """Finds the brass key's last move in the example diary, for the manual's examples."""
+    quote = "The joiner left the brass key with the painter"
+    update = {"quote": quote, "op": "set", "key": "brass key", "value": "painter"}
+    passage = section(request, "passage")
+    return reply([update] if quote in passage else []) if passage else "The painter."
