@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from docs import settings_tables
 from tests.helpers import ROOT
 from tests.ledger.extractor import diary_reader
 
@@ -69,3 +70,7 @@ def test_the_links_hold(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_settings_page_is_what_the_code_generates():
+    assert settings_tables.PAGE.read_text("utf-8") == settings_tables.updated_page(), settings_tables.__doc__
