@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from reread.errors import ModelError as ModelError
     from reread.errors import RereadError as RereadError
     from reread.errors import StepLimitError as StepLimitError
-    from reread.evaluation.evaluating import evaluate as evaluate
+    from reread.evaluation.evaluate import evaluate as evaluate
     from reread.ledger.ledger import Ledger as Ledger
     from reread.ledger.records import MismatchError as MismatchError
     from reread.ledger.tracking.result import IncompleteError as IncompleteError
@@ -52,7 +52,7 @@ _HOMES = {
     "Session": "session",
     "Event": "run",
     "Result": "result",
-    "evaluate": "evaluation.evaluating",
+    "evaluate": "evaluation.evaluate",
     "Model": "models.protocol",
     "Request": "models.protocol",
     "Reply": "models.protocol",

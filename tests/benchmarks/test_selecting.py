@@ -145,5 +145,5 @@ def test_lengths_as_people_write_them():
 
 
 def test_an_unknown_benchmark_lists_the_known_ones():
-    with pytest.raises(InputError, match="graphwalks, mrcr, statebench, qa"):
+    with pytest.raises(InputError, match="graphwalks, mrcr, statebench, links, qa"):
         find_benchmark("ruler")

@@ -85,7 +85,8 @@ def evaluate(provider, data, benchmark="graphwalks", **settings):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return reread.evaluate(
-            benchmark, **{"run": data.parent / "run", "data": data, **provider.settings(), **settings}
+            benchmark,
+            **{"run": data and data.parent / "run", "data": data, **provider.settings(), **settings},
         )
 
 

@@ -35,7 +35,7 @@ class Links(Benchmark):
         if not support or len(support) != len(lines):
             raise row.error("'support' must list the lines of 'text' that the answer rests on, from 1.")
         closing = f"{prompts['cite_instruction']} {prompts['links_format']}"
-        problem = Problem(f"{passages.numbered_text}\n", question, closing=closing)
+        problem = Problem(f"{passages.numbered_text}\n", question, closing=closing, passages=passages)
         gold = {"answer": answer, "support": support, "passages": len(passages)}
         facets = {"bin": bin_nearest(estimate_text(text))}
         return Example(example_id(subset, text, question), subset, problem, gold, facets)

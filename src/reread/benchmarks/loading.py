@@ -25,7 +25,7 @@ WORDS: dict[str, list[str]] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Example:
     """One problem with its reference answer. `gold` and `facets` are JSON values.
 

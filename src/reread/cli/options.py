@@ -4,7 +4,6 @@ import functools
 import inspect
 import json
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -41,27 +40,6 @@ def flags_of(model: type, group: str) -> Flags:
 MODEL, STRATEGY, METHOD, PROMPTS, COST = (
     flags_of(Settings, group) for group in ("model", "strategy", "method", "prompts", "cost")
 )
-EVAL: Flags = {
-    "data": flag(Path, "FILE", "The problems. Default: the published set, from the hub."),
-    "document": flag(Path, "PATH", "For qa: the one file or folder that all the questions are about."),
-    "strategies": flag(
-        str,
-        "A,B",
-        "What to compare, each with any settings of its own, as in trace-as-state:traces=3:distil. "
-        "Default: first-pass,trace-append,trace-as-state.",
-    ),
-    "metric": flag(str, "NAME", "The metric for the verdict, such as em or f1. Default: the benchmark's."),
-    "preset": flag(str, "NAME", "The paper's table2, table3 or figure2."),
-    "repeats": flag(int, "N", "Answers to each problem by each strategy. Default: 5."),
-    "limit": flag(int, "N", "Problems in all, spread over the subsets."),
-    "bins": flag(str, "A,B", "Only these lengths, such as 256K."),
-    "subsets": flag(str, "A,B", "Only these subsets, such as bfs."),
-    "needles": flag(str, "N,N", "Only these needle counts, for mrcr."),
-    "concurrency": flag(int, "N", "Calls at once to each model, at most. Default: 32."),
-    "judge": flag(str, "PROVIDER:NAME", "A model to compare qa's answers with their references."),
-    "judge_base_url": flag(list[str], "URL", "The judge's address."),
-    "judge_price": flag(str, "IN,OUT[,CACHED]", "The judge's price."),
-}
 
 
 def with_flags(*groups: Flags) -> Callable[[Callable[..., None]], Callable[..., None]]:

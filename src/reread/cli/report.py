@@ -40,8 +40,7 @@ def command(
     from reread.evaluation.report import build_report, write_report
 
     run = read_run(folder)
-    if metric is not None:
-        check_metric(metric, run.facts.metrics)
+    check_metric(metric, run.facts.metrics)
     if problem is not None:
         if folder.is_file():
             raise InputError(f"{folder} holds scores but no texts. Give --problem with the run's folder.")

@@ -1,220 +1,285 @@
-"""Turn what the user asked for into a run's arms and models, and check it against its folder."""
+"""Turn a user's arguments into a run's problems, models and conditions, and check them against its folder."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from reread.benchmarks.base import BENCHMARKS, Benchmark
+from reread.benchmarks.base import BENCHMARKS, find_benchmark
 from reread.benchmarks.loading import Selection
 from reread.errors import InputError
-from reread.evaluation import pins
-from reread.evaluation.arms import LEDGER, OWN_TRACES, SETTINGS, Arm, describe
-from reread.evaluation.cast import ANSWERER, JUDGE, Role, check_roles, judge_options
-from reread.evaluation.grading import JUDGE_METRIC, failure_kind
-from reread.evaluation.records import RunFacts
-from reread.evaluation.run_file import RunFile
+from reread.evaluation import stored_format
+from reread.evaluation.conditions import (
+    DEFAULTS,
+    LEDGER,
+    OWN_MODEL,
+    Condition,
+    as_text,
+    dashed,
+    label_of,
+    parse_condition,
+)
+from reread.evaluation.grading import UNJUDGED, failure_kind
+from reread.evaluation.locked_settings import data_changes, locked_data, locked_settings, setting_changes
+from reread.evaluation.models import ANSWERER, JUDGE, ChosenModel, check_models, judge_options, with_thinking
+from reread.evaluation.presets import apply_preset
+from reread.evaluation.records import JUDGE_METRIC, ConditionFacts, RunFacts, check_metric
+from reread.evaluation.run_store import NAME, RunStore
+from reread.evaluation.settings import EvalSettings
 from reread.evaluation.workload import Workload
 from reread.ledger.tracking.chunks import ENGINE_NEEDS
-from reread.models.connect import ModelChoice
-from reread.models.options import ModelOptions
-from reread.prompts import Prompts, default_prompts
-from reread.settings import Settings
+from reread.method.problem import Problem
+from reread.method.segments import local_prompt_tokens
+from reread.models.options import ModelOptions, Notify
+from reread.planning.calls import Plan
+from reread.prompts import Prompts, replaced_prompts
+from reread.settings import METHOD_DEFAULTS, Settings, options_used_by
+
+Todo = list[tuple[Condition, list[int]]]
+"""Conditions, each with the repeats that it has still to answer."""
 
 _JUDGE_PROMPT_TOKENS = 2000
-
-
-@dataclass(frozen=True)
-class Wishes:
-    """A command's arguments, each checked on its own."""
-
-    benchmark: Benchmark
-    folder: Path
-    selection: Selection
-    arms: Sequence[Arm]  # as typed
-    repeats: int
-    choices: Settings
-    judge: ModelChoice
-    judge_options: ModelOptions
-    concurrency: int
-
-
-def run_defaults(choices: Settings) -> dict[str, Any]:
-    """The settings that an arm has unless it names its own. None stands for `--trace-model`."""
-    defaults = {name: getattr(choices, name, off) for name, off in SETTINGS.items()}
-    return defaults | {"trace_model": OWN_TRACES if choices.trace_model is None else None}
-
-
-def _was_turned_away(file: RunFile) -> bool:
-    """Whether every call was rejected. The address or the server is then at fault, and may be mended."""
-    return not file.has_replies() and set(map(failure_kind, file.errors())) == {"blocked"}
+_MODEL_FLAGS = ("effort", "temperature", "top_p", "max_output", "window", "reasoning", "max_thinking")
 
 
 class Design:
-    """Raises `InputError` for anything that would stop the run or spoil its folder. Only `record` writes."""
+    """Making one raises `InputError` for anything that would stop the run. Only `record` writes."""
 
-    def __init__(self, wishes: Wishes, workload: Workload, revision: str, file: RunFile | None) -> None:
-        self.wishes, self.workload, self._revision = wishes, workload, revision
-        self.prompts: Prompts = wishes.choices.prompts
-        self._tracers: dict[str | None, str] = {OWN_TRACES: OWN_TRACES}  # full names, by the name as typed
-        self.roles: dict[str, Role] = self._cast()
-        check_roles(self.roles, wishes.choices.max_cost, keys=False)
-        self._check_peers()
-        self._pins = pins.pins_of(wishes.benchmark.name, self.roles, self._wording(), self._chosen_cap())
-        changes = self._changes(file) if file else []
-        # Until a model has replied there is nothing to mix with, so a mistyped first command is forgiven.
-        if file and changes and file.has_replies():
-            pins.refuse(wishes.folder, changes)
-        self.earlier = None if changes or (file and _was_turned_away(file)) else file
-        limits = self._stored("limits", {})
-        self.roles = {name: role.as_before(limits.get(name)) for name, role in self.roles.items()}
-        distinct: dict[str, Arm] = {}
-        for arm in map(self._resolved, wishes.arms):
-            distinct.setdefault(arm.key, arm)
-        self.arms = list(distinct.values())
+    def __init__(
+        self, benchmark: str, folder: Path, given: Mapping[str, Any], notify: Notify, stack: ExitStack
+    ) -> None:
+        self.benchmark, self.folder = find_benchmark(benchmark), folder
+        self.own, rest = EvalSettings.split(apply_preset(benchmark, given, stack))
+        # The options that Trace as State does not use are checked by the conditions that do.
+        others = [name for name in METHOD_DEFAULTS if name not in options_used_by(Settings().strategy)]
+        self.settings = Settings.of(rest | dict.fromkeys(others))
+        self.prompts = self.settings.prompts
+        self.metrics = (JUDGE_METRIC,) * (self.own.judge is not None) + self.benchmark.metrics
+        chosen = {name: rest[name] for name in METHOD_DEFAULTS if rest.get(name) is not None}
+        self._defaults = DEFAULTS | chosen | {"trace_model": self.settings.trace_model or OWN_MODEL}
+        typed = [parse_condition(text, self._defaults, self.own.repeats) for text in self.own.strategies]
+        for name in (name for name in (*others, "trace_model") if self._defaults[name] != DEFAULTS[name]):
+            if not any(each.options.get(name) == self._defaults[name] for each in typed):
+                raise InputError(f"None of these strategies has a use for `{name}`. Drop it, or add one.")
+        self._check_arguments()
 
-    @property
-    def judge(self) -> str:
-        return self.roles[JUDGE].profile.name if JUDGE in self.roles else ""
+        own = self.own
+        selection = Selection(own.data, own.bins, own.subsets, own.needles, own.limit, own.document)
+        examples = self.benchmark.load(selection, self.prompts, notify)
+        self.workload = stack.enter_context(closing(Workload(examples)))
+        golds = {entry.id: entry.gold for entry in self.workload.entries}
+        self._data = locked_data(selection, self.benchmark.revision(selection), golds)
+        self._check_peers(typed)
 
-    def record(self, file: RunFile) -> None:
-        """Make this command the folder's latest."""
-        before = self._stored("outline", {"conditions": [], "facts": {"prices": {}}})
-        defaults = self._resolved(Arm("", "trace-as-state", run_defaults(self.wishes.choices))).settings
-        earlier = [Arm(**arm) for arm, _ in before["conditions"]]
-        outline = {
-            "facts": self._facts(defaults, before["facts"]["prices"]),
-            "conditions": describe(self.arms, earlier, defaults, self._model_flags()),
-            "asked": [arm.key for arm in self.arms],
-            "problems": [entry.facts for entry in self.workload.entries],
-        }
-        data = self._data()
-        data["golds"] = self._stored("data", data)["golds"] | data["golds"]
-        limits = {name: role.limits for name, role in self.roles.items() if role.is_local}
-        settings = {
-            name: new | self._stored(name, {}) for name, new in (("pins", self._pins), ("limits", limits))
-        }
-        with file.together():
-            if self.earlier is None:
-                file.forget_results()
-            for name, value in {"outline": outline, "data": data, **settings}.items():
-                file.set(name, value)
-
-    def _stored(self, name: str, default: Any) -> Any:
-        return self.earlier.setting(name, default) if self.earlier else default
-
-    def _cast(self) -> dict[str, Role]:
-        wishes, choices = self.wishes, self.wishes.choices
-        plain = [entry.tokens for entry in self.workload.entries]
-        reads = {max(1, arm.plan.layout.count("x")) for arm in wishes.arms if arm.strategy != LEDGER}
-        sizes = [size * times for size in plain for times in reads]
-        if any(arm.strategy == LEDGER for arm in wishes.arms):
-            sizes.append(ENGINE_NEEDS.prompt_tokens)
-        roles = {ANSWERER: Role.of(choices.model, choices.model_options, sizes, choices.traces)}
-        named = dict.fromkeys(arm.settings.get("trace_model", OWN_TRACES) for arm in wishes.arms)
-        for typed in (typed for typed in named if typed != OWN_TRACES):
-            if typed in (None, choices.trace_model):
-                role = Role.of(choices.trace_model, choices.trace_options, plain, choices.traces)
-                self._tracers[None] = role.profile.name
-            else:
-                role = Role.of(typed, ModelOptions(), plain, choices.traces)
-            self._tracers[typed] = role.profile.name
-            roles.setdefault(role.profile.name, role)
-        if choices.trace_model is not None and None not in self._tracers:
-            raise InputError("None of these strategies has a use for --trace-model. Drop it, or add one.")
-        if wishes.judge is not None:
-            options = judge_options(wishes.judge, wishes.judge_options, roles[ANSWERER])
-            roles[JUDGE] = Role.of(wishes.judge, options, [_JUDGE_PROMPT_TOKENS], 1)
-        return roles
-
-    def _resolved(self, arm: Arm) -> Arm:
-        """With the trace model's full name, and the counts that the models' profiles give."""
-        arm = arm.changed(trace_model=self._tracers[arm.settings.get("trace_model", OWN_TRACES)])
-        method = arm.method(self.prompts)
-        return arm.changed(
-            traces=method.trace_count(self.roles[arm.tracer].profile),
-            trace_chars=method.trace_cap(self.roles[ANSWERER].profile),
+        self._chosen_models: dict[str, ChosenModel] = {}
+        self._typed = self._choose_models(typed)
+        self._locked = locked_settings(
+            benchmark, self._chosen_models, self._used_prompts(), self._trace_cap()
         )
+        self._no_results = stack.enter_context(closing(RunStore(None)))
+        has_run = (folder / NAME).is_file()
+        self.resume(stack.enter_context(closing(RunStore(folder))) if has_run else self._no_results)
 
-    def _wording(self) -> Prompts:
-        """Without what this command never says, which a new version of reread may then change freely."""
-        unsaid = {"tool", "episode", "judge", "track", *BENCHMARKS} - {self.wishes.benchmark.name}
-        unsaid -= {"judge"} if self.judge else set()
-        unsaid -= {"track" for arm in self.wishes.arms if arm.strategy == LEDGER}
-        return {name: text for name, text in self.prompts.items() if name.partition("_")[0] not in unsaid}
-
-    def _chosen_cap(self) -> int | None:
-        """None where no arm has a cap. An engine's own default is kept by `Role.as_before`."""
-        method, answerer = self.wishes.choices, self.roles[ANSWERER]
-        if not any("trace_chars" in arm.settings for arm in self.wishes.arms):
-            return None
-        return method.trace_chars or (None if answerer.is_local else method.trace_cap(answerer.profile))
-
-    def _check_peers(self) -> None:
-        sizes = Counter(entry.facts.subset for entry in self.workload.entries)
-        alone = [subset for subset, size in sizes.items() if size < 2]
-        if alone and any(arm.strategy == "random-trace" for arm in self.wishes.arms):
+    def resume(self, store: RunStore) -> None:
+        """Build on a folder's results, unless they were made with other settings."""
+        changes = list(setting_changes(store.setting("pins", {}), self._locked))
+        changes = changes or list(data_changes(store.setting("data", self._data), self._data))
+        if changes and store.has_replies():
             raise InputError(
-                f"random-trace draws on another problem of the same subset, and {alone[0]} has only one. "
-                "Raise --limit, add problems, or leave that strategy out."
+                f"{self.folder} holds a run with other settings: {'; '.join(changes)}. Nothing was changed. "
+                "Go back to those settings, or give `run` a new folder."
+            )
+        # Until a model has replied, a mistyped setting or a server that rejected everything may be mended.
+        was_rejected = not store.has_replies() and set(map(failure_kind, store.errors())) == {"blocked"}
+        self.earlier = self._no_results if changes or was_rejected else store
+        limits = self.earlier.setting("limits", {})
+        self.models = {role: each.with_limits(limits.get(role)) for role, each in self._chosen_models.items()}
+        self.profiles = {role: model.profile for role, model in self.models.items()}
+        self.judge = self.profiles[JUDGE].name if JUDGE in self.profiles else ""
+        distinct: dict[str, Condition] = {}
+        for condition in map(self._resolved, self._typed):
+            distinct.setdefault(condition.key, condition)
+            if budget := condition.options["max_thinking"]:
+                self.profiles[condition.answerer] = with_thinking(self.profiles[ANSWERER], budget)
+            if condition.strategy.sweeps:  # Planning a sweep refuses segments that cannot fit the window.
+                self.plan(self.workload.example(self.workload.entries[0]).problem, condition)
+        self.conditions = list(distinct.values())
+
+    def todo(self, store: RunStore, problem: str) -> Todo:
+        """A repeat is left to do if it has no answer, or only a transient fault."""
+        done = {
+            (key, repeat)
+            for key, repeat, judge, status in store.statuses(problem)
+            if judge == self.judge and status not in (UNJUDGED, "transient")
+        }
+        todo = [(c, [r for r in range(c.repeats) if (c.key, r) not in done]) for c in self.conditions]
+        return [(condition, repeats) for condition, repeats in todo if repeats]
+
+    def plan(self, problem: Problem, condition: Condition, questions: int = 1) -> Plan:
+        """Return the calls that `ask` would make for one answer. Raise `InputError` if they do not fit."""
+        profiles = self.profiles[condition.answerer], self.profiles[condition.tracer]
+        plan = Plan(
+            [problem] * questions, condition.settings(self.prompts), *profiles, share_reread=questions > 1
+        )
+        if questions == 1:  # A shared block that does not fit falls back to one for each question.
+            plan.check_fit()
+        return plan
+
+    def record(self, store: RunStore) -> None:
+        """Make this command the folder's latest. The report shows its problems under every condition."""
+        before = self.earlier.setting("outline", {"conditions": [], "facts": {"prices": {}}})
+        defaults = self._resolved(Condition("", "trace-as-state", self._defaults)).options
+        known = {
+            old.key: replace(old, label=label_of(old.name, old.differences(defaults)))
+            for old in stored_format.decode_conditions(before)
+        } | {condition.key: condition for condition in self.conditions}
+        outline = stored_format.encode_outline(
+            self._facts(defaults, stored_format.decode_prices(before["facts"])),
+            [(condition, self._describe(condition, defaults, known)) for condition in known.values()],
+            [condition.key for condition in self.conditions],
+            [entry.facts for entry in self.workload.entries],
+        )
+        limits = {role: model.limits for role, model in self.models.items() if model.is_local}
+        golds = self.earlier.setting("data", self._data)["golds"] | self._data["golds"]
+        values = {
+            "outline": outline,
+            "data": self._data | {"golds": golds},
+            "pins": self._locked | self.earlier.setting("pins", {}),
+            "limits": limits | self.earlier.setting("limits", {}),
+            "metric": self.own.metric or self.earlier.setting("metric"),
+        }
+        with store.transaction():
+            if self.earlier is not store:
+                store.forget_results()
+            for name, value in values.items():
+                store.set(name, value)
+
+    def _check_arguments(self) -> None:
+        if self.own.judge is not None and (self.benchmark.name != "qa" or self.own.judge == ""):
+            raise InputError("`judge` names a model, and is for qa. The other benchmarks have exact scorers.")
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file. Give `run` a folder.")
+        check_metric(self.own.metric, self.metrics)
+
+    def _check_peers(self, conditions: list[Condition]) -> None:
+        sizes = Counter(entry.facts.subset for entry in self.workload.entries)
+        subset = min(sizes, key=sizes.__getitem__)
+        if sizes[subset] < 2 and any(condition.name == "random-trace" for condition in conditions):
+            raise InputError(
+                f"random-trace uses another problem of the same subset, and {subset} has only one. "
+                "Raise `limit`, add problems, or leave that strategy out."
             )
 
-    def _data(self) -> dict[str, Any]:
-        selection = self.wishes.selection
-        golds = {entry.id: entry.gold for entry in self.workload.entries}
-        choice = [
-            sorted(map(str, chosen)) for chosen in (selection.bins, selection.subsets, selection.needles)
-        ]
-        return {
-            "revision": self._revision,
-            "choice": choice,
-            "limit": selection.limit,
-            "chosen": [*golds],
-            "golds": golds,
-        }
+    def _choose_models(self, conditions: list[Condition]) -> list[Condition]:
+        """Return the conditions with each trace model's full name."""
+        settings, models, named = self.settings, self._chosen_models, []
+        sizes = [size for condition in conditions for size in self._prompt_sizes(condition)]
+        models[ANSWERER] = ChosenModel.of(settings.model, settings.model_options, sizes, settings.traces)
+        for condition in conditions:
+            if (choice := condition.options.get("trace_model", OWN_MODEL)) != OWN_MODEL:
+                options = settings.trace_options if choice == settings.trace_model else ModelOptions()
+                model = ChosenModel.of(choice, options, self._prompt_sizes(condition), settings.traces)
+                models.setdefault(model.profile.name, model)
+                condition = condition.changed(trace_model=model.profile.name)
+                if choice == settings.trace_model:
+                    self._defaults["trace_model"] = model.profile.name
+            named.append(condition)
+        if (judge := self.own.judge) is not None:
+            options = judge_options(judge, ModelOptions.of(self.own.judge_options), models[ANSWERER])
+            models[JUDGE] = ChosenModel.of(judge, options, [_JUDGE_PROMPT_TOKENS], 1)
+        check_models(models, settings.max_cost, keys=False)
+        return named
 
-    def _changes(self, file: RunFile) -> list[str]:
-        found = list(pins.differences(file.setting("pins", {}), self._pins))
-        data = file.setting("data")
-        return found or (list(pins.data_differences(data, self._data())) if data else [])
+    def _prompt_sizes(self, condition: Condition) -> list[int]:
+        """Return the room that a local engine needs for each problem, with any further thinking."""
+        entries, settings = self.workload.entries, condition.settings(self.prompts)
+        sizes = [entry.tokens * max(1, condition.strategy.layout.count("x")) for entry in entries]
+        if condition.name == LEDGER:
+            sizes = [ENGINE_NEEDS.prompt_tokens]
+        elif condition.strategy.sweeps:
+            longest = max(entries, key=lambda entry: len(entry.facts.question))
+            sizes = [local_prompt_tokens(self.workload.example(longest).problem, settings)]
+        return [size + (condition.options["max_thinking"] or 0) for size in sizes]
 
-    def _model_flags(self) -> list[str]:
-        options = self.wishes.choices.model_options
-        flags = ["--model", self.roles[ANSWERER].profile.name]
-        for name in ("effort", "temperature", "top_p", "max_output", "window", "reasoning"):
-            if (value := getattr(options, name)) is not None:
-                flags += [f"--{name.replace('_', '-')}", str(value)]
-        return flags
+    def _resolved(self, condition: Condition) -> Condition:
+        """Fill in the counts that the profiles give. Drop a thinking budget that equals the run's."""
+        options, answerer = condition.options, self.profiles[ANSWERER]
+        counts = Settings.of({name: options.get(name) for name in ("traces", "trace_chars", "agree")})
+        return condition.changed(
+            traces=counts.trace_count(self.profiles[condition.trace_model]),
+            trace_chars=counts.trace_cap(answerer),
+            max_thinking=None
+            if options["max_thinking"] == answerer.max_thinking
+            else options["max_thinking"],
+        )
+
+    def _used_prompts(self) -> Prompts:
+        """Leave out the prompts that this command never sends, so that a new version may reword them."""
+        used = {self.benchmark.name, *["judge"] * (JUDGE in self._chosen_models)}
+        used |= {"track" for condition in self._typed if condition.name == LEDGER}
+        used |= {name for condition in self._typed if condition.strategy.sweeps for name in ("sweep", "cite")}
+        used |= {"cite"} if self.benchmark.name == "links" else set()
+        unused = {"tool", "episode", "output", "study", "judge", "track", "sweep", "cite", *BENCHMARKS} - used
+        return {name: text for name, text in self.prompts.items() if name.partition("_")[0] not in unused}
+
+    def _trace_cap(self) -> int | None:
+        """A local engine's default cap is left out, because `ChosenModel.with_limits` keeps it."""
+        settings, answerer = self.settings, self._chosen_models[ANSWERER]
+        if not any("trace_chars" in condition.options for condition in self._typed):
+            return None
+        return settings.trace_chars or (None if answerer.is_local else settings.trace_cap(answerer.profile))
+
+    def _describe(
+        self, condition: Condition, defaults: Mapping[str, Any], known: Mapping[str, Condition]
+    ) -> ConditionFacts:
+        profile = self.profiles[ANSWERER]
+        arguments = {"model": profile.name} | {name: getattr(self.settings, name) for name in _MODEL_FLAGS}
+        if budget := condition.options.get("max_thinking"):
+            arguments["max_output"] = with_thinking(profile, budget).output_limit
+        arguments |= {"strategy": condition.name} | condition.differences(DEFAULTS)
+        flags = []
+        for name, value in arguments.items():
+            if value is not None:
+                flags += [f"--{dashed(name)}"] + [str(value)] * (value is not True)
+        always = known.get(condition.changed(agree=None).key) if condition.options.get("agree") else None
+        return ConditionFacts(
+            condition.label,
+            condition.name,
+            condition.traces,
+            {
+                dashed(n): as_text(value)
+                for n, value in condition.differences(defaults).items()
+                if n != "traces"
+            },
+            tuple(flags),
+            trace_model=condition.trace_model,
+            always_rereads=always.label if always else "",
+            tool_assisted=condition.name == LEDGER,
+            eval_only=condition.strategy.eval_only,
+        )
 
     def _facts(self, defaults: Mapping[str, Any], old_prices: Mapping[str, Any]) -> RunFacts:
-        wishes, profile = self.wishes, self.roles[ANSWERER].profile
-        prices = dict(old_prices)
-        for role in reversed(self.roles.values()):
-            prices[role.profile.name] = role.profile.price or prices.get(role.profile.name)
-        settings = {
-            **{
-                name: value
-                for name, value in defaults.items()
-                if value != SETTINGS[name] and name != "trace_model"
-            },
-            **{name: profile.fields.get(name) for name in ("temperature", "top_p")},
-            "effort": profile.effort or None,
-            "output_limit": profile.output_limit,
+        profile, prices, revision = self.profiles[ANSWERER], dict(old_prices), self._data["revision"]
+        for model in reversed(self.models.values()):
+            prices[model.profile.name] = model.profile.price or prices.get(model.profile.name)
+        run = Condition("", "", defaults)
+        settings = run.differences(DEFAULTS) | {"trace_model": None}
+        settings |= {name: profile.fields.get(name) for name in ("temperature", "top_p")}
+        settings |= {
+            name: getattr(profile, name) or None for name in ("effort", "output_limit", "max_thinking")
         }
-        data = wishes.selection.data
         return RunFacts(
-            wishes.benchmark.name,
+            self.benchmark.name,
             profile.name,
-            (JUDGE_METRIC,) * bool(self.judge) + wishes.benchmark.metrics,
-            wishes.repeats,
-            trace_model=Arm("", "", defaults).tracer,
+            self.metrics,
+            self.own.repeats,
+            trace_model=run.trace_model,
             judge=self.judge,
             prices=prices,
-            prompts_replaced=tuple(
-                name for name, text in default_prompts().items() if self.prompts[name] != text
-            ),
-            data=data.name if data else self._revision.partition("@")[0],
-            data_revision=self._revision,
+            prompts_replaced=tuple(replaced_prompts(self.prompts)),
+            data=self.own.data.name if self.own.data else revision.partition("@")[0],
+            data_revision=revision,
             settings={name: str(value) for name, value in settings.items() if value is not None},
         )

@@ -1,16 +1,13 @@
 """Score an answer, or say how it failed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reread.benchmarks.base import Benchmark
 from reread.benchmarks.judge import judge
 from reread.benchmarks.loading import Example
 from reread.errors import FailureKind, ModelError
-from reread.evaluation.attempt import Attempt
-from reread.evaluation.records import JUDGE_METRIC as JUDGE_METRIC
-from reread.evaluation.records import Failure
-from reread.evaluation.run_file import stops_run
+from reread.evaluation.records import JUDGE_METRIC, CallUsage, Failure
 from reread.models.protocol import Failed, Model, Outcome
 from reread.prompts import Prompts
 from reread.support.tasks import all_of
@@ -25,6 +22,19 @@ _FAILURES: dict[FailureKind, Failure] = {
     "deadline": "unfinished",
     "empty": "missing",
 }
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One answer that is not yet scored."""
+
+    outcome: Outcome
+    own_calls: Sequence[CallUsage] = ()  # without the shared first passes
+    standalone_calls: Sequence[CallUsage] = ()  # all that `ask` would use for this answer alone
+    failure: Failure | None = None  # This is set where the outcome alone would give another kind.
+    stopped_early: bool = False
+    best_of: Sequence[Outcome] = ()  # If these are given, each metric takes the best among them.
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class Grader:
     judge: Model | None = None
 
     async def grade(self, example: Example, attempt: Attempt) -> tuple[Outcome, Grade]:
-        """The outcome to show, and its grade."""
+        """Return the outcome to show, and its grade."""
         if attempt.best_of:
             return await self._best(example, attempt)
         grade = await self._grade(example, attempt.outcome)
@@ -63,8 +73,6 @@ class Grader:
         if self.judge is None:
             return grade
         verdict = await judge(self.judge, example, outcome.answer, self.prompts)
-        if verdict.error and stops_run(verdict.error):
-            raise verdict.error
         if verdict.correct is None:
             failure: Failure = "transient" if verdict.error and verdict.error.transient else "judge"
             return replace(grade, failure=failure, note=verdict.reason)

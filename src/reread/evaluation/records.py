@@ -22,6 +22,7 @@ Failure = Literal[
     "judge",  # the judge gave no readable verdict
 ]
 Facet = int | float | str
+CallUsage = tuple[str, Usage]  # a call's model, and what it used
 JUDGE_METRIC = "judge"
 
 
@@ -29,7 +30,7 @@ JUDGE_METRIC = "judge"
 class RunFacts:
     """What was run. The report prints these, and compares them with the paper's setup."""
 
-    benchmark: str  # as typed after `reread eval`: graphwalks, mrcr, qa, statebench
+    benchmark: str  # as typed after `reread eval`, such as graphwalks or qa
     model: str  # provider:name
     metrics: tuple[str, ...]  # the first is right-or-wrong
     repeats: int
@@ -45,7 +46,7 @@ class RunFacts:
 
 
 @dataclass(frozen=True)
-class Condition:
+class ConditionFacts:
     """One strategy with its settings: a row of the report."""
 
     label: str  # unique in the run: `trace-as-state`, `trace-as-state:traces=3`
@@ -56,7 +57,7 @@ class Condition:
     # in `strategy` are paired.
     settings: Mapping[str, str] = field(default_factory=dict)
     flags: tuple[str, ...] = ()  # the `reread ask` arguments that give this setting, unquoted
-    trace_model: str = ""  # the `FirstPassUsage.model` that it draws on; empty for the run's own first passes
+    trace_model: str = ""  # empty if the model that answers writes the traces
     always_rereads: str = ""  # if it stops on agreement: the label of the same setting without that
     tool_assisted: bool = False  # code does part of the work, so it is reported apart
     eval_only: bool = False  # oracle, random-trace: never recommended
@@ -88,7 +89,7 @@ class Record:
     """
 
     problem: str  # `ProblemFacts.id`
-    condition: str  # `Condition.label`
+    condition: str  # `ConditionFacts.label`
     repeat: int  # from 0
     pending: bool = False  # not run, or not judged, yet: every field below is then ignored
     failure: Failure | None = None
@@ -121,7 +122,7 @@ class FirstPassUsage:
     subset: str
     usage: Usage
     cost: float | None
-    model: str = ""  # empty for the run's own; else a `Condition.trace_model`
+    model: str = ""  # see `first_pass_role`
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ class Run:
     """A run at one moment, finished or not. Conditions and problems are reported in this order."""
 
     facts: RunFacts
-    conditions: Sequence[Condition]
+    conditions: Sequence[ConditionFacts]
     problems: Sequence[ProblemFacts]
     records: Sequence[Record]
     first_passes: Sequence[FirstPassUsage] = ()
@@ -167,6 +168,11 @@ class Run:
     main_metric: str = ""  # The verdict and the recommendation use it. If empty, they use the first metric.
 
 
-def check_metric(metric: str, metrics: Sequence[str]) -> None:
-    if metric not in metrics:
+def first_pass_role(trace_model: str, max_thinking: object) -> str:
+    """Name what makes a condition's first passes. It is empty for the run's model with the run's budget."""
+    return trace_model or (f"max-thinking={max_thinking}" if max_thinking else "")
+
+
+def check_metric(metric: str | None, metrics: Sequence[str]) -> None:
+    if metric is not None and metric not in metrics:
         raise InputError(f"This run has no metric named {metric!r}. Choose one of: {', '.join(metrics)}.")

@@ -3,126 +3,115 @@
 import asyncio
 import math
 import re
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from reread.benchmarks.base import Example
 from reread.errors import ModelError
-from reread.evaluation.arms import LEDGER, Arm
-from reread.evaluation.attempt import Attempt, Solver
-from reread.evaluation.cast import ANSWERER, JUDGE
-from reread.evaluation.design import Design
-from reread.evaluation.freezing import Freezer
-from reread.evaluation.grading import SCORED, UNJUDGED, Grade, Grader
-from reread.evaluation.ledger_solver import LedgerSolver
-from reread.evaluation.pacing import Meter, Progress, Work, run_paced
-from reread.evaluation.run_file import RunFile
-from reread.evaluation.stored_format import encode_usage
+from reread.evaluation.conditions import LEDGER, Condition
+from reread.evaluation.design import Design, Todo
+from reread.evaluation.grading import SCORED, UNJUDGED, Attempt, Grade, Grader
+from reread.evaluation.ledger_solver import track_attempt
+from reread.evaluation.models import ANSWERER, JUDGE, StopSignal
+from reread.evaluation.run_store import RunStore
+from reread.evaluation.scheduling import Work, run_in_parallel
+from reread.evaluation.stored_format import encode_calls
 from reread.evaluation.strategy_solver import StrategySolver
 from reread.evaluation.workload import Entry
 from reread.models.guards.budget import Budget, output_ceiling, worst_cost
 from reread.models.options import Notify
-from reread.models.protocol import Failed, Model, Outcome
+from reread.models.protocol import Failed, Model
 from reread.models.tokens import MARGIN
+from reread.support.money import dollars
 from reread.support.tasks import all_of
 
-_OUTAGE = 8  # problems in a row with nothing but transient faults
-Todo = list[tuple[Arm, list[int]]]
-
-
-def unfinished(file: RunFile | None, problem: str, arms: Sequence[Arm], judge: str) -> Todo:
-    """Each arm's repeats that have no answer yet, or only a transient fault."""
-    done = {
-        (arm, repeat)
-        for arm, repeat, judged_by, status in (file.statuses(problem) if file else ())
-        if judged_by == judge and status not in (UNJUDGED, "transient")
-    }
-    todo = [(arm, [r for r in range(arm.repeats) if (arm.key, r) not in done]) for arm in arms]
-    return [(arm, repeats) for arm, repeats in todo if repeats]
+_OUTAGE = 8  # The run stops after this many problems in a row with nothing but transient faults.
 
 
 class Runner:
     def __init__(
-        self, design: Design, file: RunFile, models: Mapping[str, Model], budget: Budget, notify: Notify
+        self,
+        design: Design,
+        store: RunStore,
+        models: Mapping[str, Model],
+        stop: StopSignal,
+        budget: Budget,
+        notify: Notify,
     ) -> None:
-        self._design, self._workload, self._file = design, design.workload, file
-        self._models, self._budget, self._notify = models, budget, notify
-        self._freezer = Freezer(file)
-        benchmark, prompts = design.wishes.benchmark, design.prompts
-        self._strategies = StrategySolver(benchmark, models, prompts, self._freezer, self._peers, self._warn)
-        self._solvers: dict[str, Solver] = {LEDGER: LedgerSolver(models[ANSWERER], prompts)}
-        self._grader = Grader(benchmark, prompts, models.get(JUDGE))
-        self._at_once = 1 if models[ANSWERER].profile.slots else design.wishes.concurrency
-        # Those that open with the context go first, while the first passes' cache is warm.
-        self._arms = sorted(design.arms, key=lambda arm: arm.plan.layout[:1] not in ("", "x"))
-        self._subsets: dict[str, list[str]] = defaultdict(list)
-        for entry in self._workload.entries:
-            self._subsets[entry.facts.subset].append(entry.id)
-        planned = len(self._workload.entries) * sum(arm.repeats for arm in self._arms)
-        left = sum(len(repeats) for entry in self._workload.entries for _, repeats in self._todo(entry))
-        self._meter = Meter(
-            planned - left, planned, budget, priced=all(model.profile.price for model in models.values())
-        )
+        self._design, self._workload, self._store = design, design.workload, store
+        self._models, self._stop, self._budget, self._notify = models, stop, budget, notify
+        self._solver = StrategySolver(design, store, models, stop, self._warn)
+        self._grader = Grader(design.benchmark, design.prompts, models.get(JUDGE))
+        self._calls_at_once = 1 if models[ANSWERER].profile.slots else design.own.concurrency
+        self._planned = len(self._workload.entries) * sum(each.repeats for each in design.conditions)
+        self._left = sum(len(repeats) for entry in self._workload.entries for _, repeats in self._todo(entry))
+        self._answered = self._failed = self._faults_in_a_row = 0
+        self._started = time.monotonic()
         self._warned: set[str] = set()
-        self._dead = 0
 
-    async def run(self, show: Callable[[Progress], None]) -> None:
+    async def run(self, show_progress: Callable[[str], None]) -> None:
         async def tick() -> None:
             while True:
-                show(self._meter.read())
+                show_progress(self._progress())
                 await asyncio.sleep(1)
 
-        # Enough problems to keep every place busy, and so few that their prompts take little memory.
-        width = math.ceil(self._at_once / self._design.wishes.repeats) + (self._at_once > 1)
+        # This many problems keep every connection busy, and their prompts take little memory.
+        width = math.ceil(self._calls_at_once / self._design.own.repeats) + (self._calls_at_once > 1)
+        tokens = math.ceil(max(entry.tokens for entry in self._workload.entries) * MARGIN)
+        worst_call = max(worst_cost(p, tokens, output_ceiling(p)) for p in self._design.profiles.values())
         documents, ticker = self._workload.by_document(), asyncio.create_task(tick())
-        own = (
-            partial(self._problem, entry) for entries in documents for entry in entries if self._todo(entry)
-        )
+        problems = (partial(self._problem, e) for entries in documents for e in entries if self._todo(e))
         try:
-            for works in (own, self._late_works(documents)):
-                await run_paced(works, width, self._budget, self._dearest_call())
+            for works in (problems, self._groups(documents)):
+                await run_in_parallel(works, width, self._budget, worst_call)
         finally:
             ticker.cancel()
-            show(self._meter.read())
+            show_progress(self._progress())
 
     def _todo(self, entry: Entry) -> Todo:
-        return unfinished(self._file, entry.id, self._arms, self._design.judge)
+        """Conditions that open with the context go first, while the first passes' cache is warm."""
+        todo = self._design.todo(self._store, entry.id)
+        return sorted(todo, key=lambda each: each[0].strategy.layout[:1] not in ("", "x"))
 
     async def _problem(self, entry: Entry) -> None:
-        """The first passes, and then every arm that needs no other problem's."""
-        example, fitting = self._workload.example(entry), []
-        self._file.keep_text(self._workload.context(entry), entry.context)
-        self._file.set_note(entry.id, "", "context", entry.context)
-        for arm, repeats in self._todo(entry):
-            if arm.strategy in self._solvers or not (error := self._strategies.overflow(example, arm)):
-                fitting.append((arm, repeats))
-                continue
-            for repeat in repeats:
-                await self._finish(example, arm, repeat, Attempt(Failed(error)))
-        drawing = [arm for arm, _ in fitting if arm.strategy not in self._solvers]
-        await all_of(
-            self._strategies.gather(example, model, [arm for arm in drawing if arm.tracer == model])
-            for model in dict.fromkeys(arm.tracer for arm in drawing)
-        )
-        now = [(arm, repeats) for arm, repeats in fitting if not arm.needs_other_problems]
-        self._watch_for_outage(await self._answer([example], {entry.id: now}))
+        """Make the first passes, and then answer under every condition that needs no other problem's."""
+        example, todo = self._workload.example(entry), self._todo(entry)
+        self._store.put_text(self._workload.context(entry), entry.context)
+        self._store.put_record(entry.id, "", "context", entry.context)
+        await self._solver.make_first_passes(example, [each for each, _ in todo if each.name != LEDGER])
+        jobs = [
+            partial(self._answer, [example], condition, repeat, [example.id])
+            for condition, repeats in todo
+            if not condition.needs_other_problems
+            for repeat in repeats
+        ]
+        if self._calls_at_once == 1:  # An engine that caches one prompt must get them in this order.
+            grades = [grade for job in jobs for grade in await job()]
+        else:
+            grades = [grade for each in await all_of(job() for job in jobs) for grade in each]
+        is_fault = bool(grades) and all(grade.failure == "transient" for grade in grades)
+        self._faults_in_a_row = self._faults_in_a_row + 1 if is_fault else 0
+        if self._faults_in_a_row >= _OUTAGE:
+            raise ModelError(f"{_OUTAGE} problems in a row got no answer. {grades[0].note}", "connection")
 
-    def _late_works(self, documents: Sequence[Sequence[Entry]]) -> Iterator[Work]:
-        """The arms that draw on other problems' traces, once all of those are frozen."""
-        for entries in documents if any(arm.needs_other_problems for arm in self._arms) else ():
-            todos = {entry.id: self._todo(entry) for entry in entries}
+    def _groups(self, documents: Sequence[Sequence[Entry]]) -> Iterator[Work]:
+        """Yield the work of the conditions that use other problems' traces, once all of those are stored."""
+        conditions = [each for each in self._design.conditions if each.needs_other_problems]
+        for entries in documents if conditions else ():
             questions = {entry.id: entry.facts.question for entry in entries}
-            for arm in (arm for arm in self._arms if arm.needs_other_problems):
-                alone = [{problem: question} for problem, question in questions.items()]
-                for group in self._freezer.groups(questions, arm) if arm.shares_reread else alone:
-                    todo = {p: [(a, repeats) for a, repeats in todos.get(p, ()) if a is arm] for p in group}
-                    if any(todo.values()):
-                        yield partial(self._group, [e for e in entries if e.id in group], group, todo)
+            todos = {entry.id: {c.key: repeats for c, repeats in self._todo(entry)} for entry in entries}
+            for condition in conditions:
+                for group in self._solver.first_passes.groups(questions, condition):
+                    left = {problem: todos.get(problem, {}).get(condition.key, []) for problem in group}
+                    if any(left.values()):
+                        yield partial(
+                            self._group, [e for e in entries if e.id in group], group, condition, left
+                        )
 
     async def _group(
-        self, entries: Sequence[Entry], group: Mapping[str, str], todo: Mapping[str, Todo]
+        self, entries: list[Entry], group: dict[str, str], condition: Condition, left: dict[str, list[int]]
     ) -> None:
         first = self._workload.example(entries[0])
         golds = {entry.id: self._workload.example(entry).gold for entry in entries}
@@ -131,66 +120,62 @@ class Runner:
             replace(first, id=id, problem=replace(first.problem, question=question), gold=golds.get(id))
             for id, question in group.items()
         ]
-        await self._answer(examples, todo)
+        await all_of(
+            self._answer(examples, condition, repeat, [id for id in left if repeat in left[id]])
+            for repeat in sorted(set().union(*left.values()))
+        )
 
-    async def _answer(self, examples: Sequence[Example], todo: Mapping[str, Todo]) -> list[Grade]:
-        wanted = {(p, arm.key, r): arm for p, each in todo.items() for arm, repeats in each for r in repeats}
+    async def _answer(
+        self, examples: Sequence[Example], condition: Condition, repeat: int, wanted: Sequence[str]
+    ) -> list[Grade]:
+        if condition.name == LEDGER:
+            model, prompts = self._models[condition.answerer], self._design.prompts
+            attempts = [await track_attempt(model, examples[0].problem, prompts, repeat)]
+        else:
+            attempts = await self._solver.solve(examples, condition, repeat)
+        self._stop.raise_if_set()
+        pairs = zip(examples, attempts, strict=True)
+        return await all_of(
+            self._commit(e, condition, repeat, attempt) for e, attempt in pairs if e.id in wanted
+        )
 
-        async def answer(arm: Arm, repeat: int) -> list[Grade]:
-            attempts = await self._solvers.get(arm.strategy, self._strategies).solve(examples, arm, repeat)
-            return await all_of(
-                self._finish(example, arm, repeat, attempt)
-                for example, attempt in zip(examples, attempts, strict=True)
-                if (example.id, arm.key, repeat) in wanted
-            )
-
-        jobs: dict[tuple[str, int], Callable[[], Awaitable[list[Grade]]]] = {
-            (key, repeat): partial(answer, arm, repeat) for (_, key, repeat), arm in wanted.items()
-        }
-        if self._at_once == 1:  # in order, so that an engine that keeps one prompt keeps the right one
-            return [grade for job in jobs.values() for grade in await job()]
-        return [grade for grades in await all_of(job() for job in jobs.values()) for grade in grades]
-
-    async def _finish(self, example: Example, arm: Arm, repeat: int, attempt: Attempt) -> Grade:
-        place = (example.id, arm.key, repeat, self._design.judge)
+    async def _commit(self, example: Example, condition: Condition, repeat: int, attempt: Attempt) -> Grade:
+        place = (example.id, condition.key, repeat, self._design.judge)
         if self._design.judge and not isinstance(attempt.outcome, Failed):
-            self._file.set_answer(*place, UNJUDGED, None)
+            self._store.put_answer(*place, UNJUDGED, None)
         outcome, grade = await self._grader.grade(example, attempt)
-        with self._file.together():
-            self._file.set_answer(*place, grade.failure or SCORED, self._stored(attempt, outcome, grade))
-        self._meter.count(failed=grade.failure is not None)
+        self._stop.raise_if_set()
+        with self._store.transaction():
+            answer = {
+                "outcome": self._store.encode(outcome),
+                "scores": dict(grade.scores),
+                "lenient": dict(grade.lenient),
+                "note": grade.note,
+                "bills": encode_calls(attempt.own_calls),
+                "cold_bills": encode_calls(attempt.standalone_calls),
+                "stopped_early": attempt.stopped_early,
+            }
+            self._store.put_answer(*place, grade.failure or SCORED, answer)
+        self._answered += 1
+        self._failed += grade.failure is not None
         if grade.failure and grade.note:
-            self._warn(example, f"{arm.label} failed ({grade.failure}). {grade.note}", topic=grade.failure)
+            self._warn(example, f"{condition.label} failed ({grade.failure}). {grade.note}", grade.failure)
         return grade
 
-    def _stored(self, attempt: Attempt, outcome: Outcome, grade: Grade) -> dict[str, object]:
-        return {
-            "outcome": self._file.pack(outcome),
-            "scores": dict(grade.scores),
-            "lenient": dict(grade.lenient),
-            "note": grade.note,
-            "bills": [(model, encode_usage(usage)) for model, usage in attempt.bills],
-            "cold_bills": [(model, encode_usage(usage)) for model, usage in attempt.cold_bills],
-            "stopped_early": attempt.stopped_early,
-        }
-
-    def _watch_for_outage(self, grades: Sequence[Grade]) -> None:
-        is_dead = bool(grades) and all(grade.failure == "transient" for grade in grades)
-        self._dead = self._dead + 1 if is_dead else 0
-        if self._dead >= _OUTAGE:
-            raise ModelError(f"{_OUTAGE} problems in a row got no answer. {grades[0].note}", "connection")
-
-    def _dearest_call(self) -> float:
-        tokens = math.ceil(max(entry.tokens for entry in self._workload.entries) * MARGIN)
-        return max(worst_cost(m.profile, tokens, output_ceiling(m.profile)) for m in self._models.values())
-
-    def _peers(self, example: Example) -> list[str]:
-        """Copies of a problem have its id with a number added, and their traces would be its own."""
-        stem = re.sub(r"(?<=-[0-9a-f]{12})-\d+$", "", example.id)
-        return [other for other in self._subsets[example.subset] if not other.startswith(stem)]
-
     def _warn(self, example: Example, text: str, topic: str = "") -> None:
-        """One warning of a kind, however many problems meet it."""
+        """Give one warning of a kind, however many problems meet it."""
         if (topic := topic or re.sub(r"[\d,]+", "", text)[:50]) not in self._warned:
             self._warned.add(topic)
             self._notify(f"{example.id}: {text}")
+
+    def _progress(self) -> str:
+        left, is_priced = self._left - self._answered, all(p.price for p in self._design.profiles.values())
+        line = f"{self._design.benchmark.name}: {self._planned - left:,}/{self._planned:,} answers"
+        line += f", {self._failed:,} failed" if self._failed else ""
+        line += f", cost so far {dollars(self._budget.cost_usd if is_priced else None)}"
+        if not (left and self._answered):
+            return line + ", time left unknown" * bool(left)
+        minutes = (time.monotonic() - self._started) / self._answered * left / 60
+        return (
+            f"{line}, time left {f'{math.ceil(minutes)} min' if minutes < 120 else f'{minutes / 60:.1f} h'}"
+        )

@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from reread.errors import InputError
-from reread.evaluation.records import Condition, FirstPassUsage, ProblemFacts, Record, Run, RunFacts, Spend
+from reread.evaluation.conditions import Condition
+from reread.evaluation.records import (
+    CallUsage,
+    ConditionFacts,
+    FirstPassUsage,
+    ProblemFacts,
+    Record,
+    Run,
+    RunFacts,
+    Spend,
+)
 from reread.models.usage import Price, Usage
 from reread.support.json_text import dumps
 from reread.support.rows import read_rows
@@ -39,6 +49,10 @@ def decode_usage(stored: Sequence[Any]) -> Usage:
     return Usage(**dict(zip(_USAGE.split(), stored, strict=True)))
 
 
+def encode_calls(calls: Sequence[CallUsage]) -> list[Any]:
+    return [[model, encode_usage(usage)] for model, usage in calls]
+
+
 def _encode_price(price: Price) -> Json:
     return _fields(price, _PRICE) | {"tiers": [[start, _encode_price(tier)] for start, tier in price.tiers]}
 
@@ -49,37 +63,56 @@ def _decode_price(stored: Json) -> Price:
     )
 
 
-def encode_facts(facts: RunFacts) -> Json:
+def _encode_facts(facts: RunFacts) -> Json:
     prices = {model: price and _encode_price(price) for model, price in facts.prices.items()}
     return _fields(facts, _FACTS) | {"prices": prices}
 
 
+def decode_prices(facts: Json) -> dict[str, Price | None]:
+    return {model: price and _decode_price(price) for model, price in facts["prices"].items()}
+
+
 def decode_facts(stored: Json) -> RunFacts:
-    prices = {model: price and _decode_price(price) for model, price in stored["prices"].items()}
     tuples = {key: tuple(stored[key]) for key in ("metrics", "builds", "prompts_replaced")}
-    return RunFacts(**{**stored, **tuples, "prices": prices})
+    return RunFacts(**{**stored, **tuples, "prices": decode_prices(stored)})
 
 
-def encode_condition(condition: Condition) -> Json:
-    return _fields(condition, _CONDITION)
+def decode_condition_facts(stored: Json) -> ConditionFacts:
+    return ConditionFacts(**{**stored, "flags": tuple(stored["flags"])})
 
 
-def decode_condition(stored: Json) -> Condition:
-    return Condition(**{**stored, "flags": tuple(stored["flags"])})
+def encode_outline(
+    facts: RunFacts,
+    conditions: Sequence[tuple[Condition, ConditionFacts]],
+    asked: Sequence[str],
+    problems: Sequence[ProblemFacts],
+) -> Json:
+    """`asked` holds the keys of the latest command's conditions."""
+    pairs = [
+        [
+            {"label": c.label, "strategy": c.name, "settings": c.options, "repeats": c.repeats},
+            _fields(f, _CONDITION),
+        ]
+        for c, f in conditions
+    ]
+    encoded = [_fields(problem, _PROBLEM) for problem in problems]
+    return {"facts": _encode_facts(facts), "conditions": pairs, "asked": asked, "problems": encoded}
 
 
-def encode_problem(problem: ProblemFacts) -> Json:
-    return _fields(problem, _PROBLEM)
+def decode_conditions(outline: Json) -> list[Condition]:
+    return [
+        Condition(c["label"], c["strategy"], c["settings"], c["repeats"]) for c, _ in outline["conditions"]
+    ]
 
 
 def scores_lines(run: Run) -> Iterator[str]:
-    """One line about the run, and then one for each problem. No question, answer or trace is included."""
+    """Yield a line about the run, and then one for each problem. They hold no texts."""
     header = {
         "format": _SCORES_FORMAT,
         "version": _SCORES_VERSION,
-        "facts": encode_facts(run.facts),
+        "facts": _encode_facts(run.facts),
         "main_metric": run.main_metric,
-        "conditions": [encode_condition(condition) for condition in run.conditions],
+        "conditions": [_fields(condition, _CONDITION) for condition in run.conditions],
         "first_passes": [[f.subset, f.model, encode_usage(f.usage), f.cost] for f in run.first_passes],
         "spend": [run.spend.calls, encode_usage(run.spend.usage), run.spend.cost],
     }
@@ -137,7 +170,7 @@ def read_scores(path: Path) -> Run:
         calls, usage, cost = header["spend"]
         return Run(
             decode_facts(header["facts"]),
-            [decode_condition(stored) for stored in header["conditions"]],
+            [decode_condition_facts(stored) for stored in header["conditions"]],
             [ProblemFacts(p["id"], p["subset"], facets=p["facets"], cluster=p["cluster"]) for p in problems],
             [
                 _decode_record(problem["id"], label, repeat, stored)

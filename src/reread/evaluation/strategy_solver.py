@@ -1,158 +1,161 @@
-"""Answer with a strategy, through the same `solve` as `ask`, on first passes that every arm shares."""
+"""Answer with a strategy through the two halves of `solve`, on first passes that the conditions share."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
-from reread.benchmarks.base import Benchmark, Example
+from reread.benchmarks.base import Example
 from reread.errors import CostCapError, InputError, ModelError
-from reread.evaluation import cold
-from reread.evaluation.arms import Arm
-from reread.evaluation.attempt import Attempt, Watch
-from reread.evaluation.freezing import Freezer
+from reread.evaluation.conditions import Condition
+from reread.evaluation.design import Design
+from reread.evaluation.first_pass_store import FirstPassStore
+from reread.evaluation.grading import Attempt
+from reread.evaluation.models import StopSignal
 from reread.evaluation.records import Failure
+from reread.evaluation.run_store import RunStore
+from reread.evaluation.standalone_cost import own_calls, standalone_calls
+from reread.method.citations import without_markers
 from reread.method.first_passes import FirstPasses, sample_first_passes
 from reread.method.many_questions import answer_all, prepare_all
 from reread.method.passes import PassRunner, SolveOptions
-from reread.method.problem import Problem
-from reread.method.solve import Prepared, Solution, solve
+from reread.method.solve import Prepared, Solution
 from reread.method.voting import Voting
-from reread.models.profile import Profile
-from reread.models.protocol import Failed, Model, Outcome
+from reread.models.protocol import Failed, Model, Reply
 from reread.planning.calls import Plan
-from reread.prompts import Prompts
-from reread.run import Run
 from reread.settings import Settings
 from reread.strategies import STRATEGIES
 from reread.support.tasks import all_of
 
 
-@dataclass(frozen=True)
-class Demand:
-    """How many of one model's first passes some arms need, for their answers and for their traces."""
-
-    answers: int
-    traces: int
-
-    @classmethod
-    def of(cls, arms: Sequence[Arm]) -> "Demand":
-        answers = [
-            arm.repeats if arm.strategy == "first-pass" else arm.traces
-            for arm in arms
-            if arm.strategy == "first-pass" or arm.plan.uses_answers
-        ]
-        answers += [arm.settings.get("agree") or 0 for arm in arms]
-        traces = [arm.traces for arm in arms if arm.plan.uses_traces]
-        return cls(max(answers, default=0), max(traces, default=0))
-
-    @property
-    def count(self) -> int:
-        return max(self.answers, self.traces)
-
-
-def overflow(problem: Problem, method: Settings, answerer: Profile, tracer: Profile) -> ModelError | None:
-    """Why the problem does not fit, found with no call."""
-    try:
-        if answerer.window or tracer.window:
-            Plan([problem], method, answerer, tracer).check_fit()
-    except InputError as error:
-        return ModelError(str(error), "overflow")
-    return None
-
-
-@dataclass(frozen=True)
 class StrategySolver:
-    benchmark: Benchmark
-    models: Mapping[str, Model]  # guarded, by `Arm.tracer`; the empty name is the model that answers
-    prompts: Prompts
-    freezer: Freezer
-    peers: Callable[[Example], Sequence[str]]  # the other problems of an example's subset
-    warn: Callable[[Example, str], None]
+    def __init__(
+        self,
+        design: Design,
+        store: RunStore,
+        models: Mapping[str, Model],
+        stop: StopSignal,
+        warn: Callable[[Example, str], None],
+    ) -> None:
+        self._design, self._models, self._stop, self._warn = design, models, stop, warn
+        self.first_passes = FirstPassStore(store)
+        # A plan measures the whole prompt, so a condition's repeats share one while the problem is running.
+        self._plans = WeakKeyDictionary[Example, dict[str, Plan | ModelError]]()
 
-    def overflow(self, example: Example, arm: Arm) -> ModelError | None:
-        profiles = (self.models[name].profile for name in ("", arm.tracer))
-        return overflow(example.problem, arm.method(self.prompts), *profiles)
+    async def make_first_passes(self, example: Example, conditions: Sequence[Condition]) -> None:
+        """Make and store the first passes that the conditions still need, each of them to its end."""
+        fitting = [each for each in conditions if isinstance(self._plan(example, each), Plan)]
+        await all_of(
+            self._sample(example, role, [each for each in fitting if each.tracer == role])
+            for role in dict.fromkeys(each.tracer for each in fitting)
+        )
 
-    async def gather(self, example: Example, model: str, arms: Sequence[Arm]) -> None:
-        """Run those of a model's first passes that the arms still need, each to its end, and freeze them."""
-        demand = Demand.of([arm for arm in arms if not self.freezer.serves(example.id, arm)])
-        if not demand.count:
-            return
-        watch = Watch()
-
-        async def sample(method: Settings, whole: int | None) -> FirstPasses:
-            run = Run(on_event=watch.observe)
-            setup = SolveOptions(
-                self.models[model], method, run=run, reuse_prompts=True, raise_recoverable=True
-            )
-            first = await sample_first_passes(PassRunner(example.problem, setup), run_to_end=whole)
-            watch.check()
-            for warning in run.warnings():
-                self.warn(example, warning)
-            return first
-
-        # Keeping the tail means that no trace is cut, so that any later setting can use it.
-        tracing = Settings(traces=demand.traces or None, trace_keep="tail", prompts=self.prompts)
-        answering = tracing.with_strategy(STRATEGIES["majority"])
-        if not demand.traces:
-            first = await sample(answering, demand.answers)
-        elif demand.answers and self.models[model].profile.reasoning == "none":
-            # Its traces are notes, so a plain pass that is not scored would be of no use.
-            plain, notes = await all_of([sample(answering, demand.answers), sample(tracing, None)])
-            first = replace(plain, notes=notes.notes)
-        else:
-            first = await sample(tracing, demand.count if demand.answers else None)
-        self.freezer.keep(example.id, model, first, [arm for arm in arms if arm.plan.uses_first_passes])
-
-    async def solve(self, examples: Sequence[Example], arm: Arm, repeat: int) -> list[Attempt]:
-        watch, given = Watch(), [self._given(example, arm) for example in examples]
-        if failed := self._unusable(examples[0], arm, given[0]):
-            return [failed]
-        firsts = [first or FirstPasses() for first in given]
-        setup = SolveOptions(
-            self.models[""],
-            arm.method(self.prompts),
-            trace_model=self.models[arm.tracer] if arm.tracer else None,
-            voting=Voting(self.benchmark.vote, self.benchmark.answer_key),
-            run=Run(on_event=watch.observe),
+    async def solve(self, examples: Sequence[Example], condition: Condition, repeat: int) -> list[Attempt]:
+        """Attempt each example. There are several only if they share a reread."""
+        if isinstance(plan := self._plan(examples[0], condition), ModelError):
+            return [Attempt(Failed(plan))] * len(examples)
+        given = [self._first_passes_for(example, condition) for example in examples]
+        if failure := self._why_unusable(examples[0], condition, given[0]):
+            return [failure]
+        benchmark = self._design.benchmark
+        options = SolveOptions(
+            self._models[condition.answerer],
+            plan.settings,
+            self._models[condition.tracer] if condition.trace_model else None,
+            # The grader picks the oracle's answer, since it may have a judge to ask.
+            voting=Voting(
+                (lambda _: None) if condition.name == "oracle" else benchmark.vote, benchmark.answer_key
+            ),
             reuse_prompts=True,
             fixed_block=True,
             raise_recoverable=True,
         )
-        if arm.strategy == "oracle":  # the grader picks, since it may have a judge to ask
-            setup = replace(setup, voting=Voting(lambda answers: None))
-        solutions = await _solve([example.problem for example in examples], setup, firsts, repeat)
-        watch.check()
-        attempts = []
-        for index, (example, solution) in enumerate(zip(examples, solutions, strict=True)):
-            own = Watch([(stage, outcome) for stage, outcome in watch.ended if stage.question == index])
-            attempts.append(self._attempt(example, arm, setup, solution, own))
-            for warning in () if solution.prepared.agreed else setup.run.warnings(index):
-                self.warn(example, warning)
+        runners = [PassRunner(each.problem, options, index, repeat) for index, each in enumerate(examples)]
+        solutions = await _solve_all(runners, [first or FirstPasses() for first in given])
         blocks = [solution.block for solution in solutions if solution.block]
-        return _sharing(attempts, watch) if len(blocks) > 1 and len(set(blocks)) == 1 else attempts
+        sharers = [passes.calls for passes in runners] if len(blocks) > 1 and len(set(blocks)) == 1 else []
+        attempts = []
+        for example, passes, solution in zip(examples, runners, solutions, strict=True):
+            prepared, outcome = solution.prepared, solution.outcome
+            for warning in () if prepared.agreed else options.run.warnings(passes.index):
+                self._warn(example, warning)
+            if prepared.findings and isinstance(outcome, Reply) and not example.problem.passages:
+                # A sweep always cites, and a benchmark that does not ask for citations cannot read them.
+                outcome = replace(outcome, text=without_markers(outcome.text))
+            attempts.append(
+                Attempt(
+                    outcome,
+                    own_calls(plan, passes.calls),
+                    standalone_calls(plan, prepared, passes.calls, sharers),
+                    stopped_early=prepared.agreed,
+                    best_of=prepared.first.plain[: condition.traces] if condition.name == "oracle" else (),
+                )
+            )
+        return attempts
 
-    def _given(self, example: Example, arm: Arm) -> FirstPasses | None:
-        """The first passes to solve with. None where there is nothing to make a block of."""
-        if not (arm.plan.layout and arm.plan.uses_first_passes):
-            latest = self.freezer.latest(example.id)
-            # `re2` and its kind have prompts of another size than the one that the first passes reported.
-            return latest if arm.plan.layout in ("", "xq") else FirstPasses()
-        own = self.freezer.frozen(example.id, arm)
-        if arm.strategy == "random-trace":
-            donor = self.freezer.donor(example.id, arm, self.peers(example))
-            other = self.freezer.frozen(donor, arm) if donor else None
+    def _plan(self, example: Example, condition: Condition) -> Plan | ModelError:
+        plans = self._plans.setdefault(example, {})
+        if condition.key not in plans:
+            try:
+                plans[condition.key] = self._design.plan(example.problem, condition)
+            except InputError as error:
+                plans[condition.key] = ModelError(str(error), "overflow")
+        return plans[condition.key]
+
+    async def _sample(self, example: Example, role: str, conditions: Sequence[Condition]) -> None:
+        model, (answers, traces) = self._models[role], self.first_passes.needed(example.id, conditions)
+
+        async def sample(settings: Settings, run_to_end: int | None) -> FirstPasses:
+            options = SolveOptions(model, settings, reuse_prompts=True, raise_recoverable=True)
+            first = await sample_first_passes(PassRunner(example.problem, options), run_to_end=run_to_end)
+            self._stop.raise_if_set()
+            for warning in options.run.warnings():
+                self._warn(example, warning)
+            return first
+
+        # Keeping the tail means that no trace is cut, so any later condition can use it.
+        for_traces = Settings(traces=traces or None, trace_keep="tail", prompts=self._design.prompts)
+        for_answers = for_traces.with_strategy(STRATEGIES["majority"])
+        if answers and traces and model.profile.reasoning == "none":
+            # Its traces are notes, so a plain pass that is not scored would be of no use.
+            plain, notes = await all_of([sample(for_answers, answers), sample(for_traces, None)])
+            first = replace(plain, notes=notes.notes)
+        elif traces:
+            first = await sample(for_traces, max(answers, traces) if answers else None)
+        elif answers:
+            first = await sample(for_answers, answers)
+        else:
+            return
+        self.first_passes.put(example.id, role, first, conditions)
+
+    def _first_passes_for(self, example: Example, condition: Condition) -> FirstPasses | None:
+        """Return None if the condition places a block, and there is nothing to make it of."""
+        stored = self.first_passes
+        if not condition.strategy.places_block:
+            return stored.latest(example.id, condition.tracer) if condition.strategy.votes else FirstPasses()
+        own = stored.for_block(example.id, condition)
+        if condition.name == "random-trace":
+            other = stored.for_random_block(example.id, condition, self._peers(example))
             return other and replace(other, prompt_tokens=own.prompt_tokens if own else None)
-        if own and own.notes:  # the block is made of the notes, so the plain passes may have come later
-            return replace(own, plain=self.freezer.latest(example.id, arm.tracer).plain)
+        if own and own.notes:  # The block is made of the notes, so the plain passes may have come later.
+            return replace(own, plain=stored.latest(example.id, condition.tracer).plain)
         return own
 
-    def _unusable(self, example: Example, arm: Arm, given: FirstPasses | None) -> Attempt | None:
-        """The failure of an answer that cannot be tried."""
-        if given is not None and arm.plan.layout:
+    def _why_unusable(
+        self, example: Example, condition: Condition, given: FirstPasses | None
+    ) -> Attempt | None:
+        if given is not None and not condition.strategy.votes:
             return None
-        sources = self.peers(example) if arm.strategy == "random-trace" else [example.id]
-        errors = [error for source in sources for error in self._errors(source, arm)]
-        # A vote waits for a resume too, since it has no second pass whose block could change.
+        errors = []
+        for problem in self._peers(example) if condition.name == "random-trace" else [example.id]:
+            first = self.first_passes.latest(problem, condition.tracer)
+            used = (
+                first.plain[: condition.traces]
+                if condition.strategy.uses_answers
+                else first.notes or first.plain
+            )
+            errors += [outcome.error for outcome in used if isinstance(outcome, Failed)]
+        # A vote waits for a resume to retry its first passes, since it has no block that they could change.
         if fault := next((error for error in errors if error.transient), None):
             return Attempt(Failed(fault))
         if given is not None:
@@ -162,47 +165,21 @@ class StrategySolver:
         error = ModelError(f"The first passes gave nothing to place in the prompt.{cause}")
         return Attempt(Failed(error), failure=kind)
 
-    def _errors(self, problem: str, arm: Arm) -> list[ModelError]:
-        first = self.freezer.latest(problem, arm.tracer)
-        outcomes = first.plain[: arm.traces] if arm.plan.uses_answers else first.notes or first.plain
-        return [outcome.error for outcome in outcomes if isinstance(outcome, Failed)]
-
-    def _attempt(
-        self, example: Example, arm: Arm, setup: SolveOptions, solution: Solution, watch: Watch
-    ) -> Attempt:
-        first, stopped = solution.prepared.first, solution.prepared.agreed
-        cold_first = cold.cold_first_passes(setup, first, stopped_early=stopped)
-        best_of: Sequence[Outcome] = first.plain[: arm.traces] if arm.strategy == "oracle" else ()
-        return Attempt(
-            solution.outcome,
-            cold.own_bills(setup, watch.ended),
-            [*cold_first, *cold.cold_own(setup, first, watch.ended)],
-            stopped_early=stopped,
-            best_of=best_of,
-        )
+    def _peers(self, example: Example) -> list[str]:
+        """Return the subset's other problems. A copy of this one has its id with a number added."""
+        stem = re.sub(r"(?<=-[0-9a-f]{12})-\d+$", "", example.id)
+        entries = self._design.workload.entries
+        return [e.id for e in entries if e.facts.subset == example.subset and not e.id.startswith(stem)]
 
 
-async def _solve(
-    problems: Sequence[Problem], setup: SolveOptions, given: Sequence[FirstPasses], repeat: int
-) -> list[Solution]:
-    runners = [PassRunner(problem, setup, index, repeat) for index, problem in enumerate(problems)]
+async def _solve_all(runners: Sequence[PassRunner], given: Sequence[FirstPasses]) -> list[Solution]:
     try:
-        if len(problems) == 1:
-            return [await solve(runners[0], given[0])]
-        solutions = []
-        for result in await answer_all(runners, await prepare_all(runners, share_reread=True, first=given)):
-            if isinstance(result, CostCapError):
-                raise result
-            solutions.append(result)
+        prepared = await prepare_all(runners, share_reread=len(runners) > 1, first=given)
     except ModelError as error:
         return [Solution(Failed(error), None, Prepared(first)) for first in given]
+    solutions = []
+    for solution in await answer_all(runners, prepared):
+        if isinstance(solution, CostCapError):
+            raise solution
+        solutions.append(solution)
     return solutions
-
-
-def _sharing(attempts: Sequence[Attempt], watch: Watch) -> list[Attempt]:
-    hit = max((o.usage.cached_input for stage, o in watch.ended if stage.name == "reread"), default=0)
-    rereads = [attempt.cold_bills if attempt.bills else () for attempt in attempts]
-    return [
-        replace(attempt, cold_bills=bills or attempt.cold_bills)
-        for attempt, bills in zip(attempts, cold.sharing_the_read(rereads, hit), strict=True)
-    ]

@@ -11,8 +11,6 @@ from typing import Any
 from reread.benchmarks.loading import Example
 from reread.errors import InputError
 from reread.evaluation.records import ProblemFacts
-from reread.method.problem import Problem
-from reread.models.tokens import estimate_messages
 from reread.support.json_text import digest, dumps, loads
 
 Span = tuple[int, int]
@@ -23,8 +21,8 @@ class Entry:
     """One problem, without its context."""
 
     facts: ProblemFacts
-    context: str  # a hash
-    gold: str  # likewise
+    context: str  # a hash of the context
+    gold: str  # a hash of the reference answer
     tokens: int  # as a local model would count them
     span: Span
 
@@ -53,7 +51,7 @@ class Workload:
         self._spool.close()
 
     def by_document(self) -> list[list[Entry]]:
-        """A context's problems together, to share its cache. Subsets take turns, for a fair partial run."""
+        """Group the problems by context, to share its cache. Subsets take turns, so a partial run is fair."""
         groups: dict[str, list[Entry]] = {}
         for entry in self.entries:
             groups.setdefault(entry.context, []).append(entry)
@@ -65,11 +63,11 @@ class Workload:
         return [groups[context] for context in sorted(groups, key=turns.__getitem__)]
 
     def context(self, entry: Entry) -> bytes:
-        """The system messages, the history and the context, as JSON."""
+        """Return the system messages, the history and the context, as JSON."""
         return self._read(self._contexts[entry.context])
 
     def example(self, entry: Entry) -> Example:
-        bare: Example = pickle.loads(self._read(entry.span))  # our own nameless file
+        bare: Example = pickle.loads(self._read(entry.span))  # Only this process can reach the file.
         system, history, context = loads(self.context(entry))
         problem = replace(bare.problem, system=tuple(system), history=tuple(history), context=context)
         return replace(bare, problem=problem)
@@ -82,7 +80,7 @@ class Workload:
             self._contexts[name] = self._write(context)
         bare = replace(example, problem=replace(problem, system=(), history=(), context=""))
         span = self._write(pickle.dumps(bare))
-        return Entry(_facts(example), name, digest(example.gold)[:16], _tokens(problem), span)
+        return Entry(_facts(example), name, digest(example.gold)[:16], problem.local_tokens(), span)
 
     def _write(self, data: bytes) -> Span:
         return self._spool.seek(0, 2), self._spool.write(data)
@@ -90,11 +88,6 @@ class Workload:
     def _read(self, span: Span) -> bytes:
         self._spool.seek(span[0])
         return self._spool.read(span[1])
-
-
-def _tokens(problem: Problem) -> int:
-    parts = [{"content": part} for part in (problem.context, problem.question, problem.closing)]
-    return estimate_messages([*problem.system, *problem.history, *parts], digits_per_token=1)
 
 
 def _facts(example: Example) -> ProblemFacts:

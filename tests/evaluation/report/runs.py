@@ -4,7 +4,7 @@ import random
 
 from reread.evaluation.records import (
     AnswerText,
-    Condition,
+    ConditionFacts,
     FirstPassUsage,
     ProblemFacts,
     Record,
@@ -26,7 +26,7 @@ def condition(label, **changes):
     traces = int(settings.pop("traces", 0 if strategy in ("first-pass", "re2", "ledger") else 5))
     flags = ("--strategy", strategy, *(("--traces", str(traces)) if traces else ()))
     defaults = {"flags": flags, "tool_assisted": strategy == "ledger", "eval_only": strategy == "oracle"}
-    return Condition(label, strategy, traces, settings, **defaults | changes)
+    return ConditionFacts(label, strategy, traces, settings, **defaults | changes)
 
 
 def record(problem, setting, repeat, outcome, metrics, price):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from reread.evaluation.records import Condition, ProblemFacts
+from reread.evaluation.records import ConditionFacts, ProblemFacts
 from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, TRACE_APPEND, TRACE_AS_STATE, Scoreboard
 from reread.evaluation.statistics import Interval, bootstrap_all, mean_score
 
@@ -53,7 +53,7 @@ class TierPoint:
 
 
 def find_curves(board: Scoreboard) -> list[Curve]:
-    families: dict[str, list[Condition]] = defaultdict(list)
+    families: dict[str, list[ConditionFacts]] = defaultdict(list)
     for condition in board.run.conditions:
         if condition.traces and not condition.tool_assisted:
             settings = ",".join(f"{name}={value}" for name, value in sorted(condition.settings.items()))

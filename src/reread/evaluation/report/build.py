@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from reread.evaluation.records import JUDGE_METRIC, Condition, Run, RunFacts
+from reread.evaluation.records import JUDGE_METRIC, ConditionFacts, Run, RunFacts
 from reread.evaluation.report import breakdowns
 from reread.evaluation.report.costs import PassUsage, find_pass_usage
 from reread.evaluation.report.paper import Paper, find_paper
@@ -53,7 +53,7 @@ class Report:
     tiers: list[breakdowns.TierPoint]
     paper: Paper | None
     run: RunFacts
-    conditions: list[Condition]
+    conditions: list[ConditionFacts]
     metric: str  # the main metric, which the verdict and the recommendation use
 
     def ordered_metrics(self) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
-from reread.evaluation.records import Condition
+from reread.evaluation.records import ConditionFacts, first_pass_role
 from reread.evaluation.report.scoreboard import Problems, Scoreboard
 from reread.models.usage import Usage
 
@@ -67,12 +67,13 @@ def relative_cost(a: AnswerCost, b: AnswerCost) -> float | None:
     return a.tokens / b.tokens if b.tokens else None
 
 
-def _pass_usage(board: Scoreboard, subset: str, condition: Condition) -> PassUsage:
+def _pass_usage(board: Scoreboard, subset: str, condition: ConditionFacts) -> PassUsage:
     own = [(record.usage, record.cost) for record in board.finished(condition.label, board.subsets[subset])]
+    role = first_pass_role(condition.trace_model, condition.settings.get("max-thinking"))
     shared = [
         (passes.usage, passes.cost)
         for passes in board.run.first_passes
-        if condition.traces and (passes.subset, passes.model) == (subset, condition.trace_model)
+        if condition.traces and (passes.subset, passes.model) == (subset, role)
     ]
     (usage, cost), (total, total_cost) = _add(own), _add(own + shared)
     return PassUsage(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from reread.evaluation.records import Condition
+from reread.evaluation.records import ConditionFacts
 from reread.evaluation.report.costs import answer_cost, relative_cost
 from reread.evaluation.report.formatting import difference, metric_name
 from reread.evaluation.report.scoreboard import CUT, Scoreboard
@@ -112,7 +112,7 @@ def _recommend(board: Scoreboard, verdict: Verdict) -> Recommendation:
     return replace(choice, kind="recommended", details=details, strategy=pick.strategy, flags=pick.flags)
 
 
-def _option(board: Scoreboard, condition: Condition) -> Option:
+def _option(board: Scoreboard, condition: ConditionFacts) -> Option:
     failures = board.failures(board.finished(condition.label, board.problems))
     return Option(
         condition.label,
@@ -125,7 +125,7 @@ def _option(board: Scoreboard, condition: Condition) -> Option:
     )
 
 
-def _exclusion(board: Scoreboard, condition: Condition) -> str:
+def _exclusion(board: Scoreboard, condition: ConditionFacts) -> str:
     if condition.tool_assisted:
         return "tool-assisted"
     if condition.eval_only:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from reread.evaluation.records import Condition, ProblemFacts, Record, Run
+from reread.evaluation.records import ConditionFacts, ProblemFacts, Record, Run
 from reread.evaluation.statistics import Sample
 
 FIRST_PASS = "first-pass"
@@ -39,7 +39,7 @@ class Scoreboard:
             replace(self.run, records=[r for r in self.run.records if not excluded(r)]), self.metric
         )
 
-    def main(self, strategy: str) -> Condition | None:
+    def main(self, strategy: str) -> ConditionFacts | None:
         """The strategy's condition that has the run's own settings, or else the one with the most traces."""
         found = [condition for condition in self.run.conditions if condition.strategy == strategy]
         return min(found, key=lambda c: (c.label != strategy, len(c.settings), -c.traces), default=None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from reread.evaluation.records import Condition
+from reread.evaluation.records import ConditionFacts
 from reread.evaluation.report.scoreboard import CUT, TRACE_APPEND, TRACE_AS_STATE, Scoreboard, average
 from reread.evaluation.statistics import Direction, Interval, bootstrap_all, mean_score
 
@@ -94,7 +94,7 @@ def contrasted_pairs(board: Scoreboard) -> Iterator[tuple[str, str]]:
             yield from ((a.label, b.label) for b in (*controls, matching_append(board, a)) if b)
 
 
-def matching_append(board: Scoreboard, condition: Condition) -> Condition | None:
+def matching_append(board: Scoreboard, condition: ConditionFacts) -> ConditionFacts | None:
     """The Trace Append condition that differs only in where the traces go."""
     wanted = (TRACE_APPEND, condition.traces, condition.settings, condition.trace_model)
     return next(

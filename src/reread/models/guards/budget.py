@@ -54,7 +54,7 @@ class Budget:
         self.cost_usd: float | None = 0.0
         self._limit = limit
         self._name = name
-        self._on_spend = on_spend
+        self.on_spend = on_spend
         self._charged = 0.0  # as `cost_usd`, but taking the worst case where usage was not reported
         self._holds: list[float] = []
         self._waiters: list[asyncio.Future[None]] = []
@@ -117,8 +117,8 @@ class Budget:
             budget.usage += usage
             budget.cost_usd = None if cost is None or budget.cost_usd is None else budget.cost_usd + cost
             budget._charged += max(cost or 0.0, at_most)
-            if budget._on_spend:
-                budget._on_spend(profile, usage)
+            if budget.on_spend:
+                budget.on_spend(profile, usage)
 
     async def _available(self, amount: float, least: float, keep_back: float) -> float | None:
         """Return how much of `amount` may be held now, or None after waiting for a call to end."""

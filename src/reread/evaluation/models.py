@@ -1,0 +1,157 @@
+"""Choose and open a run's models: the one that answers, any that write traces for it, and the judge.
+
+Each has a role. A trace model's role is its name, and `first_pass_role` names those with other budgets.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import Any
+
+from reread.errors import InputError, ModelError
+from reread.evaluation.run_store import stops_run
+from reread.models.catalog import LOCAL, default_model, resolve_profile, with_options
+from reread.models.connect import ModelChoice, find_key, preview_model
+from reread.models.guards.budget import Budget
+from reread.models.options import EngineRequirements, ModelOptions
+from reread.models.profile import Profile
+from reread.models.protocol import Event, Failed, Model, Request, Wrapper
+
+ANSWERER, JUDGE = "", "judge"
+
+
+@dataclass(frozen=True)
+class ChosenModel:
+    """A model that is chosen and sized, but not yet opened."""
+
+    choice: ModelChoice
+    options: ModelOptions
+    requirements: EngineRequirements
+    profile: Profile
+
+    @classmethod
+    def of(
+        cls, choice: ModelChoice, options: ModelOptions, sizes: Sequence[int], traces: int | None
+    ) -> "ChosenModel":
+        """A local engine is sized for the longest prompt that it can hold. Longer ones fail as overlong."""
+
+        def sized(size: int) -> ChosenModel:
+            requirements = EngineRequirements(size, traces, may_fall_back=False)
+            return cls(choice, options, requirements, preview_model(choice, options, requirements))
+
+        def is_too_long(size: int) -> bool:
+            try:
+                sized(size)
+            except InputError:
+                return True
+            return False
+
+        rising = sorted(set(sizes))
+        fitting = bisect_left(rising, True, key=is_too_long) if is_too_long(rising[-1]) else len(rising)
+        return sized(rising[max(0, fitting - 1)])
+
+    @property
+    def is_local(self) -> bool:
+        return self.profile.provider == LOCAL
+
+    @property
+    def limits(self) -> dict[str, Any]:
+        return {name: getattr(self.profile, name) for name in ("traces", "trace_chars", "output_limit")}
+
+    def with_limits(self, limits: Mapping[str, Any] | None) -> "ChosenModel":
+        """A local engine's limits depend on the free memory, so a resume keeps those of the first command."""
+        if not (limits and self.is_local):
+            return self
+        output = self.options.max_output or limits["output_limit"]
+        profile = replace(self.profile, **{**limits, "output_limit": output})
+        return replace(self, options=replace(self.options, max_output=output), profile=profile)
+
+
+def check_models(models: Mapping[str, ChosenModel], max_cost: float | None, *, keys: bool) -> None:
+    """Refuse a missing price, address or key, and name the argument of the model that lacks it."""
+    for role, model in models.items():
+        try:
+            Budget(max_cost).require_price(model.profile)
+            if keys and isinstance(model.choice, str | None) and not model.is_local:
+                find_key(model.profile, model.options)
+        except InputError as error:
+            prefix = {ANSWERER: "", JUDGE: "judge-"}.get(role, "trace-")
+            message = re.sub("--(?=price|base-url)", f"--{prefix}", str(error))
+            raise InputError(re.sub("`(?=price|base_url)", f"`{prefix.replace('-', '_')}", message)) from None
+
+
+def judge_options(judge: ModelChoice, own: ModelOptions, answerer: ChosenModel) -> ModelOptions:
+    """A judge from the answering model's provider uses that model's address, unless it has its own."""
+    if own.base_urls or not isinstance(judge, str) or not isinstance(answerer.choice, str | None):
+        return own
+    theirs = resolve_profile(judge, priced=False)
+    ours = resolve_profile(answerer.choice or default_model(), priced=False)
+    if theirs.provider != ours.provider:
+        return own
+    return replace(
+        own,
+        base_urls=answerer.options.base_urls,
+        api_key=own.api_key or answerer.options.api_key,
+        price=own.price or (answerer.options.price if theirs.model == ours.model else None),
+    )
+
+
+def with_thinking(profile: Profile, max_thinking: int) -> Profile:
+    """Return the profile with another budget. Its output limit grows to leave the answer the same room."""
+    limit = profile.output_limit
+    if limit and profile.max_thinking:
+        limit += max(0, max_thinking - profile.max_thinking)
+        limit = min(limit, profile.max_output or limit)
+    return with_options(profile, ModelOptions(max_thinking=max_thinking, max_output=limit))
+
+
+class WithThinking(Wrapper):
+    """Sends an open model's requests with another thinking budget."""
+
+    def __init__(self, inner: Model, max_thinking: int) -> None:
+        super().__init__(inner)
+        self._profile = with_thinking(inner.profile, max_thinking)
+
+    @property
+    def profile(self) -> Profile:
+        return self._profile
+
+    def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        if request.max_thinking is None:
+            limit = request.max_output or self._profile.output_limit
+            request = replace(request, max_thinking=self._profile.max_thinking, max_output=limit)
+        return self.inner.stream(request)
+
+
+class StopSignal:
+    """Holds the first error that stops the run. After it, nothing is sent to any model or scored."""
+
+    error: ModelError | None = None
+
+    def watch(self, error: ModelError) -> None:
+        if stops_run(error):
+            self.error = self.error or error
+
+    def raise_if_set(self) -> None:
+        if self.error:
+            raise self.error
+
+
+class Stoppable(Wrapper):
+    def __init__(self, inner: Model, stop: StopSignal) -> None:
+        super().__init__(inner)
+        self._stop = stop
+
+    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        self._stop.raise_if_set()
+        try:
+            async with aclosing(self.inner.stream(request)) as events:
+                async for event in events:
+                    if isinstance(event, Failed):
+                        self._stop.watch(event.error)
+                    yield event
+        except ModelError as error:
+            self._stop.watch(error)
+            raise
