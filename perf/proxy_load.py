@@ -14,7 +14,7 @@ from collections import Counter
 from contextlib import suppress
 
 from perf.proxy import free_port, resident_mb, running, text
-from reread.server import memory_trim
+from reread.server.run import TRIM_SECONDS
 from tests.provider import Gate, Provider, Turn
 
 STREAMS, WAVES, WORDS = 200, 8, 40
@@ -97,7 +97,7 @@ def main():
                 began = time.perf_counter()
                 faults += asyncio.run(wave(number, port, provider))
                 seconds, busy = time.perf_counter() - began, resident_mb(process)
-                time.sleep(memory_trim.SECONDS + 0.5)
+                time.sleep(TRIM_SECONDS + 0.5)
                 sizes.append(resident_mb(process))
                 print(f"wave {number}: {seconds:.1f} s, {busy:.0f} MB at its end, {sizes[-1]:.0f} MB at rest")
         print(f"{provider.count:,} upstream calls, {provider.peak} at once, {provider.hangups} hung up on")

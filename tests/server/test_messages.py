@@ -6,7 +6,7 @@ import pytest
 
 from tests.provider import DEFAULT, Gate, Turn, anthropic_rules
 from tests.server.clients import SCHEMA, Messages, events_in, post
-from tests.server.serving import LONG, SHORT
+from tests.server.serving import LONG, SHORT, step
 
 MARK = {"cache_control": {"type": "ephemeral"}}
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
@@ -157,6 +157,27 @@ def test_a_client_that_asked_for_no_thinking_finds_its_text_first(serve, provide
     proxy.http.event_hooks["response"] = [lambda response: gate.open()]
     with Messages(proxy).sdk.messages.stream(model="any", messages=SHORT, max_tokens=9) as stream:
         assert [block.text for block in stream.get_final_message().content] == ["Hello"]
+
+
+def test_a_reread_thinks_unseen_for_a_client_that_did_not_ask(serve, provider):
+    provider.queue(Turn("draft", "trace"), step("one"), Turn("Done", "two"))
+    asking = Messages(serve("anthropic"))
+    fields = {"stream": True, "tools": True, "model": "any@1", "thinking": anthropic.omit}
+    first = asking.say(SHORT, **fields)
+    second = asking.say([*SHORT, *first.kept], **fields)
+    assert [[block["type"] for block in each.kept[0]["content"]] for each in (first, second)] == [
+        ["tool_use"],
+        ["text"],
+    ]
+    assert provider.requests[-1].messages[1]["content"][0]["thinking"] == "one"
+
+
+def test_first_passes_show_the_thinking_that_the_client_omits(serve, provider):
+    provider.script = Turn("draft", "a real trace")
+    post(serve("anthropic", traces=2), Messages, LONG, thinking={"type": "adaptive", "display": "omitted"})
+    last = provider.requests[-1]
+    assert provider.count == 3 and "a real trace" in last.text
+    assert last.body["thinking"]["display"] == "omitted" and "block_binding" in last.body["thinking"]
 
 
 @pytest.mark.parametrize(

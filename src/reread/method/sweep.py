@@ -30,6 +30,7 @@ SEGMENT_STAGES = ("sweep", "narrowing")
 MANY_PASSAGES = 30
 NOT_FOUND = "Not found: every part of the input was read, and no passage bears on the question."
 _NOT_IN_PARTS_READ = "The parts that were read hold no answer, but it may be in those that could not be read."
+_SHAPED = ("tools", "response_format")  # With these fields, the caller does not expect a sentence.
 _WORKERS = 32  # Each model's limiter may allow fewer calls than this.
 _MAX_FAILURES_IN_A_ROW = 8
 _MAX_HALVINGS = 2
@@ -93,7 +94,7 @@ class Sweeper:
                 "and may miss some of so many, so do not rely on a count, a total or a full list."
             )
         problem = prompts.answer_problem(evidence, latest, complete=not failed)
-        can_answer = evidence or self._options.output_format or self._options.fields.get("tools")
+        can_answer = evidence or self._options.output_format or any(map(self._options.fields.get, _SHAPED))
         reply = None if can_answer else Reply(_NOT_IN_PARTS_READ if failed else NOT_FOUND)
         return Findings(problem, Coverage(number, len(prompts.segments), failed), reasoning, reply)
 

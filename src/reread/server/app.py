@@ -1,6 +1,5 @@
 """The proxy as an ASGI app."""
 
-import asyncio
 import contextlib
 import math
 import time
@@ -23,20 +22,18 @@ from reread.models.tokens import prompt_tokens
 from reread.server.access import Access
 from reread.server.apis import APIS, chat, messages
 from reread.server.apis.base import InboundApi
-from reread.server.backend import Backend, LazyBackend, open_backend
+from reread.server.backend import Backend, LazyBackend, find_model, open_backend
 from reread.server.client_request import ClientRequest, client_request
 from reread.server.config import model_configs, open_store
-from reread.server.errors import HttpError, http_error, log
+from reread.server.errors import CLIENT_LEFT, HttpError, http_error, log
+from reread.server.handler import RequestHandler
 from reread.server.metrics import CONTENT_TYPE, Metrics
 from reread.server.request_body import BodyReader
 from reread.server.response_writer import ResponseWriter
-from reread.server.served import find_model
-from reread.server.turn import RequestHandler
 from reread.storage.reasoning import Bounds
 from reread.support.checks import check_amount, check_count
 from reread.support.json_text import dumps
 
-_CLIENT_LEFT = 499  # nginx logs this status when the client hangs up
 _WARNING_SECONDS = 60.0
 
 
@@ -139,7 +136,7 @@ class Proxy:
         return _json(served.listing())
 
     async def _count_tokens(self, request: Request) -> Response:
-        """An estimate, which needs no call to the provider."""
+        """The count is an estimate, so that it needs no call to the provider."""
         self.access.caller(request)
         with self._bodies.admit(request):
             client = await self._read(messages.API, request)
@@ -151,13 +148,13 @@ class Proxy:
         return lambda scope, receive, send: self._serve(api, request, send)
 
     async def _serve(self, api: InboundApi, request: Request, send: Send) -> None:
-        began, handler, status = time.monotonic(), None, _CLIENT_LEFT
+        began, handler, status = time.monotonic(), None, CLIENT_LEFT
         try:
             caller = self.access.caller(request)
             with self._bodies.admit(request):
                 handler = await self._handler(await self._read(api, request), caller, send)
                 with handler.budget.within(self._total):
-                    status = await _respond(handler, request.receive)
+                    status = await handler.respond(request.receive)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -176,9 +173,7 @@ class Proxy:
         memory = RequestMemory((await self._backend()).memory, owner, client.messages)
         budget = Budget(client.options.max_cost)
         writer = ResponseWriter(send, stream=client.stream, keep_alive=self._keep_alive)
-        return RequestHandler(
-            client, memory, budget, writer, repr(owner), warnings=list(client.parsed.warnings)
-        )
+        return RequestHandler(client, memory, budget, writer, repr(owner))
 
     async def _backend(self) -> Backend:
         try:
@@ -194,12 +189,12 @@ class Proxy:
             self._metrics.ended("", "refused", status, seconds)
             log.info("%d refused", status)
             return
-        name, usage, cost = handler.chat.served.name, handler.budget.usage, handler.budget.cost_usd
+        name, usage, cost = handler.client.served.name, handler.budget.usage, handler.budget.cost_usd
         self._metrics.ended(name, handler.route, status, seconds)
         self._metrics.restored.inc(handler.memory.restored)
         self._metrics.missed.inc(handler.memory.missed)
         tokens = f"{usage.input:,} in, {usage.output:,} out" + (f", ${cost:.4f}" if cost else "")
-        log.info("%d %s %s, %.2f s, %s", status, name, handler.route, seconds, tokens)
+        log.info("%d %s %s (%s), %.2f s, %s", status, name, handler.route, handler.reason, seconds, tokens)
 
     def _store_failed(self, cause: str) -> None:
         self._metrics.store_errors.inc()
@@ -208,50 +203,8 @@ class Proxy:
             log.warning("The store failed (%s). Requests still pass, without restored reasoning.", cause)
 
 
-async def _respond(handler: RequestHandler, receive: Receive) -> int:
-    """Run the handler for as long as the client stays. Returns the real status, even if 200 was sent."""
-    writer = handler.writer
-
-    async def watch() -> None:
-        while (await receive())["type"] != "http.disconnect":
-            pass
-        writer.abandon()
-
-    work, watcher = asyncio.create_task(_answer(handler)), asyncio.create_task(watch())
-    try:
-        with contextlib.suppress(OSError):  # the client stopped reading, or has gone
-            await writer.pump(
-                handler.chat.parsed.renderer.keep_alive, lambda: {"x-reread-route": handler.route}
-            )
-    finally:
-        watcher.cancel()
-        # Upstream calls are closed and counted before the request stops counting as in flight.
-        if work.cancel():
-            await asyncio.wait([work])
-    return _CLIENT_LEFT if work.cancelled() else work.result()
-
-
-async def _answer(handler: RequestHandler) -> int:
-    client, writer = handler.chat, handler.writer
-    try:
-        writer.end(client.parsed.renderer.finish(await handler.run(), handler.account()))
-        return 200
-    except Exception as error:
-        failure = http_error(error)
-    if writer.started or (client.stream and failure.code in client.api.streamed_errors):
-        writer.end(client.parsed.renderer.fail(failure, handler.account()))
-    else:
-        # The official SDKs obey this header. Their silent retries would pay for every first pass again.
-        paid = (
-            {"x-should-retry": "false"} if handler.route == "reread" and handler.budget.usage.output else {}
-        )
-        body = client.api.error_body(failure) | {"reread": handler.account()}
-        writer.end_with_status(failure.status, dumps(body), failure.headers | paid)
-    return failure.status
-
-
 def _api_at(scope: Scope) -> InboundApi:
-    """The API whose error shape a request expects."""
+    """Return the API whose error shape a request expects."""
     return next((api for api in APIS if api.path in scope["path"]), chat.API)
 
 

@@ -1,17 +1,24 @@
 """A client's request in any API: the model that it names, its options and its conversation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from starlette.datastructures import Headers
 
 from reread.errors import InputError
 from reread.models.protocol import Message
 from reread.server.apis.base import InboundApi, Json, Parsed, Shapes, check_shapes
-from reread.server.client_options import ClientOptions, client_options
-from reread.server.served import ServedModel, find_model
+from reread.server.backend import ServedModel, find_model
+from reread.settings import Settings
+from reread.strategies import strategy_named
+from reread.support.checks import check_amount, check_count
 
+When = Literal["default", "never", "if_long", "always"]
+
+# A client must never be able to name an address, a key, a file or another model.
+_KEYS = ("strategy", "traces", "question", "max_cost")
+_WORDS: dict[str, When] = {"off": "never", "auto": "if_long"}
 # These buy a gateway's other models, and samples that are billed but not returned.
 _UNPRICED = {"models", "best_of"}
 _COMMON_SHAPES: Shapes = {
@@ -25,13 +32,23 @@ _COMMON_SHAPES: Shapes = {
 
 
 @dataclass(frozen=True)
+class ClientOptions:
+    """What a client chose with a model suffix or the `reread` field, within the operator's limits."""
+
+    when: When  # when to reread
+    settings: Settings
+    question: str | None
+    max_cost: float | None
+
+
+@dataclass(frozen=True)
 class ClientRequest:
     api: InboundApi
     served: ServedModel
     options: ClientOptions
     parsed: Parsed
     stream: bool
-    headers: Mapping[str, str]  # for the provider
+    headers: Mapping[str, str]  # those that the provider gets
 
     @property
     def messages(self) -> list[Message]:
@@ -48,6 +65,10 @@ class ClientRequest:
     @property
     def has_tools(self) -> bool:
         return bool(self.fields.get("tools") or self.fields.get("functions"))
+
+    @property
+    def capped(self) -> bool:
+        return self.served.capped or self.options.max_cost is not None
 
     @property
     def same_wire(self) -> bool:
@@ -71,5 +92,57 @@ def client_request(
     for name in forwarded.keys() & served.profile.headers.keys() & {"anthropic-beta"}:
         features = f"{forwarded[name]},{served.profile.headers[name]}".split(",")
         forwarded[name] = ",".join(dict.fromkeys(map(str.strip, features)))
-    options = client_options(served, suffix, body.get("reread"))
+    options = _client_options(served, suffix, body.get("reread"))
     return ClientRequest(api, served, options, parsed, bool(body.get("stream")), forwarded)
+
+
+def _client_options(served: ServedModel, suffix: str | None, field: Any) -> ClientOptions:
+    """The field wins over the suffix."""
+    if isinstance(field, bool):
+        field = {"strategy": "auto" if field else "off"}
+    if not isinstance(field, dict | None):
+        raise InputError('`reread` must be true, false or an object such as {"strategy": "re2"}.')
+    if unknown := [key for key in field or () if key not in _KEYS]:
+        raise InputError(f"`reread` has no key {unknown[0][:40]!r}. It takes {', '.join(_KEYS)}.")
+    asked = _from_suffix(suffix) | {key: value for key, value in (field or {}).items() if value is not None}
+    strategy, traces, question, cap = map(asked.get, _KEYS)
+    if not isinstance(strategy, str | None) or len(strategy or "") > 40:
+        raise InputError("reread.strategy must be a strategy's name, `auto` or `off`.")
+    if question is not None and not (isinstance(question, str) and question.strip()):
+        raise InputError("reread.question must be the question's text.")
+    check_count("reread.traces", traces)
+    check_amount("reread.max_cost", cap)
+    when = _WORDS.get(strategy or "") or ("default" if strategy is None and not traces else "always")
+    settings = _chosen_settings(served, None if strategy in _WORDS else strategy, traces)
+    caps = [limit for limit in (cap, served.config.settings.max_cost) if limit is not None]
+    return ClientOptions(when, settings, question, min(caps, default=None))
+
+
+def _from_suffix(suffix: str | None) -> dict[str, Any]:
+    """A suffix is `STRATEGY`, `STRATEGY:TRACES` or `TRACES`."""
+    if suffix is None:
+        return {}
+    strategy, _, count = suffix.partition(":")
+    if strategy.isdecimal() and not count:
+        return {"traces": int(strategy[:9])}
+    return {"strategy": strategy, "traces": int(count[:9]) if count.isdecimal() else count or None}
+
+
+def _chosen_settings(served: ServedModel, strategy: str | None, count: int | None) -> Settings:
+    """`count` is the number of traces or, for a sweep, of sweeps. `max_traces` bounds both."""
+    settings, allowed, most = served.config.settings, served.config.strategies, served.max_traces
+    if strategy is not None and strategy != settings.strategy.name:
+        chosen = strategy_named(strategy)
+        if allowed is not None and strategy not in allowed:
+            names = ", ".join(dict.fromkeys([settings.strategy.name, *allowed]))
+            raise InputError(f"This proxy does not allow the strategy {strategy}. It allows {names}.")
+        settings = settings.with_strategy(chosen)
+    unit, most = ("sweeps", max(most, settings.sweeps)) if settings.strategy.sweeps else ("traces", most)
+    if count is not None and count > most:
+        raise InputError(f"This proxy allows at most {most} {unit}, not {count}. Ask for fewer.")
+    if settings.strategy.sweeps:
+        return replace(settings, sweeps=count or settings.sweeps)
+    if count is None and settings.trace_count(served.tracing_profile) <= most:
+        return settings
+    traces = count or most
+    return replace(settings, traces=traces, agree=settings.agree if (settings.agree or 0) <= traces else None)

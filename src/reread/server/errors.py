@@ -6,9 +6,11 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
-from reread.errors import CostCapError, FailureKind, InputError, ModelError
+from reread.errors import CostCapError, FailureKind, InputError, ModelError, TooLongError
 
 log = logging.getLogger("reread.server")
+
+CLIENT_LEFT = 499  # nginx logs this status when the client hangs up
 
 # These apply to a failure that has no status of its own, such as one inside a stream.
 _STATUSES: dict[FailureKind, int] = {
@@ -41,6 +43,8 @@ def http_error(error: Exception) -> HttpError:
     """Convert any exception, and log those that the operator should know about."""
     if isinstance(error, HttpError):
         return error
+    if isinstance(error, TooLongError):
+        return HttpError(400, _CODES["overflow"], f"{error} The suffix @sweep reads an input in segments.")
     if isinstance(error, InputError):
         return HttpError(400, "invalid_request", str(error))
     if isinstance(error, CostCapError):

@@ -1,9 +1,13 @@
 """Run a server on a port until it is told to stop."""
 
 import asyncio
+import ctypes
+import gc
 import logging
 import signal
 import socket
+import sys
+import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
@@ -12,10 +16,11 @@ from starlette.types import ASGIApp
 
 from reread.errors import InputError
 from reread.server.access import Access
-from reread.server.memory_trim import trim_periodically
 
-# Longer than a load balancer's 60 s, so that it never reuses a connection just as we close it.
+# This exceeds a load balancer's 60 s, so that the balancer never reuses a connection just as it closes.
 _IDLE_SECONDS = 75
+TRIM_SECONDS = 3.0
+_LEAST_WORK = 0.05  # CPU seconds since the last trim
 
 
 def serve(
@@ -55,7 +60,7 @@ def serve(
                 signal.signal(number, stop)
             listener.listen(config.backlog)
             announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-            trimming = asyncio.create_task(trim_periodically())
+            trimming = asyncio.create_task(_trim_memory())
             await server.serve([listener])
             trimming.cancel()
             # It would print a traceback for each request that a second Ctrl-C left open.
@@ -85,3 +90,21 @@ def _bound(host: str, port: int) -> socket.socket:
             f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port."
         ) from error
     return listener
+
+
+async def _trim_memory() -> None:
+    """Return memory to the system after a burst. This affects the whole process, so a mounted app skips it.
+
+    A failed call's traceback holds its prompt in a cycle, and Python collects by count and not by size.
+    glibc then keeps the freed memory until it is told to release it.
+    """
+    gc.freeze()  # objects from start-up are never freed, so the collector need not scan them
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+    trimmed = time.process_time()
+    while True:
+        await asyncio.sleep(TRIM_SECONDS)
+        if time.process_time() - trimmed > _LEAST_WORK:
+            gc.collect()
+            if trim:
+                trim(0)
+            trimmed = time.process_time()

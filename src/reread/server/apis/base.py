@@ -46,6 +46,8 @@ class Parsed:
     # One key may stand for many people, whom these values tell apart in the reasoning memory.
     user: tuple[Any, Any] = (None, None)
     warnings: Sequence[str] = ()
+    # This is called if the reply comes from a reread, which may think although the client did not ask.
+    on_reread: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,14 @@ def _parse(body: Json, profile: Profile, model: str) -> Parsed:
     shows_thinking = (body.get("thinking") or {}).get("type", "disabled") != "disabled"
     renderer = MessagesRenderer(model, stream=bool(body.get("stream")), shows_thinking=shows_thinking)
     user = (body.get("metadata") or {}).get("user_id")
-    return Parsed(conversation.messages, fields, renderer, user=(user, None), warnings=warnings)
+    return Parsed(
+        conversation.messages,
+        fields,
+        renderer,
+        user=(user, None),
+        warnings=warnings,
+        on_reread=renderer.hide_unasked_thinking,
+    )
 
 
 def _fields(body: Json, profile: Profile) -> Json:

@@ -3,7 +3,7 @@
 import uuid
 from collections import defaultdict
 
-from reread.models.protocol import Outcome, Reasoning, Reply, Text, ToolCallDelta
+from reread.models.protocol import THINKING_BLOCKS, Outcome, Reasoning, Reply, Text, ToolCallDelta
 from reread.models.usage import Usage
 from reread.models.wires.anthropic_content import tool_input
 from reread.server.apis.base import Json
@@ -55,8 +55,14 @@ class MessagesRenderer(BlockRenderer):
         self._index = -1
         self._open: str | None = None  # the type of the open block
         self._is_filler = False  # the open block has only kept the client waiting
+        self._hidden_types: tuple[str, ...] = ()
+        self._hidden_index: int | None = None  # the provider's index of the block that is being left out
         self._usage: Json = {}
         self._ending: Json | None = None
+
+    def hide_unasked_thinking(self) -> None:
+        """Leave out the provider's own thinking blocks too. The reasoning memory will restore them."""
+        self._hidden_types = () if self.shows_reasoning else THINKING_BLOCKS
 
     def begin(self) -> None:
         message = {
@@ -86,6 +92,10 @@ class MessagesRenderer(BlockRenderer):
 
     def relay(self, event: Json) -> None:
         match event["type"]:
+            case "content_block_start" if event["content_block"]["type"] in self._hidden_types:
+                self._hidden_index = event["index"]
+            case "content_block_delta" | "content_block_stop" if event["index"] == self._hidden_index:
+                pass
             case "content_block_delta":
                 self.events.append({**event, "index": self._index})
             case "content_block_start":

@@ -1,4 +1,4 @@
-"""Which fields go upstream: the client's own, the operator's, and the paper's only for a reread."""
+"""Choose the fields that go upstream: the client's, the operator's and, for a reread, the paper's."""
 
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import replace
@@ -11,42 +11,58 @@ from reread.models.protocol import Event, Model, Request
 from reread.models.wires.blocks import OUTPUT_LIMITS
 from reread.server.client_request import ClientRequest
 
+_SUMMARY_OPTIONS = (("thinking", "display"), ("reasoning", "summary"))
+
 
 class OwnThinking:
     """A model without its profile's effort and thinking switches, which cost money."""
 
-    def __init__(self, inner: Model, defaults: Mapping[str, Any]) -> None:
+    def __init__(self, inner: Model, defaults: Mapping[str, Any], *, rereads: bool) -> None:
         # The client may have turned thinking off, so one first pass must find out before five are paid for.
         shown = inner.profile.reasoning if inner.profile.reasoning == "none" else "unknown"
         self.profile = replace(inner.profile, effort_prompt=False, reasoning=shown)
         self._inner = inner
         self._defaults = defaults
+        self._rereads = rereads
 
     def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        if request.max_thinking is not None:  # a sweep chooses how its own calls think
+            return self._inner.stream(request)
         fields = merged(self._defaults, request.fields)
+        if self._rereads:
+            # A changed prefix must not get old thinking blocks refused, and a trace must be readable.
+            fields = merged(self._profile_option(fields, "thinking", "block_binding"), fields)
+            if request.purpose == "trace":
+                summaries = (self._profile_option(fields, *path) for path in _SUMMARY_OPTIONS)
+                fields = merged(fields, *summaries)
         return self._inner.stream(replace(request, fields=fields, own_thinking=True))
 
+    def _profile_option(self, fields: Mapping[str, Any], switch: str, name: str) -> dict[str, Any]:
+        """Return the profile's value for an option inside a switch, if the request sets that switch."""
+        usual = self.profile.fields.get(switch)
+        is_set = isinstance(fields.get(switch), Mapping) and isinstance(usual, Mapping) and name in usual
+        return {switch: {name: self.profile.fields[switch][name]}} if is_set else {}
 
-def with_thinking(model: Model, chat: ClientRequest, *, rereads: bool) -> Model:
-    """`model`, thinking as the client says; else as the operator says; else, to reread, as the paper does."""
-    options = chat.served.config.settings
-    switches = THINKING_FIELDS & chat.fields.keys()
+
+def with_thinking(model: Model, client: ClientRequest, *, rereads: bool) -> Model:
+    """The client decides how the model thinks, or else the operator. A reread defaults to the paper's way."""
+    settings = client.served.config.settings
+    switches = THINKING_FIELDS & client.fields.keys()
     if switches == {"reasoning_effort"} and model.profile.wire != "chat":
         return model  # such a wire translates the effort, which means nothing with thinking off
-    if switches:
-        return OwnThinking(model, {name: options.extra[name] for name in switches & options.extra.keys()})
-    if rereads or options.effort:
+    if not switches and (rereads or settings.effort):
         return model
-    return OwnThinking(model, {name: options.extra[name] for name in THINKING_FIELDS & options.extra.keys()})
+    defaults = {name: settings.extra[name] for name in (switches or THINKING_FIELDS) & settings.extra.keys()}
+    return OwnThinking(model, defaults, rereads=rereads)
 
 
-def policy_for(chat: ClientRequest) -> Policy:
+def policy_for(client: ClientRequest) -> Policy:
     """Under `auto`, a client that tells the provider to keep earlier reasoning gets it kept."""
-    profile, policy = chat.served.profile, chat.served.config.carry
+    profile, policy = client.served.profile, client.served.config.carry
     keeping = profile.replay.when_kept
-    if policy == "auto" and any(_states(chat.fields, name, value) for name, value in keeping.items()):
+    if policy == "auto" and any(_states(client.fields, name, value) for name, value in keeping.items()):
         return "keep"
-    return resolve_policy(policy, profile, chat.has_tools)
+    return resolve_policy(policy, profile, client.has_tools)
 
 
 def _states(fields: Any, name: str, value: Any) -> bool:
@@ -57,7 +73,7 @@ def _states(fields: Any, name: str, value: Any) -> bool:
 
 
 def with_switches(fields: Mapping[str, Any], switches: Mapping[str, Any], profile: Profile) -> dict[str, Any]:
-    """The client's fields over carry-forward's switches. An object that has a `type` is refused without."""
+    """Put the client's fields over carry-forward's switches, and keep any `type` that the provider needs."""
     types = {
         name: {"type": usual["type"]}
         for name in switches
@@ -66,17 +82,17 @@ def with_switches(fields: Mapping[str, Any], switches: Mapping[str, Any], profil
     return merged(types, switches, fields)
 
 
-def split_limit(fields: Mapping[str, Any], chat: ClientRequest) -> tuple[dict[str, Any], int | None]:
-    """The fields without the output limit, and that limit, within the operator's.
+def split_limit(fields: Mapping[str, Any], client: ClientRequest) -> tuple[dict[str, Any], int | None]:
+    """Return the fields without the output limit, and that limit, which the operator's own bounds.
 
     Providers give the limit's names different meanings, so it stays among the fields, as the client wrote
     it, unless the proxy has to enforce a limit itself or knows that the provider would ignore that name.
     """
-    profile = chat.served.profile
+    profile = client.served.profile
     given = {name: fields[name] for name in OUTPUT_LIMITS if name in fields}
-    enforced = profile.output_limit or chat.served.capped or chat.options.max_cost is not None
+    enforced = profile.output_limit or client.capped
     known = profile.output_field in given or (profile.max_output and "max_tokens" not in given)
-    if not (enforced or known or not (chat.same_wire and profile.wire == "chat")):
+    if not (enforced or known or not (client.same_wire and profile.wire == "chat")):
         return dict(fields), None
     rest = {name: value for name, value in fields.items() if name not in given}
     if enforced:

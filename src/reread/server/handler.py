@@ -1,0 +1,292 @@
+"""Answer one request: carry its reasoning, reread it or pass it through, and remember the reply."""
+
+import asyncio
+import contextlib
+from dataclasses import asdict, dataclass, field, replace
+
+from starlette.types import Receive
+
+from reread.carry import TEXT_KEYS, carry_request, kept_from
+from reread.carry.memory import RequestMemory
+from reread.errors import CostCapError, InputError
+from reread.method.citations import format_sources
+from reread.method.conversation import problem_in, with_passages
+from reread.method.layout import GAP, arrange
+from reread.method.passes import PassRunner, SolveOptions
+from reread.method.problem import Problem
+from reread.method.reread import cited_answer
+from reread.method.solve import Solution, answer, solve
+from reread.method.window import least_window
+from reread.models.call import call
+from reread.models.guards.budget import Budget
+from reread.models.guards.journal import Journal
+from reread.models.protocol import Event, Failed, Model, Notice, Outcome, Reply, Request
+from reread.models.tokens import prompt_tokens
+from reread.models.usage import Usage
+from reread.planning.budgeting import limit_passes
+from reread.run import Run
+from reread.server.apis.base import Json
+from reread.server.client_request import ClientRequest
+from reread.server.errors import CLIENT_LEFT, HttpError, http_error
+from reread.server.response_writer import ResponseWriter
+from reread.server.routing import Reason, Route, choose_route
+from reread.server.stream_to_client import StreamToClient
+from reread.server.upstream_fields import policy_for, split_limit, with_switches, with_thinking
+from reread.support.blocking import in_thread
+from reread.support.json_text import dumps
+from reread.support.tasks import all_of
+
+
+@dataclass
+class RequestHandler:
+    client: ClientRequest
+    memory: RequestMemory
+    budget: Budget
+    writer: ResponseWriter
+    owner: str  # identifies the caller, whose paid passes no other caller may take
+    route: Route = "pass-through"
+    reason: Reason = "short"
+    _strategy: str | None = None
+    _traces: int = 0
+    _warnings: list[str] = field(default_factory=list)
+    _sweep_report: Json = field(default_factory=dict)
+    _episode: Json | None = None  # what the later steps of an episode need to keep this request's prefix
+
+    async def respond(self, receive: Receive) -> int:
+        """Work for as long as the client stays. Returns the real status, even if 200 was sent."""
+
+        async def watch() -> None:
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            self.writer.abandon()
+
+        work, watcher = asyncio.create_task(self._write_reply()), asyncio.create_task(watch())
+        try:
+            with contextlib.suppress(OSError):  # the client stopped reading, or has gone
+                await self.writer.pump(self.client.parsed.renderer.keep_alive, self._headers)
+        finally:
+            watcher.cancel()
+            # Upstream calls are closed and counted before the request stops counting as in flight.
+            if work.cancel():
+                await asyncio.wait([work])
+        return CLIENT_LEFT if work.cancelled() else work.result()
+
+    def _headers(self) -> dict[str, str]:
+        return {"x-reread-route": self.route, "x-reread-reason": self.reason}
+
+    def _account(self) -> Json:
+        """Return the response's `reread` field."""
+        return {
+            "route": self.route,
+            "reason": self.reason,
+            "strategy": self._strategy,
+            "traces": self._traces,
+            "usage": self.budget.usage.to_dict(),
+            "cost_usd": self.budget.cost_usd,
+            "restored": self.memory.restored,
+            "missed": self.memory.missed,
+            "warnings": list(dict.fromkeys([*self.client.parsed.warnings, *self._warnings])),
+            **self._sweep_report,
+        }
+
+    async def _write_reply(self) -> int:
+        try:
+            self.writer.end(self.client.parsed.renderer.finish(await self._outcomes(), self._account()))
+            return 200
+        except Exception as error:
+            self._write_error(failure := http_error(error))
+            return failure.status
+
+    def _write_error(self, failure: HttpError) -> None:
+        client = self.client
+        if self.writer.started or (client.stream and failure.code in client.api.streamed_errors):
+            self.writer.end(client.parsed.renderer.fail(failure, self._account()))
+            return
+        # A reread has had all its retries, and an SDK's own might reach a proxy that lacks its first passes.
+        is_paid = self.route == "reread" and self.budget.usage.output
+        headers = failure.headers | ({"x-should-retry": "false"} if is_paid else {})
+        body = client.api.error_body(failure) | {"reread": self._account()}
+        self.writer.end_with_status(failure.status, dumps(body), headers)
+
+    async def _outcomes(self) -> list[Outcome]:
+        """Return each choice's outcome. The replies are remembered before any client can send them back."""
+        request = await self._carried()
+        self.route, self.reason = choose_route(self.client, request, was_reread=bool(self.memory.block))
+        if self.route == "episode":
+            outcomes = await self._continue_episode(request, self.memory.block)
+        elif self.route == "reread":
+            outcomes = await self._reread_if_possible(request)
+        else:
+            outcomes = await self._pass_through(request)
+        for outcome in outcomes:
+            # Chat Completions reports a filter that ends a stream as a finish reason, and not as an error.
+            if isinstance(outcome, Failed) and (outcome.error.kind != "filtered" or outcome.error.body):
+                raise outcome.error
+        if self.client.served.config.carry != "drop" or self._episode:
+            await self.memory.remember([o for o in outcomes if isinstance(o, Reply)], self._episode)
+        return outcomes
+
+    async def _carried(self) -> Request:
+        client, profile, policy = self.client, self.client.served.profile, policy_for(self.client)
+        messages = await self.memory.restore(kept_from(client.messages, policy))
+        carried = carry_request(Request(messages), profile, policy, prompts=client.options.settings.prompts)
+        request = replace(carried, fields=with_switches(client.fields, carried.fields, profile))
+        return replace(request, estimate=prompt_tokens(request, profile))
+
+    async def _pass_through(self, request: Request) -> list[Outcome]:
+        if self.reason == "mid-episode" and self.client.options.when == "always":
+            self.memory.missed += 1
+            self._warnings.append("This episode has no stored traces, so it goes on without them.")
+        # The profile's cache options suit our own passes. The provider's default suits a client's.
+        chosen = "prompt_cache_options" in self.client.served.config.settings.extra
+        fields = {**({} if chosen else {"prompt_cache_options": None}), **request.fields}
+        return await self._call(replace(request, fields=fields), rereads=False)
+
+    async def _continue_episode(self, request: Request, episode: Json) -> list[Outcome]:
+        """Go on behind the episode's stored block, or without it once the tool results leave it no room."""
+        problem = problem_in(request.messages, episode["question"])
+        if "evidence" in episode:
+            problem = replace(problem, history=(), context=episode["evidence"])
+        profile = with_thinking(self.client.served.answerer.bare, self.client, rereads=True).profile
+        prompts = self.client.options.settings.prompts
+        arranged = arrange(problem, episode["layout"], episode["block"], profile, prompts)
+        arranged = replace(arranged, fields=request.fields)
+        self._strategy, self._traces = episode["strategy"], episode["traces"]
+        self.client.parsed.on_reread()
+        if episode["layout"] == "xq":  # This layout adds no text that could be dropped.
+            return await self._call(arranged, rereads=True)
+        if not profile.window or least_window(profile, prompt_tokens(arranged, profile)) <= profile.window:
+            first, *_ = outcomes = await self._call(arranged, rereads=True)
+            if not (isinstance(first, Failed) and first.error.may_be_overflow and not first.usage.output):
+                return outcomes
+        self._traces = 0
+        self._warnings.append("The episode has outgrown the window, so it goes on without its traces.")
+        return await self._call(request, rereads=True)
+
+    async def _call(self, request: Request, *, rereads: bool) -> list[Outcome]:
+        fields, limit = split_limit(request.fields, self.client)
+        samples = tuple(range(self.client.n))
+        request = replace(request, samples=samples, fields=fields, max_output=limit, relay=True)
+        model = StreamToClient(self._answerer(rereads=rereads), self.client, self.writer, retry_fully=False)
+        outcomes = await call(model, request, self._keep_warning)
+        if isinstance(outcomes[0], Reply) and self.client.parsed.renderer.heard == {0}:
+            return outcomes[:1]  # some servers ignore `n`
+        return outcomes
+
+    async def _reread_if_possible(self, request: Request) -> list[Outcome]:
+        try:
+            return await self._reread(request)
+        except (InputError, CostCapError) as error:
+            if self.reason == "asked" or self.budget.usage != Usage():
+                raise
+            over_cap = isinstance(error, CostCapError)
+            self.route, self.reason = "pass-through", "over-cap" if over_cap else "too-large"
+            self._strategy = None
+            cause = "The spending cap is too low for that." if over_cap else error
+            self._warnings.append(f"The request was passed through and not reread. {cause}")
+            return await self._pass_through(request)
+
+    async def _reread(self, request: Request) -> list[Outcome]:
+        client, run = self.client, Run(self.budget)
+        self._strategy = client.options.settings.strategy.name
+        with client.served.unused_passes.journal_for(self.owner) as journal:
+            passes = PassRunner(await self._problem(request), self._solve_options(request, run, journal))
+            limit_passes([passes])
+            client.parsed.on_reread()
+            solutions = [first := await solve(passes)]
+            if isinstance(first.outcome, Reply):
+                solutions += await self._other_choices(passes, first)
+                journal.replies.clear()
+        self._traces = len(first.block.traces) if first.block else 0
+        if client.has_tools:
+            self._episode = self._episode_record(first)
+        outcomes = [_cut_at_stop(each, request.fields.get("stop")) for each in solutions]
+        if findings := first.prepared.findings:
+            self._sweep_report = {"coverage": asdict(findings.coverage)}
+            outcomes = outcomes if client.has_tools else [self._cited(passes, each) for each in outcomes]
+        self._warnings += run.warnings()
+        return outcomes
+
+    async def _problem(self, request: Request) -> Problem:
+        options = self.client.options
+        problem = problem_in(request.messages, options.question)
+        if not options.settings.strategy.sweeps:
+            return problem
+        cited = await in_thread(lambda: with_passages(problem, options.settings.prompts))
+        # An episode's later steps are relayed as they come, so their markers could not become citations.
+        return replace(cited, closing=problem.closing) if self.client.has_tools else cited
+
+    def _solve_options(self, request: Request, run: Run, journal: Journal) -> SolveOptions:
+        client, settings = self.client, self.client.options.settings
+        fields, limit = split_limit(request.fields, client)
+        answerer = self._answerer(rereads=True, journal=journal)
+        # The settings of a strategy that has no use for a trace model do not name one.
+        tracer = client.served.tracer if settings.trace_model is not None else None
+        return SolveOptions(
+            StreamToClient(answerer, client, self.writer, retry_fully=True),
+            settings,
+            tracer.guarded(self.budget, journal) if tracer else None,
+            run,
+            fields=fields,
+            answer_output=limit,
+            reuse_prompts=client.has_tools or client.n > 1,
+            relay=client.has_tools or not settings.strategy.sweeps,  # a cited answer is renumbered first
+        )
+
+    async def _other_choices(self, passes: PassRunner, first: Solution) -> list[Solution]:
+        """Make the choices that the cap allows. Failing instead would lose those that are paid for."""
+        options = replace(passes.options, relay=False)
+        # The first choice's block is known to fit. With rounds it is a later round's, and cannot start one.
+        prepared = (
+            replace(first.prepared, block=first.block) if passes.settings.rounds == 1 else first.prepared
+        )
+
+        async def choice(number: int) -> Solution | None:
+            try:
+                return await answer(PassRunner(passes.problem, options, sample=number), prepared)
+            except CostCapError:
+                passes.warn(f"The spending cap allowed fewer than the {self.client.n} choices.")
+                return None
+
+        return [each for each in await all_of(map(choice, range(1, self.client.n))) if each]
+
+    def _cited(self, passes: PassRunner, reply: Outcome) -> Outcome:
+        """Renumber a sweep's citations. Most clients show only the text, so the sources follow it."""
+        if not isinstance(reply, Reply):
+            return reply
+        text, citations = cited_answer(passes, reply)
+        self._sweep_report.setdefault("citations", [citation.to_json() for citation in citations])
+        if citations and "response_format" not in self.client.fields:
+            text += GAP + format_sources(citations)
+        # Signatures belong to the text as the model wrote it.
+        unsigned = {key: reply.fields[key] for key in TEXT_KEYS if key in reply.fields}
+        return replace(reply, text=text, fields=unsigned)
+
+    def _episode_record(self, solution: Solution) -> Json:
+        """The reasoning memory stores this, so its keys must not change."""
+        options, block, findings = self.client.options, solution.block, solution.prepared.findings
+        return {
+            "strategy": self._strategy,
+            "traces": self._traces,
+            "layout": "xq" if solution.prepared.outcome else options.settings.strategy.layout,
+            "block": block.render() if block else "",
+            "question": options.question,
+            **({"evidence": findings.problem.context} if findings else {}),
+        }
+
+    def _answerer(self, *, rereads: bool, journal: Journal | None = None) -> Model:
+        guarded = self.client.served.answerer.guarded(self.budget, journal)
+        return with_thinking(guarded, self.client, rereads=rereads)
+
+    def _keep_warning(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self._warnings.append(event.text)
+
+
+def _cut_at_stop(solution: Solution, stop: str | list[str] | None) -> Outcome:
+    """A first pass that won a vote was not sent the client's stop sequences, so they are applied here."""
+    reply = solution.outcome
+    if not (stop and solution.prepared.outcome and isinstance(reply, Reply)):
+        return reply
+    ends = [reply.text.find(each) for each in ([stop] if isinstance(stop, str) else stop) if each]
+    return replace(reply, text=reply.text[: min((end for end in ends if end >= 0), default=None)])
