@@ -12,7 +12,6 @@ from reread.cli.options import COST, MODEL, PROMPTS, Json, with_flags
 from reread.cli.terminal import say, show, show_json, show_table, warn
 from reread.errors import InputError
 from reread.settings import Settings
-from reread.support.blocking import run_blocking
 from reread.support.extras import require_extra
 from reread.support.plural import counted
 
@@ -119,6 +118,7 @@ def carry_forward(
     require_extra("eval", "This study")
     from reread.studies.carry_forward.run import SCORES_FILE, Study
     from reread.studies.carry_forward.scores import Scores
+    from reread.support.blocking import run_blocking
 
     if scores and not run:
         _show_scores(Scores.read(scores), as_json)
