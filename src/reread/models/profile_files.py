@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from difflib import get_close_matches
 from functools import cache
@@ -85,8 +85,16 @@ def _check_provider_name(name: str, table: Table, path: Path) -> None:
         raise InputError(f"[{name}] in {path} is not a provider's name. Did you mean [{meant[0]}]?")
 
 
+@cache
+def _profile_validator() -> Callable[[Table], Profile]:
+    """Building this takes far longer than using it, and every table of every call needs it."""
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Profile).validate_python
+
+
 def _check_table(table: Any, where: str) -> None:
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
     if not isinstance(table, dict) or not isinstance(table.get("models", {}), dict):
         raise InputError(f"{where} must be a table, with its models in tables under it.")
@@ -94,7 +102,7 @@ def _check_table(table: Any, where: str) -> None:
     if unknown := sorted(set(own) - {field.name for field in fields(Profile)}):
         raise InputError(f"{where} has the unknown key {unknown[0]!r}. docs/models.md lists the keys.")
     try:
-        checked = TypeAdapter(Profile).validate_python(own)
+        checked = _profile_validator()(own)
         for pattern in (checked.model_pattern, *map("|".join, checked.errors.values())):
             re.compile(pattern)
         # pydantic converts "5" to 5, but the value is used as it was written.
