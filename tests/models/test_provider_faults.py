@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import reread
 from reread.models.call import call
 from reread.models.guards import retries
 from reread.models.protocol import Failed, Notice, Prefix, Reply, Request
@@ -177,3 +178,51 @@ async def test_a_messages_phase_goes_back_without_any_reasoning(provider):
     assert isinstance(await send(provider, "openai", [user("Hi"), reply.message, user("Go on.")]), Reply)
     sent = provider.requests[1].messages[1]
     assert (sent["phase"], sent["content"], "id" in sent) == ("commentary", "Looking.", False)
+
+
+def refusing_long_rereads(refusal):
+    def script(request, sample):
+        return Turn(error=refusal) if len(request.text) > 8000 else Turn("Paris", reasoning="Hmm. " * 1000)
+
+    return script
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        (400, {"code": "invalid", "error": "This model's maximum prompt length is 2000."}),
+        error(400, "The decoder prompt (length 2600) is longer than the maximum model length of 2000."),
+        (400, {"message": "Input Tokens Exceeded: Number of input tokens exceeds maximum length."}),
+        error(500, "Context size has been exceeded."),
+        (400, {"error": "the input length exceeds the context length"}),
+        error(400, "Requested token count exceeds the model's maximum context length of 2000 tokens."),
+        error(413, TOO_LARGE),
+        error(400, "输入内容过多"),
+        error(422, "Bad request"),
+        (400, ""),
+    ],
+)
+def test_a_refused_reread_is_tried_with_shorter_traces_whatever_the_wording(provider, refusal):
+    provider.script = refusing_long_rereads(refusal)
+    result = reread.ask("Where?", context="It is in Paris.", traces=2, **provider.settings())
+    assert result.answer == "Paris" and "shrunk" in result.warnings[-1]
+    assert [request.status for request in provider.requests] == [200, 200, refusal[0], 200]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [error(400, "Blocked.", code="content_filter"), error(402), error(400, "Unknown parameter: seed")],
+)
+def test_a_reread_that_is_refused_for_another_cause_is_not_shortened(provider, refusal):
+    provider.script = refusing_long_rereads(refusal)
+    with pytest.raises(reread.ModelError):
+        reread.ask("Where?", context="It is in Paris.", traces=2, **provider.settings())
+    assert provider.count == 3
+
+
+@pytest.mark.parametrize("family", ["vllm", "sglang"])
+def test_a_server_that_lists_its_window_is_sent_nothing_too_long(provider, family):
+    provider.window = 4096
+    with pytest.raises(reread.InputError, match="4,096"):
+        reread.ask("Where?", context="word " * 9000, **provider.settings(family))
+    assert provider.count == 0

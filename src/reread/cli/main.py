@@ -13,7 +13,19 @@ from reread.cli.terminal import KNOWN_FLAGS, say, with_flag_names
 from reread.errors import RereadError
 
 # Each module has `command`: a function, or a `typer.Typer` of subcommands.
-COMMANDS = ("ask", "models", "eval", "report", "generate", "serve", "mcp", "ledger", "track", "study")
+COMMANDS = (
+    "ask",
+    "models",
+    "check",
+    "eval",
+    "report",
+    "generate",
+    "serve",
+    "mcp",
+    "ledger",
+    "track",
+    "study",
+)
 
 
 def build_app() -> typer.Typer:

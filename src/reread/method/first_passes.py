@@ -11,6 +11,7 @@ from reread.method.request_fields import without_tools
 from reread.method.trace_block import ANSWERS_TAG, Origin, TraceBlock, TraceSource, numbered, without_repeats
 from reread.method.window import PromptSize, output_past, output_scale, trace_room
 from reread.models.call import OnEvent, why_no_answer
+from reread.models.failures import CHECK_HINT
 from reread.models.guards.budget import output_ceiling
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Outcome, Reasoning, Reply, Request
@@ -301,6 +302,6 @@ def _source_warning(source: TraceSource, profile: Profile) -> str:
         return (
             f"{profile.name} is a reasoning model, but its first passes came back with no reasoning. It was "
             "asked for working notes, and those are the traces. Its chat template or a request field may "
-            "have turned thinking off."
+            f"have turned thinking off. {CHECK_HINT}"
         )
     return f"{profile.name} shows no reasoning, so it was asked for working notes, and those are the traces."

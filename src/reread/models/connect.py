@@ -60,10 +60,13 @@ async def open_model(
             client = OllamaModel if profile.server == "ollama" else HttpModel
             server = client(replace(profile, base_url=url), key)
             stack.push_async_callback(server.aclose)
-            if isinstance(server, OllamaModel):
-                await server.learn()
-            replicas.append(await LlamaCpp.connect(server) if profile.provider == "llamacpp" else server)
+            await server.learn()
+            replicas.append(await LlamaCpp.connect(server) if profile.server == "llamacpp" else server)
         yield replicas[0] if len(replicas) == 1 else Replicas(replicas)
+
+
+def given_key(profile: Profile, options: ModelOptions) -> str:
+    return (options.api_key or os.environ.get(profile.key_env, "")).strip()
 
 
 def find_key(profile: Profile, options: ModelOptions) -> str | None:
@@ -71,7 +74,7 @@ def find_key(profile: Profile, options: ModelOptions) -> str | None:
     if not profile.base_url:
         raise InputError(f"{profile.name} has no address of its own. Give one with `base_url`.")
     check_url(profile.base_url)
-    key = (options.api_key or os.environ.get(profile.key_env, "")).strip()
+    key = given_key(profile, options)
     if not key and profile.key_required:
         raise InputError(f"{profile.name} needs a key. Set {profile.key_env} in the environment.")
     if not (key.isascii() and key.isprintable()):

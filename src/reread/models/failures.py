@@ -11,7 +11,7 @@ from reread.models.profile import ErrorCause, Profile
 from reread.models.protocol import Finish
 from reread.support.json_text import dumps
 
-_CHECK_HINT = "`reread check` tests the model's profile against the service."
+CHECK_HINT = "`reread check` tests the model's profile against the service."
 _QUOTED_CHARS = 600
 
 
@@ -21,7 +21,15 @@ class UnreadableReplyError(ModelError):
     def __init__(self, source: str, received: object, kind: FailureKind = "server") -> None:
         shown = received if isinstance(received, bytes) else dumps(received)
         quote = shown[:_QUOTED_CHARS].decode(errors="replace")
-        super().__init__(f"{source} sent a reply that reread cannot read: {quote} {_CHECK_HINT}", kind)
+        super().__init__(f"{source} sent a reply that reread cannot read: {quote} {CHECK_HINT}", kind)
+
+
+class UnknownFinishError(ModelError):
+    """The reply ended for a reason that is not known to mean "finished"."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message, "truncated")
+        self.reason = reason
 
 
 class _Meaning(NamedTuple):
@@ -50,7 +58,7 @@ _MEANINGS: dict[ErrorCause, _Meaning] = {
     ),
     "filtered": _Meaning("filtered", "blocked the call with its content filter"),
     "rate_limit": _Meaning("rate_limit", "is limiting the rate of calls"),
-    "rejected": _Meaning("rejected", "rejected the request", _CHECK_HINT),
+    "rejected": _Meaning("rejected", "rejected the request", CHECK_HINT),
 }
 
 # Any provider, or a gateway in front of one, may use these wordings. The first cause that matches wins.
@@ -92,6 +100,7 @@ _OUT_OF_ROOM = {"length", "max_tokens", "max_output_tokens", "model_length", "co
 _OUT_OF_ROOM |= {"incomplete"}
 _FILTERED = {"content_filter", "sensitive", "refusal", "safety", "recitation", "prohibited_content"}
 _FILTERED |= {"blocklist", "spii", "guardrail_intervened"}
+_STOPPED = {"repetition", "cancelled", "timeout"}
 _BROKEN = {"error", "network_error", "insufficient_system_resource", "abort", "aborted"}
 _BROKEN |= {"malformed_function_call", "schema_enforcement_failed"}
 
@@ -111,10 +120,12 @@ def read_finish(profile: Profile, reason: object, has_output: bool = True) -> Fi
         return ModelError(f"{ended}, so its content filter blocked the reply.", "filtered")
     if name in _BROKEN:
         return ModelError(f"{ended}, which is an error.", "server")
-    return ModelError(
+    if name in _STOPPED:
+        return ModelError(f"{ended}, so the reply is cut short. Ask again.", "truncated")
+    return UnknownFinishError(
         f"{ended}, so the reply may be cut short. If that reason means a finished reply, add it to "
-        f"`finish_reasons` under [{profile.provider}] in profiles.toml. {_CHECK_HINT}",
-        "truncated",
+        f"`finish_reasons` in profiles.toml. {CHECK_HINT}",
+        str(reason),
     )
 
 
@@ -134,7 +145,7 @@ def provider_error(
     cause = _known_cause(profile, text, status)
     kind, summary, remedy = _MEANINGS.get(cause or "rejected") or _Meaning(cast(FailureKind, cause), "failed")
     if status == 404:
-        remedy = "Check the model's name and the base URL."
+        remedy = f"Check the model's name and the base URL. {CHECK_HINT}"
     quote = " ".join(str(detail.get("message") or detail.get("status_msg") or text).split())
     http = f" (HTTP {status})" if status else ""
     return ModelError(

@@ -5,6 +5,8 @@ import contextlib
 import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -31,6 +33,9 @@ _UPLOAD_BYTES = 2 << 20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SHAPE_ERRORS = (AttributeError, TypeError, LookupError)
 
+EVENT_HOOKS: ContextVar[dict[str, list[Any]] | None] = ContextVar("event_hooks", default=None)
+"""The HTTP library's hooks for the models that are opened next. `reread check` records through them."""
+
 
 class HttpModel:
     def __init__(self, profile: Profile, key: str | None = None) -> None:
@@ -48,6 +53,20 @@ class HttpModel:
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+    async def learn(self) -> None:
+        """Complete the profile with what the server says of itself."""
+        if self.profile.lists_window and not self.profile.window:
+            self.profile = replace(self.profile, window=await self.listed_window())
+
+    async def listed_window(self) -> int | None:
+        """Return the window in the server's list of models. The first call reports a server that is down."""
+        with contextlib.suppress(ModelError, *_SHAPE_ERRORS):
+            for card in (await self.fetch("/v1/models"))["data"]:
+                window = card.get("max_model_len") or card.get("context_length")
+                if card["id"] == self.profile.model and isinstance(window, int) and window > 0:
+                    return window
+        return None
 
     async def fetch(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
         """Return the JSON at a route of the server's own API, or None if the server has no such route.
@@ -234,6 +253,7 @@ def _open_client(profile: Profile) -> httpx2.AsyncClient:
     try:
         return httpx2.AsyncClient(
             verify=tls,
+            event_hooks=EVENT_HOOKS.get(),
             # A proxy cannot reach this machine's own servers.
             trust_env=address.hostname not in _LOOPBACK,
             timeout=httpx2.Timeout(min(profile.idle_timeout, profile.deadline), connect=_CONNECT_SECONDS),

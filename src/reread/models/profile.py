@@ -8,6 +8,7 @@ from reread.errors import FailureKind
 from reread.models.usage import Price, Usage
 
 ReasoningVisibility = Literal["raw", "summary", "none", "unknown"]
+JsonMode = Literal["schema", "object", "none"]
 # `over_rate_limit` is one request with more tokens than the account may send in a minute.
 ErrorCause = Literal[FailureKind, "spending_limit", "over_rate_limit"]
 
@@ -53,7 +54,7 @@ class Profile:
     model_pattern: str = ""
 
     wire: Literal["chat", "anthropic", "responses"] = "chat"
-    server: Literal["", "ollama"] = ""  # a server whose own API is used too
+    server: Literal["", "llamacpp", "ollama"] = ""  # a server whose own API is used too
     base_url: str = ""
     key_env: str = ""
     key_required: bool = False
@@ -72,9 +73,10 @@ class Profile:
     max_output: int | None = None  # the most that the model can write in one reply
     default_output: int | None = None  # the provider's limit when none is sent, if that is lower
     window: int | None = None
+    lists_window: bool = False  # the server's list of models gives the window
     digits_per_token: int = 3
     # How far `response_format` can constrain a reply: to a JSON schema, to any JSON object, or not at all.
-    json_mode: Literal["schema", "object", "none"] = "none"
+    json_mode: JsonMode = "none"
     strict_schemas: bool = False  # only a subset of JSON Schema is accepted
     # Text that the server would obey as a chat-format token, even inside a document.
     control_tokens: Sequence[str] = field(default=(), repr=False)
@@ -93,6 +95,7 @@ class Profile:
     cache_ready: Literal["first_token", "end"] = "first_token"
     cache_delay: float = 0.0  # seconds after the first token, or the call's end if that is sooner
     cache_leaders: int = 1  # different prompts that must pass before their shared prefix hits
+    min_cached_tokens: int = 1024  # a shorter prompt may not be cached
     cache_marks: bool = False  # a Chat Completions provider that caches only up to a `cache_control` mark
     bills_disconnect: bool = False
     cuts_silently: str = ""  # how to raise the window, on a server that truncates prompts without an error

@@ -19,7 +19,6 @@ MARGIN = 1.25  # what an estimate is multiplied by where being under it would co
 LEAST_REPORTED_SHARE = 0.45  # a reported count below this share of our estimate suggests a cut prompt
 ATTACHMENT_TOKENS = 1600
 _MESSAGE_TOKENS = 4
-_LEAST_CACHED = 1024  # shorter prompts are not cached
 _LONG_TOKENS = 32_000
 _WINDOWS, _WINDOW_CHARS = 128, 256
 
@@ -97,7 +96,7 @@ def prompt_tokens(request: Request, profile: Profile) -> int:
 def unreported_input(request: Request, profile: Profile) -> Usage:
     """The likely input of a call that ended before its usage was reported."""
     tokens = prompt_tokens(request, profile)
-    cached = tokens if request.follows and tokens >= _LEAST_CACHED else 0
+    cached = tokens if request.follows and tokens >= profile.min_cached_tokens else 0
     return Usage(cached, tokens - cached, estimated=True)
 
 

@@ -1,0 +1,1 @@
+"""`reread check`: test a model's profile against the live service, with a few tiny calls."""
