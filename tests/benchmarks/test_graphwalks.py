@@ -125,7 +125,7 @@ def test_hub_trouble_names_the_remedy(hub):
     with pytest.raises(InputError, match="no 512K bin"):
         load("graphwalks", bins=("512K",))
     assert not hub.asked
-    with pytest.raises(InputError, match=r"Cannot download openai/graphwalks.*--data"):
+    with pytest.raises(InputError, match=r"Cannot download openai/graphwalks.*`data`"):
         load("graphwalks")
 
 

@@ -65,12 +65,12 @@ def test_one_document_serves_all_the_rows(folder):
     assert [e.problem.context for e in examples] == [
         '<document name="a.txt">\nZoë said no.\n</document>\n\n'
     ] * 2
-    assert warned == ["--document replaces the documents and contexts that the rows have."]
+    assert warned == ["`document` replaces the documents and contexts that the rows have."]
 
 
 def test_a_missing_column_is_explained_by_those_found(folder):
     (folder / "q.csv").write_text("Question,Answer,Chapter\nWho?,Kim,3")
-    with pytest.raises(InputError, match=r"columns are: Question, Answer, Chapter\. Give --document"):
+    with pytest.raises(InputError, match=r"columns are: Question, Answer, Chapter\. Give `document`"):
         load("qa", folder / "q.csv")
 
 

@@ -139,7 +139,7 @@ def test_a_folder_staged_for_the_hub_gives_its_test_splits(tmp_path):
         write_rows(tmp_path / f"data/integer-code/{split}-00000-of-00001.parquet", [row])
     for folder in (tmp_path, tmp_path / "data", tmp_path / "data/integer-code"):
         assert [example.subset for example in load("statebench", folder)] == ["r-trivial", "aperiodic"]
-    with pytest.raises(InputError, match="needs --data"):
+    with pytest.raises(InputError, match="needs `data`"):
         load("statebench")
 
 

@@ -3,14 +3,17 @@
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from reread import InputError
 from reread.evaluation.load_run import read_run
+from reread.evaluation.models import with_thinking
+from reread.models.catalog import resolve_profile
 from tests import sweeping
 from tests.evaluation.scripted import PRICE, kind_of, means, traces_in, write_rows
-from tests.helpers import run_cli
+from tests.helpers import ROOT, run_cli
 from tests.provider import Turn
 
 THINKS = {"model": "llamacpp:small", "repeats": 1, "traces": 1, "limit": 1}
@@ -64,6 +67,13 @@ def test_what_cannot_work_is_refused_before_any_call(run, provider, tmp_path, se
     assert provider.count == 0 and not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(("provider_name", "limit"), [("llamacpp", 150), ("local", 250)])
+def test_only_a_local_engine_may_pass_its_largest_reply_to_think_more(provider_name, limit):
+    limits = {"max_thinking": 100, "output_limit": 150, "max_output": 150}
+    profile = replace(resolve_profile("llamacpp:small"), provider=provider_name, **limits)
+    assert with_thinking(profile, 200).output_limit == limit
+
+
 @pytest.fixture
 def linked_log(provider, tmp_path):
     """A problem that one sweep cannot answer and two can. It is longer than a window of 4,000 tokens."""
@@ -115,3 +125,12 @@ def test_the_placement_study_doubles_the_thinking_of_its_control(run, provider, 
     assert all(
         re.fullmatch(r"\[\w+(, \w+){1,3}\]", each.gold) for each in read_run(tmp_path / "run").problems
     )
+
+
+@pytest.mark.parametrize(("preset", "problems"), [("placement", 96), ("state", 48)])
+def test_a_studys_command_has_the_problems_of_its_plan(tmp_path, preset, problems):
+    page = (ROOT / "docs" / "studies.md").read_text("utf-8")
+    (command,) = re.findall(rf"^reread (eval --preset {preset}.*) --run runs/", page, re.MULTILINE)
+    dry_run = ["--run", tmp_path / "run", "--model", "llamacpp:small", "--dry-run", "--json"]
+    assert json.loads(run_cli(*command.split(), *dry_run).stdout)["passes"][0]["calls"] == problems
+    assert f"| Problems | {problems} " in page

@@ -56,7 +56,7 @@ class Benchmark(ABC):
             return data_files(selection.data)
         if self.published:
             return download(*self.published, self.published_files(selection))
-        raise InputError(f"{self.name} needs --data, such as a file from `reread generate {self.name}`.")
+        raise InputError(f"{self.name} needs `data`, such as a file from `reread generate {self.name}`.")
 
     def published_files(self, selection: Selection) -> list[str]:
         raise NotImplementedError

@@ -16,16 +16,15 @@ from reread.support.extras import require_extra
 from reread.support.rows import ROW_SUFFIXES
 
 T = TypeVar("T")
-GENERATED = (
-    "generated"  # Generated rows have this as `date_added`, so that a seed always gives the same bytes.
-)
+# Generated rows have this as `date_added`, so that a seed always gives the same bytes.
+GENERATED = "generated"
 WORDS: dict[str, list[str]] = {
     name: text.split()
     for name, text in tomllib.loads(Path(__file__).with_name("words.toml").read_text("utf-8")).items()
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Example:
     """One problem with its reference answer. `gold` and `facets` are JSON values.
 
@@ -73,10 +72,10 @@ def data_files(path: Path) -> list[Path]:
         return [path]
     if not path.is_dir():
         # A pipe is refused too, because the data is read twice.
-        raise InputError(f"There is no file or folder {path}. Check --data.")
+        raise InputError(f"There is no file or folder {path}. Check `data`.")
     files = sorted(file for file in path.rglob("*") if file.suffix.lower() in ROW_SUFFIXES)
     if not files:
-        raise InputError(f"The folder {path} holds no .jsonl or .parquet file. Check --data.")
+        raise InputError(f"The folder {path} holds no .jsonl or .parquet file. Check `data`.")
     return files
 
 
@@ -102,7 +101,7 @@ def download(repository: str, commit: str, names: Iterable[str]) -> list[Path]:
     except Exception as error:  # The hub's errors and those of its HTTP client share no base class.
         raise InputError(
             f"Cannot download {repository} from the Hugging Face hub ({type(error).__name__}). "
-            "Check the connection, or pass --data with a copy or a file from `reread generate`."
+            "Check the connection, or give `data` a copy or a file from `reread generate`."
         ) from error
 
 
@@ -111,7 +110,7 @@ def select(
 ) -> Iterator[Example]:
     """Read the rows once to check and choose them, and again to yield them, so that few are in memory."""
     if selection.limit is not None and selection.limit < 1:
-        raise InputError(f"--limit must be at least 1, not {selection.limit}.")
+        raise InputError(f"`limit` must be at least 1, not {selection.limit}.")
     matches = _find_matches(map(build, read()), selection, warn)
     # A limit then takes evenly from the subsets, and from the lengths within each subset.
     matches = interleave(interleave(matches, lambda m: (m.subset, m.size)), lambda m: m.subset)

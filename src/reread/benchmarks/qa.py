@@ -63,11 +63,11 @@ class Qa(Benchmark):
     def files(self, selection: Selection) -> list[Path]:
         """The file of questions. A folder is taken to be a season of NUB-1M."""
         if (path := selection.data) is None:
-            raise InputError("qa needs --data: a file of your questions and their answers, such as a CSV.")
+            raise InputError("qa needs `data`: a file of your questions and their answers, such as a CSV.")
         if path.is_dir() and not (path / _NUB_QUESTIONS).is_file():
-            raise InputError(f"The folder {path} has no {_NUB_QUESTIONS}. Give --data the file of questions.")
+            raise InputError(f"The folder {path} has no {_NUB_QUESTIONS}. Give `data` the file of questions.")
         if not (path.is_dir() or path.is_file()):
-            raise InputError(f"There is no file {path}. Check --data.")
+            raise InputError(f"There is no file {path}. Check `data`.")
         return [path / _NUB_QUESTIONS if path.is_dir() else path]
 
     def score(self, answer: str | None, gold: str | Sequence[str]) -> Score:
@@ -130,7 +130,7 @@ class _Contexts:
         """The names of the row's documents, its context, and the context's hash."""
         if self._shared:
             if row.documents or row.context:
-                self._warn("--document replaces the documents and contexts that the rows have.")
+                self._warn("`document` replaces the documents and contexts that the rows have.")
             names: tuple[str, ...] = (self._shared.name,)
             return names, *self._joined(names)
         names = tuple(dict.fromkeys(Path(name.replace("\\", "/")).as_posix() for name in row.documents))
@@ -141,7 +141,7 @@ class _Contexts:
         if not names:
             raise InputError(
                 f"{row.where}: there is no text to ask about. The columns are: {', '.join(row.columns)}. "
-                "Give --document, or fill in a column named document (a path) or context (the text). "
+                "Give `document`, or fill in a column named document (a path) or context (the text). "
                 "A file of Question: and Answer: blocks may have its text beside it as novel.txt."
             )
         try:
@@ -149,7 +149,7 @@ class _Contexts:
         except (InputError, RuntimeError) as error:  # `expanduser` raises the second for an unknown user.
             raise InputError(
                 f"{row.where}: {error} A document is a path, relative to the file of questions. "
-                "Text goes under context, and --document gives one document to all the rows."
+                "Text goes under context, and `document` gives one document to all the rows."
             ) from error
 
     def _join(self, names: tuple[str, ...]) -> tuple[str, str]:

@@ -7,12 +7,7 @@ from pathlib import Path
 
 from reread.benchmarks.base import Benchmark, Score
 from reread.benchmarks.lengths import bin_above
-from reread.benchmarks.loading import (
-    Example,
-    Selection,
-    data_files,
-    example_id,
-)
+from reread.benchmarks.loading import Example, Selection, data_files, example_id
 from reread.benchmarks.state_traces import TIERS
 from reread.errors import InputError
 from reread.method.problem import Problem
@@ -35,7 +30,7 @@ class StateBench(Benchmark):
         """From a published folder, take only the test splits of the configs that hold rendered text."""
         if selection.data is None:
             raise InputError(
-                "statebench needs --data: a file from `reread generate statebench -o FILE`, "
+                "statebench needs `data`: a file from `reread generate statebench -o FILE`, "
                 "or your copy of the published files, which are gated on the hub."
             )
         files = data_files(selection.data)

@@ -11,7 +11,6 @@ from reread.evaluation.design import Design, Todo
 from reread.evaluation.first_pass_store import FirstPassStore
 from reread.evaluation.ledger_solver import planned_tracking
 from reread.evaluation.models import JUDGE
-from reread.evaluation.stored_format import decode_conditions
 from reread.method.layout import arrange
 from reread.models.guards.budget import output_ceiling
 from reread.models.guards.journal import call_keys
@@ -27,7 +26,7 @@ def estimate(designs: Sequence[Design]) -> Estimate:
     worst: list[PlannedPass] = []
     overlong = 0
     for design in designs:
-        known = {c.key: c for c in decode_conditions(design.earlier.setting("outline", {"conditions": []}))}
+        known = design.earlier.conditions()
         for entries in design.workload.by_document():
             cached: set[str] = set()  # the prompts that this document's problems have put in the cache
             for entry in entries:

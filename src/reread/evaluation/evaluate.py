@@ -13,6 +13,7 @@ from reread.errors import CostCapError, ModelError, RereadError
 from reread.evaluation.design import Design
 from reread.evaluation.load_run import read_run
 from reread.evaluation.models import ANSWERER, JUDGE, Stoppable, StopSignal, WithThinking, check_models
+from reread.evaluation.outline import outline_of
 from reread.evaluation.records import Run
 from reread.evaluation.run_store import RunStore, locked_store
 from reread.evaluation.runner import Runner
@@ -88,7 +89,7 @@ class Evaluation:
             for condition in design.conditions:
                 if budget := condition.options["max_thinking"]:
                     models[condition.answerer] = WithThinking(models[ANSWERER], budget)
-            design.record(store)
+            design.record(store, outline_of(design))
             try:
                 await Runner(design, store, models, stop, self.budget, self._notify).run(show_progress)
             except (CostCapError, ModelError) as error:

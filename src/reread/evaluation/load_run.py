@@ -10,19 +10,21 @@ from typing import Any
 
 from reread.benchmarks.base import find_benchmark
 from reread.errors import InputError
-from reread.evaluation import records
+from reread.evaluation import stored_format
 from reread.evaluation.conditions import Condition
 from reread.evaluation.first_pass_store import LATEST, FirstPassStore
 from reread.evaluation.grading import SCORED, UNJUDGED
-from reread.evaluation.records import ProblemFacts, Record, Run, Spend, Transcript
-from reread.evaluation.run_store import NAME, RunStore
-from reread.evaluation.stored_format import (
-    decode_condition_facts,
-    decode_conditions,
-    decode_facts,
-    decode_usage,
-    read_scores,
+from reread.evaluation.records import (
+    JUDGE_METRIC,
+    AnswerText,
+    FirstPassUsage,
+    ProblemFacts,
+    Record,
+    Run,
+    Spend,
+    Transcript,
 )
+from reread.evaluation.run_store import NAME, RunStore
 from reread.models.protocol import Reply
 from reread.models.usage import Usage
 from reread.support.json_text import loads
@@ -33,7 +35,7 @@ _WHOLE = 1 << 62  # a trace cap that cuts nothing
 def read_run(folder: Path) -> Run:
     """Return the latest command's problems, under every condition that was ever run in the folder."""
     if folder.is_file():
-        return read_scores(folder)
+        return stored_format.read_scores(folder)
     if not (folder / NAME).is_file():
         inner = sorted(str(path.parent) for path in folder.glob(f"*/{NAME}"))
         hint = f"Name one of: {', '.join(inner)}." if inner else "Give the folder of `reread eval --run`."
@@ -48,11 +50,11 @@ def read_run(folder: Path) -> Run:
 class _Reader:
     def __init__(self, folder: Path, outline: dict[str, Any]) -> None:
         self._folder = folder.absolute()
-        self._facts = decode_facts(outline["facts"])
+        self._facts = stored_format.decode_facts(outline["facts"])
         self._prices = self._facts.prices
         self._problems = [ProblemFacts(**problem) for problem in outline["problems"]]
-        self._conditions = decode_conditions(outline)
-        self._rows = [decode_condition_facts(c) for _, c in outline["conditions"]]
+        self._conditions = stored_format.decode_conditions(outline)
+        self._rows = [stored_format.decode_condition_facts(c) for _, c in outline["conditions"]]
         self._asked = set(outline["asked"])
         self._builds: set[str] = set()
 
@@ -73,7 +75,7 @@ class _Reader:
         )
 
     def _main_metric(self, chosen: str | None) -> str:
-        preferred = (chosen, records.JUDGE_METRIC, find_benchmark(self._facts.benchmark).main_metric)
+        preferred = (chosen, JUDGE_METRIC, find_benchmark(self._facts.benchmark).main_metric)
         return next(metric for metric in preferred if metric and metric in self._facts.metrics)
 
     def _answers(self, store: RunStore, problem: str) -> Iterator[tuple[Condition, int, str, Any]]:
@@ -105,25 +107,22 @@ class _Reader:
                 stopped_early=answer["stopped_early"],
             )
 
-    def _first_passes(self, store: RunStore) -> list[records.FirstPassUsage]:
+    def _first_passes(self, store: RunStore) -> list[FirstPassUsage]:
         subsets = {problem.id: problem.subset for problem in self._problems}
         calls: dict[tuple[str, str], list[Any]] = defaultdict(list)
         query = "SELECT problem, model, value FROM notes WHERE name = ?"
-        for problem, model, value in store.each(query, LATEST):
+        for problem, role, value in store.each(query, LATEST):
             if problem in subsets:
-                first, name = loads(value), model if model in self._prices else self._facts.model
+                first, name = loads(value), role if role in self._prices else self._facts.model
                 outcomes = first["plain"] + first["notes"]
-                calls[subsets[problem], model] += [(name, outcome["usage"]) for outcome in outcomes]
-        return [
-            records.FirstPassUsage(subset, *self._total(each), model)
-            for (subset, model), each in calls.items()
-        ]
+                calls[subsets[problem], role] += [(name, outcome["usage"]) for outcome in outcomes]
+        return [FirstPassUsage(subset, *self._total(each), role) for (subset, role), each in calls.items()]
 
     def _total(self, calls: Iterable[tuple[str, Sequence[Any]]]) -> tuple[Usage, float | None]:
         """Costs are worked out on reading, so that a price given later applies to the whole run."""
         total, costs = Usage(), []
         for model, counts in calls:
-            usage, price = decode_usage(counts), self._prices.get(model)
+            usage, price = stored_format.decode_usage(counts), self._prices.get(model)
             total += usage
             costs.append(price.cost(usage) if price else None)
         is_known = None not in costs and (costs or self._prices.get(self._facts.model))
@@ -131,24 +130,16 @@ class _Reader:
 
     def _transcript(self, problem: str) -> Transcript:
         with closing(RunStore(self._folder)) as store:
-            models = dict.fromkeys(
-                [self._facts.trace_model, "", *(condition.tracer for condition in self._conditions)]
-            )
-            each = (FirstPassStore(store).latest(problem, model).traces(_WHOLE) for model in models)
-            traces = next(filter(None, each), list[str]())
-            replies = []
+            roles = dict.fromkeys([self._facts.trace_model, "", *(each.tracer for each in self._conditions)])
+            found = (FirstPassStore(store).latest(problem, role).traces(_WHOLE) for role in roles)
+            traces, replies = next(filter(None, found), list[str]()), []
             for condition, repeat, _, answer in self._answers(store, problem):
                 if answer is not None:
                     outcome = store.decode(answer["outcome"])
                     reply = outcome if isinstance(outcome, Reply) else Reply("")
-                    reasoning = (
-                        ""
-                        if reply.reasoning in traces and not condition.strategy.uses_traces
-                        else reply.reasoning
-                    )
-                    replies.append(
-                        records.AnswerText(condition.label, repeat, reply.text, reasoning, answer["note"])
-                    )
+                    is_shown = reply.reasoning in traces and not condition.strategy.uses_traces
+                    reasoning = "" if is_shown else reply.reasoning
+                    replies.append(AnswerText(condition.label, repeat, reply.text, reasoning, answer["note"]))
             return Transcript(traces, replies)
 
 

@@ -3,23 +3,34 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from reread.benchmarks.base import BENCHMARKS
 from reread.benchmarks.loading import Selection
+from reread.evaluation.conditions import LEDGER, Condition
 from reread.evaluation.models import ANSWERER, JUDGE, ChosenModel
-from reread.prompts import Prompts
+from reread.evaluation.stored_format import Json
+from reread.evaluation.workload import Entry
+from reread.settings import Settings
 from reread.support.json_text import digest
 
-Json = dict[str, Any]
+# A run that never sends the prompts with one of these prefixes stays valid if a new version rewords them.
+_OPTIONAL_PROMPTS = {"tool", "episode", "output", "study", "judge", "track", "sweep", "cite", *BENCHMARKS}
 
 
 def locked_settings(
-    benchmark: str, models: Mapping[str, ChosenModel], prompts: Prompts, trace_chars: int | None
+    benchmark: str, models: Mapping[str, ChosenModel], settings: Settings, conditions: Sequence[Condition]
 ) -> Json:
     """Return groups of settings. Addresses, keys, prices and concurrency change no answer, so may change."""
-    groups: Json = {"": {"the benchmark": benchmark, "the model": models[ANSWERER].profile.name}}
-    if trace_chars:
-        groups["cap"] = {"--trace-chars": trace_chars}
-    for name, text in prompts.items():
-        groups[f"prompt {name}"] = {f"the prompt {name}": _fingerprint(text)}
+    answerer = models[ANSWERER]
+    groups: Json = {"": {"the benchmark": benchmark, "the model": answerer.profile.name}}
+    # A local engine's default cap is left out, because `ChosenModel.with_limits` keeps it.
+    has_cap = settings.trace_chars or not answerer.is_local
+    if has_cap and any(each.strategy.places_block for each in conditions):
+        groups["cap"] = {"--trace-chars": settings.trace_cap(answerer.profile)}
+    used = {benchmark, *models, *("track" if each.name == LEDGER else each.name for each in conditions)}
+    used |= {"cite"} if used & {"sweep", "links"} else set()
+    for name, text in settings.prompts.items():
+        if name.partition("_")[0] not in _OPTIONAL_PROMPTS - used:
+            groups[f"prompt {name}"] = {f"the prompt {name}": _fingerprint(text)}
     for role, model in models.items():
         profile = model.profile
         owner = f"the judge {profile.name}'s " if role == JUDGE else f"{role}'s " if role else ""
@@ -45,7 +56,8 @@ def setting_changes(old: Json, new: Json) -> Iterator[str]:
                 return  # Another model's defaults differ too, and listing them would only be noise.
 
 
-def locked_data(selection: Selection, revision: str, golds: Mapping[str, str]) -> Json:
+def locked_data(selection: Selection, revision: str, entries: Sequence[Entry]) -> Json:
+    golds = {entry.id: entry.gold for entry in entries}
     filters = [sorted(map(str, each)) for each in (selection.bins, selection.subsets, selection.needles)]
     return {
         "revision": revision,

@@ -77,9 +77,8 @@ def check_models(models: Mapping[str, ChosenModel], max_cost: float | None, *, k
             if keys and isinstance(model.choice, str | None) and not model.is_local:
                 find_key(model.profile, model.options)
         except InputError as error:
-            prefix = {ANSWERER: "", JUDGE: "judge-"}.get(role, "trace-")
-            message = re.sub("--(?=price|base-url)", f"--{prefix}", str(error))
-            raise InputError(re.sub("`(?=price|base_url)", f"`{prefix.replace('-', '_')}", message)) from None
+            prefix = {ANSWERER: "", JUDGE: "judge_"}.get(role, "trace_")
+            raise InputError(re.sub("`(?=price|base_url)", f"`{prefix}", str(error))) from None
 
 
 def judge_options(judge: ModelChoice, own: ModelOptions, answerer: ChosenModel) -> ModelOptions:
@@ -103,7 +102,8 @@ def with_thinking(profile: Profile, max_thinking: int) -> Profile:
     limit = profile.output_limit
     if limit and profile.max_thinking:
         limit += max(0, max_thinking - profile.max_thinking)
-        limit = min(limit, profile.max_output or limit)
+        if profile.max_output and profile.provider != LOCAL:  # A local engine is sized for the extra tokens.
+            limit = min(limit, profile.max_output)
     return with_options(profile, ModelOptions(max_thinking=max_thinking, max_output=limit))
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from reread.errors import ModelError, RereadError
-from reread.evaluation.stored_format import decode_usage, encode_usage
+from reread.evaluation.conditions import Condition
+from reread.evaluation.stored_format import decode_conditions, decode_usage, encode_usage
 from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.protocol import Failed, Outcome, Reply, Request
 from reread.models.usage import Usage
@@ -78,6 +79,10 @@ class RunStore:
 
     def set(self, name: str, value: Any) -> None:
         self.rows("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, dumps(value))
+
+    def conditions(self) -> dict[str, Condition]:
+        """Return every condition that was ever run in the folder, by its key."""
+        return {each.key: each for each in decode_conditions(self.setting("outline", {"conditions": []}))}
 
     def has_replies(self) -> bool:
         return bool(self.rows("SELECT 1 FROM calls WHERE replied LIMIT 1"))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from weakref import WeakKeyDictionary
+from functools import lru_cache
 
 from reread.benchmarks.base import Example
 from reread.errors import CostCapError, InputError, ModelError
@@ -39,8 +39,8 @@ class StrategySolver:
     ) -> None:
         self._design, self._models, self._stop, self._warn = design, models, stop, warn
         self.first_passes = FirstPassStore(store)
-        # A plan measures the whole prompt, so a condition's repeats share one while the problem is running.
-        self._plans = WeakKeyDictionary[Example, dict[str, Plan | ModelError]]()
+        # A plan measures the whole prompt, so those of the latest problems are kept for their repeats.
+        self._plans = lru_cache(maxsize=64)(lambda problem: dict[str, Plan | ModelError]())
 
     async def make_first_passes(self, example: Example, conditions: Sequence[Condition]) -> None:
         """Make and store the first passes that the conditions still need, each of them to its end."""
@@ -94,7 +94,7 @@ class StrategySolver:
         return attempts
 
     def _plan(self, example: Example, condition: Condition) -> Plan | ModelError:
-        plans = self._plans.setdefault(example, {})
+        plans = self._plans(example.id)
         if condition.key not in plans:
             try:
                 plans[condition.key] = self._design.plan(example.problem, condition)

@@ -3,12 +3,11 @@
 import hashlib
 import pickle
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from reread.benchmarks.loading import Example
+from reread.benchmarks.loading import Example, interleave
 from reread.errors import InputError
 from reread.evaluation.records import ProblemFacts
 from reread.support.json_text import digest, dumps, loads
@@ -55,12 +54,7 @@ class Workload:
         groups: dict[str, list[Entry]] = {}
         for entry in self.entries:
             groups.setdefault(entry.context, []).append(entry)
-        taken: Counter[str] = Counter()
-        turns = {}
-        for context, (first, *_) in groups.items():
-            turns[context] = taken[first.facts.subset]
-            taken[first.facts.subset] += 1
-        return [groups[context] for context in sorted(groups, key=turns.__getitem__)]
+        return interleave(groups.values(), lambda entries: entries[0].facts.subset)
 
     def context(self, entry: Entry) -> bytes:
         """Return the system messages, the history and the context, as JSON."""

@@ -59,8 +59,21 @@ def test_a_partial_run_gives_a_provisional_verdict():
 
 def test_neither_an_oracle_nor_a_tool_stands_for_rereading():
     outcomes = {"first-pass": [0] * 20, "oracle": [1] * 20, "ledger": [1] * 20}
-    assert build_report(make_run(outcomes)).verdict.kind == "no-comparison"
+    found = build_report(make_run(outcomes)).verdict
+    assert found.kind == "no-comparison" and found.details[0].endswith("so ledger is better.")
     assert build_report(make_run(outcomes | {"re2": [1] * 20})).verdict.headline == "re2 helps"
+
+
+@pytest.mark.parametrize(("control", "in_doubt"), [([1, 0, 1] * 10, True), ([0, 0, 1] * 10, False)])
+def test_a_gain_is_set_against_the_first_pass_that_thinks_as_long(control, in_doubt):
+    found = verdict([0, 0, 1] * 10, [1, 0, 1] * 10, **{"first-pass:max-thinking=320": control})
+    assert found.kind == "helps" and found.details[1].startswith("Against first-pass:max-thinking=320")
+    assert ("thinking may explain the gain" in found.details[1]) == in_doubt
+
+
+def test_without_a_first_pass_two_sweeps_are_compared():
+    found = build_report(make_run({"sweep:sweeps=1": [0, 0, 1] * 10, "sweep": [1, 0, 1] * 10})).verdict
+    assert (found.kind, found.comparison.a, found.comparison.b) == ("helps", "sweep", "sweep:sweeps=1")
 
 
 def test_an_outage_on_one_side_is_not_a_finding():

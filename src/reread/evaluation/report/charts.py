@@ -1,27 +1,23 @@
-"""The report's charts. Each is one small panel, and the page lays them out to fit the screen."""
+"""The report's charts. Each is one small SVG, whose text the browser sets in its own fonts."""
 
+import io
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 from typing import Any
 
+import matplotlib.style
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, set_cell_size
 
 from reread.evaluation.report.breakdowns import TierPoint
 from reread.evaluation.report.build import Report
-from reread.evaluation.report.drawing import (
-    INK,
-    MUTED,
-    Chart,
-    Point,
-    Series,
-    line_chart,
-    percent_axis,
-    render,
-)
 from reread.evaluation.report.formatting import metric_name
 from reread.evaluation.report.recommendation import Option, Recommendation
 from reread.evaluation.report.scoreboard import FIRST_PASS, TRACE_APPEND, TRACE_AS_STATE
@@ -35,6 +31,91 @@ _OUTCOMES = {"right": "#0f8a6a", "wrong": "#c9ced7", "truncated": "#e59b12", "fa
 _FACET_NAMES = {"depth": "BFS depth", "parents": "number of parents"}
 _NUMBER_STYLE: dict[str, Any] = {"ha": "center", "va": "center_baseline", "color": "white", "size": 8}
 _LABEL_WIDTH = 20  # characters
+INK, MUTED, RULE = "#1c2330", "#5b6575", "#e3e6ec"
+WIDTH = 4.6  # At this many inches, text is still readable on a phone.
+
+_STYLE = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,  # A dollar sign must not start a formula.
+    "font.size": 10,
+    "text.color": INK,
+    "axes.labelcolor": MUTED,
+    "axes.edgecolor": RULE,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": RULE,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+}
+# Mean, low, high. A series has None where it has no value.
+Point = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """The page sets the title and the legend, so that they wrap."""
+
+    title: str
+    svg: str
+    legend: Sequence[tuple[str, str]] = ()  # name, colour
+    numbered: bool = False  # The marks carry the numbers of the legend's entries.
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    colour: str
+    points: Sequence[Point | None]
+
+
+def render(name: str, draw: Callable[[Axes], None], *, height: float = 2.8, left: float = 0.62) -> str:
+    """Sizes are in inches. Margins are fixed, since an automatic layout draws everything twice."""
+    # The salt keeps ids apart between the charts of a page, and the same from one report to the next.
+    with (
+        matplotlib.style.context(["default", {**_STYLE, "svg.hashsalt": ascii(name)}]),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", message="Glyph .* missing")  # The browser draws the text.
+        figure = Figure(figsize=(WIDTH, height))
+        bottom, top, right = 0.62, 0.1, 0.2
+        draw(
+            figure.add_axes(
+                (left / WIDTH, bottom / height, 1 - (left + right) / WIDTH, 1 - (bottom + top) / height)
+            )
+        )
+        out = io.StringIO()
+        figure.savefig(out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    svg = out.getvalue()
+    svg = re.sub(r'<g id="\w+_\d+"', "<g", svg[svg.index("<svg") :])
+    return re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg, count=2)  # A page needs no namespaces.
+
+
+def percent_axis(axes: Axes, label: str) -> None:
+    axes.set(ylim=(-4, 104), yticks=range(0, 101, 25), ylabel=f"{label}, %")
+    axes.grid(axis="y")
+
+
+def line_chart(
+    title: str, series: Sequence[Series], ticks: Sequence[str], axis: str, scale: Callable[[Axes], None]
+) -> Chart:
+    """Lines with interval bars. They are set a little apart, so that equal values all show."""
+
+    def draw(axes: Axes) -> None:
+        for number, line in enumerate(series):
+            shift = (number - (len(series) - 1) / 2) * min(0.1, 0.4 / len(series))
+            if shown := [(place + shift, *point) for place, point in enumerate(line.points) if point]:
+                places, means, lows, highs = zip(*shown, strict=True)
+                axes.vlines(places, lows, highs, color=line.colour, alpha=0.45, linewidth=1.6)
+                axes.plot(places, means, color=line.colour, marker="osD^vP"[number % 6], ms=4.5, lw=1.6)
+        every = math.ceil(len(ticks) / 7)
+        axes.set_xticks(range(0, len(ticks), every), ticks[::every])
+        axes.set(xlim=(-0.5, len(ticks) - 0.5), xlabel=axis)
+        scale(axes)
+
+    return Chart(title, render(title, draw), [(line.name, line.colour) for line in series])
 
 
 def score_charts(report: Report) -> Iterator[Chart]:
@@ -108,7 +189,7 @@ def _draw_costs(
         axes.text(price, option.mean, str(number), zorder=layer, **_NUMBER_STYLE)
     percent_axis(axes, metric)
     low, high = min(option.ci[0] for option in options), max(option.ci[1] for option in options)
-    axes.set_ylim(max(-4, low - 10), min(104, high + 10))  # spread the marks, so that fewer overlap
+    axes.set_ylim(max(-4, low - 10), min(104, high + 10))  # This spreads the marks.
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.set_xlim(0, 1.08 * max(map(choice.price, options)) or 1)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -153,7 +234,8 @@ def curve_charts(report: Report) -> Iterator[Chart]:
 
 def profile_charts(report: Report) -> Iterator[Chart]:
     colours = _condition_colours(report)
-    for facet, metric in dict.fromkeys((p.facet, p.metric) for p in report.profiles if p.gain_ci):
+    facets = dict.fromkeys(point.facet for point in report.profiles if point.gain_ci)
+    for facet, metric in product(facets, report.ordered_metrics()):
         points = [p for p in report.profiles if (p.facet, p.metric) == (facet, metric)]
         gains = {
             (p.strategy, p.bin): (p.gain, *p.gain_ci) for p in points if p.gain is not None and p.gain_ci

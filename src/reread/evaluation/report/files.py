@@ -1,24 +1,29 @@
-"""Write the report's files into the run folder."""
+"""Write the report's files into the run folder. Its page needs no network and runs no script."""
 
 import json
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
 from reread.errors import InputError
+from reread.evaluation import statistics
 from reread.evaluation.records import Run
-from reread.evaluation.report.build import Report
+from reread.evaluation.report import formatting, tables, transcripts
+from reread.evaluation.report.build import Report, partial_notice
+from reread.evaluation.report.scoreboard import Scoreboard
 from reread.evaluation.stored_format import SCORES_FILE, scores_lines
 from reread.support.atomic_write import replacing
 from reread.support.csv_text import csv_text
+from reread.support.plural import counted
 
 Row = Mapping[str, Any]
 
 
 def write_report(report: Report, run: Run, folder: Path) -> list[Path]:
     """Write the page, the JSON, the CSV files and the scores, and return their paths in that order."""
-    from reread.evaluation.report.page import render_page  # matplotlib is slow to import
-
     findings = report.to_json()
     sheets = {
         "cells": findings["cells"],
@@ -31,7 +36,7 @@ def write_report(report: Report, run: Run, folder: Path) -> list[Path]:
     }
     try:
         paths = [
-            _replace(folder / "report.html", render_page(report, run)),
+            _replace(folder / "report.html", _page(report, run)),
             _replace(folder / "report.json", [json.dumps(findings, indent=2, ensure_ascii=False), "\n"]),
         ]
         for name, rows in sheets.items():
@@ -44,6 +49,35 @@ def write_report(report: Report, run: Run, folder: Path) -> list[Path]:
             "Make the folder writable or copy it elsewhere, then run `reread report` on it."
         ) from error
     return paths
+
+
+def _page(report: Report, run: Run) -> Iterator[str]:
+    """Yield the page in pieces. The template escapes everything but the charts, which matplotlib escapes."""
+    from reread.evaluation.report import charts  # matplotlib is slow to import.
+
+    environment = Environment(
+        loader=PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        {name: getattr(formatting, name) for name in ("metric_name", "one_line", "signed")}
+    )
+    environment.filters.update(counted=counted, for_shell=shlex.quote)
+    board = Scoreboard(run, report.metric)
+    shown = transcripts.shown_problems(board)
+    return environment.get_template("page.html").generate(
+        report=report,
+        notice=partial_notice(report),
+        tables=tables,
+        charts=charts,
+        statistics=statistics,
+        shown=len(shown),
+        text_limit=transcripts.TEXT_LIMIT,
+        problems=transcripts.view_problems(board, shown, transcripts.TEXT_LIMIT),
+    )
 
 
 def to_csv(rows: Iterable[Row]) -> str:

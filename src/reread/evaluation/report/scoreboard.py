@@ -11,6 +11,7 @@ from reread.evaluation.statistics import Sample
 FIRST_PASS = "first-pass"
 TRACE_APPEND = "trace-append"
 TRACE_AS_STATE = "trace-as-state"
+SWEEP = "sweep"
 CUT = "unfinished"  # the failure of a reply that reached its output limit or its deadline
 
 Problems = Sequence[ProblemFacts]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from reread.evaluation.records import ConditionFacts
-from reread.evaluation.report.scoreboard import CUT, TRACE_APPEND, TRACE_AS_STATE, Scoreboard, average
+from reread.evaluation.report.scoreboard import CUT, SWEEP, TRACE_APPEND, TRACE_AS_STATE, Scoreboard, average
 from reread.evaluation.statistics import Direction, Interval, bootstrap_all, mean_score
 
 
@@ -86,7 +86,7 @@ def contrasted_pairs(board: Scoreboard) -> Iterator[tuple[str, str]]:
     """Pair each method with the conditions that use no traces, and Trace as State with Trace Append."""
     conditions = board.run.conditions
     for a in conditions:
-        if a.strategy in (TRACE_AS_STATE, "sweep") or a.tool_assisted:
+        if a.strategy in (TRACE_AS_STATE, SWEEP) or a.tool_assisted:
             controls = [b for b in conditions if not (b.traces or b.tool_assisted)]
             # Two sweeps are compared once, as the later one minus the earlier.
             later = conditions[conditions.index(a) :]

@@ -6,7 +6,7 @@ from typing import Literal
 
 from reread.evaluation.report.costs import answer_cost, relative_cost
 from reread.evaluation.report.formatting import FAILURES, difference, kinds, metric_name, signed
-from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, TRACE_AS_STATE, Scoreboard, average
+from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, SWEEP, TRACE_AS_STATE, Scoreboard, average
 from reread.evaluation.report.scores import Contrast, contrasted_pairs
 from reread.evaluation.statistics import FEWEST_CLUSTERS, Difference, Interval, bootstrap
 from reread.support.money import dollars
@@ -51,20 +51,17 @@ class Verdict:
 
 
 def compared_pair(board: Scoreboard) -> tuple[str, str] | None:
-    """Trace as State, or else the first other strategy that a user could run, and the first pass."""
-    others = (c for c in board.run.conditions if c.strategy != FIRST_PASS and c.can_be_asked)
-    a, b = board.main(TRACE_AS_STATE) or next(others, None), board.main(FIRST_PASS)
+    """Return Trace as State, or else another strategy, and the first pass. Without that, compare sweeps."""
+    others = [c for c in board.run.conditions if c.strategy != FIRST_PASS and c.can_be_asked]
+    a = board.main(TRACE_AS_STATE) or board.main(SWEEP) or next(iter(others), None)
+    sweeps = (c for c in others if a and c is not a and c.strategy == a.strategy == SWEEP)
+    b = board.main(FIRST_PASS) or next(sweeps, None)
     return (a.label, b.label) if a and b else None
 
 
 def find_verdict(board: Scoreboard, contrasts: Sequence[Contrast]) -> Verdict:
-    if pair := compared_pair(board):
-        verdict = _compare(board, *pair, contrasts)
-    else:
-        advice = (
-            "A verdict needs first-pass and a strategy that rereads. Add what is missing to --strategies."
-        )
-        verdict = Verdict("no-comparison", "No verdict: this run has no pair to compare", [advice])
+    pair = compared_pair(board)
+    verdict = _compare(board, *pair, contrasts) if pair else _no_comparison(board)
     finished = [record for record in board.run.records if not record.pending]
     suspects = {"answers": finished} if board.mostly_failed(finished) else {}
     for label in pair or ():
@@ -112,6 +109,18 @@ def floor_or_ceiling(board: Scoreboard, metric: str = "") -> tuple[Kind, str] | 
     usable = [] if metric else [other for other in board.other_metrics if not floor_or_ceiling(board, other)]
     remedy = f"--metric {usable[0]}" if usable else "shorter problems or a stronger model"
     return "floor", f"{low} {by}. Try {remedy}."
+
+
+def _no_comparison(board: Scoreboard) -> Verdict:
+    """A tool is no verdict on rereading, but its gain is what such a run was made to measure."""
+    first, details = board.main(FIRST_PASS), []
+    for tool in (condition.label for condition in board.run.conditions if condition.tool_assisted):
+        if first and (gap := bootstrap(board.differences(tool, first.label, board.problems))):
+            details.append(f"For {tool} minus {first.label}, {_finding(tool, gap)}")
+    if details:
+        return Verdict("no-comparison", "No verdict on rereading: this run measures a tool", details)
+    advice = "A verdict needs first-pass and a strategy that rereads. Add what is missing to --strategies."
+    return Verdict("no-comparison", "No verdict: this run has no pair to compare", [advice])
 
 
 def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -> Verdict:
@@ -212,6 +221,11 @@ def _why_too_few(gap: Difference) -> str:
     return "The interval includes zero."
 
 
+def _finding(label: str, gap: Difference) -> str:
+    finding = f"so {label} is {gap.direction}" if gap.decided else "which is undecided"
+    return f"the difference is {difference(gap.mean, gap.ci)}, {finding}."
+
+
 def _remarks(
     board: Scoreboard, found: Comparison, gap: Difference, contrasts: Sequence[Contrast]
 ) -> Iterator[str]:
@@ -221,12 +235,19 @@ def _remarks(
     for metric in board.other_metrics:
         other = bootstrap(board.differences(found.a, found.b, board.problems, metric))
         if other and other.direction != gap.direction:
-            finding = f"so {found.a} is {other.direction}" if other.decided else "which is undecided"
+            if edge := floor_or_ceiling(board, metric):
+                yield f"The metrics disagree. By {metric_name(metric)} every condition is near the {edge[0]}."
+                continue
             yield (
-                f"The metrics disagree. By {metric_name(metric)} the difference is "
-                f"{difference(other.mean, other.ci)}, {finding}. "
+                f"The metrics disagree. By {metric_name(metric)} {_finding(found.a, other)} "
                 f"The verdict follows {metric_name(found.metric)}, unless you give --metric {metric}."
             )
+    # Another first pass can differ only in its thinking budget, so it is the control for extra thinking.
+    for control in (c.label for c in board.run.conditions if c.strategy == FIRST_PASS and c.label != found.b):
+        if other := bootstrap(board.differences(found.a, control, board.problems)):
+            is_in_doubt = gap.direction == "better" and other.direction != "better"
+            doubt = " The amount of thinking may explain the gain." if is_in_doubt else ""
+            yield f"Against {control} {_finding(found.a, other)}{doubt}"
     own = [c for c in contrasts if (c.a, c.b, c.metric) == (found.a, found.b, found.metric)]
     if len(own) > 1 and any(c.direction != "undecided" for c in own):
         yield f"By subset: {'; '.join(f'{c.subset} {signed(c.delta)}, {c.direction}' for c in own)}."
