@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 
 from reread.documents import read_documents
 
@@ -30,12 +31,13 @@ def zipped(members):
     return buffer.getvalue()
 
 
-def docx(body, links=(), **parts):
+def docx(body, links=(), files=(), **parts):
     """`links` are (id, kind, target); `parts` are the inner XML of styles, numbering, footnotes and so on."""
     links = [*links, *((kind, kind, f"{kind}.xml") for kind in parts)]
     rows = "".join(f'<Relationship Id="{id}" Type="x/{kind}" Target="{to}"/>' for id, kind, to in links)
     parts["document"] = f"<w:body>{body}</w:body>"
     members = {f"word/{kind}.xml": f"<w:{kind} {NAMESPACES}>{xml}</w:{kind}>" for kind, xml in parts.items()}
+    members |= files
     return zipped({**members, "word/_rels/document.xml.rels": f"<Relationships>{rows}</Relationships>"})
 
 
@@ -54,7 +56,9 @@ def pdf_text(text):
 PDF_IMAGE = "q 400 0 0 200 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q "
 
 
-def pdf(*pages, catalog="", page="", trailer="", objects=()):
+def pdf(
+    *pages, catalog="", page="", trailer="", objects=(), stream="", font="/Subtype/Type1/BaseFont/Helvetica"
+):
     """A PDF whose pages have these content streams. Further `objects` are numbered from 3."""
     first = 3 + len(objects)
     kids = " ".join(f"{first + 2 * index} 0 R" for index in range(len(pages)))
@@ -63,12 +67,53 @@ def pdf(*pages, catalog="", page="", trailer="", objects=()):
     for content in pages:
         bodies.append(
             f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 200]/Contents {len(bodies) + 2} 0 R{page}"
-            "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>"
+            f"/Resources<</Font<</F<</Type/Font{font}>>>>>>>>"
         )
-        bodies.append(f"<</Length {len(content)}>>stream\n{content}\nendstream")
+        bodies.append(pdf_stream(content, stream))
     file, table = "%PDF-1.4\n", f"xref\n0 {len(bodies) + 1}\n0000000000 65535 f \n"
     for number, body in enumerate(bodies, 1):
         table += f"{len(file):010} 00000 n \n"
         file += f"{number} 0 obj\n{body}\nendobj\n"
     ending = f"trailer\n<</Size {len(bodies) + 1}/Root 1 0 R{trailer}>>\nstartxref\n{len(file)}\n%%EOF"
-    return (file + table + ending).encode()
+    return (file + table + ending).encode("latin-1")
+
+
+def pdf_words(*placed, size=12):
+    """Draw each (x, y, text) by itself, as a program draws the cells of a table."""
+    return "".join(f"BT /F {size} Tf {x} {y} Td ({text}) Tj ET " for x, y, text in placed)
+
+
+def pdf_stream(content, entries=""):
+    return f"<<{entries}/Length {len(content)}>>stream\n{content}\nendstream"
+
+
+def packed_pdf(megabytes):
+    """A small PDF whose page unpacks to this many megabytes of text operators."""
+    block = b"BT /F 9 Tf (a) Tj ET\n" * 50_000
+    packer = zlib.compressobj(wbits=-15)
+    packed = packer.compress(block) + packer.flush(zlib.Z_FULL_FLUSH)
+    content = (b"\x78\x9c" + packed * megabytes + packer.flush()).decode("latin-1")
+    return pdf(content, stream="/Filter/FlateDecode")
+
+
+def picture(*lines, size=(640, 160)):
+    from PIL import Image, ImageDraw
+
+    image = Image.new("RGB", size, "white")
+    ImageDraw.Draw(image).multiline_text((30, 30), "\n".join(lines), "black", font_size=32, spacing=16)
+    return image
+
+
+def saved(thing, *arguments, **options):
+    """The bytes that an image, a workbook or a presentation saves."""
+    buffer = io.BytesIO()
+    thing.save(buffer, *arguments, **options)
+    return buffer.getvalue()
+
+
+def places(data, name, *words):
+    """The place of each of these words in a file."""
+    file = io.BytesIO(data)
+    file.name = name
+    [document] = read_documents([file], lambda _: None)
+    return [str(document.place(document.text.index(word))) for word in words]

@@ -199,3 +199,46 @@ def test_the_strict_format_and_another_main_part(tmp_path):
 def test_a_document_without_text_is_refused(lines, links, cause):
     with pytest.raises(InputError, match=rf"a\.docx .*{cause}"):
         lines(p(" "), links=links)
+
+
+@pytest.mark.parametrize(
+    ("content", "shown"),
+    [
+        ('<w:r><w:sym w:font="Wingdings" w:char="F0FE"/></w:r>', "☑"),
+        ('<w:r><w:sym w:font="Wingdings" w:char="F06F"/></w:r>', "☐"),
+        ('<w:r><w:sym w:font="Wingdings 2" w:char="F052"/></w:r>', "☑"),
+        ('<w:r><w:sym w:font="Unknown" w:char="F041"/></w:r>', "[symbol 41]"),
+        (run("\uf0fc", '<w:rFonts w:ascii="Wingdings"/>'), "✓"),
+        (run("5 ") + run("m", '<w:rFonts w:ascii="Symbol"/>') + run("g"), "5 μg"),
+        (run("10") + run("2", '<w:position w:val="8"/>'), "10^2"),
+        (run("CO") + run("2", '<w:position w:val="-2"/>'), "CO_2"),
+    ],
+)
+def test_characters_read_as_they_are_shown(tmp_path, content, shown):
+    assert read(tmp_path, "a.docx", docx(p(content))) == (shown + "\n", [])
+
+
+def test_a_drop_cap_joins_its_word(tmp_path):
+    letter = p(run("M", '<w:position w:val="-11"/>'), '<w:framePr w:dropCap="drop"/>')
+    assert read(tmp_path, "a.docx", docx(letter + p("arlow")))[0] == "Marlow\n"
+
+
+def test_a_comment_follows_the_words_that_it_is_about(tmp_path):
+    marked = f'<w:commentRangeStart w:id="1"/>{run("500")}<w:commentRangeEnd w:id="1"/>'
+    body = p(run("Rent is ") + marked + '<w:r><w:commentReference w:id="1"/></w:r>')
+    note = f'<w:comment w:id="1" w:author="Ada">{p("the side letter overrides this")}</w:comment>'
+    text, _ = read(tmp_path, "a.docx", docx(body, comments=note))
+    assert text == 'Rent is 500\n\n[Comment by Ada on "500": the side letter overrides this]\n'
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "name", "inner", "expected"),
+    [
+        ('<w:altChunk r:id="c"/>', "aFChunk", "c.html", "<p>No <b>pets</b>.", "No pets.\n"),
+        (p("See"), "package", "c.docx", docx(p("B")), "See\n\n[Embedded file: c.docx]\nB\n"),
+    ],
+    ids=["html", "object"],
+)
+def test_embedded_parts_are_read(tmp_path, body, kind, name, inner, expected):
+    data = docx(body, links=[("c", kind, name)], files={f"word/{name}": inner})
+    assert read(tmp_path, "a.docx", data) == (expected, [])

@@ -1,5 +1,7 @@
+import json
 import os
 import random
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from reread import InputError
-from reread.documents import read_documents
+from reread.documents import read_documents, read_inputs
 from tests.documents.samples import PDF_IMAGE, docx, paragraph, pdf, zipped
+from tests.helpers import run_cli
 
 PATTERNS = ["*.log", "a", "a/", "/a", "b/*", "a/**", "**/b", "a/**/x.log", "*", "*/", "x.*", "/x.txt"]
 PATTERNS += ["b/x.txt", "[ab]", "**/", "a/*/", "\\", "[z-a]", "#a"]
@@ -96,3 +99,39 @@ def test_ignoring_agrees_with_git(seed):
     command = ["git", "-C", "r", "ls-files", "--others", "--exclude-per-directory=.gitignore"]
     listed = subprocess.check_output(command, text=True).split()
     assert set(names("r")[0]) == {name for name in listed if not name.endswith(".gitignore")}
+
+
+@pytest.mark.parametrize("glob", ["old", "old/", "./old", "d/old", "old/**", "**/b.txt", "b.*"])
+def test_an_excluded_file_is_listed_and_gets_no_warning(glob):
+    make({"d/a.txt": "a", "d/old/b.txt": "b"})
+    inputs = read_inputs("d", exclude=glob, warn=pytest.fail)
+    assert [document.name for document in inputs.documents] == ["a.txt"]
+    assert [entry.reason for entry in inputs.skipped] == ["excluded"]
+
+
+def test_files_that_are_read_in_parallel_keep_their_order_and_report_progress():
+    make({f"d/{number:02}.docx": docx(paragraph(f"text {number}")) for number in range(20)})
+    progress = []
+    documents = read_inputs("d", warn=pytest.fail, on_progress=progress.append).documents
+    assert [document.text for document in documents] == [f"text {number}\n" for number in range(20)]
+    assert str(progress[-1]) == "Reading 19.docx (19 of 20 files done)"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+@pytest.mark.parametrize("path", ["private.txt", "missing.txt", "d/../private.txt", "d/out.txt", "d2", "-"])
+def test_roots_confine_what_may_be_named(path):
+    make({"d/a.txt": "a", "d2/b.txt": "b", "private.txt": "private"})
+    Path("d/out.txt").symlink_to("../private.txt")
+    with pytest.raises(InputError, match="is outside the folders that may be read"):
+        read_inputs(path, roots=["d"])
+    assert [each.text for each in read_inputs("d", roots=["d"], warn=lambda _: None).documents] == ["a"]
+
+
+def test_the_dry_run_lists_what_was_read_and_skipped_and_json_carries_the_warnings(tmp_path):
+    make({"d/a.txt": "short", "d/b.txt": "long " * 99, "d/c.log": "x", "d/bad.pdf": "%PDF-1.7"})
+    command = ["ask", "d", "-q", "Why?", "--model", "zai:glm-5.2", "--exclude", "*.log", "--dry-run"]
+    shown = json.loads(run_cli(*command, "--json", cwd=tmp_path).stdout)
+    assert [each["file"] for each in shown["documents"]] == ["b.txt", "a.txt"]
+    assert [each["file"] for each in shown["skipped"]] == ["bad.pdf", "c.log"]
+    assert "bad.pdf is damaged" in shown["warnings"][0]
+    assert re.search(r"b\.txt +\d+.*a\.txt.*c\.log +excluded", run_cli(*command, cwd=tmp_path).stdout, re.S)

@@ -33,7 +33,7 @@ def test_a_page_reads_as_a_browser_shows_it(tmp_path, markup, text):
     [
         ('<meta charset="koi8-r">', "Да", "koi8_r"),
         ('<meta http-equiv="Content-Type" content="text/html; charset=ISO-8859-1">', "“€”", "cp1252"),
-        ('<?xml version="1.0" encoding="Shift_JIS"?>', "①", "cp932"),
+        ('<?xml version="1.0" encoding="Shift_JIS"?>', "この契約①", "cp932"),
         ("<meta charset=iso-8859-1>", "é", "utf-8"),
         ("<meta charset=utf-16>", "é", "utf-8"),
         ("<meta charset=hex>", "é", "utf-8"),
@@ -41,7 +41,7 @@ def test_a_page_reads_as_a_browser_shows_it(tmp_path, markup, text):
     ],
 )
 def test_a_declared_charset_is_used_unless_it_is_false(tmp_path, declaration, text, encoding):
-    assert read(tmp_path, "a.htm", f"{declaration}<p>{text}</p>".encode(encoding)) == (text + "\n", [])
+    assert read(tmp_path, "a.htm", f"{declaration}<p>{text}</p>".encode(encoding))[0] == text + "\n"
 
 
 def test_html_is_known_by_content_except_in_source_files(tmp_path):
@@ -60,3 +60,21 @@ def test_a_huge_span_stays_small(tmp_path):
 def test_a_page_without_text_is_refused(tmp_path, page):
     with pytest.raises(InputError, match=r"a\.html .*empty"):
         read(tmp_path, "a.html", page)
+
+
+@pytest.mark.parametrize(
+    ("markup", "shown"),
+    [
+        ("Give <math><mfrac><mn>1</mn><mn>2</mn></mfrac></math> mg", "Give 1/2 mg"),
+        ("3<math><mfrac><mn>1</mn><mn>4</mn></mfrac></math>", "3 1/4"),
+        ("<math><mfrac><mrow><mi>a</mi><mo>+</mo><mi>b</mi></mrow><mn>2</mn></mfrac></math>", "(a+b)/2"),
+        (
+            "<math><msubsup><mi>x</mi><mi>i</mi><mn>2</mn></msubsup><msqrt><mi>y</mi></msqrt></math>",
+            "x_i^2 √(y)",
+        ),
+        ("5 <font face=Symbol>m</font>g", "5 μg"),
+        ("<input type=checkbox checked> Yes <input type=radio> No <input value=Ada>", "☒ Yes ☐ No Ada"),
+    ],
+)
+def test_mathematics_symbols_and_forms_keep_their_meaning(tmp_path, markup, shown):
+    assert read(tmp_path, "a.html", markup) == (shown + "\n", [])

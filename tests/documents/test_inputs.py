@@ -121,4 +121,4 @@ def test_plain_text_loads_no_heavy_library():
     Path("a.txt").write_text("a")
     script = "import sys, reread.documents as d; d.read_documents(['a.txt'], print); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"lxml", "pypdfium2", "chardet", "pathspec"} & set(loaded)
+    assert not {"lxml", "pypdfium2", "pathspec"} & set(loaded)

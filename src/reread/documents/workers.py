@@ -133,8 +133,11 @@ class _Worker:
                     self._stopped_for = f"{self._memory // 1_000_000:,} MB of memory"
                 elif cpu - cpu_at_step > CPU_SECONDS:
                     self._stopped_for = f"{CPU_SECONDS:g} seconds"
-                if self._stopped_for or (context.cancelled and context.cancelled.is_set()):
+                must_stop = self._stopped_for or (context.cancelled and context.cancelled.is_set())
+                if must_stop and self._context is context:  # By now it may be reading another job's file.
                     self.process.kill()
+                    return
+                self._stopped_for = ""
 
     def _retire_if_idle(self) -> None:
         with _lock:

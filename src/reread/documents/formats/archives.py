@@ -7,6 +7,7 @@ import lzma
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -25,7 +26,7 @@ from reread.documents.read_context import (
     Unreadable,
     Unsupported,
 )
-from reread.documents.text import HEAD_BYTES, decode_text
+from reread.documents.text import HEAD_BYTES
 from reread.documents.workers import run_isolated
 
 # Python stops unpacking at a given size only for these two methods.
@@ -81,7 +82,8 @@ def read_zip(data: bytes, context: ReadContext) -> Content:
     def member(info: zipfile.ZipInfo) -> _Member:
         name = info.filename
         if not info.flag_bits & _UTF8_NAME:  # macOS writes UTF-8 names and does not set the flag.
-            name = decode_text(name.encode("cp437"), context.name, lambda _: None, declared="cp850")
+            with suppress(UnicodeError):
+                name = name.encode("cp437").decode()
         is_link = info.external_attr >> 28 == 0xA
         return name.replace("\\", "/"), info.file_size, None if is_link else partial(open_member, info)
 

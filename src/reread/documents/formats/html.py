@@ -22,9 +22,8 @@ from reread.documents.formats.notation import (
 )
 from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, table_text, whole_number
 from reread.documents.read_context import ReadContext, Unreadable
-from reread.documents.text import HEAD_BYTES, decode_text, web_encoding
+from reread.documents.text import decode_text
 
-_CHARSET = re.compile(rb"""<(?:meta\s[^<>]*?charset|\?xml\s[^<>]*?encoding)\s*=\s*["']?([\w-]+)""", re.I)
 _CDATA = re.compile(r"<!\[CDATA\[((?:(?!<!\[CDATA\[).)*?)\]\]>", re.S)
 _SPACES = re.compile(r"[ \t\n\r\f]+")
 _NOT_DISPLAYED = re.compile(r"display\s*:\s*none", re.I)
@@ -62,7 +61,7 @@ def read_mail_body(data: bytes, context: ReadContext) -> Content:
 
 def parse_html(data: bytes, context: ReadContext, role: Role) -> "Page":
     context.check(data.count(b"<"), "tags")
-    markup = decode_text(data, context.name, context.warn, declared=_declared_encoding(data))
+    markup = decode_text(data, context.name, context.warn)
     if role == "chapter":
         markup = _CDATA.sub(lambda match: escape(match[1]), markup)
     # The page takes events and builds no tree, since libxml2 drops what is nested too deeply for its trees.
@@ -71,13 +70,6 @@ def parse_html(data: bytes, context: ReadContext, role: Role) -> "Page":
         parser = etree.HTMLParser(target=page, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
         etree.fromstring(markup.encode(), parser)
     return page
-
-
-def _declared_encoding(data: bytes) -> str | None:
-    match = _CHARSET.search(data, 0, HEAD_BYTES)
-    encoding = web_encoding(match[1].decode()) if match else None
-    # A declaration that could be read as ASCII cannot be true of UTF-16.
-    return encoding if encoding and b"<a>.".decode(encoding, errors="replace") == "<a>." else None
 
 
 @dataclass

@@ -30,8 +30,8 @@ def read_image(data: bytes, context: ReadContext) -> Content:
     digest = hashlib.sha256(data).hexdigest()
     content, blank = Content(), []
     for page in range(1, count + 1):
-        context.on_progress(ReadProgress(context.name, page - 1, count, "pages"))
-        if text := ocr.recognise(f"{digest}-{page}", partial(_upright, image, page - 1), context):
+        progress = ReadProgress(context.name, page - 1, count, "pages")
+        if text := ocr.recognise(digest, page, partial(_upright, image, page - 1), progress, context):
             content.add_marker(f"[Page {page}]\n" * (count > 1) + ocr.MARKER, page=page)
             content.add(text + "\n", Section(kind="prose", page=page))
         else:

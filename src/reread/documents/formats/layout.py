@@ -1,17 +1,22 @@
 """Turn positioned words, from a PDF or from OCR, into text in which a table's cells keep their columns."""
 
 import re
+from bisect import insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from reread.documents.formats.tables import table_text
+
+CELL_BREAK = "\t"  # as `Word.before`, a gap that may lie between two cells, however narrow it is
 
 _CELL_GAP = 0.9  # in line heights. A narrower gap is a space between words.
 _MAX_CELL_LINES = 12  # A taller stack of long lines is a column of the page.
 _MAX_COLUMNS = 64
+_MAX_SPARSE_ROWS = 30  # rows in a run that fill only the first column
+_CURRENCIES = {"$", "£", "¥"}
 _LIST_MARKER = re.compile(r"\W{1,2}|[(\[]?(\d+(\.\d+)*|[A-Za-z]|[ivxlcIVXLC]+)[.)\]]|\d+(\.\d+)+|\d{1,3}|o")
 
 
@@ -47,7 +52,12 @@ class _Phrase(Word):
 
 _W = TypeVar("_W", bound=Word)
 _Row = list[_Phrase]
-_Column = tuple[float, float]
+
+
+class _Column(NamedTuple):
+    left: float
+    right: float
+    rows: int  # one bit for each row that fills it
 
 
 def page_text(words: Sequence[Word]) -> str:
@@ -56,8 +66,9 @@ def page_text(words: Sequence[Word]) -> str:
     parts = []
     start = 0
     while start < len(rows):
-        end, columns = _table_extent(rows, start)
-        table = _table_text(rows[start:end], columns) if len(columns) > 1 else ""
+        header = start + _spans_columns(rows[start : start + 2])
+        end, columns = _table_extent(rows, header)
+        table = _table_text(rows[start:end], columns, header - start) if len(columns) > 1 else ""
         if table:
             parts.append("\n" + table)
         else:
@@ -65,7 +76,7 @@ def page_text(words: Sequence[Word]) -> str:
         if table and end < len(rows):
             rows[end][0].before = "\n"
         start = end
-    return "".join(parts).strip()
+    return "".join(parts).replace(CELL_BREAK, " ").strip()
 
 
 def _phrase(words: list[Word]) -> _Phrase:
@@ -80,7 +91,10 @@ def _phrases(words: Sequence[Word]) -> list[_Phrase]:
     for last, word in pairwise(words):
         height = max(last.top - last.bottom, word.top - word.bottom)
         gap = max(word.left - last.right, last.left - word.right)
-        if gap < height * _CELL_GAP and abs(word.bottom - last.bottom) < height * 0.6:
+        is_close = gap < height * _CELL_GAP and word.before != CELL_BREAK
+        # An accountant's currency sign stands at the far side of its cell.
+        is_amount = len(groups[-1]) == 1 and last.text in _CURRENCIES and word.left > last.right
+        if (is_close or is_amount) and abs(word.bottom - last.bottom) < height * 0.6:
             groups[-1].append(word)
         else:
             groups.append([word])
@@ -121,31 +135,57 @@ def _rows_beside(rows: list[_Row], phrase: _Phrase) -> int:
     return max(count, 1)
 
 
+def _spans_columns(rows: list[_Row]) -> bool:
+    """Whether the first of two rows holds headings that each stand over several columns of the second."""
+    if len(rows) < 2 or len(rows[0]) < 2 or not _follows(*rows):
+        return False
+    upper, lower = (len(_widened([], row, 0) or []) for row in rows)
+    return 1 < upper < lower - 1
+
+
+def _follows(above: _Row, row: _Row) -> bool:
+    return -2 < (min(phrase.bottom for phrase in above) - row[0].top) / (row[0].height or 1) < 3
+
+
 def _table_extent(rows: list[_Row], start: int) -> tuple[int, list[_Column]]:
     """The end of the rows from `start` on whose phrases fall into the same columns, and those columns."""
-    found = start + 1, _widened([], rows[start]) or []
+    found = start + 1, _widened([], rows[start], 0) or []
     columns: list[_Column] | None = found[1]
     for end in range(start + 1, len(rows)):
-        row, above = rows[end], min(phrase.bottom for phrase in rows[end - 1])
-        if not columns or len(columns) < 2 or not -2 < (above - row[0].top) / (row[0].height or 1) < 3:
+        if not columns or len(columns) < 2 or not _follows(rows[end - 1], row := rows[end]):
             break
-        columns = _widened(columns, row := _split_at(columns, row))
-        if columns and any(phrase.left > columns[0][1] for phrase in row):
+        if end > found[0] and _shares_a_column(columns, row):  # A caption and another table follow.
+            break
+        columns = _widened(columns, row := _split_at(columns, row), end - start)
+        if columns and any(phrase.left > columns[0].right for phrase in row):
             found = end + 1, columns
-        elif end - found[0] > 3:  # Several lines in the first column alone are no longer the table.
+        elif end - found[0] > (_MAX_SPARSE_ROWS if len(found[1]) > 2 else 3):
             break
     return found
 
 
-def _widened(columns: list[_Column], row: _Row) -> list[_Column] | None:
-    """The columns with a row added, or None if a phrase of the row runs across two of them."""
+def _shares_a_column(columns: list[_Column], row: _Row) -> bool:
+    """Whether two phrases that stand side by side would fall into one column."""
+    return any(
+        column.left < one.right < other.left < column.right and one.is_level_with(other)
+        for one, other in pairwise(row)
+        for column in columns
+    )
+
+
+def _widened(columns: list[_Column], row: _Row, index: int) -> list[_Column] | None:
+    """The columns with a row added, or None if a phrase runs across two that an earlier row keeps apart."""
     widened = list(columns)
     for phrase in row:
-        touched = [column for column in widened if column[0] < phrase.right and phrase.left < column[1]]
-        if (len(touched) > 1 and columns) or len(widened) > _MAX_COLUMNS:
+        left, right, rows = phrase.left, phrase.right, 0
+        for column in [column for column in widened if column.left < right and left < column.right]:
+            if columns and rows & column.rows:
+                return None
+            left, right, rows = min(left, column.left), max(right, column.right), rows | column.rows
+            widened.remove(column)
+        insort(widened, _Column(left, right, rows | 1 << index))
+        if len(widened) > _MAX_COLUMNS:
             return None
-        edges = [phrase.left, phrase.right, *(edge for column in touched for edge in column)]
-        widened = sorted([column for column in widened if column not in touched] + [(min(edges), max(edges))])
     return widened
 
 
@@ -153,12 +193,10 @@ def _split_at(columns: list[_Column], row: _Row) -> _Row:
     """Separate the cells that are only a space apart, as a right-aligned number is from the text after it."""
     if len(row) == 1:
         return row
-    phrases = []
+    phrases, lefts = [], [column.left for column in columns]
     for phrase in row:
         words = phrase.words
-        cuts = [
-            at for at in range(1, len(words)) if any(abs(words[at].left - left) < 0.5 for left, _ in columns)
-        ]
+        cuts = [at for at in range(1, len(words)) if any(abs(words[at].left - left) < 0.5 for left in lefts)]
         phrases += [_phrase(words[low:high]) for low, high in pairwise([0, *cuts, len(words)])]
     return phrases
 
@@ -178,7 +216,9 @@ def _cells(rows: list[_Row], columns: list[_Column]) -> Iterator[list[str]]:
     def by_column(phrases: _Row) -> list[list[str]]:
         cells: list[list[str]] = [[] for _ in columns]
         for phrase in phrases:
-            cells[max(sum(left <= phrase.left for left, _ in columns) - 1, 0)].append(phrase.text)
+            overlaps = [min(each.right, phrase.right) - max(each.left, phrase.left) for each in columns]
+            at = next((at for at, overlap in enumerate(overlaps) if overlap > 0), None)
+            cells[overlaps.index(max(overlaps)) if at is None else at].append(phrase.text)
         return cells
 
     for row in rows:
@@ -190,14 +230,15 @@ def _cells(rows: list[_Row], columns: list[_Column]) -> Iterator[list[str]]:
             yield [" ".join(" ".join(cell).split()) for cell in cells]
 
 
-def _table_text(rows: list[_Row], columns: list[_Column]) -> str:
+def _table_text(rows: list[_Row], columns: list[_Column], header: int) -> str:
     """The rows as a table, or as columns of prose. The result is empty if they read well as they are."""
     grid = [list(column) for column in zip(*_cells(rows, columns), strict=True)]
     for index in range(len(grid) - 1, 0, -1):
         # A heading that is aligned left may not overlap its numbers, which are aligned right.
         heading, values = grid[index - 1], grid[index]
-        if heading[0] and not any(heading[1:]) and not values[0]:
-            grid[index - 1 : index + 1] = [[heading[0], *values[1:]]]
+        cells = list(zip(heading, values, strict=True))
+        if heading[header] and not values[header] and not any(map(all, cells)):
+            grid[index - 1 : index + 1] = [[one or other for one, other in cells]]
     if len(grid) < 2 or len(grid[0]) < 2:
         return ""
     if all(map(_is_prose, grid)):

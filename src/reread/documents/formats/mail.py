@@ -3,6 +3,7 @@
 import mimetypes
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from email import message_from_bytes
 from email.headerregistry import HeaderRegistry
 from email.message import Message
@@ -13,7 +14,7 @@ from reread.documents.document import Content, Section
 from reread.documents.formats import Format
 from reread.documents.formats.embedded import Embedded
 from reread.documents.read_context import ReadContext, TooLarge, Unreadable
-from reread.documents.text import decode_text, web_encoding
+from reread.documents.text import decode_text
 
 _HEADERS = ("From", "To", "Cc", "Bcc", "Reply-To", "Date", "Subject")
 # A line of a body may start with "From " too, so a separator must have a header after it.
@@ -31,7 +32,7 @@ class _RawHeaders(Compat32):
         text = re.sub(r"\r?\n", "", value)
         if text.isascii():
             return text
-        return decode_text(text.encode(errors="surrogateescape"), name, lambda _: None, declared="cp1252")
+        return decode_text(text.encode(errors="surrogateescape"), name, lambda _: None)
 
 
 def read_message(data: bytes, context: ReadContext) -> Content:
@@ -155,7 +156,7 @@ def _body(part: Message, name: str, context: ReadContext) -> str:
     try:
         text = _text(part, name, context).replace("\r\n", "\n")
         if part.get_content_subtype() == "html":
-            return _HTML_BODY.read(text.encode(), context).text
+            return _HTML_BODY.read(text.encode("utf-8-sig"), context).text
     except TooLarge:
         raise
     except Unreadable as error:
@@ -168,17 +169,17 @@ def _body(part: Message, name: str, context: ReadContext) -> str:
 
 
 def _text(part: Message, name: str, context: ReadContext) -> str:
-    payload, declared = _payload(part), web_encoding(part.get_content_charset() or "")
+    payload, charset = _payload(part), part.get_content_charset("ascii")
     if part.defects:
         context.warn(f"{name} has a damaged part, so some of its text may be wrong or missing.")
-    if declared and payload.isascii():  # Encodings such as ISO-2022-JP use only ASCII bytes.
-        payload = payload.decode(declared, errors="replace").encode(errors="replace")
-    return decode_text(payload, name, context.warn, declared=declared)
+    with suppress(LookupError, ValueError):  # Outlook declares Latin-1 for text with curly quotes and €.
+        return payload.decode("cp1252" if charset == "iso-8859-1" else charset)
+    return decode_text(payload, name, context.warn)
 
 
 def _attached_bytes(part: Message, context: ReadContext) -> bytes:
     if part.get_content_maintype() == "text" and part.get_content_charset() and not _payload(part).isascii():
-        return _text(part, context.name, context).encode()
+        return _text(part, context.name, context).encode("utf-8-sig")
     return _payload(part)
 
 

@@ -105,7 +105,7 @@ def comment(text: str, author: str = "", about: str = "") -> str:
     """Such as `[Comment by Ada on "the rent": Too high.]`."""
     about = " ".join(about.split())
     about = f"{about[:60]} ... {about[-40:]}" if len(about) > 120 else about
-    source = (f" by {author}" if author else "") + (f' on "{about}"' if about else "")
+    source = (f" by {author.strip()}" if author.strip() else "") + (f' on "{about}"' if about else "")
     return f"[Comment{source}: {' '.join(text.split())}]"
 
 

@@ -48,7 +48,7 @@ def _output(output: dict[str, Any], context: ReadContext) -> str:
         return plain
     if "text/html" in forms:
         try:
-            return HTML.read(_text(forms["text/html"]).encode(), context).text.rstrip()
+            return HTML.read(_text(forms["text/html"]).encode("utf-8-sig"), context).text.rstrip()
         except Unreadable:
             return _IMAGE  # A script draws it.
     if "application/json" in forms:

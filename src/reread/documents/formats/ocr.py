@@ -9,7 +9,7 @@ from statistics import mean, median
 from typing import Any
 
 from reread.documents.formats.layout import Word, lines_of, page_text
-from reread.documents.read_context import ReadContext
+from reread.documents.read_context import ReadContext, ReadProgress
 from reread.support.atomic_write import replacing
 
 MARKER = "[Read by OCR, which can make mistakes]"
@@ -20,16 +20,19 @@ _MIN_SIDE = 24  # Smaller pictures are icons.
 _SURE, _LEGIBLE = 0.9, 0.75  # the engine's confidence in a page, and in a line
 
 
-def recognise(key: str, draw: Callable[[], Any], context: ReadContext) -> str:
-    """The text of the Pillow image that `draw` gives. `key` names it in the cache.
+def recognise(
+    digest: str, page: int, draw: Callable[[], Any], progress: ReadProgress, context: ReadContext
+) -> str:
+    """The text of the Pillow image that `draw` gives. It is cached by its file's digest and page.
 
     The result is empty if the picture has no legible text, or if OCR is not installed.
     """
-    cached = context.ocr_cache / f"{key}.txt"
+    cached = context.ocr_cache / f"{digest}-{page}.txt"
     with suppress(OSError, UnicodeDecodeError):
         return cached.read_bytes().decode()
     if context.ocr_missing:
         return ""
+    context.on_progress(progress)
     text = _read(draw())
     try:
         context.ocr_cache.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -44,6 +47,7 @@ def recognise(key: str, draw: Callable[[], Any], context: ReadContext) -> str:
 
 @cache
 def _engine() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Otherwise ONNX Runtime reports its use to Microsoft.
     from rapidocr import RapidOCR
 
     # The default models are inside the package, so nothing is downloaded.
@@ -53,6 +57,7 @@ def _engine() -> Any:
             "Global.use_cls": False,
             "Global.text_score": 0.0,
             "Global.max_side_len": 20_000,
+            "Det.limit_side_len": 256,  # By default a small picture is enlarged, at many times the work.
             "EngineConfig.onnxruntime.intra_op_num_threads": min(os.cpu_count() or 1, 4),
         }
     )

@@ -52,6 +52,7 @@ class Story:
         self._commented: dict[str, list[str]] = {}  # the words that each comment is about
         self._open_comments: dict[str, list[str]] = {}
         self._paragraph_style: str | None = None
+        self._in_drop_cap = False
 
     def text(self, container: Element) -> str:
         """Paragraphs and tables, one after another."""
@@ -67,9 +68,10 @@ class Story:
                 continue
             properties = child(block, "pPr")
             self._paragraph_style = value(properties, "pStyle")
+            self._in_drop_cap = is_drop_cap = properties is not None and _is_drop_cap(properties)
             words.append(self._inline(block))
             # A paragraph whose mark was deleted runs on into the next, and so does a drop cap.
-            if properties is None or not (_is_removed(child(properties, "rPr")) or _is_drop_cap(properties)):
+            if not (is_drop_cap or _is_removed(child(properties, "rPr"))):
                 blocks.append(self._paragraph("".join(words), properties))
                 words = []
             after, self._after = self._after, []
@@ -196,7 +198,12 @@ class Story:
             text = from_symbol_font(text, fonts.get(W + "ascii") or fonts.get(W + "hAnsi", ""))
         if is_on(settings.get(W + "strike")) or is_on(settings.get(W + "dstrike")):
             return f"~~{text}~~", 0
-        return text, SHIFTS.get(value(settings.get(W + "vertAlign")) or "", 0)
+        if shift := SHIFTS.get(value(settings.get(W + "vertAlign")) or "", 0):
+            return text, shift
+        # LibreOffice writes a power as a raised position. A drop cap or a long run is moved only for looks.
+        position = whole_number(value(settings.get(W + "position")), 0)
+        is_script = len(text) <= 8 and abs(position) > 1 and not self._in_drop_cap
+        return text, (position > 0) - (position < 0) if is_script else 0
 
     def _field_mark(self, mark: Element) -> str:
         """A field is its code, then its result. Fields nest, and only results are shown."""

@@ -35,6 +35,7 @@ class _Page:
     is_scan: bool
     has_body_text: bool
     unmapped: float  # the share of words whose font does not say which characters they are
+    lacks_fonts: bool  # Those fonts are not in the file, so OCR would read the wrong letters too.
     ocr_text: str = ""
 
     @property
@@ -96,7 +97,15 @@ def _read_page(pdf: Any, index: int, attachments: list[tuple[str, bytes]], conte
     has_body_text &= len(text) > _STAMP_CHARS
     label = pdf.get_page_label(index)
     return _Page(
-        index + 1, label, text, annotations.comments, pictures, is_scan, has_body_text, layer.unmapped
+        index + 1,
+        label,
+        text,
+        annotations.comments,
+        pictures,
+        is_scan,
+        has_body_text,
+        layer.unmapped,
+        layer.lacks_fonts,
     )
 
 
@@ -127,9 +136,9 @@ def _run_ocr(pdf: Any, pages: list[_Page], data: bytes, context: ReadContext) ->
     wanted = [page for page in pages if page.is_scan or page.is_garbled]
     digest = hashlib.sha256(data).hexdigest() if wanted else ""
     for done, page in enumerate(wanted):
-        if not context.ocr_missing:
-            context.on_progress(ReadProgress(context.name, done, len(wanted), "pages"))
-        page.ocr_text = ocr.recognise(f"{digest}-{page.number}", partial(_render, pdf, page), context)
+        if page.is_scan or not page.lacks_fonts:
+            progress = ReadProgress(context.name, done, len(wanted), "pages")
+            page.ocr_text = ocr.recognise(digest, page.number, partial(_render, pdf, page), progress, context)
         # Old TeX fonts have no map either, but their codes are the right letters.
         is_legible = sum(map(str.islower, page.text)) > len(page.text) / 2
         if page.is_garbled and (page.ocr_text or not is_legible):
@@ -174,6 +183,7 @@ def _refuse_if_nothing_was_read(pages: list[_Page], context: ReadContext) -> Non
     remedy = context.ocr_missing or "OCR found no text in it that it can read."
     span = "page 1" if len(pages) == 1 else f"pages 1-{len(pages)}"
     if any(page.is_garbled for page in pages):
+        remedy = "Export it again with its fonts." if all(page.lacks_fonts for page in pages) else remedy
         raise Unreadable(
             f"{context.name} has fonts that do not say which characters they show ({span}). {remedy}"
         )

@@ -92,9 +92,11 @@ class Annotations:
             if raw.FPDFAnnot_GetFormFieldFlags(form, annotation) & raw.FPDF_FORMFLAG_TEXT_PASSWORD:
                 return
         if kind in (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON) or (kind < 0 and state):
-            if not state:  # A tick box that was never drawn has only its value.
-                own = _string(raw.FPDFAnnot_GetStringValue, annotation, b"V")
-                state = own or ("On" if raw.FPDFAnnot_IsChecked(form, annotation) else "Off")
+            if state in ("", "Off"):
+                # A tick box that was never drawn, or not drawn again, has only its value.
+                is_radio = kind == raw.FPDF_FORMFIELD_RADIOBUTTON  # Its value may name another button.
+                own = "" if is_radio else _string(raw.FPDFAnnot_GetStringValue, annotation, b"V")
+                state = own or state or ("On" if raw.FPDFAnnot_IsChecked(form, annotation) else "Off")
             value = UNTICKED if state == "Off" else TICKED
         elif kind in (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX):
             options = range(raw.FPDFAnnot_GetOptionCount(form, annotation))

@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -26,6 +27,7 @@ class Graphics:
         self._paths = self._texts = self._invisible_texts = 0
         self._rules: list[Box] = []
         self._shapes: list[Box] = []
+        self._ticks: list[Box] = []  # shapes of two strokes, which may be as large as their tick box
         for item, kind, box in self._objects(page.raw, raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject, []):
             left, bottom, right, top = box = layer.upright(box)
             self._paths += kind == raw.FPDF_PAGEOBJ_PATH
@@ -37,6 +39,8 @@ class Graphics:
                     self.pictures.append(_fingerprint(item))
             elif max(right - left, top - bottom) < 22:
                 self._shapes.append(box)
+                if kind == raw.FPDF_PAGEOBJ_PATH and raw.FPDFPath_CountSegments(item) == 3:
+                    self._ticks.append(box)
 
     def is_scan(self) -> bool:
         """Whether most of what the page says may be in its images, or in letters that are drawn as shapes."""
@@ -66,6 +70,7 @@ class Graphics:
             for rule in self._rules:
                 rules[int((rule[1] + rule[3]) / 2)].append(rule)
             self._mark_fractions(rules)
+            self._mark_mixed_numbers(rules)
             self._mark_struck(rules)
         if 1 < len(self._shapes) < _MAX_MARKS / 4:
             self._mark_tick_boxes()
@@ -134,6 +139,7 @@ class Graphics:
                         for part in (words[span.start : index], words[index : span.stop])
                     )
                     text = "/".join(term if term.isalnum() else f"({term})" for term in terms)
+                    rules[int((rule[1] + rule[3]) / 2)].remove(rule)  # The bar must not strike it out.
                     middle, half = (rule[1] + rule[3]) / 2, upper.height / 2
                     words[span] = [Word(text, " ", rule[0], middle - half, rule[2], middle + half)]
                     if (after := span.start + 1) < len(words) and words[after].is_level_with(
@@ -141,6 +147,15 @@ class Graphics:
                     ):
                         words[after].before = " "
                     break
+
+    def _mark_mixed_numbers(self, rules: dict[int, list[Box]]) -> None:
+        """The fraction in 3¼ looks like a power and an index, except for its bar."""
+        for word in self._words:
+            if "^" in word.text and any(
+                word.left < rule[0] and rule[2] < word.right + 2
+                for rule in _between(rules, word.bottom + word.height * 0.25, word.top - word.height * 0.25)
+            ):
+                word.text = re.sub(r"\^(\w+)_(\w+)", r" \1/\2", word.text, count=1)
 
     def _fraction(self, index: int, rule: Box) -> slice | None:
         """The words above and below `rule`, which meet at `index`, if it is the bar of a fraction."""
@@ -186,7 +201,7 @@ class Graphics:
             )
             if (label := next(labels, None)) is not None:
                 boxes[label] = boxes.get(label, False) or any(
-                    _is_inside(shape, box) for shape in self._shapes
+                    _is_inside(shape, box, 2 if shape in self._ticks else 0.65) for shape in self._shapes
                 )
         if any(boxes.values()):
             for index, is_ticked in boxes.items():
@@ -204,9 +219,9 @@ def _between(rules: dict[int, list[Box]], low: float, high: float) -> list[Box]:
     ]
 
 
-def _is_inside(shape: Box, box: Box) -> bool:
-    is_within = all(shape[at] > box[at] - 1 and shape[at + 2] < box[at + 2] + 1 for at in (0, 1))
-    return is_within and _area(box) * 0.08 < _area(shape) < _area(box) * 0.65
+def _is_inside(shape: Box, box: Box, max_share: float) -> bool:
+    is_within = all(shape[at] > box[at] - 2 and shape[at + 2] < box[at + 2] + 2 for at in (0, 1))
+    return is_within and _area(box) * 0.08 < _area(shape) < _area(box) * max_share
 
 
 def _area(box: Box) -> float:

@@ -3,12 +3,14 @@
 import ctypes
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 from pypdfium2 import raw
 
-from reread.documents.formats.layout import Word
+from reread.documents.formats.layout import CELL_BREAK, Word
 from reread.documents.formats.notation import from_symbol_font, lowered, raised
 
 Box = tuple[float, float, float, float]  # left, bottom, right, top
@@ -16,9 +18,19 @@ Box = tuple[float, float, float, float]  # left, bottom, right, top
 # PDFium writes U+FFFE for a hyphen at the end of a line, and does not end the line.
 _WORD = re.compile(r"[^ \r\n\t\ufffe]+\ufffe?|\ufffe")
 _PLAIN_WORD = re.compile(r"[(\"'“‘]?[A-Za-z][A-Za-z'’-]+[,.;:)\"”\ufffe]*")
-_UNIDENTIFIED = re.compile("[\x01-\x08\x0b-\x1f\ue000-\uf8ff\ufffd]")
+_UNIDENTIFIED = re.compile("[\ue000-\uf8ff\ufffd]")
+# PDFium maps the Symbol font of some files itself, and what it gives then must not be mapped again.
+_SYMBOL_CODES = re.compile("(?![°±×÷µ¬®©])[A-Za-z\xa1-\xfe\uf020-\uf0ff]")
+_GREEK = re.compile("[A-Za-z]")
+_TICKS = re.compile("[¨û-þ\uf0a8\uf0fb-\uf0fe]")
 # U+F0B7 is the Symbol font's bullet, also where the font has another name.
-_PLAIN_CHARACTERS = str.maketrans({"\0": "", "\ufffe": "-", "\uf0b7": "•"})
+_PLAIN_CHARACTERS = dict.fromkeys(range(1, 32), "\ufffd") | {0: "", 0xFFFE: "-", 0xF0B7: "•"}
+# PDFium gives the bare code for these characters of TeX's fonts. TeX draws ≠ as a slash over an equals sign.
+_TEX_FONTS: dict[str, Mapping[int, str | int]] = {
+    "CMSY": str.maketrans("0123456789", "′∞∈∋△▽\u0338↦∀∃"),
+    "CMEX": dict(enumerate("()[]⌊⌋⌈⌉{}⟨⟩|‖/\\()()[]⌊⌋⌈⌉{}⟨⟩/\\()[]"))
+    | str.maketrans("PXQYRZpqrs", "∑∑∏∏∫∫√√√√"),
+}
 
 
 @dataclass(slots=True)
@@ -48,7 +60,15 @@ class TextLayer:
         turns = [round(angle / (math.pi / 2)) % 4 for angle in angles]
         self._turns = max(turns, key=turns.count, default=0)
         self._unmapped = 0
-        self.words = self._joined(self._runs(text, matches))
+        self._drawn_spaces = 0
+        self._fonts_embedded: set[bool] = set()
+        runs = self._runs(text, matches)
+        # Most programs draw each space, so a gap without one lies between two cells. TeX draws none.
+        if self._drawn_spaces < len(matches) / 10:
+            for run in runs:
+                run.before = run.before.replace(CELL_BREAK, " ")
+        self.words = _with_drop_caps(self._joined(runs))
+        self.lacks_fonts = self._fonts_embedded == {False}  # The unmapped words cannot even be drawn.
         self.unmapped = self._unmapped / (len(matches) or 1)
 
     def upright(self, box: Box) -> Box:
@@ -72,11 +92,15 @@ class TextLayer:
                 if text[end - 1 : end] == "\ufffe" and end == start
                 else text[end:start].replace("\r", "")
             )
+            if before == " ":
+                is_drawn = not raw.FPDFText_IsGenerated(self._page, end)
+                self._drawn_spaces += is_drawn
+                before = " " if is_drawn else CELL_BREAK
             end = match.end()
             first, last = self._box(start), self._box(end - 1)
             is_unmapped = raw.FPDFText_HasUnicodeMapError(self._page, start) == 1
             # Most words are letters in one font, and need no look at each character.
-            if abs(first[3] - last[3]) < 0.5 and not is_unmapped and _PLAIN_WORD.fullmatch(word):
+            if abs(first[3] - last[3]) < 0.01 and not is_unmapped and _PLAIN_WORD.fullmatch(word):
                 runs.append(
                     _Run(word.replace("\ufffe", "-"), before, first[0], first[1], last[2], first[3], start)
                 )
@@ -86,7 +110,10 @@ class TextLayer:
                 is_unmapped = (is_unmapped and shown == run.text) or bool(_UNIDENTIFIED.search(shown))
                 run.text = shown
                 runs.append(run)
-            self._unmapped += is_unmapped
+            if is_unmapped:
+                self._unmapped += 1
+                font = raw.FPDFTextObj_GetFont(raw.FPDFText_GetTextObject(self._page, start))
+                self._fonts_embedded.add(raw.FPDFFont_GetIsEmbedded(font) == 1)
         return runs
 
     def _split(self, word: str, start: int, before: str) -> list[_Run]:
@@ -108,15 +135,18 @@ class TextLayer:
         if not (text.isdigit() and len(text) > 2):
             raw.FPDFText_GetFontInfo(self._page, run.index, self._name, len(self._name), None)
             font = self._name.value.decode("latin-1")
-            if "CMSY" in font:  # TeX draws ≠ as a slash, whose code is that of 6, over an equals sign.
-                text = text.replace("6", "\u0338")
-            elif "symbol" not in font.lower() or any(
-                letter.isalpha() or letter >= "\uf000" for letter in text
-            ):
+            if table := _TEX_FONTS.get(font.rpartition("+")[2][:4]):
+                text = text.translate(table)
+            elif "OpenSymbol" in font:  # LibreOffice draws Symbol and Wingdings so, and keeps their codes.
+                text = _GREEK.sub(lambda match: from_symbol_font(match[0], "Symbol"), text)
+                text = _TICKS.sub(lambda match: from_symbol_font(match[0], "Wingdings"), text)
+            elif "symbol" in font.lower():
+                text = _SYMBOL_CODES.sub(lambda match: from_symbol_font(match[0], font), text)
+            else:
                 text = from_symbol_font(text, font)
         if not text.isascii():
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return text.translate(_PLAIN_CHARACTERS)
+        return text.translate(_PLAIN_CHARACTERS).replace("\u0338=", "≠")
 
     def _joined(self, runs: list[_Run]) -> list[Word]:
         """Join each run to the word that it belongs to, and mark it if it is raised or lowered."""
@@ -130,10 +160,7 @@ class TextLayer:
             word = words[-1]
             is_smaller = run.top - run.bottom < (base.top - base.bottom) * 0.95
             touches = -base.height < run.left - word.right < base.height * 0.15 if is_smaller else False
-            if touches and _is_drop_cap(base, run):
-                word.text, word.bottom, word.top = word.text + run.text, run.bottom, run.top
-                base = run
-            elif touches and (shift := self._shift(base, run)):
+            if touches and not _is_drop_cap(base, run) and (shift := self._shift(base, run)):
                 while index < len(runs) and _continues(run, runs[index]):
                     run.text, run.right = (
                         run.text + runs[index].before.strip("\n") + runs[index].text,
@@ -145,7 +172,11 @@ class TextLayer:
                     runs[index].before = " " if runs[index].left - run.right > base.height * 0.15 else ""
             elif word.text.endswith("\u0338") and run.text.startswith("="):
                 word.text = word.text[:-1] + "≠" + run.text[1:]
-            elif not run.before and abs(run.left - word.right) < base.height and run.is_level_with(base):
+            elif (
+                not (run.before or _is_drop_cap(base, run))
+                and abs(run.left - word.right) < base.height
+                and run.is_level_with(base)
+            ):
                 word.text += run.text
                 base = run
             else:
@@ -171,9 +202,25 @@ class TextLayer:
         return self.upright((x.value, y.value, x.value, y.value))[1], size
 
 
+def _with_drop_caps(words: list[Word]) -> list[Word]:
+    """Join each drop cap to the rest of its word. A browser draws it before everything else on the page."""
+    usual = median(word.height for word in words) if words else 0
+    for letter in [word for word in words if len(word.text) == 1 and word.height > usual * 1.8][:20]:
+        if rest := next((word for word in words if _is_drop_cap(letter, word)), None):
+            index = words.index(letter)
+            is_next = index + 1 < len(words) and words[index + 1] is rest
+            is_a_word = is_next and rest.before == " " and letter.text in "AIO"
+            rest.text, rest.left = letter.text + " " * is_a_word + rest.text, letter.left
+            rest.before = letter.before if is_next else rest.before
+            del words[index]
+    return words
+
+
 def _is_drop_cap(letter: Word, rest: Word) -> bool:
+    if len(letter.text) > 1 or not letter.text.isupper() or not rest.text[:1].isalpha():
+        return False
     is_large = letter.height > rest.height * 1.8 and letter.middle < rest.middle < letter.top
-    return is_large and len(letter.text) == 1 and letter.text.isupper() and rest.text[:1].isalpha()
+    return is_large and abs(rest.left - letter.right) < rest.height
 
 
 def _continues(script: Word, run: Word) -> bool:

@@ -29,6 +29,8 @@ _EXACT = Context(prec=700, rounding=ROUND_HALF_UP)
 
 
 def general(value: float) -> str:
+    if 1e15 <= abs(value) < 1e16 and value % 1 == 0:  # such as a card or an order number
+        return str(int(value))
     return f"{value:.15g}"  # Spreadsheets show at most 15 digits, which hides binary rounding.
 
 

@@ -117,8 +117,10 @@ class _Workbook:
             text = date[:19].replace("T", " ").removesuffix(":00") if ":" in text else date[:10]
         elif value := cell.get(_OFFICE + "value"):
             # The shown text may lack the sign, if only a colour marks it, or be ### in a narrow column.
-            if not text.strip("# ") or (value[0] == "-" and not any(sign in text for sign in "-−(")):
+            if not text.strip("# "):
                 text = general(float(value))
+            elif value[0] == "-" and not any(sign in text for sign in "-−("):
+                text = f"-{text}"
         elif not lines:
             text = cell.get(_OFFICE + "string-value") or cell.get(_OFFICE + "boolean-value", "").upper()
             if not text and (formula := cell.get(_TABLE + "formula")):

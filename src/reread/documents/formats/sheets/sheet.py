@@ -59,7 +59,7 @@ def workbook_content(sheets: Iterable[Sheet], context: ReadContext) -> Content:
                 "Open the file in a spreadsheet program and save it."
             )
         if sheet.has_pictures:
-            context.warn(f"In {context.name}, {label} has pictures, which the model will not see.")
+            context.warn(f"In {context.name}, {label} has pictures or charts, which the model will not see.")
     if all(section.kind == "marker" for section in content.sections):
         raise Empty(context.name)
     return content

@@ -1,0 +1,177 @@
+"""Spreadsheets and slides, as libraries write them and as LibreOffice saves them."""
+
+import datetime
+import shutil
+import subprocess
+
+import openpyxl
+import pytest
+import xlwt
+from openpyxl.comments import Comment
+from openpyxl.styles import Font
+from pptx import Presentation
+from pptx.chart.data import CategoryChartData
+from pptx.enum.chart import XL_CHART_TYPE
+from pptx.util import Inches
+
+from reread import InputError
+from reread.documents.formats.sheets.numbers import number_format
+from tests.documents.samples import places, read, saved
+
+BOOK = """[Sheet: Costs]
+| Costs of 2024 |  |  |  |  |
+| Item | Due | Paid | Owed | Rate |
+| ~~Rope~~ | 2024-02-01 | 75 [Comment: Paid in cash] |  | 15% |
+| Tar\\|pitch<br>black | 2024-03-04 13:30 |  | -€ 1,234.50 | 00501 |
+| [hidden row] Total | ✓ | {total} | TRUE | 1234567890123450 |
+
+[Sheet: Old 北京, hidden]
+| gone |
+"""
+TABLE = "| Item | Paid | Owed |\n| Coal | 10 | 20 |\n| Rope |  | 75 |"
+SLIDES = "[Slide 1]\n# Plan\n\n[Speaker notes]\nSpeak slowly\n\n"
+SLIDES += f"[Slide 2]\n# Numbers\n\nIn a group\n\n{TABLE}\n"
+ROWS = [["Item", "Paid", "Owed"], ["Coal", 10, 20], ["Rope", None, 75]]
+
+
+def workbook():
+    book = openpyxl.Workbook()
+    sheet = book.active
+    sheet.title = "Costs"
+    for row in (
+        ["Costs of 2024"],
+        [],
+        ["Item", "Due", "Paid", "Owed", "Rate"],
+        ["Rope", datetime.date(2024, 2, 1), 75, None, 0.15],
+        ["Tar|pitch\nblack", datetime.datetime(2024, 3, 4, 13, 30), None, -1234.5, 501],
+        ["Total", "ü", "=SUM(C4:C5)", True, 1234567890123450],
+    ):
+        sheet.append(row)
+    formats = {"B4": "dd/mm/yy", "E4": "0%", "E5": "00000", "D5": "[$€-407] #,##0.00;[Red][$€-407] #,##0.00"}
+    for cell, code in formats.items():
+        sheet[cell].number_format = code
+    sheet["C4"].comment = Comment("Paid in cash", "")
+    sheet["A4"].font, sheet["B6"].font = Font(strike=True), Font(name="Wingdings")
+    sheet.row_dimensions[6].hidden = True
+    old = book.create_sheet("Old 北京")
+    old.sheet_state, old["B2"] = "hidden", "gone"
+    return saved(book)
+
+
+def presentation():
+    deck = Presentation()
+    second, first = (deck.slides.add_slide(deck.slide_layouts[layout]) for layout in (5, 5))
+    order = deck.slides._sldIdLst
+    order.append(order[0])  # Moving a slide does not rename its part.
+    first.shapes.title.text, second.shapes.title.text = "Plan", "Numbers"
+    first.notes_slide.notes_text_frame.text = "Speak slowly"
+    table = second.shapes.add_table(3, 3, *map(Inches, (1, 3, 6, 1))).table
+    for row, cells in zip(table.rows, ROWS, strict=True):
+        for cell, value in zip(row.cells, cells, strict=True):
+            cell.text = str(value or "")
+    second.shapes.add_group_shape().shapes.add_textbox(*map(Inches, (1, 2, 2, 0.5))).text = "In a group"
+    return deck
+
+
+def test_a_workbook_reads_as_it_is_shown_and_warns_of_uncalculated_formulas(tmp_path):
+    text, [warning] = read(tmp_path, "a.xlsx", workbook())
+    assert text == BOOK.format(total="[formula with no stored value: =SUM(C4:C5)]")
+    assert "sheet Costs has 1 formula(s) with no stored value" in warning
+
+
+def test_places_are_sheets_and_rows_as_the_spreadsheet_numbers_them():
+    assert places(workbook(), "a.xlsx", "Item", "pitch", "gone") == [
+        "a.xlsx, sheet Costs, row 3",
+        "a.xlsx, sheet Costs, row 5",
+        "a.xlsx, sheet Old 北京, row 2",
+    ]
+
+
+def test_dates_of_a_mac_workbook_count_from_1904(tmp_path):
+    book = xlwt.Workbook()
+    book.dates_1904 = True
+    book.add_sheet("S").write(0, 0, datetime.date(2024, 2, 1), xlwt.easyxf(num_format_str="m/d/yy"))
+    assert read(tmp_path, "a.xls", saved(book)) == ("[Sheet: S]\n| 2024-02-01 |\n", [])
+
+
+def test_a_web_page_that_is_named_xls_is_read_as_its_table(tmp_path):
+    assert read(tmp_path, "a.xls", "<table><tr><td>a<td><td>1</table>")[0] == "| a |  | 1 |\n"
+
+
+def test_an_empty_workbook_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"a\.xlsx is empty"):
+        read(tmp_path, "a.xlsx", saved(openpyxl.Workbook()))
+
+
+@pytest.mark.parametrize(
+    ("code", "value", "shown"),
+    [
+        ("General", 0.1 + 0.2, "0.3"),
+        ("0.00", 2.675, "2.68"),
+        ("#,##0;(#,##0)", -1234, "(1,234)"),
+        ("0;[Red]0", -5, "-5"),
+        ('0.0,,"M"', 2_500_000, "2.5M"),
+        ('_($* #,##0.00_);_($* (#,##0.00);_($* "-"??_)', 10, "$10.00"),
+        ("000-00-0000", 12345678, "012-34-5678"),
+        ("# ?/?", 3.25, "3 1/4"),
+        ("0.00E+00", 12345, "1.23E+04"),
+        ("[h]:mm", 1.25, "30:00:00"),
+        ("h:mm AM/PM", 0.75, "18:00:00"),
+        ("[$-409]mmmm d, yyyy;@", 45323, "2024-02-01"),
+        ('0 "days"', 3, "3 days"),
+        (";;;", 7, "7"),
+    ],
+)
+def test_number_formats(code, value, shown):
+    assert number_format(code)(value) == shown
+
+
+def test_slides_are_read_in_the_order_shown_with_charts_and_notes(tmp_path):
+    deck, values = presentation(), CategoryChartData()
+    values.categories = ["North"]
+    values.add_series("Sales", [1.5])
+    deck.slides[1].shapes.add_chart(XL_CHART_TYPE.PIE, *map(Inches, (1, 5, 2, 2)), values)
+    chart = "\n[Chart]\n|  | Sales |\n| North | 1.5 |\n"
+    assert read(tmp_path, "a.pptx", saved(deck)) == (SLIDES + chart, [])
+    assert places(saved(deck), "a.pptx", "Speak s", "Rope") == ["a.pptx, slide 1, notes", "a.pptx, slide 2"]
+
+
+@pytest.fixture(scope="module")
+def libreoffice(tmp_path_factory):
+    """The folder in which LibreOffice has saved the samples again."""
+    if not shutil.which("soffice"):
+        pytest.skip("needs LibreOffice")
+    folder = tmp_path_factory.mktemp("libreoffice")
+    plain = openpyxl.Workbook()
+    for row in ROWS:
+        plain.active.append(row)
+    plain.save(folder / "table.xlsx")
+    presentation().save(folder / "deck.pptx")
+    (folder / "book.xlsx").write_bytes(workbook())
+    command = [
+        "soffice",
+        f"-env:UserInstallation={folder.as_uri()}/profile",
+        "--headless",
+        "--outdir",
+        "saved",
+    ]
+    targets = {"pdf": ["table.xlsx", "deck.pptx"], "pptx": ["deck.pptx"]}
+    for target, sources in (targets | dict.fromkeys(("xlsx", "xls", "ods"), ("book.xlsx",))).items():
+        arguments = [*command[:3], "--convert-to", target, *command[3:], *sources]
+        subprocess.run(arguments, cwd=folder, check=True, capture_output=True)
+    return folder / "saved"
+
+
+@pytest.mark.xdist_group("libreoffice")
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        *((f"book.{suffix}", BOOK.format(total=75)) for suffix in ("xlsx", "xls", "ods")),
+        ("deck.pptx", SLIDES),
+        ("deck.pdf", f"[Page 1]\nPlan\n\n[Page 2]\nNumbers\n{TABLE}\nIn a group\n"),
+        ("table.pdf", f"[Page 1]\n{TABLE}\n"),
+    ],
+    ids=["xlsx", "xls", "ods", "pptx", "slides-pdf", "sheet-pdf"],
+)
+def test_files_that_libreoffice_saved(libreoffice, tmp_path, name, expected):
+    assert read(tmp_path, name, (libreoffice / name).read_bytes()) == (expected, [])
