@@ -13,7 +13,18 @@ from reread.settings import Settings
 from reread.support.json_text import digest
 
 # A run that never sends the prompts with one of these prefixes stays valid if a new version rewords them.
-_OPTIONAL_PROMPTS = {"tool", "episode", "output", "study", "judge", "track", "sweep", "cite", *BENCHMARKS}
+_OPTIONAL_PROMPTS = {
+    "tool",
+    "episode",
+    "output",
+    "study",
+    "check",
+    "judge",
+    "track",
+    "sweep",
+    "cite",
+    *BENCHMARKS,
+}
 
 
 def locked_settings(
