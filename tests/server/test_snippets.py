@@ -1,4 +1,4 @@
-"""Each client's snippet in docs/serving.md works against a real proxy.
+"""Each client's snippet in docs/serving.md and docs/mcp.md works against a real server.
 
 The SDKs' snippets always run. For the others, set CLIENT_COMMANDS to a folder that holds `claude`, `codex`,
 `llm` or `inspect`. Each runs in an empty home, with telemetry off and no way past this machine.
@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import ROOT
-from tests.provider import DEFAULT, Call, Turn, anthropic_rules, responses_rules
+from tests.provider import DEFAULT, Call, Provider, Turn, anthropic_rules, responses_rules
 from tests.server.clients import WIRES
 
 BLOCK = "<first_run_reasoning_traces>"
@@ -35,8 +35,8 @@ def keeper():
 """
 
 
-def snippet(heading):
-    section = (ROOT / "docs/serving.md").read_text("utf-8").partition(f"### {heading}\n")[2]
+def snippet(heading, page="serving.md"):
+    section = (ROOT / "docs" / page).read_text("utf-8").partition(f"### {heading}\n")[2]
     return re.search(r"```\w+\n(.*?)```", section, re.DOTALL)[1]
 
 
@@ -117,6 +117,32 @@ def test_an_agent_reads_a_file_with_a_tool(
     assert [request.status for request in provider.requests] == [200] * (2 + 2)
     assert not provider.requests[-1].dropped_blocks and proxy.metric("reread_reasoning_missed_total") == 0
     assert proxy.metric("reread_requests_total", route="episode") == 1
+
+
+@pytest.mark.parametrize(("heading", "command"), [("Claude Code", "claude"), ("Codex", "codex")])
+def test_an_agent_asks_our_mcp_tool(serve, provider, shell, heading, command):
+    name = "mcp__reread__ask"
+    asked = {"paths": ["examples/lighthouse.md"], "question": "Who is the keeper?"}
+
+    def agent(request, sample):
+        if "It is Ann" in request.text or provider.count > 10:
+            return "Done."
+        if any(tool["function"]["name"] == name for tool in request.body["tools"]):
+            return Turn(calls=[Call(name, asked)])
+        # Claude Code offers an MCP tool only once the model has searched for it.
+        return Turn(calls=[Call("ToolSearch", {"query": f"select:{name}"})])
+
+    provider.script = agent
+    with Provider() as reader:
+        reader.key, reader.script = "secret", "It is Ann [#1]."
+        model = "zai:glm-5.2"
+        flags = (" " if command == "claude" else '", "').join([model, "--base-url", reader.url("zai")])
+        assert model in (setup := snippet(heading, "mcp.md"))
+        run = snippet(heading).rstrip() + (" --allowedTools mcp__reread" if command == "claude" else "")
+        script = f"export ZAI_API_KEY=secret\n{setup.replace(model, flags)}{run}"
+        assert "Done." in shell(command, script, serve(strategy="first-pass"))
+    result = provider.requests[-1].text
+    assert "It is Ann [1]." in result and "lighthouse.md, line 1" in result
 
 
 def test_llm(serve, shell):
