@@ -137,7 +137,8 @@ def test_an_agent_asks_our_mcp_tool(serve, provider, shell, heading, command):
         reader.key, reader.script = "secret", "It is Ann [#1]."
         model = "zai:glm-5.2"
         flags = (" " if command == "claude" else '", "').join([model, "--base-url", reader.url("zai")])
-        assert model in (setup := snippet(heading, "mcp.md"))
+        setup = snippet(heading, "mcp.md")
+        assert model in setup
         run = snippet(heading).rstrip() + (" --allowedTools mcp__reread" if command == "claude" else "")
         script = f"export ZAI_API_KEY=secret\n{setup.replace(model, flags)}{run}"
         assert "Done." in shell(command, script, serve(strategy="first-pass"))
