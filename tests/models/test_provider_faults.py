@@ -11,7 +11,7 @@ from reread.models.protocol import Failed, Notice, Prefix, Reply, Request
 from tests.models.test_chat_streams import decode, delta, sse
 from tests.models.test_guards import PROMPT, connected, once
 from tests.models.wires.exchanges import send, stream_of, user
-from tests.provider import Turn
+from tests.provider import Call, Turn
 
 pytestmark = pytest.mark.usefixtures("profiles")
 
@@ -226,3 +226,14 @@ def test_a_server_that_lists_its_window_is_sent_nothing_too_long(provider, famil
     with pytest.raises(reread.InputError, match="4,096"):
         reread.ask("Where?", context="word " * 9000, **provider.settings(family))
     assert provider.count == 0
+
+
+@pytest.mark.parametrize(("family", "marked"), [("anthropic", 1), ("zai", 0), ("openai", 0)])
+def test_an_agents_failed_tool_is_marked_where_the_api_has_a_mark(provider, family, marked):
+    def invert(number: int) -> float:
+        """Divide one by a number."""
+        return 1 / number
+
+    provider.queue(Turn(calls=[Call("invert", {"number": 0}), Call("invert", {"number": 2})]))
+    assert reread.Agent(tools=[invert], **provider.settings(family)).run("Invert 0 and 2.").answer
+    assert json.dumps(provider.requests[1].body).count('"is_error": true') == marked

@@ -70,7 +70,8 @@ class Episode:
                 if not calls:
                     await self._finish(model, reply.text)
                     return
-                await self._config.tool_runner.run(calls, self._history.add, self._emit)
+                marks_errors = model.profile.wire == "anthropic"  # Other APIs have no such field.
+                await self._config.tool_runner.run(calls, self._history.add, self._emit, marks_errors)
         raise StepLimitError(
             f"The agent took {self._config.max_steps} steps without reaching an answer. "
             "Call run() with no text to let it go on, or raise `max_steps`."

@@ -58,13 +58,18 @@ class ToolRunner:
     approve: Approve | None
     prompts: Prompts
 
-    async def run(self, calls: list[ToolCall], add_result: Callable[[Message], None], emit: Emitter) -> None:
+    async def run(
+        self, calls: list[ToolCall], add_result: Callable[[Message], None], emit: Emitter, marks_errors: bool
+    ) -> None:
         """Run the calls at once. However this ends, each call gets one result, in their order."""
         results = {call.id: self.prompts["tool_not_started"] for call in calls}
+        succeeded: set[str] = set()
         turn = asyncio.Lock()  # The lock is fair, so tools marked `in_order` run in the model's order.
 
         def report(call: ToolCall, text: str, failed: bool) -> None:
             results[call.id] = text = whole_characters(text)
+            if not failed:
+                succeeded.add(call.id)
             emit(AgentEvent("tool_error" if failed else "tool_result", text, call.name, call.id))
 
         async def perform(call: ToolCall, job: Callable[[], Any]) -> None:
@@ -92,7 +97,8 @@ class ToolRunner:
                 await asyncio.gather(*tasks, return_exceptions=True)
             finally:
                 for call in calls:
-                    add_result({"role": "tool", "tool_call_id": call.id, "content": results[call.id]})
+                    mark = {"is_error": True} if marks_errors and call.id not in succeeded else {}
+                    add_result({"role": "tool", "tool_call_id": call.id, "content": results[call.id], **mark})
 
     async def _prepare(self, call: ToolCall) -> Callable[[], Any]:
         tool = self.tools.get(call.name)
