@@ -171,7 +171,7 @@ async def test_a_total_keeps_back_what_each_job_needs_for_its_answer():
     total, early, late = Budget(1.0, name="max_total_cost"), Budget(), Budget(5.0)
     with late.within(total):
         with early.within(total):
-            early.release(await early.reserve(0.2, 0.1, keep_back=0.7))
+            early.release(await early.reserve(0.2, 0.1, reserved_usd=0.7))
             assert (early.left, late.left) == (1.0, pytest.approx(0.3))
             with pytest.raises(CostCapError, match="`max_total_cost`"):
                 await late.reserve(0.5, 0.4)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from reread.models.catalog import resolve_profile
 from reread.models.passthrough import joined
 from reread.models.protocol import Request
-from reread.models.read_ahead import gathered
+from reread.models.read_ahead import read_ahead
 from reread.models.wires.chat import ChatDecoder
 
 TEXTS = st.sampled_from(["", "a", "<think>", "</th", "ink>", None])
@@ -50,7 +50,7 @@ async def test_pieces_that_came_together_are_joined_and_precede_an_error():
         yield b"c"
         raise OSError
 
-    more, stream = asyncio.Event(), gathered(pieces())
+    more, stream = asyncio.Event(), read_ahead(pieces())
     assert await anext(stream) == b"ab"
     more.set()
     assert await anext(stream) == b"c"

@@ -72,7 +72,7 @@ class Prober:
 
     async def send(self, request: Request) -> list[Outcome]:
         # A server on a CPU may take minutes to start a reply, so only the profile limits that wait.
-        seconds = None if self.profile.slots else _SILENT_SECONDS
+        seconds = None if self.profile.server or self.profile.slots else _SILENT_SECONDS
         self._events = []
 
         def on_event(event: Event) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
 from importlib.metadata import version
@@ -23,7 +23,7 @@ from reread.models.http import HttpModel
 from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
 from reread.models.profile_files import provider_tables
-from reread.models.protocol import Event, Failed, Request, Wrapper
+from reread.models.protocol import Failed, WithProfile
 from reread.models.tokens import most_prompt_tokens, prompt_tokens
 from reread.settings import Settings
 from reread.support.atomic_write import replacing
@@ -33,17 +33,6 @@ RECORDING_FILE, RECORDING_FORMAT, RECORDING_VERSION = "check.json", "reread chec
 _OUTPUT_TOKENS, _USUAL_OUTPUT_TOKENS = 2048, 150
 _SHORT_PROMPT_TOKENS = 500  # the tool and schema prompts, with what providers add to them
 _ORDER = "key reply model window price reasoning usage cache samples tools schema"
-
-
-class _Impatient(Wrapper):
-    """A check reports a failing service after one retry."""
-
-    @property
-    def profile(self) -> Profile:
-        return replace(self.inner.profile, attempts=min(self.inner.profile.attempts, 2))
-
-    def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        return self.inner.stream(request)
 
 
 def _prompt_sizes(profile: Profile) -> list[int]:
@@ -106,7 +95,9 @@ class Check:
                 planned, self.profile = self.profile, model.profile
                 self._add(window_finding(self.profile, planned, self._options, await self._listed_window()))
                 self._add(price_finding(self.profile, self._options))
-                prober = Prober(guarded(_Impatient(model), budget=self.budget), self._max_output, say)
+                # A check reports a failing service after one retry.
+                brief = WithProfile(model, replace(self.profile, attempts=min(self.profile.attempts, 2)))
+                prober = Prober(guarded(brief, budget=self.budget), self._max_output, say)
                 try:
                     await self._probe(prober)
                 except CostCapError as error:

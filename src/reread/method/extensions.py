@@ -31,7 +31,7 @@ async def distil(passes: PassRunner, block: TraceBlock) -> TraceBlock:
             arrange(problem, "Txq", fitted(block, profile, size).render(), profile, prompts),
             samples=(passes.sample,),
             prefix=None,
-            keep_back=passes.limits.reserved_usd,
+            reserved_usd=passes.limits.reserved_usd,
             max_output=min(output_ceiling(profile), passes.limits.first_output or _DISTIL_OUTPUT),
         )
         (outcome,) = await passes.send(Stage("distil"), model, request)

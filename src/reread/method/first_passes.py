@@ -225,7 +225,7 @@ class _Sampler:
             if watch:
                 watch(event)
 
-        request = replace(request, samples=tuple(samples), keep_back=self._passes.limits.reserved_usd)
+        request = replace(request, samples=tuple(samples), reserved_usd=self._passes.limits.reserved_usd)
         reread_shares_prefix = options.settings.strategy.layout.startswith("x")
         if options.trace_count == 1 and not (options.reuse_prompts or reread_shares_prefix):
             request = replace(request, prefix=None)

@@ -100,7 +100,9 @@ class Sweeper:
 
     async def _reason(self, evidence: Sequence[int], number: int) -> str:
         model, request = self._options.answerer, self._prompts.reasoning_request(evidence)
-        request = replace(request, samples=(self._passes.sample,), keep_back=self._passes.limits.reserved_usd)
+        request = replace(
+            request, samples=(self._passes.sample,), reserved_usd=self._passes.limits.reserved_usd
+        )
         (outcome,) = await self._passes.send(Stage("reasoning", number), model, request)
         # Reasoning that reached the output limit is still of use.
         text = outcome.text.strip() if isinstance(outcome, Reply) else ""
@@ -195,7 +197,7 @@ class Sweeper:
         return [_Reading(segment, error=error)]
 
     async def _send(self, stage: Stage, request: Request) -> Outcome:
-        request = replace(request, keep_back=self._passes.limits.reserved_usd)
+        request = replace(request, reserved_usd=self._passes.limits.reserved_usd)
         (outcome,) = await self._passes.send(stage, self._options.tracer, request)
         self._timed_calls += not (isinstance(outcome, Reply) and outcome.replayed)
         return outcome

@@ -11,7 +11,7 @@ OnEvent = Callable[[Event], None]
 
 
 async def call(model: Model, request: Request, on_event: OnEvent | None = None) -> list[Outcome]:
-    """Each sample's outcome, in the order of `request.samples`."""
+    """Return each sample's outcome, in the order of `request.samples`."""
     outcomes: dict[int, Outcome] = {}
     async with aclosing(model.stream(request)) as events:
         async for event in events:
@@ -23,7 +23,7 @@ async def call(model: Model, request: Request, on_event: OnEvent | None = None) 
 
 
 def why_no_answer(outcome: Outcome, profile: Profile) -> ModelError | None:
-    """None if the outcome is a whole answer or a whole set of tool calls."""
+    """Return the error of an outcome that is neither a finished answer nor a finished set of tool calls."""
     if isinstance(outcome, Failed):
         return outcome.error
     if outcome.answer is not None or outcome.finish == "tool_calls":
@@ -39,7 +39,7 @@ def why_no_answer(outcome: Outcome, profile: Profile) -> ModelError | None:
 
 
 def answered(outcome: Outcome, profile: Profile) -> Reply:
-    """The reply, or the error that says why there is no answer."""
+    """Return the reply, or raise the error that says why there is no answer."""
     if error := why_no_answer(outcome, profile):
         raise error
     assert isinstance(outcome, Reply)

@@ -1,4 +1,4 @@
-"""Find a model's profile: ours, then the user's file, then the user's settings."""
+"""Find a model's profile. The user's file overrides the built-in one, and the settings override both."""
 
 import os
 import re
@@ -21,12 +21,12 @@ LOCAL = "local"
 
 
 def default_model() -> str:
-    """A key in the environment never by itself sends a document anywhere."""
+    """Return the default model. It ignores keys, so that a key alone never sends a document anywhere."""
     return os.environ.get("REREAD_MODEL") or f"{LOCAL}:"
 
 
 def resolve_profile(spec: str | None, options: ModelOptions | None = None, *, priced: bool = True) -> Profile:
-    """The profile of `provider:name`. It needs no key and no network; `priced=False` is quicker."""
+    """Return the profile of `provider:name`, with no key or network. `priced=False` skips the catalogue."""
     spec = spec or default_model()
     provider, _, name = spec.strip().partition(":")
     providers = provider_tables()
@@ -71,7 +71,7 @@ def _listed(profile: Profile) -> tuple[Price | None, int | None]:
 
 
 def listed_models() -> Iterator[str]:
-    """Every model that a profile names, and `provider:NAME` for a provider that names none."""
+    """Yield every model that a profile names, and `provider:NAME` for a provider that names none."""
     for provider, table in provider_tables().items():
         names = [name for name in table.get("models", {}) if "*" not in name]
         yield from (f"{provider}:{name}" for name in names or ["NAME"])

@@ -9,7 +9,7 @@ from reread.errors import InputError
 from reread.models.catalog import LOCAL, check_url, resolve_profile, with_options
 from reread.models.options import EngineRequirements, ModelOptions, Notify
 from reread.models.profile import Profile
-from reread.models.protocol import Model
+from reread.models.protocol import Model, WithProfile
 from reread.models.replicas import Replicas
 
 ModelChoice = str | Model | None
@@ -17,29 +17,29 @@ ModelChoice = str | Model | None
 
 
 def preview_model(
-    choice: ModelChoice, options: ModelOptions | None = None, needs: EngineRequirements | None = None
+    choice: ModelChoice, options: ModelOptions | None = None, requirements: EngineRequirements | None = None
 ) -> Profile:
-    """The profile that `open_model` would give, found with no key, download or engine."""
+    """Return the profile that `open_model` would give. This needs no key, download or engine."""
     if not isinstance(choice, str | None):
-        return _own(choice, options).profile
+        return _custom_model(choice, options).profile
     profile = resolve_profile(choice, options)
     if not _starts_engine(profile):
         return profile
     from reread.models.local import preview_local
 
-    return preview_local(profile, needs or EngineRequirements())
+    return preview_local(profile, requirements or EngineRequirements())
 
 
 @asynccontextmanager
 async def open_model(
     choice: ModelChoice,
     options: ModelOptions | None = None,
-    needs: EngineRequirements | None = None,
+    requirements: EngineRequirements | None = None,
     notify: Notify = lambda warning: None,
 ) -> AsyncIterator[Model]:
-    """A bare model, which makes one attempt at each request. `guarded` adds the rest."""
+    """Open a model that makes one attempt at each request. `guarded` adds retries, the cap and the rest."""
     if not isinstance(choice, str | None):
-        yield _own(choice, options)
+        yield _custom_model(choice, options)
         return
     from reread.models.http import HttpModel
     from reread.models.llamacpp import LlamaCpp
@@ -50,7 +50,7 @@ async def open_model(
     if _starts_engine(profile):
         from reread.models.local import open_local
 
-        async with open_local(profile, needs or EngineRequirements(), notify) as local:
+        async with open_local(profile, requirements or EngineRequirements(), notify) as local:
             yield local
         return
     key = find_key(profile, options)
@@ -70,7 +70,7 @@ def given_key(profile: Profile, options: ModelOptions) -> str:
 
 
 def find_key(profile: Profile, options: ModelOptions) -> str | None:
-    """The key to send, after checking that the model has an address and the key that it needs."""
+    """Return the key to send, after checking that the model has an address and any key that it needs."""
     if not profile.base_url:
         raise InputError(f"{profile.name} has no address of its own. Give one with `base_url`.")
     check_url(profile.base_url)
@@ -90,14 +90,8 @@ def _starts_engine(profile: Profile) -> bool:
     return profile.provider == LOCAL
 
 
-class _Own:
-    def __init__(self, model: Model, profile: Profile) -> None:
-        self.profile = profile
-        self.stream = model.stream
-
-
-def _own(model: Model, options: ModelOptions | None) -> Model:
+def _custom_model(model: Model, options: ModelOptions | None) -> Model:
     if not callable(getattr(model, "stream", None)):
         raise InputError("model must be a name such as 'zai:glm-5.2', or an object with a `stream` method.")
     profile = getattr(model, "profile", None) or Profile(model=type(model).__name__)
-    return _Own(model, with_options(profile, options or ModelOptions()))
+    return WithProfile(model, with_options(profile, options or ModelOptions()))

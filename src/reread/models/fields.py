@@ -14,7 +14,7 @@ THINKING_FIELDS = frozenset(
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later layers win, and nested objects merge. No layer is changed."""
+    """Return a deep merge in which later layers win. No layer is changed."""
     result: dict[str, Any] = {}
     for layer in layers:
         for name, value in layer.items():
@@ -31,7 +31,7 @@ def nested(path: str, value: Any) -> dict[str, Any]:
 
 
 def request_fields(profile: Profile, request: Request) -> dict[str, Any]:
-    """The effort, then the profile's fields, then the request's. A null removes a field."""
+    """Return the fields to send. The request's override the profile's, and a null removes a field."""
     defaults = _default_fields(profile, request.max_thinking)
     if request.own_thinking:
         defaults = {name: value for name, value in defaults.items() if name not in THINKING_FIELDS}

@@ -1,4 +1,4 @@
-"""A model behind HTTP: one streamed attempt, with its deadlines."""
+"""Make one streamed attempt at a request over HTTP, within the profile's time limits."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from reread.models.failures import UnreadableReplyError, provider_error
 from reread.models.passthrough import joined, relayed
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Relayed, Reply, Request
-from reread.models.read_ahead import gathered
+from reread.models.read_ahead import read_ahead
 from reread.models.sse import EventReader
 from reread.models.tokens import unreported_input
 from reread.models.usage import Usage
@@ -46,7 +46,7 @@ class HttpModel:
         path = address.path.rstrip("/").removesuffix(self._wire.path) + self._wire.path
         self._url = address._replace(path=path).geturl()
         # Messages name the address without its password or query, where a key might be.
-        self._place = f"{profile.name} at {address.netloc.rpartition('@')[2]}"
+        self._source = f"{profile.name} at {address.netloc.rpartition('@')[2]}"
         self._headers = {"content-type": "application/json", **self._wire.headers(key), **profile.headers}
         self._turn = asyncio.Lock() if profile.one_at_a_time else contextlib.nullcontext()
         self._client = _open_client(profile)
@@ -85,7 +85,7 @@ class HttpModel:
         except ValueError:
             return None
         except httpx2.HTTPError as error:
-            raise self._broken(error) from error
+            raise self._connection_error(error) from error
 
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
         try:
@@ -97,7 +97,7 @@ class HttpModel:
                 f"A message or field for {self.profile.name} is not in Chat Completions' shape ({fault})."
             )
             raise ModelError(message, status=400) from fault
-        error = ModelError(f"{self._place} ended the stream before the reply was finished.", "connection")
+        error = ModelError(f"{self._source} ended the stream before the reply was finished.", "connection")
         keep_finished, relays = True, request.relay
         last_chunk, understood = None, False
         try:
@@ -111,7 +111,7 @@ class HttpModel:
                         understood = understood or not isinstance(event, Relayed) or event.chars > 0
                         yield event
             if last_chunk is not None and not understood:
-                error = self._without_key(UnreadableReplyError(self._place, last_chunk, "connection"))
+                error = self._without_key(UnreadableReplyError(self._source, last_chunk, "connection"))
         except ModelError as raised:
             # A reply that finished is whole even if the connection then broke, but not if the
             # provider went on to report an error.
@@ -121,7 +121,7 @@ class HttpModel:
             if isinstance(event, Reply | Failed):
                 unended.remove(event.sample)
             elif relays:
-                continue  # the chunks already hold any text that the decoder kept back
+                continue  # The chunks already hold any text that the decoder held back.
             yield event
         usage = decoder.usage
         billable = keep_finished or isinstance(error, UnreadableReplyError)
@@ -144,7 +144,7 @@ class HttpModel:
                 pieces = self._until(give_up, received)
                 kind = response.headers.get("content-type", "")
                 if not response.is_success or kind.startswith(("application/json", "text/html")):
-                    yield await self._whole(response, pieces)
+                    yield await self._read_whole(response, pieces)
                     return
                 reader = EventReader()
                 async for piece in pieces:
@@ -155,7 +155,7 @@ class HttpModel:
                         return
                 yield list(reader.close())
         except httpx2.HTTPError as error:
-            raise self._broken(error) from error
+            raise self._connection_error(error) from error
 
     def _root_url(self, path: str) -> str:
         address = urlsplit(self.profile.base_url)
@@ -176,17 +176,19 @@ class HttpModel:
             for chunk in batch:
                 yield from decoder.feed(chunk)
         except _SHAPE_ERRORS as error:
-            raise UnreadableReplyError(self._place, chunk) from error
+            raise UnreadableReplyError(self._source, chunk) from error
 
     async def _until(self, give_up: float, pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         # Keep-alives reset the idle limit, so the total needs a check of its own.
         async for piece in pieces:
             yield piece
             if time.monotonic() > give_up:
-                raise self._late()
+                raise self._deadline_error()
 
-    async def _whole(self, response: httpx2.Response, pieces: AsyncIterator[bytes]) -> list[dict[str, Any]]:
-        """A reply that is no stream: an error, or the answer of a server that does not stream."""
+    async def _read_whole(
+        self, response: httpx2.Response, pieces: AsyncIterator[bytes]
+    ) -> list[dict[str, Any]]:
+        """Read a response that is not a stream: an error, or the reply of a server that does not stream."""
         data = bytearray()
         async for piece in pieces:
             data += piece
@@ -205,33 +207,33 @@ class HttpModel:
         if mislabelled := list(EventReader().feed(bytes(data) + b"\n")):
             return mislabelled
         start = " ".join(str(body).split())[:200]
-        raise ModelError(f"{self._place} did not answer as a model API does: {start} Check the base URL.")
+        raise ModelError(f"{self._source} did not answer as a model API does: {start} Check the base URL.")
 
-    def _late(self) -> ModelError:
+    def _deadline_error(self) -> ModelError:
         seconds = self.profile.deadline
-        return ModelError(f"{self._place} was still running at the {seconds:g} s deadline.", "deadline")
+        return ModelError(f"{self._source} was still running at the {seconds:g} s deadline.", "deadline")
 
-    def _broken(self, error: httpx2.HTTPError) -> ModelError:
+    def _connection_error(self, error: httpx2.HTTPError) -> ModelError:
         cause = str(error) or type(error).__name__
         if "CERTIFICATE_VERIFY_FAILED" in cause:
             return ModelError(
-                f"The certificate of {self._place} is not trusted: {cause}. "
+                f"The certificate of {self._source} is not trusted: {cause}. "
                 "For a private certificate authority, set SSL_CERT_FILE to its certificate."
             )
         if isinstance(error, httpx2.ProxyError):
-            message = f"The proxy did not connect to {self._place}: {cause}. Check the proxy variables."
+            message = f"The proxy did not connect to {self._source}: {cause}. Check the proxy variables."
         elif isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
-            message = f"Cannot reach {self._place}: {cause}. Check the base URL, and that the server is up."
+            message = f"Cannot reach {self._source}: {cause}. Check the base URL, and that the server is up."
         elif not isinstance(error, httpx2.ReadTimeout):
-            message = f"The connection to {self._place} broke: {cause}."
+            message = f"The connection to {self._source} broke: {cause}."
         elif self.profile.deadline <= self.profile.idle_timeout:
-            return self._late()
+            return self._deadline_error()
         else:
-            message = f"{self._place} sent nothing for {self.profile.idle_timeout:g} s."
+            message = f"{self._source} sent nothing for {self.profile.idle_timeout:g} s."
         return ModelError(message, "connection")
 
     def _without_key(self, error: ModelError) -> ModelError:
-        """Some providers quote the key that they refuse."""
+        """Remove the key from an error, since some providers quote the key that they refuse."""
         if self._key and len(self._key) > 6:
             error.args = (str(error).replace(self._key, "[key]"),)
             error.body = loads(dumps(error.body).replace(dumps(self._key)[1:-1], b"[key]"))
@@ -279,10 +281,10 @@ async def _slices(data: bytes) -> AsyncIterator[bytes]:
 def _received(response: httpx2.Response, gather: bool) -> AsyncGenerator[bytes, None]:
     if not gather:
         return response.aiter_bytes()
-    # A body that is not compressed can skip the decoding layers, which take their time for each token.
+    # A body that is not compressed can skip the decoding layers, which cost time for each token.
     plain = "content-encoding" not in response.headers
     pieces: Any = response.stream if plain else response.aiter_bytes()
-    return gathered(aiter(pieces))
+    return read_ahead(aiter(pieces))
 
 
 async def _drain(pieces: AsyncIterator[bytes]) -> None:

@@ -1,4 +1,4 @@
-"""What a user may set about a model, and what a job needs of one."""
+"""The user's settings for a model, and a job's requirements of a local engine."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ class ModelOptions:
 
 @dataclass(frozen=True)
 class EngineRequirements:
-    """Lets the local engine size itself, and refuse a job before it downloads anything."""
+    """The local engine sizes itself by these, and can refuse a job before it downloads anything."""
 
     prompt_tokens: int = 0  # an estimate; 0 where it is not known yet
     traces: int | None = None  # the count, if the user chose one

@@ -12,7 +12,7 @@ _TEXT_KEYS = ("content", "reasoning_content", "reasoning")
 
 
 def relayed(events: Iterable[Event], batch: list[Chunk], sample: int) -> Iterator[Event]:
-    """`events` are what the decoder makes of `batch`."""
+    """Yield one event in place of `events`, which the decoder makes of `batch`."""
     chars = 0
     try:
         for event in events:
@@ -24,7 +24,7 @@ def relayed(events: Iterable[Event], batch: list[Chunk], sample: int) -> Iterato
 
 
 def joined(batch: list[Chunk]) -> Iterator[Chunk]:
-    """Fewer chunks that decode to the same reply: a run that differs only in its text becomes one."""
+    """Join consecutive chunks that differ only in their text. The result decodes to the same reply."""
     at = 0
     while at < len(batch):
         chunk, at = batch[at], at + 1

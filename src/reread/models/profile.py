@@ -119,5 +119,5 @@ class Profile:
         return f"{self.provider}:{self.model}"
 
     def cost(self, usage: Usage) -> float | None:
-        """US dollars, or None where the price is unknown. Unknown is never zero."""
+        """Return the cost in US dollars, or None if the price is unknown."""
         return self.price.cost(usage) if self.price else None

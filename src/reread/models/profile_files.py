@@ -100,7 +100,9 @@ def _check_table(table: Any, where: str) -> None:
         raise InputError(f"{where} must be a table, with its models in tables under it.")
     own = {name: value for name, value in table.items() if name != "models"}
     if unknown := sorted(set(own) - {field.name for field in fields(Profile)}):
-        raise InputError(f"{where} has the unknown key {unknown[0]!r}. docs/models.md lists the keys.")
+        raise InputError(
+            f"{where} has the unknown key {unknown[0]!r}. reread/models/profile.py lists the keys."
+        )
     try:
         checked = _profile_validator()(own)
         for pattern in (checked.model_pattern, *map("|".join, checked.errors.values())):

@@ -1,4 +1,4 @@
-"""A model is a request in and a stream of events out. Whatever wraps a model is one too."""
+"""A model takes a request and yields events. A guard wraps a model, and is itself a model."""
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ SYSTEM_ROLES = ("system", "developer")
 THINKING_BLOCKS = ("thinking", "redacted_thinking")  # the types of content part that hold reasoning
 
 Finish = Literal["stop", "tool_calls", "length", "cut"]
-"""`length` reached the output limit, and `cut` is our own hang-up. Neither holds an answer."""
+"""`length` reached the output limit, and with `cut` reread closed the stream. Neither holds an answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,23 +36,23 @@ class Request:
     max_output: int | None = None
     # Other Chat Completions fields: tools, stop, response_format and so on. They win over the profile's.
     fields: Mapping[str, Any] = field(default_factory=dict)
-    # Set when later requests will reuse this one's prefix, which makes a paid cache write worth it.
+    # This is set when later requests will reuse the prefix, so that a cache write is worth its price.
     prefix: Prefix | None = None
-    # Hang up once every sample's trace is longer than this many characters.
+    # The stream is closed once every sample's trace is longer than this many characters.
     cut_after: int | None = None
     # The model is known to show no reasoning: its text streams at once, and is what `cut_after` counts.
     no_thinking: bool = False
-    # `trace` where only the reasoning is needed, so that a reply with no answer is still worth keeping.
+    # With `trace`, only the reasoning is needed, so a reply with no answer is still worth keeping.
     purpose: Literal["answer", "trace"] = "answer"
-    # US dollars of the spending cap that this call must leave for later ones.
-    keep_back: float = 0.0
+    # The call must leave this much of the spending cap for later ones.
+    reserved_usd: float = 0.0
     # The prompt's size, where an earlier call reported it.
     input_tokens: int | None = None
     # A call with the same prefix went ahead, so this one most likely hits the cache.
-    follows: bool = False
+    expects_cache_hit: bool = False
     # A hash of `messages`, filled in once so that each wrapper need not hash a long prompt again.
     digest: str = ""
-    # Our estimate of the prompt's tokens, kept for the same reason. 0 is not yet made.
+    # The estimated tokens of the prompt, kept for the same reason. It is 0 until it is computed.
     estimate: int = 0
     # The reply goes to a client that speaks this model's wire. The model then gives `Relayed` events in
     # place of the pieces, and takes all the samples in one request.
@@ -169,7 +169,7 @@ class Reply:
 
     @property
     def answer(self) -> str | None:
-        """The visible reply if it is whole and not blank."""
+        """The text of a reply that finished and is not blank, or else None."""
         return self.text if self.finish == "stop" and self.text.strip() else None
 
 
@@ -178,14 +178,14 @@ Event = Reasoning | Text | HiddenOutput | Notice | Restart | Failed | Reply
 
 
 def output_chars(event: Event) -> int:
-    """How much the model wrote, going by one event."""
+    """Return the number of characters that the model wrote in one event."""
     if isinstance(event, Text | Reasoning):
         return len(event.text)
     return event.chars if isinstance(event, HiddenOutput) else 0
 
 
 class Model(Protocol):
-    """Each sample's events end in one `Reply` or one `Failed`. Closing the stream hangs up.
+    """Each sample's events end in one `Reply` or one `Failed`. Closing the stream cancels the call.
 
     Raising `ModelError` fails the samples that have not ended.
     """
@@ -205,3 +205,11 @@ class Wrapper:
     @property
     def profile(self) -> Profile:
         return self.inner.profile
+
+
+class WithProfile:
+    """A model under another profile."""
+
+    def __init__(self, model: Model, profile: Profile) -> None:
+        self.profile = profile
+        self.stream = model.stream

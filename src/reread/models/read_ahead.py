@@ -11,8 +11,8 @@ from contextlib import aclosing
 _MOST_AHEAD = 1 << 18  # bytes read before the consumer has asked for them
 
 
-async def gathered(pieces: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
-    """Nothing is delayed: a task reads ahead, and the consumer runs as soon as that task has to wait."""
+async def read_ahead(pieces: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+    """Yield all that has arrived. A task reads ahead until it has to wait, so nothing is delayed."""
     buffer, arrived, taken = bytearray(), asyncio.Event(), asyncio.Event()
 
     async def read() -> None:
@@ -43,4 +43,4 @@ async def gathered(pieces: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes,
         if reader.cancel():
             await asyncio.wait([reader])
         if not reader.cancelled():
-            reader.exception()  # one that came after the consumer left is of no interest
+            reader.exception()  # An error after the consumer has left is ignored.

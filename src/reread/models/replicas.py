@@ -8,13 +8,13 @@ from contextlib import aclosing
 from reread.models.protocol import Event, Failed, Model, Request, Wrapper
 from reread.support.json_text import dumps
 
-_REST_SECONDS = 15.0
+_SKIP_SECONDS = 15.0
 _OPENING_CHARS = 4096
-_DOCUMENT_CHARS = 32_000  # a shorter system message may be all an app's, and must not pin it to one replica
+_DOCUMENT_CHARS = 32_000  # A shorter system message may be common to all of an app's requests.
 
 
 class Replicas(Wrapper):
-    """Rendezvous hashing: every process picks alike, and a dead replica moves only its own prefixes."""
+    """With rendezvous hashing, every process picks the same replica, and a failure moves few prefixes."""
 
     def __init__(self, replicas: Sequence[Model]) -> None:
         super().__init__(replicas[0])
@@ -28,7 +28,7 @@ class Replicas(Wrapper):
             async with aclosing(replica.stream(request)) as events:
                 async for event in events:
                     if isinstance(event, Failed) and event.error.kind in ("connection", "server"):
-                        self._dead_until[replica.profile.base_url] = time.monotonic() + _REST_SECONDS
+                        self._dead_until[replica.profile.base_url] = time.monotonic() + _SKIP_SECONDS
                         if not started and replica is not ranked[-1]:
                             break
                     started = True
@@ -37,7 +37,7 @@ class Replicas(Wrapper):
                 return
 
     def _ranked(self, request: Request) -> list[Model]:
-        key = request.prefix.key.encode() if request.prefix else _opening(request)
+        key = request.prefix.key.encode() if request.prefix else _routing_key(request)
         now = time.monotonic()
 
         def rank(replica: Model) -> tuple[bool, bytes]:
@@ -47,9 +47,12 @@ class Replicas(Wrapper):
         return sorted(self._replicas, key=rank)
 
 
-def _opening(request: Request) -> bytes:
-    """The start of the first user message, which every later turn of a conversation shares, or of a
-    document before it, which every question about that shares."""
+def _routing_key(request: Request) -> bytes:
+    """Return the text by which a request with no `prefix` is routed.
+
+    It is the start of the first user message, which every later turn of a conversation shares, or of a
+    document before it, which every question about that document shares.
+    """
     for message in request.messages:
         content = message.get("content")
         data = dumps(content[:_DOCUMENT_CHARS] if isinstance(content, str) else content)

@@ -1,4 +1,4 @@
-"""Frame server-sent events. It works on bytes, so no split and no character can change the result."""
+"""Parse server-sent events from bytes, with the same result wherever the network splits them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -31,7 +31,7 @@ class EventReader:
                 yield chunk
 
     def close(self) -> Iterator[dict[str, Any]]:
-        """A last line that lacks its line end."""
+        """Read a last line that has no line ending."""
         return self.feed(b"\n") if any(self._unended) else iter(())
 
     def _read(self, line: bytes) -> dict[str, Any] | None:
@@ -40,9 +40,9 @@ class EventReader:
         line = line.removeprefix(b"\xef\xbb\xbf")
         if line.startswith(b"data:"):
             data = line[5:].strip()
-        elif line.startswith(b"{"):  # Ollama reports a late error as a bare line
+        elif line.startswith(b"{"):  # Ollama sends each object as a bare line.
             data = line
-        elif line.startswith(b"error:"):  # and older llama.cpp builds as a field
+        elif line.startswith(b"error:"):  # Older llama.cpp builds report an error in this field.
             data = b'{"error":' + line[6:] + b"}"
         else:
             return None

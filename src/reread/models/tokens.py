@@ -15,8 +15,8 @@ from reread.models.protocol import Message, Request
 from reread.models.usage import Usage
 from reread.support.json_text import dumps
 
-MARGIN = 1.25  # what an estimate is multiplied by where being under it would cost money
-LEAST_REPORTED_SHARE = 0.45  # a reported count below this share of our estimate suggests a cut prompt
+MARGIN = 1.25  # An estimate is multiplied by this where a low one would cost money.
+LEAST_REPORTED_SHARE = 0.45  # A reported count below this share of the estimate suggests a cut prompt.
 ATTACHMENT_TOKENS = 1600
 _MESSAGE_TOKENS = 4
 _LONG_TOKENS = 32_000
@@ -37,7 +37,7 @@ _ONLY = {kind: bytes(byte if byte == ord(kind) else 32 for byte in range(256)) f
 
 
 def estimate_text(text: str, digits_per_token: int = 3) -> int:
-    """The tokens in `text`. A long text is sampled evenly, so the time does not grow with it."""
+    """Estimate the tokens in `text`. A long text is sampled evenly, so the time does not grow with it."""
     sample = text
     if len(text) > 2 * _WINDOWS * _WINDOW_CHARS:
         starts = (index * (len(text) - _WINDOW_CHARS) // (_WINDOWS - 1) for index in range(_WINDOWS))
@@ -84,7 +84,7 @@ def estimate_messages(messages: Iterable[Message], digits_per_token: int = 3) ->
 
 
 def prompt_tokens(request: Request, profile: Profile) -> int:
-    """The prompt's size: as reported for an earlier call, else estimated."""
+    """Return the prompt's size as an earlier call reported it, or else an estimate."""
     if request.input_tokens is not None:
         return request.input_tokens
     if request.estimate:
@@ -94,14 +94,14 @@ def prompt_tokens(request: Request, profile: Profile) -> int:
 
 
 def unreported_input(request: Request, profile: Profile) -> Usage:
-    """The likely input of a call that ended before its usage was reported."""
+    """Estimate the input of a call that ended before its usage was reported."""
     tokens = prompt_tokens(request, profile)
-    cached = tokens if request.follows and tokens >= profile.min_cached_tokens else 0
+    cached = tokens if request.expects_cache_hit and tokens >= profile.min_cached_tokens else 0
     return Usage(cached, tokens - cached, estimated=True)
 
 
 def most_prompt_tokens(request: Request, profile: Profile) -> int:
-    """The size to pay for in advance."""
+    """Return the prompt's size with a margin, for reserving money."""
     if request.input_tokens is not None:
         return request.input_tokens
     return math.ceil(prompt_tokens(request, profile) * MARGIN)
@@ -117,12 +117,12 @@ def room_left(window: int, prompt: int, margin_share: float) -> int:
 
 
 def long_prompt(profile: Profile) -> int:
-    """The tokens from which, by default, a prompt is worth rereading."""
+    """Return the size from which a prompt is reread by default."""
     return min(_LONG_TOKENS, profile.window // 4) if profile.window else _LONG_TOKENS
 
 
 def _texts(message: Message) -> Iterator[str | None]:
-    """The message's texts, with None for each image or other attachment."""
+    """Yield the message's texts, with None for each image or other attachment."""
     if type(content := message.get("content")) is str:
         yield content
     elif content:

@@ -19,14 +19,14 @@ _UNKNOWN_OUTPUT = 32_768  # the limit sent under a cap when the model's own is n
 
 
 def worst_cost(profile: Profile, input_tokens: int, output_tokens: int, hour_long: bool = False) -> float:
-    """What a call costs if all of its prompt misses the cache and is written to it."""
+    """Return what a call costs if all of its prompt misses the cache and is written to it."""
     writes = (0, input_tokens)
     usages = (Usage(0, input_tokens, output_tokens, n, cache_write_1h=n if hour_long else 0) for n in writes)
     return max(profile.cost(usage) or 0.0 for usage in usages)
 
 
 def output_ceiling(profile: Profile, max_output: int | None = None) -> int:
-    """The most that one reply may hold, before any cap lowers it."""
+    """Return the most tokens that one reply may hold, before any cap lowers it."""
     return (
         max_output or profile.output_limit or profile.default_output or profile.max_output or _UNKNOWN_OUTPUT
     )
@@ -37,7 +37,7 @@ class Budget:
 
     A call that cannot afford its whole output limit runs with a lower one. With `whole_replies`, that must
     be twice the model's longest reply so far, and a reply that reaches it stops the job and is dropped.
-    `on_spend` hears of every attempt, failed and abandoned ones too. `name` is the setting that gave `limit`.
+    `on_spend` is called for every attempt, even a failed one. `name` is the setting that gave `limit`.
     """
 
     def __init__(
@@ -59,7 +59,7 @@ class Budget:
         self._holds: list[float] = []
         self._waiters: list[asyncio.Future[None]] = []
         self._chain = [self]  # this budget, and the total that it is part of
-        self._kept_back: dict[Budget, float] = {}  # what each job within this total needs for its answer
+        self._reserved_usd: dict[Budget, float] = {}  # what each job within this total needs for its answer
 
     @contextmanager
     def within(self, total: "Budget") -> Iterator[None]:
@@ -69,7 +69,7 @@ class Budget:
             yield
         finally:
             self._chain = [self]
-            total._kept_back.pop(self, None)
+            total._reserved_usd.pop(self, None)
 
     @property
     def limit(self) -> float | None:
@@ -91,14 +91,14 @@ class Budget:
                 f"Give `price` (input and output, in US dollars a million tokens), or drop `{self.name}`."
             )
 
-    async def reserve(self, wanted: float, least: float, keep_back: float = 0.0) -> float:
+    async def reserve(self, wanted: float, least: float, reserved_usd: float = 0.0) -> float:
         """Hold `wanted`, or all that is left once nothing else is running, if that reaches `least`."""
-        while (amount := await self._available(wanted, least, keep_back)) is None:
+        while (amount := await self._available(wanted, least, reserved_usd)) is None:
             pass
         for budget in self._chain:
             budget._holds.append(amount)
         for total in self._chain[1:]:
-            total._kept_back[self] = keep_back
+            total._reserved_usd[self] = reserved_usd
         return amount
 
     def release(self, held: float) -> None:
@@ -120,10 +120,10 @@ class Budget:
             if budget.on_spend:
                 budget.on_spend(profile, usage)
 
-    async def _available(self, amount: float, least: float, keep_back: float) -> float | None:
+    async def _available(self, amount: float, least: float, reserved_usd: float) -> float | None:
         """Return how much of `amount` may be held now, or None after waiting for a call to end."""
         for budget in self._chain:
-            free = budget._left_for(self) - sum(budget._holds) - keep_back + 1e-12
+            free = budget._left_for(self) - sum(budget._holds) - reserved_usd + 1e-12
             if free < amount and budget._holds:
                 budget._waiters.append(asyncio.get_running_loop().create_future())
                 await budget._waiters[-1]
@@ -142,7 +142,7 @@ class Budget:
     def _left_for(self, job: "Budget") -> float:
         if self._limit is None:
             return math.inf
-        others = sum(kept for other, kept in self._kept_back.items() if other is not job)
+        others = sum(kept for other, kept in self._reserved_usd.items() if other is not job)
         return self._limit - self._charged - others
 
 
@@ -182,7 +182,7 @@ class Metered(Wrapper):
                     f"the {request.max_output:,} tokens that it could pay for. Raise `max_cost` to go on."
                 )
         finally:
-            if unended == len(request.samples):  # abandoned, but the provider has the prompt
+            if unended == len(request.samples):  # The call was abandoned, but the provider has its prompt.
                 self._spend(request, unreported_input(request, self.profile) + Usage(output=chars // 3), held)
             if held is not None:
                 self._budget.release(held)
@@ -203,7 +203,7 @@ class Metered(Wrapper):
         self._budget.spend(self.profile, usage, at_most)
 
     async def _reserve(self, request: Request) -> tuple[Request, float, bool]:
-        """The request to send, the money held for it, and whether the cap lowered its output limit."""
+        """Return the request to send, the money held for it, and whether its output limit was lowered."""
         prompt, count = most_prompt_tokens(request, self.profile), len(request.samples)
         ceiling = output_ceiling(self.profile, request.max_output)
         output = int(min(ceiling, output_room(request, self.profile)))
@@ -212,7 +212,7 @@ class Metered(Wrapper):
             worst_cost(self.profile, prompt, tokens * count, hour_long)
             for tokens in (0, min(output, self._least_output), output)
         )
-        held = await self._budget.reserve(wanted, least, request.keep_back)
+        held = await self._budget.reserve(wanted, least, request.reserved_usd)
         if held < wanted:
             output = int(output * (held - reading) / (wanted - reading))
         elif self.profile.max_output and not (request.max_output or self.profile.default_output):

@@ -21,13 +21,13 @@ class _Gate:
     def __init__(self, leaders: int) -> None:
         self.used = time.monotonic()
         self.users = 0
-        self.error: ModelError | None = None  # one that every caller would get
+        self.error: ModelError | None = None  # an error that every caller would get
         self.not_before = 0.0  # the next leader obeys the last one's Retry-After
         self._cold = leaders
         self._turn = asyncio.Lock()
 
     async def enter(self) -> bool:
-        """Whether the caller leads, and so must call `leave`."""
+        """Wait for a turn. Return True if the caller goes first, and so must call `leave`."""
         await self._turn.acquire()
         if self._cold and not self.error:
             return True
@@ -44,7 +44,7 @@ WarmPrefixes = OrderedDict[str, _Gate]
 
 
 class CacheWarmup(Wrapper):
-    """Five simultaneous copies of a prompt are five cache misses. This makes them one."""
+    """Without this guard, five simultaneous copies of a prompt would be five cache misses."""
 
     def __init__(self, inner: Model, prefixes: WarmPrefixes) -> None:
         super().__init__(inner)
@@ -67,14 +67,14 @@ class CacheWarmup(Wrapper):
                         yield Failed(gate.error, sample=sample)
                     return
                 else:
-                    request = replace(request, follows=True)
+                    request = replace(request, expects_cache_hit=True)
                     break
             if led and (pause := gates[-1].not_before - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
             async with aclosing(self.inner.stream(request)) as events:
                 async for event in events:
                     if isinstance(event, Failed):
-                        _spread(event.error, gates, led)
+                        _share_error(event.error, gates, led)
                     elif isinstance(event, Reply):
                         open_gates(True)
                     elif led and not timer and self._is_readable_after(event):
@@ -94,7 +94,7 @@ class CacheWarmup(Wrapper):
         return self.profile.cache_ready == "first_token" and not isinstance(event, Notice)
 
     def _gates_for(self, request: Request) -> list[_Gate]:
-        """One gate for copies of this very prompt, then one for other prompts with its prefix."""
+        """Return a gate for copies of this prompt, and one for other prompts with its prefix."""
         if request.prefix is None:
             return []
         return [
@@ -113,8 +113,8 @@ class CacheWarmup(Wrapper):
         return gate
 
 
-def _spread(error: ModelError, gates: Sequence[_Gate], led: Sequence[_Gate]) -> None:
-    """Spare the calls behind a leader the failure that it met."""
+def _share_error(error: ModelError, gates: Sequence[_Gate], led: Sequence[_Gate]) -> None:
+    """Pass the first call's error or Retry-After to the waiting calls, so that they do not repeat it."""
     for gate in led:
         # Other prompts with this prefix may still fit, so an overflow stops only copies.
         if error.fatal or error.status == 404 or (error.kind == "overflow" and gate is gates[0]):

@@ -25,7 +25,7 @@ class FanOut(Wrapper):
 
 
 async def _interleave(model: Model, requests: Sequence[Request]) -> AsyncGenerator[Event, None]:
-    """All the requests' events as they come. One that raises does not lose the others' replies."""
+    """Yield the requests' events as they come. If one request raises, the others still finish."""
     queue: asyncio.Queue[Event | None] = asyncio.Queue()
 
     async def pump(request: Request) -> None:

@@ -14,7 +14,7 @@ from reread.support.json_text import digest, dumps, loads
 
 
 class Journal(Protocol):
-    """Where outcomes are kept. It decides which are worth keeping."""
+    """A store of outcomes, which decides for itself which ones to keep."""
 
     def get(self, key: str) -> Outcome | None: ...
 
@@ -83,7 +83,7 @@ def replay_only(profile: Profile, journal: Journal) -> Model:
 
 
 def call_keys(profile: Profile, request: Request) -> dict[int, str]:
-    """The journal's key for each of the request's samples."""
+    """Return the journal's key for each of the request's samples."""
     prompt = request.digest or digest(request.messages)
     identity = [profile.name, profile.effort, dict(profile.fields), dict(request.fields), prompt]
     budget = profile.max_thinking if request.max_thinking is None else request.max_thinking

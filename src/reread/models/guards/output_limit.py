@@ -16,7 +16,7 @@ _REFITS = 2
 
 
 def output_room(request: Request, profile: Profile) -> float:
-    """The tokens that the prompt leaves for the reply."""
+    """Return the tokens that the prompt leaves for the reply."""
     if profile.window is None:
         return math.inf
     # Even a reported size has the estimate of a trace block added to it.
@@ -38,9 +38,9 @@ class OutputLimited(Wrapper):
         refits = 0
         if limit >= room:
             request, refits = replace(request, max_output=int(room)), _REFITS
-            # The local engine's window is made to measure, so its limit always meets it.
+            # A local engine's window is sized for the prompt, so a lower limit is expected there.
             if room < min(limit, AMPLE_OUTPUT) and not profile.slots:
-                rounded = 1 << int(room).bit_length()  # so that a loop's steps repeat one warning
+                rounded = 1 << int(room).bit_length()  # Rounding gives an agent's steps the same warning.
                 yield Notice(f"The window of {profile.name} leaves under {rounded:,} tokens for a reply.")
         while True:
             async with aclosing(self.inner.stream(request)) as events:

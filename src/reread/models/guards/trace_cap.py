@@ -1,4 +1,4 @@
-"""Hang up once every sample's trace has passed the cap, so that no unused reasoning is paid for."""
+"""Close the stream once every sample's trace has passed the cap, so that no unused reasoning is paid for."""
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing

@@ -1,4 +1,4 @@
-"""One module a wire format. Each converts Chat Completions messages at the edge, and exports `WIRE`."""
+"""Each provider API has a module that converts to and from Chat Completions messages, and exports `WIRE`."""
 
 from importlib import import_module
 

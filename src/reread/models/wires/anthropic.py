@@ -1,4 +1,4 @@
-"""Anthropic's Messages API: the request."""
+"""Build a request for Anthropic's Messages API."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API: Chat Completions messages as its system prompt and turns."""
+"""Convert Chat Completions messages to the system prompt and turns of Anthropic's Messages API."""
 
 import base64
 import binascii
@@ -15,7 +15,7 @@ _DATA_URL = re.compile(r"data:([^;,]*)[^,]*,")
 
 
 def conversation(messages: Iterable[Message]) -> tuple[list[Block], list[Message]]:
-    """The system blocks and the turns. Every list is new, so the caller may change it."""
+    """Return the system blocks and the turns. Every list is new, so the caller may change it."""
     system: list[Block] = []
     turns: list[Message] = []
     for message in messages:
@@ -76,7 +76,7 @@ def _call(call: Block) -> Block:
 
 
 def tool_input(arguments: Any) -> Block:
-    """Only an object is accepted, and the model should still see any other arguments that it wrote."""
+    """Return a call's arguments as an object. Anything else is wrapped, so that the model still sees it."""
     try:
         value = loads(arguments) if isinstance(arguments, str) else arguments
     except ValueError:
@@ -95,7 +95,7 @@ def _result(message: Message) -> Block:
 
 
 def _call_id(given: Any) -> str:
-    """Other providers' ids, such as `functions.add:0`, hold characters that this one refuses."""
+    """Replace the characters that Anthropic refuses in other providers' ids, such as `functions.add:0`."""
     safe = re.sub(r"[^a-zA-Z0-9_-]", "_", str(given))
     return safe if safe and safe == given else f"{safe}_{zlib.crc32(ascii(given).encode()):x}"
 

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API: the reply."""
+"""Read a reply from Anthropic's Messages API."""
 
 import contextlib
 from collections import defaultdict
@@ -54,7 +54,7 @@ class MessagesDecoder(BlockReply):
 
     def _begin(self, message: dict[str, Any]) -> Iterator[Event]:
         self.model = message.get("model") or ""
-        # Its output count is not the final one. None lets a reply that is cut short be estimated.
+        # This output count is not final. It is dropped, so that a reply that is cut short is estimated.
         self._count({**(message.get("usage") or {}), "output_tokens": 0})
         if self._format == "json_object":
             yield Notice(

@@ -1,4 +1,4 @@
-"""What a wire format must do. `HttpModel` does the rest: transport, framing, deadlines, errors."""
+"""The interface of a wire format. `HttpModel` handles the transport, time limits and HTTP errors."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ class Decoder(Protocol):
     usage: Usage | None
 
     def feed(self, chunk: dict[str, Any]) -> Iterable[Event]:
-        """The pieces in one `data:` object. An error in the stream raises `ModelError`."""
+        """Return the events in one `data:` object. An error in the stream raises `ModelError`."""
 
     def close(self) -> Iterable[Event]:
-        """Any pieces held back, then a `Reply` or `Failed` for each sample that reached its end.
+        """Return any text held back, then a `Reply` or `Failed` for each sample that reached its end.
 
-        Leave out a sample that did not: it was cut short. A reply with no usage gets an estimate.
+        A sample that was cut short is left out, and `HttpModel` reports it.
         """
 
 

@@ -12,7 +12,7 @@ from reread.support.json_text import whole_characters
 
 
 class BlockReply:
-    """A decoder but for `feed`, which sets `ending` once the provider has said how the reply ends."""
+    """The base of two decoders. Their `feed` sets `ending` once the provider says how the reply ended."""
 
     def __init__(self, profile: Profile, request: Request) -> None:
         self.profile = profile
@@ -21,7 +21,7 @@ class BlockReply:
         self.model = ""
         self.ending: Finish | ModelError | None = None
         self.summarised = profile.reasoning != "raw"
-        self._stopper = _Stopper(stop_sequences(profile, request))
+        self._stop_filter = _StopFilter(stop_sequences(profile, request))
         self._reasoning: list[str] = []
         self._text: list[str] = []
         self._calls: list[dict[str, Any]] = []
@@ -29,17 +29,17 @@ class BlockReply:
         self._length = 0
 
     def reasoning_fields(self, entries: list[Block]) -> dict[str, Any]:
-        """The message key that carries the opaque reasoning, from the blocks and placeholders in order."""
+        """Return the message key that carries the signed reasoning, given the reply's blocks in order."""
         raise NotImplementedError
 
     def reasoning(self, piece: str, opens: bool = False) -> Iterator[Event]:
-        """`opens` marks the first piece of a block, which starts a new paragraph."""
+        """Add a piece of reasoning. `opens` marks a block's first piece, which starts a paragraph."""
         if piece:
             self._reasoning.append("\n\n" + piece if opens and self._reasoning else piece)
             yield Reasoning(self._reasoning[-1], self.sample)
 
     def text(self, piece: str) -> Iterator[Event]:
-        if shown := self._stopper.feed(piece):
+        if shown := self._stop_filter.feed(piece):
             self._text.append(shown)
             yield Text(shown, self.sample)
 
@@ -50,7 +50,7 @@ class BlockReply:
         self._entries.append(block)
 
     def add_text(self, text: str, placeholder: Block, gap: int = 0) -> None:
-        """Note the place of a finished block's text, which has already passed through `text`."""
+        """Record the position of a finished block's text, which has already passed through `text`."""
         start = self._length + gap
         self._length = start + len(whole_characters(text))
         self._entries.append({**placeholder, "span": [start, self._length]})
@@ -65,7 +65,7 @@ class BlockReply:
         if isinstance(self.ending, ModelError):
             yield Failed(self.ending, usage, self.sample)
         elif self.ending:
-            if held := self._stopper.held:
+            if held := self._stop_filter.held:
                 self._text.append(held)
                 yield Text(held, self.sample)
             yield self._reply(self.ending, usage)
@@ -75,7 +75,7 @@ class BlockReply:
         fields = self.reasoning_fields(self._entries)
         if reasoning:
             fields["reasoning_content"] = reasoning
-        if self._stopper.stopped:
+        if self._stop_filter.stopped:
             finish = "stop"
         elif self._calls:
             fields["tool_calls"] = self._calls
@@ -86,7 +86,7 @@ class BlockReply:
         )
 
 
-class _Stopper:
+class _StopFilter:
     """Ends the text at a stop sequence. Responses has none, and Messages refuses blank ones."""
 
     def __init__(self, sequences: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""What the formats that hold a reply as ordered blocks, Messages and Responses, share in a request.
+"""Build the parts of a request that Messages and Responses share. Both hold a reply as ordered blocks.
 
 A Chat Completions message keeps its text and its calls apart, so their order among the signed reasoning
 would be lost. The reasoning key (`thinking_blocks`, `reasoning_items`) therefore lists the reasoning verbatim
@@ -32,7 +32,7 @@ _CHAT_ONLY = (
 
 
 def common_fields(profile: Profile, request: Request, renamed: Mapping[str, str]) -> dict[str, Any]:
-    """The request's fields, with the lowest output limit under the profile's name for it.
+    """Return the request's fields, with the lowest output limit under the profile's name for it.
 
     `renamed` moves Chat Completions fields to a dotted path, or with an empty one drops them.
     """
@@ -61,12 +61,12 @@ def text_of(message: Message) -> str:
 
 
 def verbatim(message: Message, wire: str) -> Any:
-    """What a client of `wire` sent in place of this message, or None."""
+    """Return what a client of `wire` sent in place of this message, or None."""
     return message.get("verbatim", {}).get(wire)
 
 
 def in_order(message: Message, entries: Sequence[Block]) -> list[Block]:
-    """The reply's blocks as they came: `entries`, with each placeholder's `text` or `tool_call` filled in.
+    """Return the reply's blocks in order: `entries`, with each placeholder's text or tool call filled in.
 
     If the message was edited so that the placeholders no longer fit, the reasoning is removed whole.
     """

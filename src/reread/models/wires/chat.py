@@ -37,7 +37,7 @@ def _body(profile: Profile, request: Request) -> dict[str, Any]:
     if profile.cache_marks and request.prefix:
         messages = _with_cache_mark(profile, request, messages)
     if profile.control_tokens:
-        messages = _defused(messages, re.compile("|".join(map(re.escape, profile.control_tokens))))
+        messages = _escaped(messages, re.compile("|".join(map(re.escape, profile.control_tokens))))
     return {**body, "model": profile.model, "stream": True, "messages": messages}
 
 
@@ -48,12 +48,12 @@ def _with_cache_mark(profile: Profile, request: Request, messages: list[Message]
     return marked
 
 
-def _defused(value: Any, tokens: re.Pattern[str]) -> Any:
-    """A zero-width space inside each control token makes it ordinary text."""
+def _escaped(value: Any, tokens: re.Pattern[str]) -> Any:
+    """Put a zero-width space inside each control token, so that the server reads it as text."""
     if isinstance(value, dict):
-        return {key: _defused(item, tokens) for key, item in value.items()}
+        return {key: _escaped(item, tokens) for key, item in value.items()}
     if isinstance(value, list):
-        return [_defused(item, tokens) for item in value]
+        return [_escaped(item, tokens) for item in value]
     if isinstance(value, str):
         return tokens.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", value)
     return value
@@ -81,7 +81,7 @@ def read_usage(usage: dict[str, Any]) -> Usage:
 
 
 def raise_reported_error(profile: Profile, chunk: dict[str, Any]) -> None:
-    """A stream with status 200 can still report an error, in any chunk."""
+    """Raise the error that a chunk reports. Any chunk may do so, even with HTTP status 200."""
     status = chunk.get("base_resp")
     if chunk.get("error") or chunk.get("object") == "error" or (status and status.get("status_code")):
         raise provider_error(profile, chunk)
@@ -125,7 +125,7 @@ class ChatDecoder:
                 yield replace(event, model=str(self._model)) if isinstance(event, Reply) else event
 
     def _usage_of(self, index: int) -> Usage:
-        """With `n` the prompt is read once, so it goes to the first sample. The output is shared out."""
+        """Return one sample's usage. The first sample gets the input, and the output is divided."""
         if self.usage is None or len(self._choices) == 1:
             return self.usage or Usage()
         prompt = replace(self.usage, output=0, reasoning=0) if index == 0 else Usage()

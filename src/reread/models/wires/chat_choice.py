@@ -80,7 +80,7 @@ class Choice:
                 yield Failed(ending, usage, self._sample)
                 return
             ending = "length"  # The client has the unknown finish reason, and can judge it.
-        yield from self._sort(*self._splitter.close())
+        yield from self._add_split(*self._splitter.close())
         fields = self._message_fields()
         yield Reply(
             text=_joined(self._text),
@@ -122,7 +122,9 @@ class Choice:
             events.append(Reasoning(thought, self._sample))
         if content:
             self._content.append(content)
-            events += self._sort(*self._splitter.feed(content)) or [HiddenOutput(len(content), self._sample)]
+            events += self._add_split(*self._splitter.feed(content)) or [
+                HiddenOutput(len(content), self._sample)
+            ]
         for fragment in delta.get("tool_calls") or ():
             events.append(self._calls.feed(fragment, self._sample))
         self._refusal += delta.get("refusal") or ""
@@ -132,7 +134,7 @@ class Choice:
             self._other = merged(self._other, other)
         return events
 
-    def _sort(self, reasoning: str, text: str) -> list[Event]:
+    def _add_split(self, reasoning: str, text: str) -> list[Event]:
         events: list[Event] = []
         if reasoning and not self._reasoning:
             self._inline.append(reasoning)
@@ -143,7 +145,7 @@ class Choice:
         return events
 
     def _read_reasoning(self, delta: dict[str, Any]) -> str:
-        """The delta's reasoning text, once, though it may come under up to three names."""
+        """Return the delta's reasoning text once, though it may come under up to three names."""
         thought = ""
         for key in ("reasoning_content", "reasoning"):
             if isinstance(value := delta.get(key), str):
@@ -179,7 +181,7 @@ class _ToolCalls:
     def feed(self, fragment: dict[str, Any], sample: int) -> ToolCallDelta:
         """Add a fragment to its call.
 
-        The fragment is mended in place, so that a client to which it is relayed assembles the same calls.
+        The fragment is corrected in place, so that a client to which it is relayed assembles the same calls.
         """
         function = fragment.get("function") or {}
         call = self._continued(fragment, function)

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API: the request. Nothing is stored, so reasoning goes back encrypted."""
+"""Build a request for OpenAI's Responses API. Nothing is stored, so reasoning goes back encrypted."""
 
 from typing import Any
 
@@ -47,14 +47,14 @@ def _ask_for_cache(body: dict[str, Any], prefix: Prefix) -> None:
 
 
 def _flat(value: Block) -> Block:
-    """Chat Completions nests an object's fields under the name of its type. Responses does not."""
+    """Move up the fields that Chat Completions nests under the name of an object's type."""
     kind = value.get("type", "")
     flat = {"type": kind, **value[kind]} if isinstance(value.get(kind), dict) else value
     return {**flat, "tools": [_flat(tool) for tool in flat["tools"]]} if kind == "allowed_tools" else flat
 
 
 def _tool(tool: Block) -> Block:
-    # Left unsaid, `strict` is on here and off in Chat Completions.
+    # By default, `strict` is on here and off in Chat Completions.
     defaults = {"strict": False, "parameters": {"type": "object", "properties": {}}}
     return {**defaults, **_flat(tool)} if "function" in tool else _flat(tool)
 
@@ -93,13 +93,13 @@ def _is_reasoning(item: Block) -> bool:
 
 
 def _unlinked(item: Block) -> Block:
-    """A message or a call that has an id is refused without the reasoning that came with it."""
+    """Remove the id of a message or a call. With one, it is refused without its reasoning."""
     linked = item.get("type") in ("message", "function_call", "custom_tool_call")
     return {key: value for key, value in item.items() if not (linked and key == "id")}
 
 
 def _restored(entry: Block) -> Block:
-    """Only a placeholder has an id, for an item with one is refused without its reasoning."""
+    """Return an entry as an item. It has an id only if its placeholder, and so its reasoning, was kept."""
     kept = {key: value for key, value in entry.items() if key not in ("span", "text", "tool_call")}
     if call := entry.get("tool_call"):
         function = call.get("function") or {}

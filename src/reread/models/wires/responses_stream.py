@@ -1,4 +1,4 @@
-"""OpenAI's Responses API: the reply."""
+"""Read a reply from OpenAI's Responses API."""
 
 from collections.abc import Iterator
 from typing import Any
