@@ -400,6 +400,19 @@ async def test_output_is_constrained_as_far_as_the_profile_allows(run, family, m
     assert {request.body.get("response_format", {}).get("type") for request in run.requests} == {mode}
 
 
+@pytest.mark.parametrize(("budget", "thinks"), [(96, False), (1000, True)])
+async def test_a_thinking_budget_too_small_for_the_chunk_turns_thinking_off(run, budget, thinks):
+    await run(SUMS, "llamacpp", options={"max_thinking": budget})
+    assert {request.body.get("reasoning_budget_tokens") == budget for request in run.requests} == {thinks}
+
+
+async def test_the_prompts_name_the_last_part_and_those_with_no_update(run, provider):
+    provider.script = extractor(miss_every=10)
+    await run(SUMS)
+    read, reread = (request.messages[-1]["content"] for request in run.requests)
+    assert read.endswith("part 21.") and reread.endswith(": 10, 20.")
+
+
 async def test_a_focus_stays_with_the_ledger(run):
     await run("a <- 1;", focus="the letter a")
     await run("a <- 1; a += 1;")

@@ -1,6 +1,7 @@
 """Build the request for one pass over a chunk, with the schema of its reply."""
 
 from bisect import bisect_right
+from operator import itemgetter
 from typing import Any
 
 from reread.documents.splitting import statement_spans
@@ -38,26 +39,28 @@ def chunk_messages(prompts: Prompts, text: str, chunk: ChunkResult, names: str, 
     """In a reread, the first pass's updates come first, so that the model reads with them in mind."""
     spans = list(statement_spans(text, chunk.start, chunk.end))
     passage = "".join(f"[#{number}] {text[start:end]}" for number, (start, end) in enumerate(spans, 1))
+    numbers = [max(1, bisect_right(spans, item.offset, key=itemgetter(0))) for item in chunk.found]
+    unlisted = ", ".join(map(str, sorted(set(range(1, len(spans) + 1)) - set(numbers))))
     rules = paragraphs(
         prompts["track_rules"], chunk.focus and fill(prompts["track_focus"], focus=chunk.focus)
     )
     task = paragraphs(
-        _found_so_far(chunk, [start for start, _ in spans]) if chunk.passes else "",
+        _found_so_far(chunk, numbers) if chunk.passes else "",
         tagged("names", names),
         tagged("before", text[max(0, chunk.start - CONTEXT_CHARS) : chunk.start]),
         tagged("passage", passage),
         tagged("after", text[chunk.end : chunk.end + CONTEXT_CHARS]),
-        prompts["track_reread" if chunk.passes else "track_read"],
+        fill(prompts["track_reread" if chunk.passes else "track_read"], count=len(spans)),
+        fill(prompts["track_unlisted"], parts=unlisted) if chunk.passes and unlisted else "",
         prompts["track_retry"] if retry else "",
     )
     return [{"role": "system", "content": rules}, {"role": "user", "content": task}]
 
 
-def _found_so_far(chunk: ChunkResult, starts: list[int]) -> str:
+def _found_so_far(chunk: ChunkResult, numbers: list[int]) -> str:
     found = (
-        {"id": id, "at": max(1, bisect_right(starts, item.offset)), "quote": item.quote}
-        | item.update.fields()
-        for id, item in enumerate(chunk.found, 1)
+        {"id": id, "at": number, "quote": item.quote} | item.update.fields()
+        for id, (item, number) in enumerate(zip(chunk.found, numbers, strict=True), 1)
     )
     listed = "\n".join(values.to_json(item, ascii_only=False) for item in found)
     refused = "\n".join(f"{item} {reason}" for item, reason in chunk.refused[:_MAX_REFUSED])
@@ -69,6 +72,14 @@ def max_updates(profile: Profile) -> int | None:
     if profile.json_mode != "schema" or not profile.output_limit or profile.output_limit > _SMALL_OUTPUT:
         return None
     return max(2, profile.output_limit * 2 // 3 // UPDATE_TOKENS)
+
+
+def thinking_budget(profile: Profile, text: str, chunk: ChunkResult) -> int | None:
+    """Turn thinking off if its budget cannot cover the chunk, since a model cut short may list too little."""
+    if profile.max_thinking is None:
+        return None
+    statements = sum(1 for _ in statement_spans(text, chunk.start, chunk.end))
+    return 0 if profile.max_thinking < statements * UPDATE_TOKENS else None
 
 
 def output_fields(profile: Profile, chunk: ChunkResult) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from reread.errors import ModelError
 from reread.ledger.tracking.chunk_result import ALL_PASSES, ChunkResult, Source, without_overlaps
 from reread.ledger.tracking.chunks import middle
-from reread.ledger.tracking.messages import chunk_messages, max_updates, output_fields
+from reread.ledger.tracking.messages import chunk_messages, max_updates, output_fields, thinking_budget
 from reread.ledger.tracking.names import Names
 from reread.ledger.tracking.plan import READ, REREAD, TrackPlan
 from reread.ledger.tracking.replies import CheckedUpdates, parse_reply
@@ -128,8 +128,10 @@ class Reader:
         profile, prompts = self._plan.profile, self._plan.options.prompts
         names = self._names.for_prompt(source.text[chunk.start : chunk.end], self._plan.limits.name_tokens)
         stage, fields = REREAD if chunk.passes else READ, output_fields(profile, chunk)
+        max_thinking = thinking_budget(profile, source.text, chunk)
         for retry in (False, True):
-            request = Request(chunk_messages(prompts, source.text, chunk, names, retry), fields=fields)
+            messages = chunk_messages(prompts, source.text, chunk, names, retry)
+            request = Request(messages, fields=fields, max_thinking=max_thinking)
             try:
                 if parsed := parse_reply(await self._ask(stage, request)):
                     return parsed
