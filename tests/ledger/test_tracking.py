@@ -460,7 +460,7 @@ async def test_a_first_pass_that_the_schema_cut_short_is_kept_for_the_reread_to_
 async def test_a_second_run_on_one_ledger_waits_and_pays_nothing(run, provider):
     first, second = await asyncio.gather(run(SUMS), run(SUMS))
     assert (first.state, second.state, provider.count) == ({"x": 210}, {"x": 210}, 2)
-    assert any("Another run is tracking" in warning for warning in run.warnings)
+    assert any("Another run is tracking" in warning for warning in first.warnings + second.warnings)
 
 
 async def test_two_runs_at_once_keep_their_files_apart(run, ledger):
