@@ -75,5 +75,10 @@ def test_starting_up_loads_nothing_heavy(statement):
     assert not {"httpx2", "pydantic", "numpy", "starlette", "asyncio", "rich", "sqlite3"} & set(loaded)
 
 
+def test_the_list_of_commands_imports_none_of_them():
+    code = "import sys, reread.cli.main as m; m.build_app(names_only=True); print(*sys.modules)"
+    assert "reread.cli.ask" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
 def test_every_public_name_loads():
     assert all(getattr(reread, name) for name in reread.__all__)

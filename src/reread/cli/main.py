@@ -12,33 +12,34 @@ import reread
 from reread.cli.terminal import KNOWN_FLAGS, say, with_flag_names
 from reread.errors import RereadError
 
-# Each module has `command`: a function, or a `typer.Typer` of subcommands.
-COMMANDS = (
-    "ask",
-    "models",
-    "check",
-    "eval",
-    "report",
-    "generate",
-    "serve",
-    "mcp",
-    "ledger",
-    "track",
-    "study",
-)
+# Each is a module with `command`: a function, or a `typer.Typer` of subcommands.
+# The summaries stand here so that `reread --help` need not import the modules.
+COMMANDS = {
+    "ask": "Ask a question of long documents.",
+    "models": "List the known models, with their windows and prices.",
+    "check": "Test whether reread works on a model's service.",
+    "eval": "Measure whether rereading helps a model.",
+    "report": "Report on an evaluation run.",
+    "generate": "Make fresh, seeded benchmark problems.",
+    "serve": "Serve a proxy that rereads long requests.",
+    "mcp": "Give agents MCP tools to ask about long files.",
+    "ledger": "Keep exact state in an append-only event log.",
+    "track": "Follow every change in documents of any length.",
+    "study": "Run an experiment on state, memory or carry-forward.",
+}
 
 
-def build_app() -> typer.Typer:
+def build_app(names_only: bool = False) -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     app.callback()(_options)
-    for name in COMMANDS:
-        command = import_module(f"reread.cli.{name}").command
+    for name, summary in COMMANDS.items():
+        command = (lambda: None) if names_only else import_module(f"reread.cli.{name}").command
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
+            app.add_typer(command, name=name, short_help=summary)
         else:
-            app.command(name)(command)
+            app.command(name, short_help=summary)(command)
     return app
 
 
@@ -72,7 +73,7 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     try:
-        command = typer.main.get_command(build_app())
+        command = typer.main.get_command(build_app(names_only=COMMANDS.keys().isdisjoint(arguments)))
         KNOWN_FLAGS.update(_flags_in(command))
         command(arguments, prog_name="reread")
     except KeyboardInterrupt:
