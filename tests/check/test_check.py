@@ -118,6 +118,14 @@ async def test_a_fault_that_no_setting_mends_is_named_with_what_to_do(provider, 
     assert "reread check" not in str(lines) and provider.count <= 8
 
 
+async def test_a_server_that_goes_down_is_not_blamed_on_the_profile(provider):
+    provider.queue(sound)
+    provider.script = Turn(fault="drop")
+    lines = await checked(provider, "vllm")
+    assert failed(lines) == ["cache", "samples", "tools", "schema"]
+    assert [lines[name]["profile"] for name in failed(lines)] == [""] * 4
+
+
 async def test_a_silent_service_fails_the_check(provider, monkeypatch):
     monkeypatch.setattr(probes, "_SILENT_SECONDS", 0.05)
     provider.script = Turn("Late.", gate=Gate())

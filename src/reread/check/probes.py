@@ -123,14 +123,13 @@ class Prober:
     async def samples(self) -> Finding:
         question = [_user(default_prompts()["check_schema_question"])]
         outcomes = await self.send(Request(question, samples=(0, 1), max_output=16))
-        errors = [outcome.error for outcome in outcomes if isinstance(outcome, Failed)]
-        # The retry of a sample that never came would hide that the server ignores `n`.
-        error = next(iter(errors), self._last_restart())
-        if error is None or (not errors and error.kind != "connection"):
-            return Finding("samples", "ok", "One request gave two samples.")
-        if error.kind not in ("rejected", "connection"):
+        error = next((outcome.error for outcome in outcomes if isinstance(outcome, Failed)), None)
+        if error and error.kind != "rejected":
             return failure_finding("samples", error, self.profile)
-        detail = f"One request did not give two samples. {quoted(error)}"
+        # If the server ignores `n`, the second sample comes only from a retry.
+        if not error and {event.sample for event in self._events if isinstance(event, Restart)} != {1}:
+            return Finding("samples", "ok", "One request gave two samples.")
+        detail = f"One request did not give two samples. {quoted(error) if error else ''}".strip()
         return Finding("samples", "fail", detail, "", {"fan_out": "leader"})
 
     async def tools(self) -> Finding:
