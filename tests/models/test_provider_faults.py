@@ -1,6 +1,7 @@
 """What real providers send when a call goes wrong, or goes right in an unusual way."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
@@ -207,6 +208,14 @@ def test_a_refused_reread_is_tried_with_shorter_traces_whatever_the_wording(prov
     result = reread.ask("Where?", context="It is in Paris.", traces=2, **provider.settings())
     assert result.answer == "Paris" and "shrunk" in result.warnings[-1]
     assert [request.status for request in provider.requests] == [200, 200, refusal[0], 200]
+
+
+@pytest.mark.parametrize(("message", "shortens"), [("No room in the KV cache.", True), ("Oops.", False)])
+def test_a_lasting_server_error_shortens_the_traces_only_if_it_speaks_of_size(provider, message, shortens):
+    provider.script = refusing_long_rereads(error(500, message))
+    with nullcontext() if shortens else pytest.raises(reread.ModelError):
+        reread.ask("Where?", context="It is in Paris.", traces=2, **provider.settings())
+    assert provider.count == 2 + 5 + shortens
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,7 @@ _BY_STATUS: dict[int, ErrorCause] = {
     429: "rate_limit",
     501: "rejected",
 }
+_ABOUT_SIZE = re.compile(r"tokens|prompt|length|too (long|large)|context (size|window)|kv.cache|memory", re.I)
 # A refusal that speaks of one of these is about something other than the prompt's length.
 _OTHER_CAUSES = re.compile(
     r"response_format|schema|tool_choice|reasoning_content|signature|temperature|top_p"
@@ -155,7 +156,7 @@ def provider_error(
         status=status,
         retry_after=_retry_after(headers or {}, text),
         body=detail,
-        may_be_overflow=cause == "over_rate_limit" or (cause is None and not _names_another_cause(detail)),
+        may_be_overflow=_may_be_overflow(cause, detail, quote),
     )
 
 
@@ -174,9 +175,13 @@ def _known_cause(profile: Profile, text: str, status: int | None) -> ErrorCause 
     return _BY_STATUS.get(status, "server" if status >= 500 else "rejected")
 
 
-def _names_another_cause(detail: Mapping[str, Any]) -> bool:
+def _may_be_overflow(cause: ErrorCause | None, detail: Mapping[str, Any], message: str) -> bool:
+    if cause == "server":  # Some servers report a prompt that does not fit as their own error.
+        return bool(_ABOUT_SIZE.search(message))
+    if cause is not None:
+        return cause == "over_rate_limit"
     blames_length = re.match("messages|input|prompt|max_", str(detail.get("param") or "prompt"))
-    return not blames_length or bool(_OTHER_CAUSES.search(str(detail.get("message"))))
+    return bool(blames_length) and not _OTHER_CAUSES.search(message)
 
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
