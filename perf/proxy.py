@@ -1,4 +1,4 @@
-"""What the proxy adds to a pass-through request, beside a bare Starlette relay and LiteLLM's proxy.
+"""What the proxy adds to a relayed or translated request, beside a bare Starlette relay and LiteLLM's proxy.
 
 Run as `python -m perf.proxy [--litellm PATH]`, where PATH is the `litellm` command of a separate
 environment that has `litellm[proxy]`. Everything stays on loopback, in front of the scripted provider.
@@ -17,6 +17,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -25,11 +26,10 @@ from tests.provider import DEFAULT
 
 CHUNKS = 5000
 ROUNDS = 5
-REQUESTS = {"1 KB": 40, "1 MB": 10, "1 MB in 400 steps": 4, f"{CHUNKS:,} chunks": 3}  # a round
+CHAT = "/v1/chat/completions"
 # LiteLLM breaks off a stream that repeats one chunk, so these differ.
 LONG_REPLY = ["--text", "".join(f"{n:04}~" for n in range(CHUNKS)), "--piece", 5, "--reasoning-chars", 0]
 UPSTREAMS = {"short": [], "long": LONG_REPLY, "agent": ["--call", "look"]}
-SHARES = dict(zip(REQUESTS, (1 / 5, 1 / 3, 1 / 3, 1 / 30), strict=True))  # of what LiteLLM adds
 START_SECONDS, IDLE_MB = 1.0, 100
 TOOLS = [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]
 KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM demands one of its clients, so reread checks it too
@@ -44,6 +44,16 @@ LITELLM_OFFLINE = {
     "LITELLM_LOG": "ERROR",
     "HF_HUB_OFFLINE": "1",
 }
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    body: dict
+    requests: int  # in each round
+    of_litellm: float  # the target, as a share of what LiteLLM adds
+    of_relay: float | None = None  # and as a multiple of what the bare relay adds
+    path: str = CHAT
 
 
 def free_port():
@@ -113,7 +123,7 @@ def commands(folder, upstreams, litellm):
     ours.write_text(
         "".join(
             f'[models.{name}]\nmodel = "compatible:scripted"\nbase_url = "{url}"\n'
-            for name, url in upstreams.items()
+            for name, url in {**upstreams, "translated": upstreams["short"]}.items()
         )
     )
     serve = [sys.executable, "-m", "reread", "serve", "--config", ours]
@@ -126,6 +136,13 @@ def commands(folder, upstreams, litellm):
             {"model_name": name, "litellm_params": {"model": "openai/m", "api_base": url, "api_key": "none"}}
             for name, url in upstreams.items()
         ]
+        # LiteLLM translates to Chat Completions only for a provider that has no other API.
+        models.append(
+            {
+                "model_name": "translated",
+                "litellm_params": {**models[0]["litellm_params"], "model": "custom_openai/m"},
+            }
+        )
         (theirs := folder / "litellm.yaml").write_text(json.dumps({"model_list": models}))
         command = [litellm, "--config", theirs, "--host", "127.0.0.1"]
         found["LiteLLM"] = (command, "/health/liveliness", {**LITELLM_OFFLINE, "LITELLM_MASTER_KEY": KEY})
@@ -150,8 +167,8 @@ def episode(port):
     return messages[1:]
 
 
-def bodies(steps):
-    """Agents' requests. All but the last hold stripped replies, which reread finds and restores."""
+def cases(steps):
+    """Agents' requests. All but the stream hold stripped replies, which reread finds and restores."""
     stripped = [
         {"role": "assistant", "content": DEFAULT.text},
         {"role": "user", "content": "<system-reminder>Go on.</system-reminder>"},
@@ -161,13 +178,27 @@ def bodies(steps):
         messages = [{"role": "user", "content": text(size)}, *more]
         return {"model": model, "messages": messages, "tools": TOOLS, "stream": model == "long"}
 
-    cases = [body(700, stripped), body(1_000_000, stripped), body(100, steps, "agent"), body(700, [], "long")]
-    return dict(zip(REQUESTS, cases, strict=True))
+    small, function = body(700, stripped, "translated"), TOOLS[0]["function"]
+    tools = [{"name": function["name"], "input_schema": function["parameters"]}]
+    messages = {**small, "tools": tools, "max_tokens": 1000}
+    responses = {
+        "model": "translated",
+        "input": small["messages"],
+        "tools": [{"type": "function", **function}],
+    }
+    return [
+        Case("1 KB", body(700, stripped), 40, 1 / 5, 2.0),
+        Case("1 MB", body(1_000_000, stripped), 10, 1 / 3, 1.5),
+        Case("1 MB in 400 steps", body(100, steps, "agent"), 4, 1 / 3),
+        Case(f"{CHUNKS:,} chunks", body(700, [], "long"), 3, 1 / 30),
+        Case("1 KB of Messages", messages, 20, 1 / 4, path="/v1/messages"),
+        Case("1 KB of Responses", responses, 20, 1 / 4, path="/v1/responses"),
+    ]
 
 
-def post(connection, data):
+def post(connection, data, path=CHAT):
     began = time.perf_counter()
-    connection.request("POST", "/v1/chat/completions", data, HEADERS)
+    connection.request("POST", path, data, HEADERS)
     response = connection.getresponse()
     reply = response.read()
     milliseconds = (time.perf_counter() - began) * 1000
@@ -175,21 +206,27 @@ def post(connection, data):
     return milliseconds, reply
 
 
-def measure(case, body, ports):
-    """Each target's median time. They take turns, so that a busy moment falls on all alike."""
+def measure(case, untranslated, ports):
+    """Each target's median time. They take turns, so that a busy moment falls on all alike.
+
+    The provider and the bare relay cannot translate, so they get the same request as Chat Completions.
+    """
     connections = {name: http.client.HTTPConnection("127.0.0.1", port) for name, port in ports.items()}
-    post(connections["reread"], json.dumps({**body, "messages": body["messages"][:1]}).encode())
-    data, times = json.dumps(body).encode(), {name: [] for name in ports}
+    key = "input" if "input" in case.body else "messages"
+    post(connections["reread"], json.dumps({**case.body, key: case.body[key][:1]}).encode(), case.path)
+    times = {name: [] for name in ports}
     for _ in range(ROUNDS):
         for name, connection in connections.items():
+            sent = untranslated if name in ("direct", "bare relay") else case
+            data = json.dumps(sent.body).encode()
             connection.close()  # it may have timed out while the others ran
             time.sleep(0.05)  # LiteLLM goes on working after a reply
-            results = [post(connection, data) for _ in range(1 + REQUESTS[case])]
+            results = [post(connection, data, sent.path) for _ in range(1 + case.requests)]
             times[name] += [milliseconds for milliseconds, _ in results[1:]]
-            reply = results[-1][1]
-            assert reply.count(b'~"') == CHUNKS if body["stream"] else DEFAULT.text.encode() in reply, name
-            if name == "reread" and not body["stream"]:
-                assert json.loads(reply)["reread"]["restored"] == len(body["messages"]) // 2
+            reply, streams = results[-1][1], case.body.get("stream")
+            assert reply.count(b'~"') == CHUNKS if streams else DEFAULT.text.encode() in reply, name
+            if name == "reread" and not streams:
+                assert json.loads(reply)["reread"]["restored"] == len(case.body[key]) // 2
     return {name: statistics.median(each) for name, each in times.items()}
 
 
@@ -206,14 +243,19 @@ def compare(litellm):
             print(f"{name:11} starts in {seconds:5.2f} s and idles at {resident_mb(process):4.0f} MB")
             passed &= name != "reread" or (seconds < START_SECONDS and resident_mb(process) < IDLE_MB)
         print(f"\n{'median ms':18}{'direct':>8}" + "".join(f"{'+' + name:>13}" for name in ports))
-        for case, body in bodies(episode(ports["reread"])).items():
-            times = measure(case, body, {"direct": direct[body["model"]], **ports})
+        for case in (every := cases(episode(ports["reread"]))):
+            untranslated = case if case.path == CHAT else every[0]
+            times = measure(case, untranslated, {"direct": direct[untranslated.body["model"]], **ports})
             added = {name: times[name] - times["direct"] for name in ports}
-            row = f"{case:18}{times['direct']:8.1f}" + "".join(f"{value:13.1f}" for value in added.values())
+            row = f"{case.name:18}{times['direct']:8.1f}" + "".join(f"{ms:13.1f}" for ms in added.values())
             if litellm:
                 share = added["reread"] / added["LiteLLM"]
-                row += f"   1/{1 / share:.1f} of LiteLLM (target 1/{1 / SHARES[case]:.0f})"
-                passed &= share <= SHARES[case]
+                row += f"   1/{1 / share:.1f} of LiteLLM (target 1/{1 / case.of_litellm:.0f})"
+                passed &= share <= case.of_litellm
+            if case.of_relay:
+                multiple = added["reread"] / added["bare relay"]
+                row += f"   {multiple:.2f} times the relay (target {case.of_relay:g})"
+                passed &= multiple <= case.of_relay
             print(row, flush=True)
     return 0 if passed else 1
 

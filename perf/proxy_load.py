@@ -1,4 +1,4 @@
-"""Hold 200 streams open through the proxy at once, with upstream resets and clients that leave.
+"""Hold 200 streams open at once on the proxy's three APIs, with upstream resets and clients that leave.
 
 Run as `python -m perf.proxy_load`. Everything stays on loopback, in front of the scripted provider. It exits
 with status 1 if a reply is lost, mixed or wrongly finished, a call outlives its client, or memory creeps.
@@ -20,6 +20,7 @@ from tests.provider import Gate, Provider, Turn
 STREAMS, WAVES, WORDS = 200, 8, 40
 MOST_GROWTH = 1.10  # from the second wave's end to the last's; the first fills the allocator's pools
 KINDS = ("whole",) * 5 + ("reread", "reset early", "reset late", "leaves", "leaves a reread")
+APIS = ("chat/completions", "messages", "responses")
 
 
 def answer(name):
@@ -43,30 +44,47 @@ class Script:
         return Turn(answer(name), "Hm.", piece=8, pace=0.005, gate=gate, gate_at=80, **fault)
 
 
-async def client(port, name, kind, all_open):
+async def client(port, api, name, kind, all_open):
     """What was wrong with one stream, if anything. HTTP/1.0 spares this script the chunked framing."""
     content = f"{text(50_000)}\n\nSay {name} as {kind}?"
-    body = {"messages": [{"role": "user", "content": content}], "stream": True, "reread": "reread" in kind}
+    messages = {"input" if api == "responses" else "messages": [{"role": "user", "content": content}]}
+    body = {**messages, "stream": True, "reread": "reread" in kind}
     data = json.dumps(body).encode()
-    head = "POST /v1/chat/completions HTTP/1.0\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+    head = f"POST /v1/{api} HTTP/1.0\r\nhost: localhost\r\ncontent-type: application/json\r\n"
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     writer.write(f"{head}content-length: {len(data)}\r\n\r\n".encode() + data)
     try:
         await all_open.wait()
-        return None if "leaves" in kind else fault_in(await reader.read(), name, kind)
+        return None if "leaves" in kind else fault_in(await reader.read(), api, name, kind)
     finally:
         writer.close()
 
 
-def fault_in(reply, name, kind):
-    chunks = [json.loads(line) for line in re.findall(rb"^data: (\{.*)$", reply, re.MULTILINE)]
-    choices = [choice for chunk in chunks for choice in chunk.get("choices", ())]
-    said = "".join(choice["delta"].get("content") or "" for choice in choices)
+def text_and_ending(reply, api):
+    """The text that a stream gave, whether it says that it finished, and whether it ends in an error."""
+    events = [json.loads(line) for line in re.findall(rb"^data: (\{.*)$", reply, re.MULTILINE)]
+    types = [event.get("type") for event in events]
+    if api == "messages":
+        said = (event["delta"].get("text", "") for event in events if event["type"] == "content_block_delta")
+        return "".join(said), "message_stop" in types, types[-1] == "error"
+    if api == "responses":
+        said = (event["delta"] for event in events if event["type"] == "response.output_text.delta")
+        return "".join(said), "response.completed" in types, types[-1] == "response.failed"
+    choices = [choice for event in events for choice in event.get("choices", ())]
     finished = any(choice.get("finish_reason") for choice in choices) or b"[DONE]" in reply
+    return (
+        "".join(choice["delta"].get("content") or "" for choice in choices),
+        finished,
+        "error" in events[-1],
+    )
+
+
+def fault_in(reply, api, name, kind):
+    said, finished, failed = text_and_ending(reply, api)
     if not answer(name).startswith(said):
         return "mixed or repeated"
     if kind == "reset late":
-        return None if "error" in chunks[-1] and not finished else "a broken reply passed as finished"
+        return None if failed and not finished else "a broken reply passed as finished"
     return None if finished and said == answer(name) else "lost"
 
 
@@ -74,7 +92,7 @@ async def wave(number, port, provider):
     provider.script, all_open = Script(), asyncio.Event()
     kinds = [KINDS[index % len(KINDS)] for index in range(STREAMS)]
     clients = asyncio.gather(
-        *(client(port, f"w{number}s{i}", kind, all_open) for i, kind in enumerate(kinds))
+        *(client(port, APIS[i % len(APIS)], f"w{number}s{i}", kind, all_open) for i, kind in enumerate(kinds))
     )
     await provider.script.gate.reached(sum("leaves" not in kind for kind in kinds))
     await provider.script.shut.reached(kinds.count("leaves") + 2 * kinds.count("leaves a reread"))

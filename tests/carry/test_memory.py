@@ -139,6 +139,26 @@ async def open_store(request, tmp_path):
         yield opened
 
 
+async def test_a_write_waits_for_a_lock_without_stalling_the_loop(tmp_path):
+    store = SqliteStore(tmp_path / "memory.db", AMPLE)
+    with closing(sqlite3.connect(tmp_path / "memory.db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        writing = asyncio.create_task(store.put([(b"key", b"value")]))
+        await asyncio.sleep(0)
+        assert await store.get([b"key"]) == [None] and not writing.done()
+    await writing
+    assert await store.get([b"key"]) == [b"value"]
+    await store.aclose()
+
+
+async def test_small_writes_do_not_grow_the_log_without_end(tmp_path):
+    store = SqliteStore(tmp_path / "memory.db", AMPLE)
+    for number in range(1500):
+        await store.put([(b"%d" % number, b"value")])
+    assert (tmp_path / "memory.db-wal").stat().st_size < 8 << 20
+    await store.aclose()
+
+
 async def test_a_second_value_puts_a_key_in_doubt_for_good(open_store):
     one, other = open_store(AMPLE), open_store(AMPLE)
     await one.put([(b"same", b"1"), (b"differs", b"1")])

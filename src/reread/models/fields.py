@@ -18,8 +18,7 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for layer in layers:
         for name, value in layer.items():
-            below = result.get(name)
-            both = isinstance(value, Mapping) and isinstance(below, Mapping)
+            both = name in result and isinstance(value, Mapping) and isinstance(result[name], Mapping)
             result[name] = merged(result[name], value) if both else value
     return result
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -35,6 +36,7 @@ _SHAPE_ERRORS = (AttributeError, TypeError, LookupError)
 
 EVENT_HOOKS: ContextVar[dict[str, list[Any]] | None] = ContextVar("event_hooks", default=None)
 """The HTTP library's hooks for the models that are opened next. `reread check` records through them."""
+_parsed_url = lru_cache(httpx2.URL)  # The client would parse the address again for every call.
 
 
 class HttpModel:
@@ -168,7 +170,7 @@ class HttpModel:
         data = dumps(body)
         content = data if len(data) <= _SMALL_BODY_BYTES else _slices(data)
         headers = {**self._headers, **more, "content-length": str(len(data))}
-        return self._client.stream("POST", self._url, content=content, headers=headers)
+        return self._client.stream("POST", _parsed_url(self._url), content=content, headers=headers)
 
     def _decode(self, decoder: Decoder, batch: Iterable[dict[str, Any]]) -> Iterator[Event]:
         chunk = None

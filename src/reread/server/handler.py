@@ -130,8 +130,9 @@ class RequestHandler:
         client, profile, policy = self.client, self.client.served.profile, policy_for(self.client)
         messages = await self.memory.restore(kept_from(client.messages, policy))
         carried = carry_request(Request(messages), profile, policy, prompts=client.options.settings.prompts)
-        request = replace(carried, fields=with_switches(client.fields, carried.fields, profile))
-        return replace(request, estimate=prompt_tokens(request, profile))
+        fields = with_switches(client.fields, carried.fields, profile)
+        estimate = prompt_tokens(Request(carried.messages, fields=fields), profile)
+        return Request(carried.messages, fields=fields, estimate=estimate)
 
     async def _pass_through(self, request: Request) -> list[Outcome]:
         if self.reason == "mid-episode" and self.client.options.when == "always":

@@ -79,6 +79,8 @@ def _parsed(data: bytes) -> dict[str, Any]:
     level: list[Any] = [body]
     for _ in range(MOST_DEPTH):
         level = gc.get_referents(*level)  # this lists the next level's values much faster than a Python loop
+        if not level:
+            break
     if any(isinstance(value, dict | list) for value in level):
         raise InputError(f"The body is nested more than {MOST_DEPTH} levels deep. Flatten it.")
     return body

@@ -27,11 +27,10 @@ class StreamToClient(Wrapper):
         self._retry_fully = retry_fully
 
     def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        if self._client.headers:
-            request = replace(request, headers=self._client.headers)
-        if not request.relay:
-            return self.inner.stream(request)
-        return self._shown(replace(request, relay=self._client.same_wire))
+        client, is_shown = self._client, request.relay
+        if client.headers or (is_shown and not client.same_wire):
+            request = replace(request, headers=client.headers, relay=is_shown and client.same_wire)
+        return self._shown(request) if is_shown else self.inner.stream(request)
 
     async def _shown(self, request: Request) -> AsyncGenerator[Event, None]:
         unended, restarts = list(request.samples), 0

@@ -18,9 +18,11 @@ class OwnThinking:
     """A model without its profile's effort and thinking switches, which cost money."""
 
     def __init__(self, inner: Model, defaults: Mapping[str, Any], *, rereads: bool) -> None:
-        # The client may have turned thinking off, so one first pass must find out before five are paid for.
-        shown = inner.profile.reasoning if inner.profile.reasoning == "none" else "unknown"
-        self.profile = replace(inner.profile, effort_prompt=False, reasoning=shown)
+        self.profile = inner.profile
+        if rereads:
+            # The client may have turned thinking off, so one first pass finds out before five are paid for.
+            shown = inner.profile.reasoning if inner.profile.reasoning == "none" else "unknown"
+            self.profile = replace(inner.profile, effort_prompt=False, reasoning=shown)
         self._inner = inner
         self._defaults = defaults
         self._rereads = rereads

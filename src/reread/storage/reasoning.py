@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -29,6 +30,8 @@ _PUT = """INSERT INTO memory VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET ex
 _DROP_OLDEST = """DELETE FROM memory WHERE rowid IN
     (SELECT rowid FROM memory WHERE expires <= ? ORDER BY expires LIMIT ?)"""
 _KEYS_PER_QUERY = 500
+_SMALL_KEYS, _SMALL_BYTES = 32, 1 << 16
+_WRITES_PER_CHECKPOINT = 64
 # One write deletes only this many expired entries, so that it is quick even after a long pause.
 EXPIRED_PER_WRITE = 64
 
@@ -58,57 +61,71 @@ class Store(Protocol):
 
 
 class SqliteStore:
-    """One thread does all the work, so that a slow disk or another process's lock stalls no stream."""
+    """A small operation runs on the event loop, because handing it to a thread takes longer than doing it.
+
+    Whatever could stall the streams goes to a thread with a connection of its own: a large operation, a wait
+    for a lock, and the checkpoint that flushes the log to disk.
+    """
 
     timeout = 2.0
 
     def __init__(self, path: Path, bounds: Bounds) -> None:
-        self._db = open_database(path, FORMAT, private=True)  # Reasoning may quote the prompts.
-        self._db.execute(f"PRAGMA busy_timeout = {int(self.timeout * 1000)}")
-        self._page_size = self._pragma("page_size")
+        self._thread_db = open_database(path, FORMAT, private=True)  # Reasoning may quote the prompts.
+        self._thread_db.execute(f"PRAGMA busy_timeout = {int(self.timeout * 1000)}")
+        self._loop_db = open_database(path, FORMAT)
+        self._loop_db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_autocheckpoint = 0")
+        self._page_size = _pragma(self._loop_db, "page_size")
         self._bounds = bounds
         self._thread = ThreadPoolExecutor(1, "reread-memory")
+        self._writes = 0
 
     async def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        return await self._run(lambda: self._get(keys))
+        return await self._run(lambda db: _get(db, keys), on_loop=len(keys) <= _SMALL_KEYS)
 
     async def put(self, entries: Entries) -> None:
-        await self._run(lambda: self._put(entries))
+        self._writes += 1
+        is_small = sum(len(value) for _, value in entries) <= _SMALL_BYTES
+        may_checkpoint = self._writes % _WRITES_PER_CHECKPOINT == 0
+        await self._run(lambda db: self._put(db, entries), on_loop=is_small and not may_checkpoint)
 
     async def aclose(self) -> None:
-        await self._run(self._db.close)
+        self._loop_db.close()
+        await self._run(sqlite3.Connection.close, on_loop=False)
         self._thread.shutdown()
 
-    async def _run(self, job: Callable[[], T]) -> T:
+    async def _run(self, job: Callable[[sqlite3.Connection], T], *, on_loop: bool) -> T:
+        if on_loop:
+            with suppress(sqlite3.Error):
+                return job(self._loop_db)
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, job)
+            return await asyncio.get_running_loop().run_in_executor(self._thread, job, self._thread_db)
         except sqlite3.Error as error:
             raise StoreError(str(error)) from error
 
-    def _get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        found: dict[bytes, bytes] = {}
-        for start in range(0, len(keys), _KEYS_PER_QUERY):
-            some = keys[start : start + _KEYS_PER_QUERY]
-            query = (
-                f"SELECT key, value FROM memory WHERE +expires > ? AND key IN ({','.join('?' * len(some))})"
-            )
-            found.update(self._db.execute(query, (time.time(), *some)))
-        return [found.get(key) for key in keys]
-
-    def _put(self, entries: Entries) -> None:
+    def _put(self, db: sqlite3.Connection, entries: Entries) -> None:
         now = time.time()
         expires = now + self._bounds.seconds
-        with transaction(self._db):
-            self._db.execute(_DROP_OLDEST, (now, EXPIRED_PER_WRITE))
+        with transaction(db):
+            db.execute(_DROP_OLDEST, (now, EXPIRED_PER_WRITE))
             for key, value in entries:
                 fits = len(value) < self._bounds.size // 2
-                self._db.execute(_PUT, (key, expires, value if fits else b"", now))
-            while self._size() > self._bounds.size:
-                if not self._db.execute(_DROP_OLDEST, (float("inf"), 1)).rowcount:
+                db.execute(_PUT, (key, expires, value if fits else b"", now))
+            while self._size(db) > self._bounds.size:
+                if not db.execute(_DROP_OLDEST, (float("inf"), 1)).rowcount:
                     break
 
-    def _size(self) -> int:
-        return (self._pragma("page_count") - self._pragma("freelist_count")) * self._page_size
+    def _size(self, db: sqlite3.Connection) -> int:
+        return (_pragma(db, "page_count") - _pragma(db, "freelist_count")) * self._page_size
 
-    def _pragma(self, name: str) -> int:
-        return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
+
+def _get(db: sqlite3.Connection, keys: Sequence[bytes]) -> list[bytes | None]:
+    found: dict[bytes, bytes] = {}
+    for start in range(0, len(keys), _KEYS_PER_QUERY):
+        some = keys[start : start + _KEYS_PER_QUERY]
+        query = f"SELECT key, value FROM memory WHERE +expires > ? AND key IN ({','.join('?' * len(some))})"
+        found.update(db.execute(query, (time.time(), *some)))
+    return [found.get(key) for key in keys]
+
+
+def _pragma(db: sqlite3.Connection, name: str) -> int:
+    return int(db.execute(f"PRAGMA {name}").fetchone()[0])
