@@ -54,6 +54,7 @@ class Case:
     of_litellm: float  # the target, as a share of what LiteLLM adds
     of_relay: float | None = None  # and as a multiple of what the bare relay adds
     path: str = CHAT
+    as_chat: dict | None = None  # for the provider and the bare relay, which cannot translate
 
 
 def free_port():
@@ -91,6 +92,11 @@ def answers(port, path):
 def resident_mb(process):
     parent = psutil.Process(process.pid)
     return sum(each.memory_info().rss for each in (parent, *parent.children(recursive=True))) / 1e6
+
+
+def cpu_seconds(process):
+    """On a busy machine this varies less than latency does."""
+    return sum(psutil.Process(process.pid).cpu_times()[:2])
 
 
 def bare_relay(port, upstreams):
@@ -167,7 +173,7 @@ def episode(port):
     return messages[1:]
 
 
-def cases(steps):
+def cases(port):
     """Agents' requests. All but the stream hold stripped replies, which reread finds and restores."""
     stripped = [
         {"role": "assistant", "content": DEFAULT.text},
@@ -186,14 +192,12 @@ def cases(steps):
         "input": small["messages"],
         "tools": [{"type": "function", **function}],
     }
-    return [
-        Case("1 KB", body(700, stripped), 40, 1 / 5, 2.0),
-        Case("1 MB", body(1_000_000, stripped), 10, 1 / 3, 1.5),
-        Case("1 MB in 400 steps", body(100, steps, "agent"), 4, 1 / 3),
-        Case(f"{CHUNKS:,} chunks", body(700, [], "long"), 3, 1 / 30),
-        Case("1 KB of Messages", messages, 20, 1 / 4, path="/v1/messages"),
-        Case("1 KB of Responses", responses, 20, 1 / 4, path="/v1/responses"),
-    ]
+    yield Case("1 KB", body(700, stripped), 40, 1 / 5, 2.0)
+    yield Case("1 KB of Messages", messages, 20, 1 / 4, path="/v1/messages", as_chat=body(700, stripped))
+    yield Case("1 KB of Responses", responses, 20, 1 / 4, path="/v1/responses", as_chat=body(700, stripped))
+    yield Case("1 MB", body(1_000_000, stripped), 10, 1 / 3, 1.5)
+    yield Case("1 MB in 400 steps", body(100, episode(port), "agent"), 4, 1 / 3)
+    yield Case(f"{CHUNKS:,} chunks", body(700, [], "long"), 3, 1 / 30)
 
 
 def post(connection, data, path=CHAT):
@@ -206,22 +210,20 @@ def post(connection, data, path=CHAT):
     return milliseconds, reply
 
 
-def measure(case, untranslated, ports):
-    """Each target's median time. They take turns, so that a busy moment falls on all alike.
-
-    The provider and the bare relay cannot translate, so they get the same request as Chat Completions.
-    """
+def measure(case, ports):
+    """Each target's median time. They take turns, so that a busy moment falls on all alike."""
     connections = {name: http.client.HTTPConnection("127.0.0.1", port) for name, port in ports.items()}
     key = "input" if "input" in case.body else "messages"
     post(connections["reread"], json.dumps({**case.body, key: case.body[key][:1]}).encode(), case.path)
     times = {name: [] for name in ports}
     for _ in range(ROUNDS):
         for name, connection in connections.items():
-            sent = untranslated if name in ("direct", "bare relay") else case
-            data = json.dumps(sent.body).encode()
+            translates = case.as_chat and name in ("reread", "LiteLLM")
+            path, body = (case.path, case.body) if translates else (CHAT, case.as_chat or case.body)
+            data = json.dumps(body).encode()
             connection.close()  # it may have timed out while the others ran
             time.sleep(0.05)  # LiteLLM goes on working after a reply
-            results = [post(connection, data, sent.path) for _ in range(1 + case.requests)]
+            results = [post(connection, data, path) for _ in range(1 + case.requests)]
             times[name] += [milliseconds for milliseconds, _ in results[1:]]
             reply, streams = results[-1][1], case.body.get("stream")
             assert reply.count(b'~"') == CHUNKS if streams else DEFAULT.text.encode() in reply, name
@@ -236,16 +238,20 @@ def compare(litellm):
         for name, more in UPSTREAMS.items():
             command = [sys.executable, "-m", "tests.provider", "--instant", "--port", direct[name], *more]
             stack.enter_context(running(command, direct[name], "/v1/models"))
+        processes = {}
         upstreams = {name: f"http://127.0.0.1:{port}/v1" for name, port in direct.items()}
         for name, (command, health, env) in commands(Path(folder), upstreams, litellm).items():
             ports[name] = port = free_port()
             process, seconds = stack.enter_context(running([*command, "--port", port], port, health, env))
+            processes[name] = process
             print(f"{name:11} starts in {seconds:5.2f} s and idles at {resident_mb(process):4.0f} MB")
             passed &= name != "reread" or (seconds < START_SECONDS and resident_mb(process) < IDLE_MB)
         print(f"\n{'median ms':18}{'direct':>8}" + "".join(f"{'+' + name:>13}" for name in ports))
-        for case in (every := cases(episode(ports["reread"]))):
-            untranslated = case if case.path == CHAT else every[0]
-            times = measure(case, untranslated, {"direct": direct[untranslated.body["model"]], **ports})
+        for case in cases(ports["reread"]):
+            before = {name: cpu_seconds(process) for name, process in processes.items()}
+            times = measure(case, {"direct": direct[(case.as_chat or case.body)["model"]], **ports})
+            each = 1000 / (ROUNDS * (1 + case.requests))
+            cpu = [(cpu_seconds(process) - before[name]) * each for name, process in processes.items()]
             added = {name: times[name] - times["direct"] for name in ports}
             row = f"{case.name:18}{times['direct']:8.1f}" + "".join(f"{ms:13.1f}" for ms in added.values())
             if litellm:
@@ -256,7 +262,8 @@ def compare(litellm):
                 multiple = added["reread"] / added["bare relay"]
                 row += f"   {multiple:.2f} times the relay (target {case.of_relay:g})"
                 passed &= multiple <= case.of_relay
-            print(row, flush=True)
+            print(row)
+            print(f"{'  CPU ms':26}" + "".join(f"{ms:13.1f}" for ms in cpu), flush=True)
     return 0 if passed else 1
 
 
