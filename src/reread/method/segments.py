@@ -31,7 +31,11 @@ _MIN_STATE_TOKENS = 1000
 _NUMBER_CHARS = 8
 _REPLY_SCHEMA = {
     "type": "object",
-    "properties": {"passages": {"type": "array", "items": {"type": "integer"}}, "note": {"type": "string"}},
+    "properties": {
+        "passages": {"type": "array", "items": {"type": "integer"}},
+        # Without this limit, a small model spends most of a sweep's time on its notes.
+        "note": {"type": "string", "maxLength": 30},
+    },
     "required": ["passages", "note"],
     "additionalProperties": False,
 }
