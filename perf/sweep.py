@@ -76,9 +76,7 @@ def wall_time():
         calls = len(session.ask("Who?", context=prose(1_000_000)).calls)
         seconds = time.perf_counter() - start
     ratio = seconds / (calls * CALL_SECONDS / CONCURRENCY)
-    print(
-        f"{calls:,} calls of {CALL_SECONDS:g} s, {CONCURRENCY} at a time: {seconds:.1f} s, {ratio:.2f} times the least"
-    )
+    print(f"{calls:,} calls, {CONCURRENCY} at a time, take {seconds:.1f} s: {ratio:.2f} times the least")
     return ratio <= 1.2
 
 

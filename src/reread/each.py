@@ -1,12 +1,13 @@
 """Ask the same questions of each document apart, under one spending cap and one journal."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from reread.documents import Inputs
-from reread.errors import InputError, ModelError, RereadError
+from reread.errors import InputError, ModelError, RereadError, TooLongError
 from reread.job import Answers, Job, is_complete, open_journal, open_models
 from reread.models.pool import ModelPool
 from reread.planning.estimate import Estimate
@@ -14,19 +15,25 @@ from reread.run import Call, Event, Run
 from reread.support.json_text import digest
 from reread.support.tasks import all_of
 
-_DOCUMENTS_AT_ONCE = 8
+_DOCUMENTS_AT_ONCE = 8  # A local engine takes one, because it caches only the last document that it read.
 _REPLY_CHARS = 20_000  # A document's share of the cap allows for replies that cost as much as this much text.
 
 
 @dataclass
 class EachJob:
-    """It is run as a `Job` is. Its answers are in the order of `rows`."""
+    """This has the methods of a `Job`. Its answers are in the order of `rows`."""
 
     jobs: dict[str, Job]  # by the name of the document
     questions: Sequence[str]
     inputs: Inputs
     run: Run
     journaled_calls: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        weights = {name: len(job.problems[0].context) + _REPLY_CHARS for name, job in self.jobs.items()}
+        total = sum(weights.values())
+        for name, job in self.jobs.items():
+            job.cap_share = weights[name] / total
 
     @property
     def rows(self) -> list[tuple[str, str]]:
@@ -39,23 +46,23 @@ class EachJob:
         return [call for job in self.jobs.values() for call in job.calls]
 
     def estimate(self) -> Estimate:
-        estimates, errors = [], []
-        for name, job in self._prepared_jobs():
+        estimates, errors, quiet = [], [], Run(self.run.budget)
+        for name, job in self.jobs.items():
+            job.run = quiet
             try:
                 estimates.append(job.estimate())
-            except InputError as error:
+            except TooLongError as error:
                 errors.append(error)
                 self.run.warn(f"{name} would have no answer. {error}")
         if not estimates:
             raise errors[0]
+        # The files' warnings differ only in their figures, so one of each kind is enough.
+        for text in {re.sub(r"[\d,]+", "", text): text for text in quiet.warnings()}.values():
+            self.run.warn(text)
         total, cap = Estimate.total(estimates), self.run.budget.limit
         if cap is not None and not total.refusal and cap < (total.low.cost_usd or 0):
-            self.run.warn(
-                "`max_cost` is below the low estimate, so it may stop the job before the last file."
-            )
-        warnings = [text for job in self.jobs.values() for text in job.run.warnings()]
-        warnings = list(dict.fromkeys([*self.run.warnings(), *warnings]))
-        return replace(total, skipped=self.inputs.skipped, warnings=warnings)
+            self.run.warn("`max_cost` is below the low estimate, so it may stop the job before its end.")
+        return replace(total, skipped=self.inputs.skipped, warnings=self.run.warnings())
 
     async def answer(self, pool: ModelPool, deliver: Callable[[Answers], None] = lambda _: None) -> Answers:
         # A mistake in the settings stops the whole job here, where it would otherwise fail every row.
@@ -67,7 +74,9 @@ class EachJob:
         identity = replace(identity, command=digest([identity.command, list(self.jobs)]))
         with open_journal(identity, self.run, fresh=smallest.fresh) as journal:
             try:
-                answers = await self._answer_all(pool)
+                answers = await self._answer_all(
+                    pool, 1 if answerer.profile.one_at_a_time else _DOCUMENTS_AT_ONCE
+                )
                 deliver(answers)
                 if all(map(is_complete, answers)):
                     journal.clear()
@@ -75,12 +84,17 @@ class EachJob:
             finally:
                 self.journaled_calls = len(journal)
 
-    async def _answer_all(self, pool: ModelPool) -> Answers:
-        turns, done = asyncio.Semaphore(_DOCUMENTS_AT_ONCE), 0
+    async def _answer_all(self, pool: ModelPool, at_once: int) -> Answers:
+        turns, done = asyncio.Semaphore(at_once), 0
+        paths = {document.name: document.path for document in self.inputs.documents}
         fatal: list[ModelError] = []
 
-        async def one(job: Job) -> Answers:
+        async def one(name: str, job: Job) -> Answers:
             nonlocal done
+            job.run = Run(self.run.budget, partial(self._relay, name), self.run.journal)
+            for text in self.run.warnings():
+                if (paths[name] or name) in text:  # A row must say if its file was read only in part.
+                    job.run.warn(text)
             answers: Answers
             async with turns:
                 try:
@@ -92,19 +106,10 @@ class EachJob:
             self.run.emit(Event("progress", f"{done:,}/{len(self.jobs):,} files", "files"))
             return answers
 
-        answered = await all_of(one(job) for _, job in self._prepared_jobs())
+        answered = await all_of(one(name, job) for name, job in self.jobs.items())
         unreadable = [InputError(each.error) for each in self.inputs.skipped if each.error]
         answered += ([error] * len(self.questions) for error in unreadable)
         return [answer for answers in answered for answer in answers]
-
-    def _prepared_jobs(self) -> list[tuple[str, Job]]:
-        """Give each job the shared budget and journal, and its share of the cap."""
-        weights = {name: len(job.problems[0].context) + _REPLY_CHARS for name, job in self.jobs.items()}
-        total = sum(weights.values())
-        for name, job in self.jobs.items():
-            job.run = Run(self.run.budget, partial(self._relay, name), self.run.journal)
-            job.cap_share = weights[name] / total
-        return list(self.jobs.items())
 
     def _relay(self, name: str, event: Event) -> None:
         """Pass on a document's own warnings and progress. The passes of so many jobs would be noise."""

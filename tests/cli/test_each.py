@@ -44,7 +44,7 @@ def test_a_row_for_each_file_and_question_and_no_prompt_holds_two_files(each, pr
 def test_the_table_shows_each_answer_beside_its_source(each):
     header, first, _ = each().stdout.splitlines()
     assert header.split() == ["file", "question", "answer", "sources"]
-    assert " ".join(first.split()) == "a.txt Who? Ann [1] [1] a.txt, line 1: The flat is let to Ann."
+    assert " ".join(first.split()) == "a.txt Who? Ann [1] [1] line 1: The flat is let to Ann."
 
 
 def test_no_cell_can_become_a_formula(each, provider, tmp_path):
@@ -85,6 +85,17 @@ def test_a_failed_file_is_a_row_and_a_second_try_pays_only_for_it(each, provider
     provider.script, paid = tenant, provider.count
     assert each("--window", "8000").returncode == 0
     assert ["shop" in request.text for request in provider.requests[paid:]] == [True, True]
+
+
+def test_a_row_has_the_warnings_about_its_file_and_the_header_of_a_cited_row(each, provider, tmp_path):
+    (tmp_path / "leases" / "old.txt").write_bytes(
+        "Le café est loué à Zoë, à côté de l'hôtel.".encode("cp1252")
+    )
+    (tmp_path / "leases" / "rents.csv").write_text("Name,Rent\nAnn,12\n")
+    provider.script = lambda request, sample: "12 [#2]" if "Rent" in request.text else "Bo [#1]"
+    first, _, old, rents = rows(each("--csv"))
+    assert not first["warnings"] and "old.txt" in old["warnings"]
+    assert rents["sources"] == "[1] line 2: Ann,12 (under Name,Rent)"
 
 
 def test_one_cap_covers_all_the_files(each, provider, tmp_path):

@@ -54,10 +54,13 @@ def show_traces(answers: Sequence[Answer]) -> None:
                 say(f"[Trace {number}{of}]\n{trace}\n")
 
 
-def show_as_json(answers: Sequence[Answer], calls: Sequence[Call], *, listed: bool) -> None:
+def show_as_json(
+    answers: Sequence[Answer], calls: Sequence[Call], warnings: Sequence[str], *, listed: bool
+) -> None:
     entries = [answer.to_json() for answer in answers]
     if listed:
-        warnings = list(dict.fromkeys(text for entry in entries for text in entry.get("warnings", ())))
+        of_answers = (text for entry in entries for text in entry.get("warnings", ()))
+        warnings = list(dict.fromkeys([*map(with_flag_names, warnings), *of_answers]))
         usage, cost = total_usage(calls).to_dict(), total_cost(calls)
         show_json({"results": entries, "usage": usage, "cost_usd": cost, "warnings": warnings})
     elif "error" not in entries[0]:
@@ -109,7 +112,9 @@ def _cells(answer: Answer, quote_chars: int | None) -> dict[str, Any]:
         quote = " ".join(citation.quote.split())
         if quote_chars and len(quote) > quote_chars:
             quote = f"{quote[:quote_chars]}…"
-        sources.append(f"[{citation.number}] {citation.place}: {quote}")
+        place = citation.place.removeprefix(f"{answer.file}, ")
+        header = citation.header and f" (under {citation.header})"
+        sources.append(f"[{citation.number}] {place}: {quote}{header}")
     return row | {"sources": "\n".join(sources), "warnings": "\n".join(map(with_flag_names, result.warnings))}
 
 

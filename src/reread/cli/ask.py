@@ -102,7 +102,7 @@ def command(
         if show_traces:
             output.show_traces(answers)
         if as_json:
-            output.show_as_json(answers, job.calls, listed=listed)
+            output.show_as_json(answers, job.calls, job.run.warnings(), listed=listed)
         elif as_csv:
             output.show_csv(answers)
         elif each:

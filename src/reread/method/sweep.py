@@ -19,7 +19,8 @@ from reread.method.problem import Problem
 from reread.method.segments import SweepPrompts, chosen_passages
 from reread.models.call import answered, why_no_answer
 from reread.models.guards.journal import call_keys
-from reread.models.protocol import Outcome, Reply, Request
+from reread.models.pool import CONCURRENCY
+from reread.models.protocol import Model, Outcome, Reply, Request
 from reread.run import Event, Stage
 from reread.support.json_text import dumps, loads
 from reread.support.plural import counted
@@ -30,8 +31,8 @@ SEGMENT_STAGES = ("sweep", "narrowing")
 MANY_PASSAGES = 30
 NOT_FOUND = "Not found: every part of the input was read, and no passage bears on the question."
 _NOT_IN_PARTS_READ = "The parts that were read hold no answer, but it may be in those that could not be read."
+_NO_LIST = "{} did not reply with a list of passages. A `trace_model` can read the segments in its place."
 _SHAPED = ("tools", "response_format")  # With these fields, the caller does not expect a sentence.
-_WORKERS = 32  # Each model's limiter may allow fewer calls than this.
 _MAX_FAILURES_IN_A_ROW = 8
 _MAX_HALVINGS = 2
 _SAMPLES_A_SEGMENT = 2
@@ -78,10 +79,11 @@ class Sweeper:
         state = latest = ""
         for number in range(1, limit + 1):
             readings = await self._read_all(Stage("sweep", number), prompts.segments, state)
-            new = {passage for reading in readings for passage in reading.chosen} - found
-            found |= new
-            evidence = await self._narrowed(sorted({*evidence, *new}), latest, number)
-            if not new or number == limit:
+            chosen = {passage for reading in readings for passage in reading.chosen}
+            evidence = await self._narrowed(sorted({*evidence, *chosen}), latest, number)
+            added_nothing = chosen <= found
+            found |= chosen
+            if added_nothing or number == limit:
                 break
             basis = self._as_first_used(evidence, number)
             reasoning.append(latest := await self._reason(basis, number))
@@ -94,16 +96,13 @@ class Sweeper:
                 "and may miss some of so many, so do not rely on a count, a total or a full list."
             )
         problem = prompts.answer_problem(evidence, latest, complete=not failed)
-        can_answer = evidence or self._options.output_format or any(map(self._options.fields.get, _SHAPED))
+        can_answer = found or self._options.output_format or any(map(self._options.fields.get, _SHAPED))
         reply = None if can_answer else Reply(_NOT_IN_PARTS_READ if failed else NOT_FOUND)
         return Findings(problem, Coverage(number, len(prompts.segments), failed), reasoning, reply)
 
     async def _reason(self, evidence: Sequence[int], number: int) -> str:
         model, request = self._options.answerer, self._prompts.reasoning_request(evidence)
-        request = replace(
-            request, samples=(self._passes.sample,), reserved_usd=self._passes.limits.reserved_usd
-        )
-        (outcome,) = await self._passes.send(Stage("reasoning", number), model, request)
+        outcome = await self._send(Stage("reasoning", number), model, request, self._passes.sample)
         # Reasoning that reached the output limit is still of use.
         text = outcome.text.strip() if isinstance(outcome, Reply) else ""
         return self._prompts.shortened(text or answered(outcome, model.profile).text)
@@ -165,7 +164,7 @@ class Sweeper:
                 waiting.clear()  # After an error, the other workers finish only the calls that they started.
 
         self._show_progress(stage, 0, len(segments))
-        await all_of(work() for _ in range(min(_WORKERS, len(segments))))
+        await all_of(work() for _ in range(min(CONCURRENCY, len(segments))))
         return sorted(readings, key=lambda reading: reading.segment[0])
 
     async def _read(
@@ -177,11 +176,10 @@ class Sweeper:
         first = self._passes.sample * _SAMPLES_A_SEGMENT
         samples = tuple(range(first, first + _SAMPLES_A_SEGMENT))
         for sample in samples:
-            outcome = await self._send(stage, replace(request, samples=(sample,)))
+            outcome = await self._send(stage, self._options.tracer, request, sample)
             if isinstance(outcome, Reply) and (chosen := chosen_passages(outcome.text, segment)) is not None:
                 return [_Reading(segment, chosen)]
-            no_list = ModelError(f"{profile.name} did not reply with a list of passages.", "empty")
-            error = why_no_answer(outcome, profile) or no_list
+            error = why_no_answer(outcome, profile) or ModelError(_NO_LIST.format(profile.name), "empty")
             if error.fatal or (error.transient and self._options.raise_recoverable):
                 raise error
             if error.kind in ("overflow", "truncated") and len(segment) > 1 and halvings < _MAX_HALVINGS:
@@ -196,9 +194,9 @@ class Sweeper:
                 journal.forget(key)
         return [_Reading(segment, error=error)]
 
-    async def _send(self, stage: Stage, request: Request) -> Outcome:
-        request = replace(request, reserved_usd=self._passes.limits.reserved_usd)
-        (outcome,) = await self._passes.send(stage, self._options.tracer, request)
+    async def _send(self, stage: Stage, model: Model, request: Request, sample: int) -> Outcome:
+        request = replace(request, samples=(sample,), reserved_usd=self._passes.limits.reserved_usd)
+        (outcome,) = await self._passes.send(stage, model, request)
         self._timed_calls += not (isinstance(outcome, Reply) and outcome.replayed)
         return outcome
 
