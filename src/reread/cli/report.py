@@ -12,7 +12,7 @@ from reread.errors import InputError
 from reread.support.extras import require_extra
 
 if TYPE_CHECKING:
-    from reread.evaluation.records import Run
+    from reread.evaluation.records import RunResults
     from reread.evaluation.report import Report
     from reread.evaluation.report.tables import Table
 
@@ -99,7 +99,7 @@ def _paragraphs(texts: Sequence[str]) -> None:
         show(text)
 
 
-def _print_problem(run: "Run", wanted: str, as_json: bool) -> None:
+def _print_problem(run: "RunResults", wanted: str, as_json: bool) -> None:
     from reread.evaluation.report.transcripts import view_whole
 
     view = view_whole(run, wanted)

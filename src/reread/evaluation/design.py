@@ -42,7 +42,7 @@ class Design:
         """`stack` closes the temporary files and the stores that the design opens."""
         self.benchmark, self.folder = find_benchmark(benchmark), folder
         own, rest = EvalSettings.split(apply_preset(benchmark, given, stack))
-        self.own, self.settings = own, Settings.of(rest | dict.fromkeys(_OTHER_OPTIONS))
+        self.eval_settings, self.settings = own, Settings.of(rest | dict.fromkeys(_OTHER_OPTIONS))
         self.prompts = self.settings.prompts
         self.metrics = (JUDGE_METRIC,) * (own.judge is not None) + self.benchmark.metrics
         self._flags = DEFAULTS | {name: value for name, value in rest.items() if name in METHOD_DEFAULTS}
@@ -119,7 +119,7 @@ class Design:
             "data": self._data | {"golds": golds},
             "pins": self._locked | self.earlier.setting("pins", {}),
             "limits": limits | self.earlier.setting("limits", {}),
-            "metric": self.own.metric or self.earlier.setting("metric"),
+            "metric": self.eval_settings.metric or self.earlier.setting("metric"),
         }
         with store.transaction():
             if self.earlier is not store:
@@ -132,11 +132,13 @@ class Design:
             value = self._flags[name]
             if value != DEFAULTS[name] and all(each.options.get(name) != value for each in self._typed):
                 raise InputError(f"None of these strategies has a use for `{name}`. Drop it, or add one.")
-        if self.own.judge is not None and (self.benchmark.name != "qa" or self.own.judge == ""):
+        if self.eval_settings.judge is not None and (
+            self.benchmark.name != "qa" or self.eval_settings.judge == ""
+        ):
             raise InputError("`judge` names a model, and is for qa. The other benchmarks have exact scorers.")
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Give `run` a folder.")
-        check_metric(self.own.metric, self.metrics)
+        check_metric(self.eval_settings.metric, self.metrics)
 
     def _check_peers(self) -> None:
         sizes = Counter(entry.facts.subset for entry in self.workload.entries)
@@ -160,8 +162,10 @@ class Design:
                 self._typed[index] = condition.changed(trace_model=model.profile.name)
                 if choice == settings.trace_model:
                     self._flags["trace_model"] = model.profile.name
-        if (judge := self.own.judge) is not None:
-            options = judge_options(judge, ModelOptions.of(self.own.judge_options), models[ANSWERER])
+        if (judge := self.eval_settings.judge) is not None:
+            options = judge_options(
+                judge, ModelOptions.of(self.eval_settings.judge_options), models[ANSWERER]
+            )
             models[JUDGE] = ChosenModel.of(judge, options, [_JUDGE_PROMPT_TOKENS], 1)
         return models
 

@@ -14,7 +14,7 @@ from reread.evaluation.design import Design
 from reread.evaluation.load_run import read_run
 from reread.evaluation.models import ANSWERER, JUDGE, Stoppable, StopSignal, WithThinking, check_models
 from reread.evaluation.outline import outline_of
-from reread.evaluation.records import Run
+from reread.evaluation.records import RunResults
 from reread.evaluation.run_store import RunStore, locked_store
 from reread.evaluation.runner import Runner
 from reread.models.guards.budget import Budget
@@ -79,7 +79,7 @@ class Evaluation:
         design, stop, models = self._design, StopSignal(), dict[str, Model]()
         if tracers := [role for role in design.models if role not in (ANSWERER, JUDGE)]:
             self._notify(f"The documents go to {' and '.join(tracers)} too, as a trace model.")
-        async with ModelPool(design.own.concurrency) as pool:
+        async with ModelPool(design.eval_settings.concurrency) as pool:
             for role, chosen in design.models.items():
                 if role == JUDGE and chosen.is_local and design.judge == design.profiles[ANSWERER].name:
                     models[role] = models[ANSWERER]  # One engine keeps one copy of the weights.
@@ -97,7 +97,7 @@ class Evaluation:
         return None
 
 
-def _faults(run: Run, asked: set[str]) -> RereadError | None:
+def _faults(run: RunResults, asked: set[str]) -> RereadError | None:
     failures = [record.failure for record in run.records if record.condition in asked]
     if faults := failures.count("transient"):
         return RereadError(

@@ -20,7 +20,7 @@ from reread.evaluation.records import (
     FirstPassUsage,
     ProblemFacts,
     Record,
-    Run,
+    RunResults,
     Spend,
     Transcript,
 )
@@ -32,7 +32,7 @@ from reread.support.json_text import loads
 _WHOLE = 1 << 62  # a trace cap that cuts nothing
 
 
-def read_run(folder: Path) -> Run:
+def read_run(folder: Path) -> RunResults:
     """Return the latest command's problems, under every condition that was ever run in the folder."""
     if folder.is_file():
         return stored_format.read_scores(folder)
@@ -58,12 +58,12 @@ class _Reader:
         self._asked = set(outline["asked"])
         self._builds: set[str] = set()
 
-    def read(self, store: RunStore) -> Run:
+    def read(self, store: RunStore) -> RunResults:
         found = [record for problem in self._problems for record in self._records(store, problem.id)]
         [(calls,)] = store.rows("SELECT count(*) FROM spending")
         spent = ((model, loads(usage)) for model, usage in store.each("SELECT model, usage FROM spending"))
         shown = {record.condition for record in found}
-        return Run(
+        return RunResults(
             replace(self._facts, builds=tuple(sorted(self._builds - {""}))),
             [row for row in self._rows if row.label in shown],
             self._problems,

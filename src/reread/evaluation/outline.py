@@ -40,12 +40,14 @@ def _run_facts(design: Design) -> RunFacts:
         design.benchmark.name,
         profile.name,
         design.metrics,
-        design.own.repeats,
+        design.eval_settings.repeats,
         trace_model=design.defaults.trace_model,
         judge=design.judge,
         prices=prices,
         prompts_replaced=tuple(replaced_prompts(design.prompts)),
-        data=design.own.data.name if design.own.data else design.revision.partition("@")[0],
+        data=design.eval_settings.data.name
+        if design.eval_settings.data
+        else design.revision.partition("@")[0],
         data_revision=design.revision,
         settings={name: str(value) for name, value in settings.items() if value is not None},
     )

@@ -11,15 +11,9 @@ from typing import Literal
 from reread.errors import InputError
 from reread.models.usage import Price, Usage
 
+# `report.formatting.FAILURES` says what each of these means.
 Failure = Literal[
-    "blocked",  # the provider rejected the request, or there was no trace to build it from
-    "overlong",  # the prompt does not fit the window
-    "malformed",  # a whole reply, but not in the format that the benchmark asks for
-    "missing",  # the reply held no answer
-    "unfinished",  # truncated: it reached the output limit or the deadline
-    "filtered",  # a content filter or a refusal
-    "transient",  # a rate limit, server fault or lost connection; a resume retries it
-    "judge",  # the judge gave no readable verdict
+    "blocked", "overlong", "malformed", "missing", "unfinished", "filtered", "transient", "judge"
 ]
 Facet = int | float | str
 CallUsage = tuple[str, Usage]  # a call's model, and what it used
@@ -32,7 +26,7 @@ class RunFacts:
 
     benchmark: str  # as typed after `reread eval`, such as graphwalks or qa
     model: str  # provider:name
-    metrics: tuple[str, ...]  # the first is right-or-wrong
+    metrics: tuple[str, ...]  # The first says whether an answer is right.
     repeats: int
     builds: tuple[str, ...] = ()  # the distinct model names that the provider put in its replies
     trace_model: str = ""  # empty where `model` writes its own traces
@@ -41,7 +35,7 @@ class RunFacts:
     prompts_replaced: tuple[str, ...] = ()  # the names of the wordings that `--prompts` replaced
     data: str = ""  # a hub repository, a file's name, or how the problems were generated
     data_revision: str = ""  # the hub revision, or a digest of the file
-    # Anything else worth printing. `effort` and `trace_chars` are compared with the paper's.
+    # These are printed as they are. `effort` and `trace_chars` are compared with the paper's.
     settings: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -52,15 +46,13 @@ class ConditionFacts:
     label: str  # unique in the run: `trace-as-state`, `trace-as-state:traces=3`
     strategy: str
     traces: int = 0  # how many first passes one answer draws on; 0 for first-pass, re2 and the like
-    # The other settings that differ from the run's own, such as {"rounds": "2"}. Never the trace count:
-    # conditions that differ only in `traces` form a trace-count curve, and conditions that differ only
-    # in `strategy` are paired.
+    # These are the other settings that differ from the run's, such as {"rounds": "2"}.
     settings: Mapping[str, str] = field(default_factory=dict)
     flags: tuple[str, ...] = ()  # the `reread ask` arguments that give this setting, unquoted
     trace_model: str = ""  # empty if the model that answers writes the traces
-    always_rereads: str = ""  # if it stops on agreement: the label of the same setting without that
-    tool_assisted: bool = False  # code does part of the work, so it is reported apart
-    eval_only: bool = False  # oracle, random-trace: never recommended
+    always_rereads: str = ""  # the label of the same condition without `agree`
+    tool_assisted: bool = False  # Code does part of the work, so it is reported apart.
+    eval_only: bool = False  # `ask` cannot run it, so it is never recommended.
 
     @property
     def can_be_asked(self) -> bool:
@@ -76,9 +68,9 @@ class ProblemFacts:
     subset: str
     question: str = ""
     gold: str = ""  # the reference answer, as a person would read it
-    # Charted where present: `depth` and `parents` (GraphWalks), `tier` and `length` (StateBench).
+    # The report charts `depth` and `parents` (GraphWalks), `tier` and `length` (StateBench).
     facets: Mapping[str, Facet] = field(default_factory=dict)
-    cluster: str = ""  # problems that share one are resampled together; empty for a problem on its own
+    cluster: str = ""  # Problems that share one are resampled together.
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,18 +83,17 @@ class Record:
     problem: str  # `ProblemFacts.id`
     condition: str  # `ConditionFacts.label`
     repeat: int  # from 0
-    pending: bool = False  # not run, or not judged, yet: every field below is then ignored
+    pending: bool = False  # It is not yet run or judged, so the fields below mean nothing.
     failure: Failure | None = None
     scores: Mapping[str, float] = field(default_factory=dict)  # strict, by metric
-    lenient: Mapping[str, float] = field(default_factory=dict)  # also for a failure; `scores` where absent
-    # This answer's own pass as the provider reported it: no shared first pass, no judge. A first-pass
-    # record carries its call's usage; majority and oracle carry none.
+    lenient: Mapping[str, float] = field(default_factory=dict)  # A failed answer may have these too.
+    # The provider reported this for the answer's own calls, without shared first passes or the judge.
     usage: Usage = field(default_factory=Usage)
     cost: float | None = None  # of `usage`
-    # What this one answer would take on its own from a cold cache, all its first passes included.
-    cold_usage: Usage = field(default_factory=Usage)
-    cold_cost: float | None = None
-    stopped_early: bool = False  # the first passes agreed, so the reread was skipped
+    # `ask` would use this for the answer alone, with its first passes and an empty cache.
+    standalone_usage: Usage = field(default_factory=Usage)
+    standalone_cost: float | None = None
+    stopped_early: bool = False  # The first passes agreed, so the reread was skipped.
 
     def failure_in(self, metric: str) -> Failure | None:
         """The failure that zeroes this metric. A failed judge call zeroes only the judged score."""
@@ -141,7 +132,7 @@ class AnswerText:
     condition: str
     repeat: int
     answer: str
-    reasoning: str = ""  # of this pass; may be left out for a first pass, whose trace is shown anyway
+    reasoning: str = ""  # This is empty if it is one of the problem's traces, which are shown anyway.
     note: str = ""  # the error's message, or the judge's reason
 
 
@@ -154,7 +145,7 @@ class Transcript:
 
 
 @dataclass(frozen=True)
-class Run:
+class RunResults:
     """A run at one moment, finished or not. Conditions and problems are reported in this order."""
 
     facts: RunFacts

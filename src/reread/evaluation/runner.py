@@ -44,7 +44,7 @@ class Runner:
         self._models, self._stop, self._budget, self._notify = models, stop, budget, notify
         self._solver = StrategySolver(design, store, models, stop, self._warn)
         self._grader = Grader(design.benchmark, design.prompts, models.get(JUDGE))
-        self._calls_at_once = 1 if models[ANSWERER].profile.slots else design.own.concurrency
+        self._calls_at_once = 1 if models[ANSWERER].profile.slots else design.eval_settings.concurrency
         self._planned = len(self._workload.entries) * sum(each.repeats for each in design.conditions)
         self._left = sum(len(repeats) for entry in self._workload.entries for _, repeats in self._todo(entry))
         self._answered = self._failed = self._faults_in_a_row = 0
@@ -58,7 +58,9 @@ class Runner:
                 await asyncio.sleep(1)
 
         # This many problems keep every connection busy, and their prompts take little memory.
-        width = math.ceil(self._calls_at_once / self._design.own.repeats) + (self._calls_at_once > 1)
+        width = math.ceil(self._calls_at_once / self._design.eval_settings.repeats) + (
+            self._calls_at_once > 1
+        )
         tokens = math.ceil(max(entry.tokens for entry in self._workload.entries) * MARGIN)
         worst_call = max(worst_cost(p, tokens, output_ceiling(p)) for p in self._design.profiles.values())
         documents, ticker = self._workload.by_document(), asyncio.create_task(tick())

@@ -16,8 +16,8 @@ from reread.evaluation.records import (
     FirstPassUsage,
     ProblemFacts,
     Record,
-    Run,
     RunFacts,
+    RunResults,
     Spend,
 )
 from reread.models.usage import Price, Usage
@@ -105,7 +105,7 @@ def decode_conditions(outline: Json) -> list[Condition]:
     ]
 
 
-def scores_lines(run: Run) -> Iterator[str]:
+def scores_lines(run: RunResults) -> Iterator[str]:
     """Yield a line about the run, and then one for each problem. They hold no texts."""
     header = {
         "format": _SCORES_FORMAT,
@@ -133,7 +133,7 @@ def _encode_record(record: Record) -> Json | None:
     stored = {
         "scores": record.scores,
         "usage": [encode_usage(record.usage), record.cost],
-        "alone": [encode_usage(record.cold_usage), record.cold_cost],
+        "alone": [encode_usage(record.standalone_usage), record.standalone_cost],
     }
     rare = _fields(record, "failure stopped_early")
     rare["lenient"] = record.lenient != record.scores and record.lenient
@@ -143,7 +143,7 @@ def _encode_record(record: Record) -> Json | None:
 def _decode_record(problem: str, label: str, repeat: int, stored: Mapping[str, Any] | None) -> Record:
     if stored is None:
         return Record(problem, label, repeat, pending=True)
-    (usage, cost), (cold_usage, cold_cost) = stored["usage"], stored["alone"]
+    (usage, cost), (standalone_usage, standalone_cost) = stored["usage"], stored["alone"]
     return Record(
         problem,
         label,
@@ -153,13 +153,13 @@ def _decode_record(problem: str, label: str, repeat: int, stored: Mapping[str, A
         lenient=stored.get("lenient", stored["scores"]),
         usage=decode_usage(usage),
         cost=cost,
-        cold_usage=decode_usage(cold_usage),
-        cold_cost=cold_cost,
+        standalone_usage=decode_usage(standalone_usage),
+        standalone_cost=standalone_cost,
         stopped_early=stored.get("stopped_early", False),
     )
 
 
-def read_scores(path: Path) -> Run:
+def read_scores(path: Path) -> RunResults:
     lines = [row.values for row in read_rows([path])] if path.suffix == ".jsonl" else []
     if not lines or lines[0].get("format") != _SCORES_FORMAT:
         raise InputError(f"There is no run in {path}. Give a run's folder, or a copy of its {SCORES_FILE}.")
@@ -168,7 +168,7 @@ def read_scores(path: Path) -> Run:
         raise InputError(f"{path} was written by a newer version of reread. Upgrade reread to read it.")
     try:
         calls, usage, cost = header["spend"]
-        return Run(
+        return RunResults(
             decode_facts(header["facts"]),
             [decode_condition_facts(stored) for stored in header["conditions"]],
             [ProblemFacts(p["id"], p["subset"], facets=p["facets"], cluster=p["cluster"]) for p in problems],

@@ -8,8 +8,8 @@ from reread.evaluation.records import (
     FirstPassUsage,
     ProblemFacts,
     Record,
-    Run,
     RunFacts,
+    RunResults,
     Spend,
     Transcript,
 )
@@ -34,9 +34,9 @@ def record(problem, setting, repeat, outcome, metrics, price):
     if outcome is None:
         return Record(problem.id, setting.label, repeat, pending=True)
     cold = sum([COLD_CALL] * (1 + setting.traces), Usage())
-    fields = {"usage": CALL, "cold_usage": cold}
+    fields = {"usage": CALL, "standalone_usage": cold}
     if price:
-        fields |= {"cost": price.cost(CALL), "cold_cost": price.cost(cold)}
+        fields |= {"cost": price.cost(CALL), "standalone_cost": price.cost(cold)}
     if isinstance(outcome, str):
         fields["failure"] = outcome
     elif isinstance(outcome, dict):
@@ -62,7 +62,7 @@ def make_run(outcomes, *, problems=None, conditions=(), price=PRICE, transcript=
     subsets = [problem.subset for problem in problems]
     shared = {subset: sum([CALL] * 5 * subsets.count(subset), Usage()) for subset in dict.fromkeys(subsets)}
     spent = sum((r.usage for r in records), Usage())
-    return Run(
+    return RunResults(
         RunFacts(prices={facts["model"]: price}, **facts),
         settings,
         problems,

@@ -79,7 +79,9 @@ def test_flags_are_quoted_for_a_shell():
 
 def test_stopping_on_agreement_shows_its_cost_in_accuracy():
     label = "trace-as-state:agree=3"
-    skips = [{"scores": {"em": right}, "stopped_early": True, "cold_cost": 0.006} for right in (1, 1, 1, 0)]
+    skips = [
+        {"scores": {"em": right}, "stopped_early": True, "standalone_cost": 0.006} for right in (1, 1, 1, 0)
+    ]
     run = make_run(
         {"trace-as-state": [1] * 8, label: [*skips, 1, 1, 1, 1]},
         conditions=[condition(label, always_rereads="trace-as-state")],

@@ -85,7 +85,13 @@ def test_tokens_are_given_by_pass_and_with_the_first_passes_added():
 
 
 def test_cost_per_correct_answer_comes_from_the_cold_cost():
-    refused = {"failure": "blocked", "usage": Usage(), "cost": None, "cold_usage": Usage(), "cold_cost": None}
+    refused = {
+        "failure": "blocked",
+        "usage": Usage(),
+        "cost": None,
+        "standalone_usage": Usage(),
+        "standalone_cost": None,
+    }
     first, second = build_report(
         make_run({"first-pass": [1, refused], "trace-as-state": [1, 0]})
     ).choice.options
@@ -94,7 +100,7 @@ def test_cost_per_correct_answer_comes_from_the_cold_cost():
 
 
 def test_one_unknown_cost_makes_the_whole_unknown():
-    report = build_report(make_run({"first-pass": [1, {"cost": None, "cold_cost": None}]}))
+    report = build_report(make_run({"first-pass": [1, {"cost": None, "standalone_cost": None}]}))
     assert report.choice.options[0].cost_usd is None and report.usage.passes[0].cost_usd is None
 
 

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from reread.evaluation.records import JUDGE_METRIC, ConditionFacts, Run, RunFacts
+from reread.evaluation.records import JUDGE_METRIC, ConditionFacts, RunFacts, RunResults
 from reread.evaluation.report import breakdowns
 from reread.evaluation.report.costs import PassUsage, find_pass_usage
 from reread.evaluation.report.paper import Paper, find_paper
@@ -71,7 +71,7 @@ class Report:
         )
 
 
-def build_report(run: Run, metric: str | None = None) -> Report:
+def build_report(run: RunResults, metric: str | None = None) -> Report:
     board = Scoreboard(run, metric)
     contrasts = find_contrasts(board)
     verdict = find_verdict(board, contrasts)

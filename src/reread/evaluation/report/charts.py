@@ -50,7 +50,7 @@ _STYLE = {
     "xtick.major.size": 0,
     "ytick.major.size": 0,
 }
-# Mean, low, high. A series has None where it has no value.
+# A point is a mean and its interval. A series has None where it has no value.
 Point = tuple[float, float, float]
 
 

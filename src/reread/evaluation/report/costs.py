@@ -47,10 +47,12 @@ def find_pass_usage(board: Scoreboard) -> list[PassUsage]:
 def answer_cost(board: Scoreboard, label: str, problems: Problems) -> AnswerCost:
     """Repeats are averaged first, as for scores. At least one problem must have a finished answer."""
     groups = board.by_problem(label, problems)
-    tokens = fmean(fmean(r.cold_usage.input + r.cold_usage.output for r in group) for group in groups)
+    tokens = fmean(
+        fmean(r.standalone_usage.input + r.standalone_usage.output for r in group) for group in groups
+    )
     cost = None
-    if _add((r.cold_usage, r.cold_cost) for group in groups for r in group)[1] is not None:
-        cost = fmean(fmean(record.cold_cost or 0.0 for record in group) for group in groups)
+    if _add((r.standalone_usage, r.standalone_cost) for group in groups for r in group)[1] is not None:
+        cost = fmean(fmean(record.standalone_cost or 0.0 for record in group) for group in groups)
     correct = fmean(fmean(map(board.is_right, group)) for group in groups)
     return AnswerCost(
         tokens,
@@ -84,9 +86,9 @@ def _pass_usage(board: Scoreboard, subset: str, condition: ConditionFacts) -> Pa
     )
 
 
-def _add(bills: Iterable[tuple[Usage, float | None]]) -> tuple[Usage, float | None]:
+def _add(calls: Iterable[tuple[Usage, float | None]]) -> tuple[Usage, float | None]:
     """One unknown cost makes the sum unknown, unless it is the cost of no tokens."""
-    used = [(usage, cost) for usage, cost in bills if cost is not None or usage.input or usage.output]
+    used = [(usage, cost) for usage, cost in calls if cost is not None or usage.input or usage.output]
     known = [cost for _, cost in used if cost is not None]
     total = sum(known) if used and len(known) == len(used) else None
     return sum((usage for usage, _ in used), Usage()), total

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reread.errors import InputError
 from reread.evaluation import statistics
-from reread.evaluation.records import Run
+from reread.evaluation.records import RunResults
 from reread.evaluation.report import formatting, tables, transcripts
 from reread.evaluation.report.build import Report, partial_notice
 from reread.evaluation.report.scoreboard import Scoreboard
@@ -22,7 +22,7 @@ from reread.support.plural import counted
 Row = Mapping[str, Any]
 
 
-def write_report(report: Report, run: Run, folder: Path) -> list[Path]:
+def write_report(report: Report, run: RunResults, folder: Path) -> list[Path]:
     """Write the page, the JSON, the CSV files and the scores, and return their paths in that order."""
     findings = report.to_json()
     sheets = {
@@ -51,7 +51,7 @@ def write_report(report: Report, run: Run, folder: Path) -> list[Path]:
     return paths
 
 
-def _page(report: Report, run: Run) -> Iterator[str]:
+def _page(report: Report, run: RunResults) -> Iterator[str]:
     """Yield the page in pieces. The template escapes everything but the charts, which matplotlib escapes."""
     from reread.evaluation.report import charts  # matplotlib is slow to import.
 
@@ -96,7 +96,7 @@ def _cells(row: Row) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _answers(run: Run) -> Iterator[Row]:
+def _answers(run: RunResults) -> Iterator[Row]:
     subsets = {problem.id: problem.subset for problem in run.problems}
     for record in run.records:
         measures: dict[str, float | None] = {
@@ -106,7 +106,7 @@ def _answers(run: Run) -> Iterator[Row]:
             "missed_input": record.usage.missed_input,
             "output": record.usage.output,
             "cost_usd": record.cost,
-            "cold_cost_usd": record.cold_cost,
+            "cold_cost_usd": record.standalone_cost,
         }
         yield {
             "problem": record.problem,

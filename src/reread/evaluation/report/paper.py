@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reread.evaluation.records import Run
+from reread.evaluation.records import RunResults
 from reread.evaluation.report.scoreboard import TRACE_AS_STATE, Scoreboard
 from reread.evaluation.report.scores import Gap, matching_append
 from reread.models.usage import Usage
@@ -95,13 +95,13 @@ def _tokens(board: Scoreboard, published: Data, answers: int) -> Iterator[PaperT
                 yield PaperTokens(subset, main.label, here, paper)
 
 
-def _is_nub(run: Run) -> bool:
+def _is_nub(run: RunResults) -> bool:
     """NUB-1M keeps its questions in `probs.txt`, in a folder for each season."""
     return bool(re.search(r"\bprobs\.txt|\bseason\d", run.facts.data + " " + run.facts.data_revision, re.I))
 
 
 def _published_subsets(board: Scoreboard, published: Data) -> Data:
-    """Those that the run has too, or else all of them. NUB-1M's only subset stands beside any."""
+    """Return the subsets that the run has too, or else all. NUB-1M's one subset matches any."""
     if len(published) == 1:
         return dict.fromkeys(board.subsets, *published.values())
     return {subset: published[subset] for subset in board.subsets if subset in published} or published

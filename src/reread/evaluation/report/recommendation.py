@@ -34,7 +34,7 @@ class Option:
     excluded: str  # why it cannot be recommended, if it cannot
     failures: int  # This includes the replies that were cut.
     cut: int
-    delta: float | None = None  # minus the best, paired
+    delta: float | None = None  # its paired difference from the best
     delta_ci: Interval | None = None
 
 
@@ -43,7 +43,7 @@ class Recommendation:
     kind: Literal["recommended", "too-few", "none"]
     details: list[str]
     options: list[Option]
-    priced: bool  # whether costs are compared in dollars; else in tokens
+    priced: bool  # Costs are compared in dollars if this is set, and otherwise in tokens.
     best: str | None = None
     strategy: str | None = None
     flags: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from reread.evaluation.records import ConditionFacts, ProblemFacts, Record, Run
+from reread.evaluation.records import ConditionFacts, ProblemFacts, Record, RunResults
 from reread.evaluation.statistics import Sample
 
 FIRST_PASS = "first-pass"
@@ -20,7 +20,7 @@ Problems = Sequence[ProblemFacts]
 class Scoreboard:
     """Conditions are named by their labels. Methods that are given no metric use the main one."""
 
-    def __init__(self, run: Run, metric: str | None = None) -> None:
+    def __init__(self, run: RunResults, metric: str | None = None) -> None:
         self.run, self.problems = run, run.problems
         self.metric = metric or run.main_metric or run.facts.metrics[0]
         self.other_metrics = [metric for metric in run.facts.metrics if metric != self.metric]

@@ -27,7 +27,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
-    names: int = 2  # the leading columns that hold names; the rest hold figures
+    names: int = 2  # This many leading columns hold names, and the rest hold figures.
 
 
 def scores_table(report: Report, tool_assisted: bool = False) -> Table:

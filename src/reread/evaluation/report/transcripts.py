@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from reread.errors import InputError
-from reread.evaluation.records import AnswerText, ProblemFacts, Record, Run
+from reread.evaluation.records import AnswerText, ProblemFacts, Record, RunResults
 from reread.evaluation.report.formatting import metric_name
 from reread.evaluation.report.scoreboard import Scoreboard, average
 from reread.evaluation.report.verdict import compared_pair
@@ -62,7 +62,7 @@ def view_problems(board: Scoreboard, problems: Sequence[ProblemFacts], limit: in
         yield _view(board, problem, pair, limit // len(problems))
 
 
-def view_whole(run: Run, problem_id: str) -> ProblemView:
+def view_whole(run: RunResults, problem_id: str) -> ProblemView:
     problem = next((problem for problem in run.problems if problem.id == problem_id), None)
     if problem is None:
         raise InputError(f"This run has no problem {problem_id!r}. The ids are in report-answers.csv.")
