@@ -1,7 +1,7 @@
 """The result of a dry run: a job's calls, tokens and price range."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -30,6 +30,9 @@ class Totals:
     def __add__(self, other: "Totals") -> "Totals":
         cost = None if self.cost_usd is None or other.cost_usd is None else self.cost_usd + other.cost_usd
         return Totals(self.calls + other.calls, self.usage + other.usage, cost)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"calls": self.calls, "usage": self.usage.to_dict(), "cost_usd": self.cost_usd}
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,8 @@ class Estimate:
                 }
                 for p in self.passes
             ],
-            "low": asdict(self.low),
-            "high": asdict(self.high),
+            "low": self.low.to_json(),
+            "high": self.high.to_json(),
             "documents": [{"file": each.name, "tokens": each.tokens} for each in self.documents],
             "skipped": [{"file": each.name, "reason": each.error or each.reason} for each in self.skipped],
             "warnings": list(self.warnings),
