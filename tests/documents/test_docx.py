@@ -242,3 +242,17 @@ def test_a_comment_follows_the_words_that_it_is_about(tmp_path):
 def test_embedded_parts_are_read(tmp_path, body, kind, name, inner, expected):
     data = docx(body, links=[("c", kind, name)], files={f"word/{name}": inner})
     assert read(tmp_path, "a.docx", data) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("setting", "shown"),
+    [
+        ("<w:checkBox><w:default w:val='0'/><w:checked/></w:checkBox>", "☒"),
+        ("<w:checkBox><w:default w:val='1'/><w:checked w:val='0'/></w:checkBox>", "☐"),
+        ("<w:ddList><w:result w:val='1'/><w:listEntry w:val='A'/><w:listEntry w:val='B'/></w:ddList>", "B"),
+    ],
+)
+def test_old_form_fields_give_their_values(tmp_path, setting, shown):
+    begin = f'<w:r><w:fldChar w:fldCharType="begin"><w:ffData>{setting}</w:ffData></w:fldChar></w:r>'
+    body = p(begin + '<w:r><w:fldChar w:fldCharType="end"/></w:r>' + run(" Yes"))
+    assert read(tmp_path, "a.docx", docx(body))[0] == f"{shown} Yes\n"

@@ -5,7 +5,7 @@ import pytest
 
 from reread import InputError
 from reread.documents import read_inputs
-from tests.documents.samples import pdf, pdf_text, pdf_words, picture, places, read, saved
+from tests.documents.samples import docx, pdf, pdf_text, pdf_words, picture, places, read, saved
 
 pytestmark = pytest.mark.xdist_group("ocr")
 
@@ -53,3 +53,9 @@ def test_without_the_extra_the_pages_and_the_install_command_are_named(tmp_path,
     assert "page 2 is an image" in warning and 'pip install ".[ocr]"' in warning
     with pytest.raises(InputError, match=r'a\.png is an image.*pip install "\.\[ocr\]"'):
         read(tmp_path, "a.png", saved(picture(WORDS), "PNG"))
+
+
+def test_a_word_file_that_holds_only_a_scan_is_read(tmp_path):
+    files = {"word/scan.png": saved(picture(WORDS), "PNG")}
+    text, _ = read(tmp_path, "a.docx", docx("<w:p/>", links=[("i", "image", "scan.png")], files=files))
+    assert text == f"{MARKER}{WORDS}\n"

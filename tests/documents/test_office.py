@@ -1,11 +1,14 @@
 """Spreadsheets and slides, as libraries write them and as LibreOffice saves them."""
 
 import datetime
+import io
 import shutil
 import subprocess
+import zipfile
 
 import openpyxl
 import pytest
+import xlsxwriter
 import xlwt
 from openpyxl.comments import Comment
 from openpyxl.styles import Font
@@ -16,7 +19,7 @@ from pptx.util import Inches
 
 from reread import InputError
 from reread.documents.formats.sheets.numbers import number_format
-from tests.documents.samples import places, read, saved
+from tests.documents.samples import picture, places, read, saved, zipped
 
 BOOK = """[Sheet: Costs]
 | Costs of 2024 |  |  |  |  |
@@ -85,6 +88,63 @@ def test_places_are_sheets_and_rows_as_the_spreadsheet_numbers_them():
         "a.xlsx, sheet Costs, row 5",
         "a.xlsx, sheet Old 北京, row 2",
     ]
+
+
+def with_parts(data, owner, **parts):
+    """Add XML parts to an Office file, each linked from `owner` by the kind of relationship that names it."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    folder, _, file = owner.rpartition("/")
+    listing = f"{folder}/_rels/{file}.rels"
+    links = "".join(f'<Relationship Id="{kind}" Type="x/{kind}" Target="{kind}.xml"/>' for kind in parts)
+    old = members.get(listing, b"<Relationships></Relationships>").decode()
+    members[listing] = old.replace("</Relationships>", links + "</Relationships>")
+    return zipped(members | {f"{folder}/{kind}.xml": xml for kind, xml in parts.items()})
+
+
+def test_what_excel_keeps_beside_the_cells_is_read(tmp_path):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        sheet = book.add_worksheet("S")
+        sheet.write_rich_string("A1", "m", book.add_format({"font_script": 1}), "2")
+        sheet.write("B1", "line\r\nbreak")
+        sheet.write_formula("A2", "=1+1")  # It stores 0, which is not the result.
+        sheet.merge_range("B2:B3", "both")
+        sheet.write("C3", 5)
+        sheet.set_column("C:C", options={"hidden": True})
+        sheet.write_comment("A1", "Your version of Excel allows you to read this threaded comment")
+        sheet.insert_textbox("E5", "Draft")
+    thread = '<t><threadedComment ref="A1"><text>Net?</text></threadedComment></t>'
+    data = with_parts(buffer.getvalue(), "xl/worksheets/sheet1.xml", threadedComment=thread)
+    text, [warning] = read(tmp_path, "a.xlsx", data)
+    assert text.splitlines()[1:] == [
+        "| m^2 [Comment: Net?] | line<br>break | [hidden column] |",
+        "| [formula with no stored value: =1+1] | both |  |",
+        "|  | (as above) | 5 |",
+        "[Text box] Draft",
+    ]
+    assert "no stored value" in warning
+
+
+@pytest.mark.parametrize(("state", "box"), [("<x:Checked>1</x:Checked>", "☒"), ("", "☐")])
+def test_a_tick_box_that_floats_above_a_cell_is_read(tmp_path, state, box):
+    anchor = "<x:Anchor>1,0,0,0,2,0,1,0</x:Anchor>"
+    control = f'<x:ClientData ObjectType="Checkbox">{anchor}{state}</x:ClientData>'
+    shape = f'<xml xmlns:x="x"><shape><textbox><div>Paid</div></textbox>{control}</shape></xml>'
+    book = openpyxl.Workbook()
+    book.active["A1"] = "Rope"
+    data = with_parts(saved(book), "xl/worksheets/sheet1.xml", vmlDrawing=shape)
+    assert read(tmp_path, "a.xlsx", data)[0] == f"[Sheet: Sheet]\n| Rope | {box} Paid |\n"
+
+
+def test_hidden_slides_comments_and_pictures_are_not_passed_over(tmp_path):
+    deck = presentation()
+    deck.slides[1].element.set("show", "0")
+    deck.slides[1].shapes.add_picture(io.BytesIO(saved(picture("x"), "PNG")), 0, 0)
+    data = with_parts(saved(deck), "ppt/slides/slide1.xml", comments="<l><cm><text>Check</text></cm></l>")
+    text, [warning] = read(tmp_path, "a.pptx", data)
+    assert "[Slide 2, hidden]" in text and "[Comment: Check]" in text
+    assert "slide 2 has pictures" in warning
 
 
 def test_dates_of_a_mac_workbook_count_from_1904(tmp_path):

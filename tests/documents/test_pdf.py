@@ -233,3 +233,10 @@ BOXES = "20 149 10 10 re S 80 149 10 10 re S " + pdf_words((35, 150, "Yes"), (95
 )
 def test_meaning_that_lies_in_the_layout_is_kept(tmp_path, content, expected):
     assert page_text(tmp_path, content) == expected
+
+
+def test_a_stamp_is_read_from_what_it_draws(tmp_path):
+    font = "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    look = pdf_stream(pdf_words((2, 5, "VOID")), f"/Subtype/Form/BBox[0 0 100 20]{font}")
+    entries = "/Subtype/Stamp/Rect[200 50 300 70]/AP<</N 4 0 R>>"
+    assert annotated(tmp_path, "Lease", entries, look) == "Lease\n[Stamp: VOID]"
