@@ -10,7 +10,7 @@ import pytest
 
 from reread import Agent, carry_forward
 from reread.models.catalog import resolve_profile
-from reread.models.local import run_local
+from reread.models.local import open_local
 from reread.models.options import EngineRequirements, ModelOptions
 from tests.carry.messages import assistant, result, user
 
@@ -51,16 +51,16 @@ async def test_the_rendered_prompt_holds_only_the_current_episodes_reasoning(con
     subprocess.run([sys.executable, "-m", *rewrite], check=True, capture_output=True)
     profile = resolve_profile(f"local:{path}", ModelOptions(window=1024))
     async with (
-        run_local(profile, EngineRequirements(traces=1), print) as (served, key),
+        open_local(profile, EngineRequirements(traces=1), print) as served,
         httpx2.AsyncClient(
-            headers={"authorization": f"Bearer {key}"}, timeout=240, trust_env=False
+            headers={"authorization": f"Bearer {served.key}"}, timeout=240, trust_env=False
         ) as client,
     ):
         prompts = {}
         for policy in ("auto", "keep", "drop"):
             body = {"messages": carry_forward(HISTORY, policy, "llamacpp:smol"), "max_tokens": 1}
-            (await client.post(f"{served.base_url}/chat/completions", json=body)).raise_for_status()
-            rendered = await client.post(served.base_url.replace("/v1", "/apply-template"), json=body)
+            (await client.post(f"{served.profile.base_url}/chat/completions", json=body)).raise_for_status()
+            rendered = await client.post(served.profile.base_url.replace("/v1", "/apply-template"), json=body)
             prompts[policy] = rendered.json()["prompt"]
     path.unlink()
     thoughts = ["OLD-1", "OLD-2", "OLD-3", "NEW-1", "NEW-2"]

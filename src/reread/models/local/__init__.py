@@ -35,12 +35,3 @@ async def open_local(
     async with aclosing(LocalModel(prepared, profile, await choose_server(config, notify))) as model:
         await model.ensure_room(requirements)
         yield model
-
-
-@asynccontextmanager
-async def run_local(
-    base: Profile, requirements: EngineRequirements, notify: Notify
-) -> AsyncIterator[tuple[Profile, str]]:
-    """Like `open_local`, but it yields the profile and the key, for a caller with its own HTTP client."""
-    async with open_local(base, requirements, notify) as model:
-        yield model.profile, model.key
