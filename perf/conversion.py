@@ -23,7 +23,7 @@ SAMPLES = {
     "code": "def mean(values):\n    if not values:\n        raise ValueError('empty')\n"
     "    return sum(values) / len(values)\n",
     "digits": "12 + 30 = 42, 1000 + 234 = 1234, and pi is about 3.14159265358979.",
-    "Chinese": "灯塔在海边。每天晚上，守塔人都会点亮灯，渔船就能找到回家的路。",  # noqa: RUF001
+    "Chinese": "灯塔在海边。每天晚上，守塔人都会点亮灯，渔船就能找到回家的路。",
     "emoji": "Happy birthday! 🎉🎂 Love from all of us 👨‍👩‍👧 at the café ❤️",
 }
 LEAST_AGREEMENT = 0.75

@@ -19,6 +19,7 @@ import time
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest import mock
 
 import httpx2
 import psutil
@@ -26,15 +27,15 @@ import psutil
 import reread
 from reread.models.call import call
 from reread.models.connect import open_model
-from reread.models.local import machine
+from reread.models.local import defaults, machine
 from reread.models.local.defaults import DEFAULT
 from reread.models.local.sources import locate
 from reread.models.options import EngineRequirements, ModelOptions
 from reread.models.protocol import Request
 
 EXAMPLE, QUESTION = Path("examples/lighthouse.md"), Path("examples/question.txt").read_text().strip()
-SAMPLES, OUTPUT_TOKENS = 3, 32
-UNCAPPED = {"traces": 5, "max_output": 8192, "extra": {"reasoning_budget_tokens": -1}}
+SAMPLES, OUTPUT_TOKENS = 2, 24
+UNCAPPED = replace(defaults.defaults_for(DEFAULT), traces=5, max_output=None, max_thinking=None, trace_stop="")
 
 
 @dataclass
@@ -107,9 +108,9 @@ async def compare_engines(server, name):
     return min(bundled, ours) <= 1.1 * alone
 
 
-def answer(label, server, name, **settings):
+def answer(label, server, name):
     os.environ["REREAD_LLAMA_SERVER"] = server
-    with reread.Session(f"local:{name}", **settings) as session, timed() as timing:
+    with reread.Session(f"local:{name}") as session, timed() as timing:
         result = session.ask(QUESTION, files=EXAMPLE)
     usage = result.usage
     print(f"{label:<24}{timing}, {usage.missed_input:,} tokens read, {usage.output:,} written", flush=True)
@@ -119,10 +120,11 @@ def answer(label, server, name, **settings):
 
 
 def compare_demos(server, name):
-    uncapped = answer("five uncapped traces", "bundled", name, **UNCAPPED)
+    with mock.patch.dict(defaults._DEFAULTS, {DEFAULT: UNCAPPED}):
+        uncapped = answer("five uncapped traces", "bundled", name)
     usual = answer("defaults", "bundled", name)
     installed = answer("defaults on the server", server, name)
-    print(f"The settings leave {usual / uncapped:.0%}, and the server leaves {installed / usual:.0%} of that.")
+    print(f"The settings leave {usual / uncapped:.0%}, and the server {installed / usual:.0%} of that.")
     return min(usual, installed) <= 0.45 * uncapped
 
 

@@ -13,6 +13,8 @@ import os
 
 import pytest
 
+_CHOSEN_SERVER = os.environ.get("REREAD_LLAMA_SERVER", "")  # Each test's environment is cleared of it.
+
 
 def pytest_addoption(parser):
     parser.addoption("--real-model", action="store_true", help="Also run the tests that need SmolLM3-3B.")
@@ -64,10 +66,11 @@ def real_model_file():
 
 
 @pytest.fixture
-def real_model(real_model_file, isolated_environment):
+def real_model(real_model_file, isolated_environment, monkeypatch):
     """The `local:` name of the default model, already fetched in this test's REREAD_HOME."""
     from reread.models.local.defaults import DEFAULT
 
+    monkeypatch.setenv("REREAD_LLAMA_SERVER", _CHOSEN_SERVER)
     return _linked(DEFAULT, real_model_file)
 
 

@@ -163,7 +163,10 @@ class _Sampler:
     async def for_traces(self, samples: range) -> list[Outcome]:
         if not samples:
             return []
-        return await self._sample_up_to_cap("first pass", self._passes.request(self._model, "xq"), samples)
+        request = self._passes.request(self._model, "xq")
+        if stop := self._model.profile.trace_stop:
+            request = replace(request, fields={**request.fields, "stop": [stop]})
+        return await self._sample_up_to_cap("first pass", request, samples)
 
     async def for_notes(self, samples: range) -> list[Outcome]:
         request = self._passes.request(self._model, "xNq", self._passes.settings.prompts["notes_instruction"])

@@ -91,6 +91,7 @@ class Profile:
     # `leader` sends one sample and the rest once its cache is readable; `n` asks for all in one request.
     fan_out: Literal["leader", "n"] = "leader"
     usage_counts_one_sample: bool = False  # with `n`, the reported output is not the sum
+    trace_stop: str = ""  # a first pass whose answer is not needed stops at this text
     one_at_a_time: bool = False  # the server has memory for one request's prompt only
     cache_ready: Literal["first_token", "end"] = "first_token"
     cache_delay: float = 0.0  # seconds after the first token, or the call's end if that is sooner

@@ -8,10 +8,12 @@ import httpx2
 import psutil
 import pytest
 
-from reread.errors import InputError, ModelError
+from reread import Session
+from reread.errors import InputError, ModelError, TooLongError
 from reread.models.call import answered, call
 from reread.models.connect import open_model
 from reread.models.guards import guarded
+from reread.models.local import sizing
 from reread.models.options import EngineRequirements, ModelOptions
 from reread.models.protocol import Request, Text
 
@@ -152,3 +154,18 @@ async def test_the_engine_restarts_only_when_a_job_outgrows_it(converted_model, 
         await model.ensure_room(EngineRequirements(50))
         assert (engines(), model.profile.window) == ([second], window)
         assert (await call(model, request))[0].usage.output == 8
+
+
+def test_a_session_keeps_its_engine_until_a_document_outgrows_it(local_model, monkeypatch):
+    monkeypatch.setattr(sizing, "_SMALL_WINDOW", 512)
+    ends_at_once = {"grammar": 'root ::= "Yes."'}
+    with Session(local_model, strategy="first-pass", traces=1, max_output=8, extra=ends_at_once) as session:
+        session.ask("Is it red?", context="It is red.")
+        [first] = engines()
+        with pytest.raises(TooLongError):
+            session.ask("Is it red?", context="It is red. " * 5000)
+        session.ask("Is it blue?", context="It is blue.")
+        assert engines() == [first]
+        assert session.ask("Is it red?", context="red " * 520).usage.input > 520
+        assert len(engines()) == 1 and not first.is_running()
+    assert not engines()

@@ -138,7 +138,7 @@ async def test_a_document_too_long_is_refused_before_any_download(hub, tmp_path)
 
 def test_the_preview_of_the_default_needs_no_network(hub):
     profile = preview_local(resolve_profile("local:"), EngineRequirements(1000))
-    assert (profile.name, profile.traces, hub.requests) == (f"local:{DEFAULT}", 3, [])
+    assert (profile.name, profile.traces, hub.requests) == (f"local:{DEFAULT}", 2, [])
 
 
 @pytest.mark.parametrize(

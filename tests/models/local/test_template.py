@@ -2,11 +2,13 @@
 
 import asyncio
 import json
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 
 import pytest
 
+from reread import ask
+from reread.errors import ModelError
 from reread.models.call import call
 from reread.models.catalog import resolve_profile
 from reread.models.connect import open_model
@@ -84,7 +86,7 @@ async def test_earlier_reasoning_and_calls_are_rendered_as_the_model_wrote_them(
 async def test_a_tool_call_is_parsed(engine):
     async with connected(engine, temperature=0) as model:
         fields = {"tools": TOOLS, "tool_choice": "required", "parallel_tool_calls": False}
-        [reply] = await call(model, Request([QUESTION], max_output=120, max_thinking=4, fields=fields))
+        [reply] = await call(model, Request([QUESTION], max_output=40, max_thinking=0, fields=fields))
     [function] = [each["function"] for each in reply.fields["tool_calls"]]
     assert (function["name"], json.loads(function["arguments"])) == ("stock", {"item": "bolts"})
 
@@ -123,3 +125,16 @@ async def test_a_local_model_that_never_stops_thinking_still_answers(local_model
         [reply] = await call(model, Request([QUESTION], fields={"temperature": 0}))
     assert reply.text and reply.reasoning.strip().endswith("my answer.")
     assert 75 <= reply.usage.reasoning < reply.usage.output == 100
+
+
+def test_a_first_pass_stops_when_its_thinking_ends(local_model, monkeypatch):
+    thinker = replace(defaults.defaults_for(defaults.DEFAULT), sampling={"temperature": 0})
+    monkeypatch.setitem(defaults._DEFAULTS, defaults.FALLBACK, thinker)
+    events = []
+    settings = {"model": local_model, "max_output": 40, "max_thinking": 4, "reasoning": "raw"}
+    with suppress(ModelError):  # The tiny model may not finish its answer.
+        ask("What is the capital of France?", context="It is Paris.", on_event=events.append, **settings)
+    first = [event.reply for event in events if event.reply and event.stage == "first pass"]
+    assert [(bool(reply.reasoning), reply.text, reply.finish) for reply in first] == [(True, "", "stop")] * 2
+    assert {event.stage for event in events} == {"first pass", "reread"}
+    assert not [event for event in events if event.kind in ("warning", "restarted")]

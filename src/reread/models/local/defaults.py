@@ -21,6 +21,7 @@ class ModelDefaults:
     max_thinking: int | None = None
     traces: int = 5
     trace_chars: int | None = None
+    trace_stop: str = ""
     digits_per_token: int | None = None
     template: Path | None = None  # This replaces the chat template in the model's file.
     quantisation: str = "Q8_0"  # This applies if the model has to be converted.
@@ -53,8 +54,9 @@ _DEFAULTS = {
     DEFAULT: ModelDefaults(
         sampling={"temperature": 0.6, "top_p": 0.95},
         max_output=2048,
-        max_thinking=512,
-        traces=3,
+        max_thinking=160,
+        traces=2,
+        trace_stop="</think>",
         digits_per_token=3,
         template=Path(__file__).with_name("smollm3.jinja"),
         quantisation="Q4_0",

@@ -73,6 +73,7 @@ def fit(
         slots=slots,
         traces=traces,
         trace_chars=min(trace_chars, base.trace_chars or defaults.trace_chars or trace_chars),
+        trace_stop=defaults.trace_stop,
         output_limit=output,
         max_output=output,
         control_tokens=shape.control_tokens,
