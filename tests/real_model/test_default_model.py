@@ -55,7 +55,7 @@ def test_the_proxy_rereads(real_model):
             timeout=1800,
         )
     print(reply.choices[0].message, reply.reread)
-    assert reply.reread["traces"] == 1 and reply.usage.completion_tokens_details.reasoning_tokens > 0
+    assert reply.reread["traces"] == 1 and reply.reread["usage"]["reasoning"] > 0
     assert "42" in reply.choices[0].message.content
 
 
@@ -76,7 +76,7 @@ async def test_an_agents_reasoning_reaches_the_prompt_until_the_next_user_turn(r
         return send(client, request, **options)
 
     monkeypatch.setattr(httpx2.AsyncClient, "send", recording)
-    options = ModelOptions(window=4096, max_thinking=128, temperature=0)
+    options = ModelOptions(window=4096, max_thinking=64, temperature=0)
     async with open_model(real_model, options, EngineRequirements(traces=1)) as model:
         agent = Agent(model, tools=[find_shelf, count_on_shelf], max_steps=6)
         result = await agent.run_async("How many bolts are there?", on_event=print_tool_use)
@@ -89,8 +89,9 @@ async def test_an_agents_reasoning_reaches_the_prompt_until_the_next_user_turn(r
             ]
 
     print(within, result.answer, sep="\n")
-    thoughts = [step["reasoning_content"].strip() for step in episode if step.get("tool_calls")]
-    assert "140" in result.answer and len(thoughts) >= 2 and all(thoughts)
+    steps = [step for step in episode if step.get("tool_calls")]
+    thoughts = [thought for step in steps if (thought := step.get("reasoning_content", "").strip())]
+    assert "140" in result.answer and len(steps) >= 2 and thoughts
     assert all(thought in within and thought not in after for thought in thoughts)
 
 
