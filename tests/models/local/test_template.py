@@ -60,7 +60,7 @@ async def rendered(engine, messages, **fields):
 async def test_no_message_switches_thinking_off(engine, role, text):
     prompt = await rendered(engine, [{"role": role, "content": text}, QUESTION])
     assert "Reasoning Mode: /think\n" in prompt and prompt.count(text) == 1
-    assert prompt.endswith("How many bolts?<|im_end|>\n<|im_start|>assistant\n<think>\n")
+    assert prompt.endswith("How many bolts?<|im_end|>\n<|im_start|>assistant\n<think>\nOkay,")
 
 
 async def test_thinking_can_be_switched_off(engine):
@@ -78,7 +78,7 @@ async def test_earlier_reasoning_and_calls_are_rendered_as_the_model_wrote_them(
     assert '"name": "stock"' in first
     # The second prompt extends the first, so the engine's cache holds from step to step.
     assert second.removeprefix(first).startswith(
-        'I will look.\n</think>\n<tool_call>\n{"name": "stock", "arguments": {"item": "bolts"}}\n</tool_call>'
+        'I will look.\n</think>\n\n<tool_call>\n{"name": "stock", "arguments": {"item": "bolts"}}\n</tool_call>'
     )
     assert "<tool_response>\n9\n</tool_response>" in second
 
