@@ -35,7 +35,9 @@ from reread.models.protocol import Request
 
 EXAMPLE, QUESTION = Path("examples/lighthouse.md"), Path("examples/question.txt").read_text().strip()
 SAMPLES, OUTPUT_TOKENS = 2, 24
-UNCAPPED = replace(defaults.defaults_for(DEFAULT), traces=5, max_output=None, max_thinking=None, trace_stop="")
+UNCAPPED = replace(
+    defaults.defaults_for(DEFAULT), traces=5, max_output=None, max_thinking=None, trace_stop=""
+)
 
 
 @dataclass
