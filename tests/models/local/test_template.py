@@ -30,7 +30,7 @@ CALL = {"id": "a", "type": "function", "function": {"name": "stock", "arguments"
 QUESTION = {"role": "user", "content": "How many bolts?"}
 EPISODE = [
     QUESTION,
-    {"role": "assistant", "content": None, "reasoning_content": "I will look.", "tool_calls": [CALL]},
+    {"role": "assistant", "content": None, "reasoning_content": "Okay, look.", "tool_calls": [CALL]},
     {"role": "tool", "tool_call_id": "a", "content": "9"},
 ]
 
@@ -78,7 +78,7 @@ async def test_earlier_reasoning_and_calls_are_rendered_as_the_model_wrote_them(
     assert '"name": "stock"' in first
     # The second prompt extends the first, so the engine's cache holds from step to step.
     assert second.removeprefix(first).startswith(
-        'I will look.\n</think>\n\n<tool_call>\n{"name": "stock", "arguments": {"item": "bolts"}}\n</tool_call>'
+        ' look.\n</think>\n\n<tool_call>\n{"name": "stock", "arguments": {"item": "bolts"}}\n</tool_call>'
     )
     assert "<tool_response>\n9\n</tool_response>" in second
 

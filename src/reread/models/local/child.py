@@ -5,8 +5,6 @@ It runs either the bundled llama.cpp or an installed llama-server, with the same
 - The cache is never shifted. A shift would drop part of the document, or reuse a reading of the document
   that was computed without the traces before it.
 - Old prompts are not kept in a second cache, which by default takes 8 GB that was never planned for.
-- When the model repeats a few tokens of its prompt, the tokens that followed them are tried as one batch.
-  A reread copies much from its traces. The model checks each guess, so its choices do not change.
 """
 
 import json
@@ -22,7 +20,6 @@ from pathlib import Path
 from typing import IO, Any
 
 _HOST = "127.0.0.1"
-_MATCHED_TOKENS, _GUESSED_TOKENS = 3, 7  # On a CPU, a long wrong guess costs more than a right one saves.
 
 
 def main() -> None:
@@ -53,9 +50,6 @@ def _run_bundled(settings: dict[str, Any], to_parent: IO[str]) -> None:
     params.ctx_shift = False
     params.n_cache_reuse = params.cache_ram_mib = 0
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
-    speculation = params.speculative
-    speculation.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
-    speculation.ngram_simple.size_n, speculation.ngram_simple.size_m = _MATCHED_TOKENS, _GUESSED_TOKENS
     params.warmup = False
     params.verbosity = 2  # This level logs warnings and errors.
     try:
@@ -79,9 +73,6 @@ def _run_installed(settings: dict[str, Any], to_parent: IO[str]) -> None:
         "--cache-reuse": 0,
         "--cache-ram": 0,
         "--threads": settings["threads"],
-        "--spec-type": "ngram-simple",
-        "--spec-ngram-simple-size-n": _MATCHED_TOKENS,
-        "--spec-ngram-simple-size-m": _GUESSED_TOKENS,
     }
     switches = ["--jinja", "--kv-unified", "--no-context-shift", "--no-webui", "--no-slots", "--no-warmup"]
     arguments = [str(word) for option in options.items() if option[1] != "" for word in option]
