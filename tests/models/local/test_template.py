@@ -86,7 +86,10 @@ async def test_earlier_reasoning_and_calls_are_rendered_as_the_model_wrote_them(
 async def test_a_tool_call_is_parsed(engine):
     async with connected(engine, temperature=0) as model:
         fields = {"tools": TOOLS, "tool_choice": "required", "parallel_tool_calls": False}
-        [reply] = await call(model, Request([QUESTION], max_output=40, max_thinking=0, fields=fields))
+        # The tiny model knows nothing of tools, but it copies the earlier steps.
+        step = [QUESTION, {"role": "assistant", "content": None, "tool_calls": [CALL]}]
+        request = Request([*step, *step, QUESTION], max_output=40, max_thinking=0, fields=fields)
+        [reply] = await call(model, request)
     [function] = [each["function"] for each in reply.fields["tool_calls"]]
     assert (function["name"], json.loads(function["arguments"])) == ("stock", {"item": "bolts"})
 
