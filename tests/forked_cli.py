@@ -13,7 +13,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -32,21 +32,21 @@ class ForkServer:
             self._process = subprocess.Popen([sys.executable, "-P", __file__], stdin=theirs)
 
     def run(self, arguments, stdin, env, cwd, timeout):
-        """`stdin` is bytes, and must fit a pipe's buffer."""
+        """`stdin` is bytes, which the command reads from a pipe."""
         with ExitStack() as stack:
             reader, writer = os.pipe()
-            stack.callback(os.close, reader)
-            os.write(writer, stdin)
-            os.close(writer)
             outputs = [stack.enter_context(TemporaryFile("w+", encoding="utf-8")) for _ in range(2)]
             request = json.dumps([arguments, env, str(Path(cwd or ".").absolute())])
             self._channel.settimeout(None)
             socket.send_fds(
                 self._channel, [request.encode()], [reader, *(output.fileno() for output in outputs)]
             )
+            os.close(reader)
             pid = int(self._channel.recv(16))
             self._channel.settimeout(timeout)
             try:
+                with suppress(BrokenPipeError), os.fdopen(writer, "wb") as pipe:  # It need not read it all.
+                    pipe.write(stdin)
                 status = int(self._channel.recv(16))
             except BaseException:
                 os.kill(pid, signal.SIGKILL)

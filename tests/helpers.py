@@ -25,8 +25,8 @@ def shared_data(name):
 def run_cli(*arguments, stdin="", env=None, cwd=None, timeout=300):
     """Run `reread` as a user would, in a process of its own."""
     arguments, environment = list(map(str, arguments)), {**os.environ, **(env or {})}
-    # A fork takes only a short input, and its Python has already read its own environment variables.
-    needs_new_python = len(stdin) > 1000 or any(name.startswith(("PYTHON", "LC_")) for name in env or ())
+    # A fork's Python has already read its own environment variables.
+    needs_new_python = any(name.startswith(("PYTHON", "LC_")) for name in env or ())
     if sys.platform == "linux" and current_thread() is main_thread() and not needs_new_python:
         return fork_server().run(arguments, stdin.encode(), environment, cwd, timeout)
     return subprocess.run(
