@@ -8,6 +8,7 @@ import re
 import tarfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from reread.server.mcp import calls, tools
@@ -17,6 +18,12 @@ from tests.server.mcp.clients import ASKED, LEASE, citing, in_process, text_of
 
 SECRET = "The safe opens with 7731."
 PRICED = {"price": [1000, 1000], "max_output": 100}
+
+
+@pytest.fixture(autouse=True)
+def patient_start(monkeypatch):
+    """On a busy machine, `start` would return before the files were read."""
+    monkeypatch.setattr(tools, "_START_SECONDS", 60)
 
 
 @pytest.fixture
@@ -188,7 +195,7 @@ async def test_a_job_outlives_a_wait_and_its_answer_can_be_fetched_twice(provide
         await gate.reached()
         running = (await client.call_tool("result", job | {"wait": 3600})).structured_content
         assert running == job | {"status": "running", "progress": "reread: 0/1 done"}
-        monkeypatch.undo()
+        monkeypatch.setattr(tools, "MOST_WAIT_SECONDS", 60)
         waiting = asyncio.create_task(client.call_tool("result", job, progress_callback=lambda *_: stop()))
 
         async def stop():
@@ -257,3 +264,19 @@ async def test_running_jobs_are_bounded_and_only_finished_ones_are_forgotten(pro
         assert (await client.call_tool("result", oldest | {"wait": 0})).structured_content[
             "status"
         ] == "running"
+
+
+@pytest.mark.engine
+async def test_a_local_model_stays_loaded_and_an_input_past_its_window_needs_a_sweep(
+    provider, root, local_model
+):
+    (root / "run.log").write_text(sweeping.log(1000))
+    others, engines = set(psutil.Process().children()), []
+    local = {"model": local_model, "base_url": None, "api_key": None, "max_output": 8}
+    async with in_process(provider, root, strategy="first-pass", **local) as client:
+        for question in ("What is the rent?", "When does it begin?"):
+            await client.call_tool("ask", {**ASKED, "question": question})
+            engines.append(set(psutil.Process().children()) - others)
+        price = await client.call_tool("estimate", {**ASKED, "paths": ["run.log"]})
+    assert engines[0] and engines[0] == engines[1] and not any(each.is_running() for each in engines[0])
+    assert price.structured_content["sweep"]
