@@ -236,8 +236,8 @@ class Job:
         longest = max(self.problems, key=lambda problem: len(problem.question))
         if self.settings.strategy.sweeps:
             return EngineRequirements(local_prompt_tokens(longest, self.settings), traces=1)
-        reads = max(1, self.settings.strategy.layout.count("x"))
-        return EngineRequirements(longest.local_tokens() * reads, self.settings.traces)
+        tokens = longest.local_tokens() * self.settings.strategy.context_copies
+        return EngineRequirements(tokens, self.settings.traces)
 
     @contextmanager
     def _journal(self, profile: Profile) -> Iterator[JobJournal | None]:

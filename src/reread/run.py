@@ -11,6 +11,7 @@ from reread.models.guards.budget import Budget
 from reread.models.guards.journal import Journal
 from reread.models.protocol import Failed, Model, Notice, Outcome, Reply, Request, Restart, output_chars
 from reread.models.usage import Usage
+from reread.support.money import sum_costs
 
 EventKind = Literal[
     "started", "reasoning", "text", "answer", "restarted", "ended", "spent", "progress", "warning"
@@ -73,8 +74,7 @@ def total_usage(calls: Sequence[Call]) -> Usage:
 
 
 def total_cost(calls: Sequence[Call]) -> float | None:
-    costs = [each.cost_usd for each in calls]
-    return None if None in costs else sum(cost or 0.0 for cost in costs)
+    return sum_costs(each.cost_usd for each in calls)
 
 
 class RunJournal(Journal, Protocol):

@@ -24,6 +24,16 @@ class Strategy:
         return self.votes or "x" in self.layout
 
     @property
+    def opens_with_context(self) -> bool:
+        """Whether the answering prompt starts with x, and so can hit the cache of the first passes."""
+        return self.layout.startswith("x")
+
+    @property
+    def context_copies(self) -> int:
+        """How many times the longest prompt holds x."""
+        return max(1, self.layout.count("x"))
+
+    @property
     def uses_traces(self) -> bool:
         return "T" in self.layout
 

@@ -172,7 +172,7 @@ class Design:
     def _prompt_sizes(self, condition: Condition) -> list[int]:
         """Return the room that a local engine needs for each problem, with any further thinking."""
         entries, settings = self.workload.entries, condition.settings(self.prompts)
-        sizes = [entry.tokens * max(1, condition.strategy.layout.count("x")) for entry in entries]
+        sizes = [entry.tokens * condition.strategy.context_copies for entry in entries]
         if condition.name == LEDGER:
             sizes = [ENGINE_NEEDS.prompt_tokens]
         elif condition.strategy.sweeps:

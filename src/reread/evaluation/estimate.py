@@ -16,7 +16,7 @@ from reread.models.guards.budget import output_ceiling
 from reread.models.guards.journal import call_keys
 from reread.models.tokens import prompt_tokens
 from reread.planning.calls import SHORT_OUTPUT, Plan, PlannedPass
-from reread.planning.estimate import Estimate
+from reread.planning.estimate import Estimate, by_kind
 
 _JUDGED_ANSWER_TOKENS = 100
 
@@ -35,13 +35,8 @@ def estimate(designs: Sequence[Design]) -> Estimate:
                     overlong += calls.overlong
                     best += calls.passes(cached, is_worst=False)
                     worst += calls.passes(set(), is_worst=True)
-    rows: dict[tuple[str, str], PlannedPass] = {}  # one for each kind of pass, with its largest sizes
-    for planned in worst:
-        row = rows.get(key := (planned.stage, planned.profile.name), replace(planned, calls=0))
-        prompt, output = max(row.prompt, planned.prompt), max(row.output, planned.output)
-        rows[key] = replace(row, calls=row.calls + planned.calls, prompt=prompt, output=output)
     warning = f"{overlong:,} answers do not fit the window, and would score zero with no call."
-    return replace(Estimate.of(best, worst), passes=list(rows.values()), warnings=[warning] * bool(overlong))
+    return replace(Estimate.of(best, worst), passes=by_kind(worst), warnings=[warning] * bool(overlong))
 
 
 class _ProblemCalls:
@@ -70,7 +65,7 @@ class _ProblemCalls:
         design, made = self._design, set(self._stored)
         for planned in self._first_passes:
             name = planned.profile.name + planned.stage
-            yield _with_reply(replace(planned, reads=int(name not in cached)), is_worst)
+            yield _with_reply(replace(planned, misses=int(name not in cached)), is_worst)
             cached.add(name)
         for condition, repeats, plan in self._todo:
             hits = condition.key in cached or (
@@ -81,10 +76,10 @@ class _ProblemCalls:
                 made |= new
                 is_answer = planned.stage in ("reread", "answer")
                 # Every repeat sends the same opening prompts, so they are read once.
-                reads = 0 if hits and is_answer else planned.reads * (len(new) if step or not plan else 1)
+                misses = 0 if hits and is_answer else planned.misses * (len(new) if step or not plan else 1)
                 stage = condition.label + ("" if is_answer else f", {planned.stage}")
                 if calls := planned.calls // (plan.questions if plan else 1) * len(new):
-                    yield replace(planned, stage=stage, calls=calls, reads=min(reads, calls))
+                    yield replace(planned, stage=stage, calls=calls, misses=min(misses, calls))
             if condition.shares_reread:
                 cached.add(condition.key)
             # A vote picks a first pass, so it shares the verdict of a first pass that is scored.
@@ -94,7 +89,7 @@ class _ProblemCalls:
             if is_judged and (judge := design.profiles.get(JUDGE)):
                 prompt = prompt_tokens(judge_request(self._example, "", design.prompts), judge)
                 calls = len(repeats) * (condition.traces if condition.name == "oracle" else 1)
-                planned = PlannedPass("judge", judge, calls, calls, prompt + _JUDGED_ANSWER_TOKENS, 0)
+                planned = PlannedPass("judge", judge, calls, calls, prompt + _JUDGED_ANSWER_TOKENS)
                 yield _with_reply(planned, is_worst)
 
     def _one_answer(self, condition: Condition, plan: Plan | None, is_worst: bool) -> list[PlannedPass]:
@@ -126,13 +121,11 @@ class _ProblemCalls:
                     design.earlier.get(key) is None for key in call_keys(profile, request).values()
                 ):
                     stage += f", {role}" if role and role not in design.models else ""
-                    yield PlannedPass(stage, profile, count, 1, prompt_tokens(request, profile), 0)
+                    yield PlannedPass(stage, profile, count, 1, prompt_tokens(request, profile))
 
 
 def _with_reply(planned: PlannedPass, is_worst: bool) -> PlannedPass:
-    ceiling = output_ceiling(planned.profile)
-    room = planned.profile.window - planned.prompt if planned.profile.window else ceiling
-    return replace(planned, output=max(1, min(ceiling, room, ceiling if is_worst else SHORT_OUTPUT)))
+    return planned.with_output(output_ceiling(planned.profile) if is_worst else SHORT_OUTPUT)
 
 
 def _call_id(condition: Condition, step: int, repeat: int) -> Hashable:

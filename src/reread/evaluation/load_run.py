@@ -28,6 +28,7 @@ from reread.evaluation.run_store import NAME, RunStore
 from reread.models.protocol import Reply
 from reread.models.usage import Usage
 from reread.support.json_text import loads
+from reread.support.money import sum_costs
 
 _WHOLE = 1 << 62  # a trace cap that cuts nothing
 
@@ -125,8 +126,7 @@ class _Reader:
             usage, price = stored_format.decode_usage(counts), self._prices.get(model)
             total += usage
             costs.append(price.cost(usage) if price else None)
-        is_known = None not in costs and (costs or self._prices.get(self._facts.model))
-        return total, sum(cost or 0.0 for cost in costs) if is_known else None
+        return total, sum_costs(costs) if costs or self._prices.get(self._facts.model) else None
 
     def _transcript(self, problem: str) -> Transcript:
         with closing(RunStore(self._folder)) as store:

@@ -72,7 +72,7 @@ def _samples(plan: Plan, planned: PlannedPass, seen: Sequence[Outcome], *, notes
         if plan.cuts_traces and profile.bills_disconnect:
             output = min(output, planned.output)
         elif plan.cuts_traces and isinstance(outcome, Reply):
-            kept = plan.cap + (len(outcome.reasoning) if notes else 0)
+            kept = plan.trace_cap + (len(outcome.reasoning) if notes else 0)
             written = len(outcome.reasoning) + len(outcome.text)
             if kept < (written if notes else len(outcome.reasoning)):
                 output = math.ceil(output * kept / written)

@@ -229,8 +229,9 @@ class _Sampler:
                 watch(event)
 
         request = replace(request, samples=tuple(samples), reserved_usd=self._passes.limits.reserved_usd)
-        reread_shares_prefix = options.settings.strategy.layout.startswith("x")
-        if options.trace_count == 1 and not (options.reuse_prompts or reread_shares_prefix):
+        if options.trace_count == 1 and not (
+            options.reuse_prompts or options.settings.strategy.opens_with_context
+        ):
             request = replace(request, prefix=None)
         try:
             await self._passes.send(Stage(stage), self._model, request, on_event)

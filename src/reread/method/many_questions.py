@@ -46,7 +46,7 @@ async def prepare_all(
         hides_reasoning = bool(prepared[0].first.notes)
     prepared += await _few_at_a_time(one, range(len(prepared), len(runners)))
 
-    shares_prefix = share_reread or options.settings.strategy.layout.startswith("x")
+    shares_prefix = share_reread or options.settings.strategy.opens_with_context
     for passes in runners:
         passes.options = replace(options, reuse_prompts=options.reuse_prompts or shares_prefix)
     return _with_shared_block(runners, prepared) if share_reread else prepared

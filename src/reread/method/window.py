@@ -15,7 +15,7 @@ from reread.models.tokens import MARGIN, estimate_text, room_left
 
 LEAST_TRACE_CHARS = 40
 _MOST_SCALE = 4.0
-_BLOCK_TOKENS = 100  # the preamble and the tags
+BLOCK_TOKENS = 100  # the preamble and the tags
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def trace_room(profile: Profile, size: PromptSize, max_output: int | None = None
 def least_window(profile: Profile, prompt: int, traces: int = 0) -> int:
     """The smallest window worth paying for: the prompt, a short reply and a line of each trace."""
     reply = min(LEAST_OUTPUT, output_ceiling(profile), (profile.window or 0) // 16)
-    return prompt + reply + (2 * (_BLOCK_TOKENS + traces * LEAST_TRACE_CHARS // 2) if traces else 0)
+    return prompt + reply + (2 * (BLOCK_TOKENS + traces * LEAST_TRACE_CHARS // 2) if traces else 0)
 
 
 def fitted(

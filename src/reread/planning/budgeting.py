@@ -40,7 +40,9 @@ class _Candidate:
             # With no hang-up, only the limit stops a trace that has passed its cap.
             most = min(
                 most,
-                math.ceil(plan.cap / DENSEST_CHARS) if self.assumes_cache_hits else output_past(plan.cap),
+                math.ceil(plan.trace_cap / DENSEST_CHARS)
+                if self.assumes_cache_hits
+                else output_past(plan.trace_cap),
             )
         if self.output is None:
             return most
@@ -52,7 +54,7 @@ class _Candidate:
         first, *rest = self.plan.passes(self.traces, self.first_output, output)
         if first.stage == "first pass":
             calls = max(0, first.calls - self.finished)
-            first = replace(first, calls=calls, reads=min(calls, first.reads))
+            first = replace(first, calls=calls, misses=min(calls, first.misses))
         return [first, *rest]
 
     def cost(self) -> float:
@@ -92,18 +94,17 @@ def limit_passes(
 
 def limit_answers(runners: Sequence[PassRunner], prepared: Sequence[Prepared], *, share_reread: bool) -> None:
     """Divide what is left of the cap evenly among several answers. A lone answer may take all of it."""
-    options = runners[0].options
+    options, budget = runners[0].options, runners[0].options.run.budget
     due = [(passes, each.block) for passes, each in zip(runners, prepared, strict=True) if not each.outcome]
-    if options.run.budget.limit is None or not due:
+    if budget.limit is None or not due:
         return
     profile = options.answerer.profile
     prompts = [most_prompt_tokens(answer_request(passes, block), profile) for passes, block in due]
-    shares_prefix = share_reread or options.settings.strategy.layout.startswith("x")
-    if share := _answer_share(profile, prompts, options.run.budget.left, shares_prefix=shares_prefix):
-        cap = options.run.budget.name
+    shares_prefix = share_reread or options.settings.strategy.opens_with_context
+    if share := _answer_share(profile, prompts, budget.left, shares_prefix=shares_prefix):
         for passes, _ in due:
             passes.limits = replace(passes.limits, answer_output=share)
-            passes.warn(f"To fit `{cap}`, each answer's output limit is {share:,} tokens.")
+            passes.warn(f"To fit `{budget.name}`, each answer's output limit is {share:,} tokens.")
 
 
 def fit_to_budget(plan: Plan, budget: Budget, finished: int = 0, share: float | None = None) -> PassLimits:
@@ -112,19 +113,19 @@ def fit_to_budget(plan: Plan, budget: Budget, finished: int = 0, share: float | 
         return PassLimits()
     if share:
         with suppress(CostCapError):
-            return fit_to_cap(plan, min(budget.left, budget.limit * share), finished, budget.name)
-    return fit_to_cap(plan, budget.left, finished, budget.name)
+            return _fit_to_cap(plan, min(budget.left, budget.limit * share), finished, budget.name)
+    return _fit_to_cap(plan, budget.left, finished, budget.name)
 
 
-def fit_to_cap(plan: Plan, left: float, finished: int = 0, cap: str = "max_cost") -> PassLimits:
-    """Return the limits that `left` dollars of `cap` allow. A journal holds `finished` first passes."""
+def _fit_to_cap(plan: Plan, left: float, finished: int, cap_name: str) -> PassLimits:
+    """Return the limits that `left` dollars allow. A journal holds `finished` first passes."""
     if plan.settings.strategy.sweeps:
-        return _fit_sweep(plan, left, finished, cap)
+        return _fit_sweep(plan, left, finished, cap_name)
     full_job = _Candidate(plan, finished, plan.traces)
     if full_job.cost() <= left:
-        return _limits_of(full_job, full_job, cap)
+        return _limits_of(full_job, full_job, cap_name)
     if (lowered := full_job.within(left)) and lowered.allows(AMPLE_OUTPUT * _TRACE_SHARE):
-        return _limits_of(lowered, full_job, cap)
+        return _limits_of(lowered, full_job, cap_name)
     fewest = min(plan.traces, max(plan.settings.agree or 1, finished // plan.questions))
     counts = range(plan.traces, fewest - 1, -1)
     smaller = [
@@ -133,21 +134,21 @@ def fit_to_cap(plan: Plan, left: float, finished: int = 0, cap: str = "max_cost"
     if not (candidates := [fitted for candidate in smaller if (fitted := candidate.within(left))]):
         least = replace(smaller[-1], output=LEAST_OUTPUT)
         raise CostCapError(
-            f"`{cap}` leaves ${max(left, 0):g}, and the smallest form of this job may cost "
+            f"`{cap_name}` leaves ${max(left, 0):g}, and the smallest form of this job may cost "
             f"${least.cost():.4f}. Nothing was spent. Raise the cap."
         )
-    return _limits_of(_best(candidates), full_job, cap)
+    return _limits_of(_best(candidates), full_job, cap_name)
 
 
-def _fit_sweep(plan: Plan, left: float, finished: int, cap: str) -> PassLimits:
+def _fit_sweep(plan: Plan, left: float, finished: int, cap_name: str) -> PassLimits:
     """A sweep cannot be made smaller, so it starts only if the cap can pay for all of it."""
     least = 0.0
     for planned in (passes := plan.sweep_passes(SHORT_LIST_OUTPUT, LEAST_OUTPUT, full=False)):
         due, finished = max(0, planned.calls - finished), max(0, finished - planned.calls)
-        least += replace(planned, calls=due, reads=due).cost(cached=False) or 0.0
+        least += replace(planned, calls=due, misses=due).cost(cached=False) or 0.0
     if least > left:
         raise CostCapError(
-            f"`{cap}` leaves ${max(left, 0):g}, and this sweep needs about ${least:.4f}. Nothing was spent. "
+            f"`{cap_name}` leaves ${max(left, 0):g}, and this sweep needs about ${least:.4f}. Nothing was spent. "
             "Raise the cap, or name a cheaper `trace_model` to read the segments."
         )
     return PassLimits(reserved_usd=passes[-1].cost(cached=False, margin=MARGIN) or 0.0)
@@ -157,10 +158,10 @@ def _answer_share(
     profile: Profile, prompts: Sequence[int], left: float, *, shares_prefix: bool
 ) -> int | None:
     """Return the output limit at which every answer can be paid for. None keeps the model's own."""
-    reads = min(len(prompts), profile.cache_leaders) if shares_prefix else len(prompts)
+    misses = min(len(prompts), profile.cache_leaders) if shares_prefix else len(prompts)
 
     def cost(output: int) -> float:
-        rereads = PlannedPass("reread", profile, len(prompts), reads, max(prompts), output)
+        rereads = PlannedPass("reread", profile, len(prompts), misses, max(prompts), output)
         return _cost([rereads], assumes_cache_hits=True, margin=1.0)
 
     ceiling = output_ceiling(profile)
@@ -190,26 +191,27 @@ def _cost(passes: Sequence[PlannedPass], *, assumes_cache_hits: bool, margin: fl
     if not assumes_cache_hits:
         return missed
     # A call that will hit the cache must still be able to pay for a miss.
-    spare = [worst_cost(p.profile, math.ceil(p.prompt * margin), 0) for p in passes if p.calls > p.reads]
+    spare = [worst_cost(p.profile, math.ceil(p.prompt * margin), 0) for p in passes if p.calls > p.misses]
     cached = sum(planned.cost(cached=True, margin=margin) or 0.0 for planned in passes)
     return min(missed, cached + max(spare, default=0.0))
 
 
-def _limits_of(candidate: _Candidate, full_job: _Candidate, cap: str) -> PassLimits:
+def _limits_of(candidate: _Candidate, full_job: _Candidate, cap_name: str) -> PassLimits:
     plan, first_output = candidate.plan, candidate.first_output
     warnings = []
     if plan.settings.strategy.uses_first_passes and candidate.finished < candidate.traces * plan.questions:
         if candidate.traces < plan.traces:
-            warnings.append(f"`{cap}` allows only {candidate.traces} of the {plan.traces} first passes.")
+            warnings.append(f"`{cap_name}` allows only {candidate.traces} of the {plan.traces} first passes.")
         if first_output < full_job.first_output:
-            warnings.append(f"To fit `{cap}`, each first pass's output limit is {first_output:,} tokens.")
+            warnings.append(
+                f"To fit `{cap_name}`, each first pass's output limit is {first_output:,} tokens."
+            )
     reread = next((planned for planned in candidate.passes() if planned.stage == "reread"), None)
+    reserved_usd = reread.cost(cached=candidate.assumes_cache_hits, margin=MARGIN) if reread else None
     return PassLimits(
         traces=candidate.traces,
         first_output=first_output if first_output < output_ceiling(plan.tracer) else None,
-        reserved_usd=(reread.cost(cached=candidate.assumes_cache_hits, margin=MARGIN) or 0.0)
-        if reread
-        else 0.0,
+        reserved_usd=reserved_usd or 0.0,
         assumes_cache_hits=candidate.assumes_cache_hits,
         warnings=tuple(warnings),
     )

@@ -1,14 +1,14 @@
-"""Work out a job's calls before paying for any: whether it fits, and what it may cost."""
+"""List a job's calls, with their sizes and prices, and check that they fit the window."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reread.errors import TooLongError
 from reread.method.layout import arrange
 from reread.method.problem import Problem
 from reread.method.segments import SweepPrompts
-from reread.method.window import PromptSize, least_window, output_past, trace_room
+from reread.method.window import BLOCK_TOKENS, PromptSize, least_window, output_past, trace_room
 from reread.models.guards.budget import output_ceiling, worst_cost
 from reread.models.profile import Profile
 from reread.models.tokens import estimate_messages
@@ -27,21 +27,26 @@ class PlannedPass:
     stage: str
     profile: Profile
     calls: int
-    reads: int  # how many of the calls must miss the cache
+    misses: int  # how many of the calls must miss the cache
     prompt: int  # tokens a call
-    output: int
+    output: int = 0
+
+    def with_output(self, wanted: int) -> "PlannedPass":
+        """Return the pass with replies of `wanted` tokens, or fewer if the model or its window allows less."""
+        room = self.profile.window - self.prompt if self.profile.window else wanted
+        return replace(self, output=max(1, min(wanted, output_ceiling(self.profile), room)))
 
     def usage(self, *, cached: bool) -> Usage:
-        reads = self.reads if cached else self.calls
-        return Usage((self.calls - reads) * self.prompt, reads * self.prompt, self.calls * self.output)
+        misses = self.misses if cached else self.calls
+        return Usage((self.calls - misses) * self.prompt, misses * self.prompt, self.calls * self.output)
 
     def cost(self, *, cached: bool, margin: float = 1.0) -> float | None:
-        prompt, reads = math.ceil(self.prompt * margin), self.reads if cached else self.calls
+        prompt, misses = math.ceil(self.prompt * margin), self.misses if cached else self.calls
         if (hit := self.profile.cost(Usage(prompt, 0, self.output))) is None:
             return None
         if self.profile.fan_out == "n":
-            reads = self.reads
-        return reads * worst_cost(self.profile, prompt, self.output) + (self.calls - reads) * hit
+            misses = self.misses
+        return misses * worst_cost(self.profile, prompt, self.output) + (self.calls - misses) * hit
 
 
 class Plan:
@@ -61,10 +66,10 @@ class Plan:
         self.answerer = answerer
         self.tracer = tracer or answerer
         self.questions = len(problems)
-        self._shared = share_reread
+        self._share_reread = share_reread
         self._repairs_output = repairs_output
         self.traces = settings.trace_count(self.tracer)
-        self.cap = settings.trace_cap(answerer)
+        self.trace_cap = settings.trace_cap(answerer)
         longest = max(problems, key=lambda problem: len(problem.question))
 
         def size(layout: str, profile: Profile) -> int:
@@ -80,7 +85,9 @@ class Plan:
 
     def check_fit(self) -> None:
         strategy = self.settings.strategy
-        placed = self.traces * (self.questions if self._shared else 1) if strategy.uses_first_passes else 0
+        placed = (
+            self.traces * (self.questions if self._share_reread else 1) if strategy.uses_first_passes else 0
+        )
         checks = [(self.tracer, self._first_prompt, 0)] if strategy.uses_first_passes else []
         if strategy.layout and not self._sweep:
             checks.append((self.answerer, self._last_prompt, placed))
@@ -106,7 +113,9 @@ class Plan:
         first = output_ceiling(self.tracer)
         if self.cuts_traces:
             first = (
-                output_past(self.cap) if self.tracer.bills_disconnect else math.ceil(self.cap / DENSEST_CHARS)
+                output_past(self.trace_cap)
+                if self.tracer.bills_disconnect
+                else math.ceil(self.trace_cap / DENSEST_CHARS)
             )
         planned = self.passes(self.traces, first, output_ceiling(self.answerer))
         if self._repairs_output:  # a repair reads the invalid answer, and not the context
@@ -122,16 +131,14 @@ class Plan:
             return self.sweep_passes(first_output, answer_output, full=True)
         planned: list[PlannedPass] = []
 
-        def add(stage: str, profile: Profile, calls: int, reads: int, prompt: int, output: int) -> None:
-            room = (profile.window or math.inf) - prompt
-            output = int(max(1, min(output, output_ceiling(profile), room)))
-            planned.append(PlannedPass(stage, profile, calls, min(reads, calls), prompt, output))
+        def add(stage: str, profile: Profile, calls: int, misses: int, prompt: int, output: int) -> None:
+            planned.append(PlannedPass(stage, profile, calls, min(misses, calls), prompt).with_output(output))
 
-        block = 0
+        block = 0  # its size in tokens
         if strategy.uses_first_passes:
-            reads = min(questions, self.tracer.cache_leaders)
-            add("first pass", self.tracer, questions * traces, reads, self._first_prompt, first_output)
-            block = traces * min(planned[0].output, math.ceil(self.cap / DENSEST_CHARS)) + 100
+            misses = min(questions, self.tracer.cache_leaders)
+            add("first pass", self.tracer, questions * traces, misses, self._first_prompt, first_output)
+            block = traces * min(planned[0].output, math.ceil(self.trace_cap / DENSEST_CHARS)) + BLOCK_TOKENS
             if settings.agree and strategy.uses_traces and self.tracer.reasoning == "none":
                 add(
                     "agreement check",
@@ -141,16 +148,16 @@ class Plan:
                     self._first_prompt,
                     first_output,
                 )
-        whole, rounds = block, rounds or settings.rounds
+        undistilled, rounds = block, rounds or settings.rounds
         for number in range(1, rounds + 1 if strategy.layout else 0):
             if settings.distil:
-                add("distil", self.tracer, questions, questions, whole, first_output)
-                block = min(whole, planned[-1].output)
+                add("distil", self.tracer, questions, questions, undistilled, first_output)
+                block = min(undistilled, planned[-1].output)
             room = max(0.0, trace_room(self.answerer, PromptSize(self._last_prompt)))
-            prompt = self._last_prompt + int(min(room, block * (questions if self._shared else 1)))
-            shares_prefix = self._shared or strategy.layout.startswith("x")
-            reads = self.answerer.cache_leaders if shares_prefix else questions
-            add("reread" if block else "answer", self.answerer, questions, reads, prompt, answer_output)
+            prompt = self._last_prompt + int(min(room, block * (questions if self._share_reread else 1)))
+            shares_prefix = self._share_reread or strategy.opens_with_context
+            misses = self.answerer.cache_leaders if shares_prefix else questions
+            add("reread" if block else "answer", self.answerer, questions, misses, prompt, answer_output)
             # The round's answer brings one trace, unless the traces are notes.
             if number < rounds and (more := traces - (self.answerer.reasoning != "none")):
                 add("next round's traces", self.answerer, questions * more, 0, prompt, first_output)
@@ -169,8 +176,7 @@ class Plan:
 
         def add(stage: str, profile: Profile, calls: int, prompt: int, output: int) -> None:
             calls *= self.questions
-            output = min(output, output_ceiling(profile), (profile.window or output + prompt) - prompt)
-            planned.append(PlannedPass(stage, profile, calls, calls, prompt, output))
+            planned.append(PlannedPass(stage, profile, calls, calls, prompt).with_output(output))
 
         reply, last_prompt = min(segment_output, sizes.reply), sizes.answer_prompt + evidence
         add("sweep 1", self.tracer, sizes.segments, sizes.segment_prompt, reply)

@@ -1,6 +1,6 @@
 """The result of a dry run: a job's calls, tokens and price range."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -10,6 +10,7 @@ from reread.documents import Skipped
 from reread.errors import CostCapError
 from reread.models.usage import Usage
 from reread.planning.calls import PlannedPass
+from reread.support.money import sum_costs
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,14 @@ class Totals:
 
     @classmethod
     def of(cls, passes: Sequence[PlannedPass], *, cached: bool) -> "Totals":
-        costs = [planned.cost(cached=cached) for planned in passes]
         return cls(
             sum(planned.calls for planned in passes),
             sum((planned.usage(cached=cached) for planned in passes), Usage(estimated=True)),
-            None if None in costs else sum(cost or 0.0 for cost in costs),
+            sum_costs(planned.cost(cached=cached) for planned in passes),
         )
 
     def __add__(self, other: "Totals") -> "Totals":
-        cost = None if self.cost_usd is None or other.cost_usd is None else self.cost_usd + other.cost_usd
+        cost = sum_costs([self.cost_usd, other.cost_usd])
         return Totals(self.calls + other.calls, self.usage + other.usage, cost)
 
     def to_json(self) -> dict[str, Any]:
@@ -59,23 +59,13 @@ class Estimate:
 
     @classmethod
     def total(cls, parts: Sequence["Estimate"]) -> "Estimate":
-        """Add up the estimates of separate jobs. Each kind of pass is listed once, at its largest size."""
-        kinds: dict[str, PlannedPass] = {}
-        for each in (each for part in parts for each in part.passes):
-            so_far = kinds.get(each.stage, replace(each, calls=0, reads=0))
-            kinds[each.stage] = replace(
-                each,
-                calls=so_far.calls + each.calls,
-                reads=so_far.reads + each.reads,
-                prompt=max(so_far.prompt, each.prompt),
-                output=max(so_far.output, each.output),
-            )
+        """Add up the estimates of separate jobs."""
         documents = sorted((each for part in parts for each in part.documents), key=lambda each: -each.tokens)
         low, high = (reduce(add, totals) for totals in zip(*((p.low, p.high) for p in parts), strict=True))
         return cls(
             low,
             high,
-            list(kinds.values()),
+            by_kind(each for part in parts for each in part.passes),
             documents,
             refusal=parts[0].refusal if all(p.refusal for p in parts) else None,
         )
@@ -104,3 +94,18 @@ class Estimate:
             "skipped": [{"file": each.name, "reason": each.error or each.reason} for each in self.skipped],
             "warnings": list(self.warnings),
         }
+
+
+def by_kind(passes: Iterable[PlannedPass]) -> list[PlannedPass]:
+    """Join the passes that have one stage and model. Each kind is listed at its largest size."""
+    kinds: dict[tuple[str, str], PlannedPass] = {}
+    for each in passes:
+        so_far = kinds.get(key := (each.stage, each.profile.name), replace(each, calls=0, misses=0))
+        kinds[key] = replace(
+            each,
+            calls=so_far.calls + each.calls,
+            misses=so_far.misses + each.misses,
+            prompt=max(so_far.prompt, each.prompt),
+            output=max(so_far.output, each.output),
+        )
+    return list(kinds.values())

@@ -1,6 +1,13 @@
-"""Write a cost the same way everywhere."""
+"""Add up costs and write them. None stands for a cost whose price is unknown."""
 
 import math
+from collections.abc import Iterable
+
+
+def sum_costs(costs: Iterable[float | None]) -> float | None:
+    """Return the total, which is unknown if any part is."""
+    parts = list(costs)
+    return None if None in parts else sum(filter(None, parts), 0.0)
 
 
 def dollars(cost: float | None) -> str:
