@@ -87,7 +87,7 @@ class Job:
     @property
     def calls(self) -> list[Call]:
         """The calls of every question, answered or not."""
-        return [call for passes in self._runners for call in passes.calls]
+        return [call for runner in self._runners for call in runner.calls]
 
     def estimate(self) -> Estimate:
         """Price the job, once it is known to fit. This needs no key, download or engine."""
@@ -142,8 +142,8 @@ class Job:
             ]
             solved = await self._solve(journal)
             results = {
-                str(passes.problem.question): self._result(passes, solved[passes.index])
-                for passes in self._runners
+                str(runner.problem.question): self._result(runner, solved[runner.index])
+                for runner in self._runners
             }
             answers = [results[str(problem.question)] for problem in self.problems]
             deliver(answers)
@@ -156,10 +156,10 @@ class Job:
         if journal is not None and journal.old_answers():
             await self._recover_old_answers(journal)
         solved: _Solved = {}
-        for passes in self._runners:
-            if (stored := passes.restore("answer")) and stored.reply:
-                solved[passes.index] = Solution(stored.reply, stored.block)
-        if not (due := [passes for passes in self._runners if passes.index not in solved]):
+        for runner in self._runners:
+            if (stored := runner.restore("answer")) and stored.reply:
+                solved[runner.index] = Solution(stored.reply, stored.block)
+        if not (due := [runner for runner in self._runners if runner.index not in solved]):
             return solved
         finished = max(0, len(journal or ()) - len(self.calls))
         limit_passes(due, share_reread=self.share_reread, finished=finished, cap_share=self.cap_share)
@@ -170,7 +170,7 @@ class Job:
         prepared = await prepare_all(due, share_reread=self.share_reread)
         limit_answers(due, prepared, share_reread=self.share_reread)
         solutions = await answer_all(due, prepared, _store_answer)
-        return solved | {passes.index: each for passes, each in zip(due, solutions, strict=True)}
+        return solved | {runner.index: each for runner, each in zip(due, solutions, strict=True)}
 
     async def _recover_old_answers(self, journal: JobJournal) -> None:
         """Version 1 filed its answers under a hash of every prompt, which later versions cannot compute.
@@ -184,22 +184,22 @@ class Job:
             trace_model=real.trace_model and replay_only(real.trace_model.profile, journal),
             run=Run(),
         )
-        runners = [PassRunner(passes.problem, offline, passes.index) for passes in self._runners]
+        runners = [PassRunner(runner.problem, offline, runner.index) for runner in self._runners]
         solutions = await answer_all(runners, await prepare_all(runners, share_reread=self.share_reread))
-        for replayed, passes, solution in zip(runners, self._runners, solutions, strict=True):
+        for replayed, runner, solution in zip(runners, self._runners, solutions, strict=True):
             if (
                 isinstance(solution, Solution)
                 and isinstance(reply := solution.outcome, Reply)
                 and reply.text in old
             ):
                 checkpoint = Checkpoint(solution.block, tuple(replayed.calls), reply, old[reply.text])
-                if passes.checkpoints:
-                    passes.checkpoints.save("answer", checkpoint, provisional=False)
+                if runner.checkpoints:
+                    runner.checkpoints.save("answer", checkpoint, provisional=False)
 
-    def _result(self, passes: PassRunner, solution: Solution | CostCapError) -> Result | RereadError:
+    def _result(self, runner: PassRunner, solution: Solution | CostCapError) -> Result | RereadError:
         if isinstance(solution, CostCapError):
             return solution
-        profile = passes.options.answerer.profile
+        profile = runner.options.answerer.profile
         try:
             reply = answered(solution.outcome, profile)
         except RereadError as error:
@@ -207,19 +207,19 @@ class Job:
         if reply.answer is None and not self.fields.get("tools"):
             return ModelError(f"{profile.name} called a tool, though none was offered. Ask again.", "empty")
         traces = solution.block.traces if solution.block else []
-        text, citations = cited_answer(passes, reply)
+        text, citations = cited_answer(runner, reply)
         if findings := solution.prepared.findings:
             traces = findings.reasoning
-        is_resumed = len({call.replayed for call in passes.calls}) == 2
+        is_resumed = len({call.replayed for call in runner.calls}) == 2
         return Result(
             answer=text,
             traces=traces,
             trace_source=solution.block.origin.source if solution.block and traces else None,
-            usage=total_usage(passes.calls),
-            cost_usd=total_cost(passes.calls),
-            warnings=[_RESUMING] * is_resumed + self.run.warnings(passes.index),
-            message=reply.message | ({"content": text} if passes.problem.passages else {}),
-            calls=tuple(passes.calls),
+            usage=total_usage(runner.calls),
+            cost_usd=total_cost(runner.calls),
+            warnings=[_RESUMING] * is_resumed + self.run.warnings(runner.index),
+            message=reply.message | ({"content": text} if runner.problem.passages else {}),
+            calls=tuple(runner.calls),
             output=self.output_format.parse(text) if self.output_format and reply.answer else None,
             citations=citations,
             coverage=findings.coverage if findings else None,
@@ -293,7 +293,7 @@ def is_complete(answer: Result | RereadError) -> bool:
     return isinstance(answer, Result) and not (answer.coverage and answer.coverage.failed)
 
 
-def _store_answer(passes: PassRunner, solution: Solution) -> None:
+def _store_answer(runner: PassRunner, solution: Solution) -> None:
     # A resumed sweep replays its calls instead, because its citations and coverage come from them.
     if isinstance(solution.outcome, Reply) and solution.outcome.answer and not solution.prepared.findings:
-        passes.store("answer", Checkpoint(solution.block, tuple(passes.calls), solution.outcome))
+        runner.store("answer", Checkpoint(solution.block, tuple(runner.calls), solution.outcome))

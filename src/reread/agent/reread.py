@@ -50,10 +50,10 @@ async def reread_episode(
 ) -> Reply:
     """Answer `messages`, which must not hold the draft. The episode stands in for the first passes."""
     problem = _problem(messages, settings.prompts, model.profile.may_preopen_think)
-    passes = PassRunner(
+    runner = PassRunner(
         problem, SolveOptions(model, settings, run=run, fields=without_tools({}, model.profile))
     )
-    reply = answered((await answer(passes, Prepared(block=block))).outcome, model.profile)
+    reply = answered((await answer(runner, Prepared(block=block))).outcome, model.profile)
     if reply.answer is None:
         raise ModelError(f"{model.profile.name} asked for a tool where none was offered.", "empty")
     return reply

@@ -73,11 +73,11 @@ class StrategySolver:
         runners = [PassRunner(each.problem, options, index, repeat) for index, each in enumerate(examples)]
         solutions = await _solve_all(runners, [first or FirstPasses() for first in given])
         blocks = [solution.block for solution in solutions if solution.block]
-        sharers = [passes.calls for passes in runners] if len(blocks) > 1 and len(set(blocks)) == 1 else []
+        sharers = [runner.calls for runner in runners] if len(blocks) > 1 and len(set(blocks)) == 1 else []
         attempts = []
-        for example, passes, solution in zip(examples, runners, solutions, strict=True):
+        for example, runner, solution in zip(examples, runners, solutions, strict=True):
             prepared, outcome = solution.prepared, solution.outcome
-            for warning in () if prepared.agreed else options.run.warnings(passes.index):
+            for warning in () if prepared.agreed else options.run.warnings(runner.index):
                 self._warn(example, warning)
             if prepared.findings and isinstance(outcome, Reply) and not example.problem.passages:
                 # A sweep always cites, and a benchmark that does not ask for citations cannot read them.
@@ -85,8 +85,8 @@ class StrategySolver:
             attempts.append(
                 Attempt(
                     outcome,
-                    own_calls(plan, passes.calls),
-                    standalone_calls(plan, prepared, passes.calls, sharers),
+                    own_calls(plan, runner.calls),
+                    standalone_calls(plan, prepared, runner.calls, sharers),
                     stopped_early=prepared.agreed,
                     best_of=prepared.first.plain[: condition.traces] if condition.name == "oracle" else (),
                 )

@@ -19,80 +19,80 @@ from reread.run import Stage
 _DISTIL_OUTPUT = 32_768  # this is enough for a short note and the reasoning behind it
 
 
-async def distil(passes: PassRunner, block: TraceBlock) -> TraceBlock:
+async def distil(runner: PassRunner, block: TraceBlock) -> TraceBlock:
     """Condense the traces into a note, in one call without the context, if the settings ask for that."""
-    if not passes.settings.distil:
+    if not runner.settings.distil:
         return block
-    model, prompts, profile = passes.options.tracer, passes.settings.prompts, passes.options.tracer.profile
-    problem = Problem(prompts["distil_instruction"] + GAP, passes.problem.question)
+    model, prompts, profile = runner.options.tracer, runner.settings.prompts, runner.options.tracer.profile
+    problem = Problem(prompts["distil_instruction"] + GAP, runner.problem.question)
     try:
         size = PromptSize(prompt_tokens(arrange(problem, "xq", "", profile, prompts), profile))
         request = replace(
             arrange(problem, "Txq", fitted(block, profile, size).render(), profile, prompts),
-            samples=(passes.sample,),
+            samples=(runner.sample,),
             prefix=None,
-            reserved_usd=passes.limits.reserved_usd,
-            max_output=min(output_ceiling(profile), passes.limits.first_output or _DISTIL_OUTPUT),
+            reserved_usd=runner.limits.reserved_usd,
+            max_output=min(output_ceiling(profile), runner.limits.first_output or _DISTIL_OUTPUT),
         )
-        (outcome,) = await passes.send(Stage("distil"), model, request)
+        (outcome,) = await runner.send(Stage("distil"), model, request)
         note = answered(outcome, profile).text
     except (ModelError, CostCapError) as error:
-        _raise_if_recoverable(passes, error)
-        passes.warn(f"Distilling failed, so the traces are placed as they are. {error}")
+        _raise_if_recoverable(runner, error)
+        runner.warn(f"Distilling failed, so the traces are placed as they are. {error}")
         return block
     return TraceBlock(prompts["note_preamble"], (note,), block.cap, "head", NOTE_TAG, ("",), block.origin)
 
 
-async def further_rounds(passes: PassRunner, attempt: AnswerAttempt) -> AnswerAttempt:
+async def further_rounds(runner: PassRunner, attempt: AnswerAttempt) -> AnswerAttempt:
     """Reread with each round's traces until the answer stops changing or the rounds are used up."""
-    for round in range(2, passes.settings.rounds + 1):
+    for round in range(2, runner.settings.rounds + 1):
         reply = attempt.outcome
         if not isinstance(reply, Reply) or reply.finish == "tool_calls" or attempt.block is None:
             break
         try:
-            block = passes.stored_block(round) or await _next_block(passes, attempt.block, reply, round)
-            later = await reread(passes, block, round)
-            latest = answered(later.outcome, passes.options.answerer.profile).answer
+            block = runner.stored_block(round) or await _next_block(runner, attempt.block, reply, round)
+            later = await reread(runner, block, round)
+            latest = answered(later.outcome, runner.options.answerer.profile).answer
         except (ModelError, CostCapError) as error:
-            _raise_if_recoverable(passes, error)
-            passes.warn(f"Round {round} failed, so the result is round {round - 1}'s. {error}")
+            _raise_if_recoverable(runner, error)
+            runner.warn(f"Round {round} failed, so the result is round {round - 1}'s. {error}")
             break
         attempt = later
-        if passes.options.voting.agree([reply.answer, latest]):
+        if runner.options.voting.agree([reply.answer, latest]):
             break
     return attempt
 
 
-async def _next_block(passes: PassRunner, block: TraceBlock, reply: Reply, round: int) -> TraceBlock:
+async def _next_block(runner: PassRunner, block: TraceBlock, reply: Reply, round: int) -> TraceBlock:
     """Sample the last round's other traces, now that another round is sure to need them."""
-    options, model = passes.options, passes.options.answerer
-    layout, count = passes.settings.strategy.layout, passes.limits.traces or options.trace_count
+    options, model = runner.options, runner.options.answerer
+    layout, count = runner.settings.strategy.layout, runner.limits.traces or options.trace_count
     shows_reasoning = bool(reply.reasoning.strip())
     outcomes: list[Outcome] = [reply] if shows_reasoning else []
     if shows_reasoning:
-        plain = passes.request(model, layout, block.render())
+        plain = runner.request(model, layout, block.render())
         request = replace(
-            answer_request(passes, block, round - 1), messages=plain.messages, fields=plain.fields
+            answer_request(runner, block, round - 1), messages=plain.messages, fields=plain.fields
         )
     else:
-        problem = passes.problem.with_instruction(passes.settings.prompts["notes_instruction"])
-        request = replace(passes, problem=problem).request(model, layout, block.render())
+        problem = runner.problem.with_instruction(runner.settings.prompts["notes_instruction"])
+        request = replace(runner, problem=problem).request(model, layout, block.render())
         request = replace(request, no_thinking=True)
-    start = first_sample_of_round(passes, round) + 1
+    start = first_sample_of_round(runner, round) + 1
     if samples := tuple(range(start, start + count - len(outcomes))):
-        request = replace(as_trace_request(passes, model.profile, request), samples=samples)
-        outcomes += await passes.send(Stage("first pass", round), model, request)
+        request = replace(as_trace_request(runner, model.profile, request), samples=samples)
+        outcomes += await runner.send(Stage("first pass", round), model, request)
     for outcome in outcomes:
         if isinstance(outcome, Failed):
-            _raise_if_recoverable(passes, outcome.error)
+            _raise_if_recoverable(runner, outcome.error)
     found = FirstPasses(tuple(outcomes)) if shows_reasoning else FirstPasses(notes=tuple(outcomes))
     if not (traces := found.traces(options.trace_cap)):
         raise ModelError("It had no traces to place.", "empty")
-    return await distil(passes, block_of_traces(passes, traces, block.origin))
+    return await distil(runner, block_of_traces(runner, traces, block.origin))
 
 
-def _raise_if_recoverable(passes: PassRunner, error: ModelError | CostCapError) -> None:
-    if passes.options.raise_recoverable and (
+def _raise_if_recoverable(runner: PassRunner, error: ModelError | CostCapError) -> None:
+    if runner.options.raise_recoverable and (
         isinstance(error, CostCapError) or error.transient or error.fatal
     ):
         raise error

@@ -45,18 +45,18 @@ class FirstPasses:
         return [text for text in texts if text.strip()]
 
 
-async def sample_first_passes(passes: PassRunner, *, run_to_end: int | None = None) -> FirstPasses:
+async def sample_first_passes(runner: PassRunner, *, run_to_end: int | None = None) -> FirstPasses:
     """Sample the first passes that the settings need, and no more.
 
     The evaluation scores first passes too, so it asks for `run_to_end` of them with whole answers.
     """
-    options, settings = passes.options, passes.settings
-    sampler, profile = _Sampler(passes), options.tracer.profile
-    count = run_to_end or passes.limits.traces or options.trace_count
+    options, settings = runner.options, runner.settings
+    sampler, profile = _Sampler(runner), options.tracer.profile
+    count = run_to_end or runner.limits.traces or options.trace_count
     hides_reasoning = options.hides_reasoning or profile.reasoning == "none"
 
     plain = await sampler.for_answers(range(run_to_end or settings.agree or 0))
-    if not run_to_end and agreed_reply(passes, FirstPasses(tuple(plain))):
+    if not run_to_end and agreed_reply(runner, FirstPasses(tuple(plain))):
         return FirstPasses(tuple(plain))
     rest = range(len(plain), count)
     if settings.strategy.uses_answers:
@@ -73,38 +73,38 @@ async def sample_first_passes(passes: PassRunner, *, run_to_end: int | None = No
     return FirstPasses(tuple(plain), tuple(notes), sampler.prompt_tokens)
 
 
-def serialize(passes: PassRunner, first: FirstPasses) -> TraceBlock:
+def serialize(runner: PassRunner, first: FirstPasses) -> TraceBlock:
     """Return the block that the strategy places. Raise `ModelError` if the passes hold nothing for it."""
-    options, profile = passes.options, passes.options.tracer.profile
-    outcomes, uses_traces = first.notes or first.plain, passes.settings.strategy.uses_traces
+    options, profile = runner.options, runner.options.tracer.profile
+    outcomes, uses_traces = first.notes or first.plain, runner.settings.strategy.uses_traces
     if uses_traces:
         texts = first.traces(options.trace_cap)[: options.trace_count]
     else:
         texts = [answer for answer in first.answers[: options.trace_count] if answer is not None]
     if not texts:
         raise _failure_of(outcomes, profile)
-    _warn_of_losses(passes, outcomes, len(texts))
+    _warn_of_losses(runner, outcomes, len(texts))
     origin = Origin(first.source, first.prompt_tokens, output_scale(outcomes, profile))
     if not uses_traces:
-        preamble, labels = passes.settings.prompts["answers_preamble"], numbered("Answer", texts)
+        preamble, labels = runner.settings.prompts["answers_preamble"], numbered("Answer", texts)
         return TraceBlock(preamble, tuple(texts), options.trace_cap, "head", ANSWERS_TAG, labels, origin)
     if first.source != "reasoning":
-        passes.warn(_source_warning(first.source, profile))
-    return block_of_traces(passes, texts, origin)
+        runner.warn(_source_warning(first.source, profile))
+    return block_of_traces(runner, texts, origin)
 
 
-def block_of_traces(passes: PassRunner, traces: Sequence[str], origin: Origin) -> TraceBlock:
-    settings, cap = passes.settings, passes.options.trace_cap
+def block_of_traces(runner: PassRunner, traces: Sequence[str], origin: Origin) -> TraceBlock:
+    settings, cap = runner.settings, runner.options.trace_cap
     if settings.dedupe and len(kept := without_repeats(traces, cap, settings.trace_keep)) < len(traces):
-        passes.warn(f"Dropped {len(traces) - len(kept)} of {len(traces)} traces as duplicates or loops.")
+        runner.warn(f"Dropped {len(traces) - len(kept)} of {len(traces)} traces as duplicates or loops.")
         traces = kept
-    preamble = settings.prompts[passes.problem.preamble]
+    preamble = settings.prompts[runner.problem.preamble]
     return TraceBlock(preamble, tuple(traces), cap, settings.trace_keep, origin=origin)
 
 
-def agreed_reply(passes: PassRunner, first: FirstPasses) -> Reply | None:
+def agreed_reply(runner: PassRunner, first: FirstPasses) -> Reply | None:
     """Return the reply to stop at, if the opening first passes give the same answer."""
-    options, needed = passes.options, passes.settings.agree
+    options, needed = runner.options, runner.settings.agree
     if not needed or len(first.plain) < needed or not options.voting.agree(first.answers[:needed]):
         return None
     reply = first.plain[0]
@@ -112,24 +112,24 @@ def agreed_reply(passes: PassRunner, first: FirstPasses) -> Reply | None:
     return reply if isinstance(reply, Reply) and within_limit else None
 
 
-def vote(passes: PassRunner, first: FirstPasses) -> Outcome:
+def vote(runner: PassRunner, first: FirstPasses) -> Outcome:
     """Return the first pass whose answer wins."""
-    options = passes.options
+    options = runner.options
     outcomes, answers = first.plain[: options.trace_count], first.answers[: options.trace_count]
     if not any(answers):
         return next(iter(_replies(outcomes)), Failed(_failure_of(outcomes, options.tracer.profile)))
-    _warn_of_losses(passes, outcomes, sum(answer is not None for answer in answers))
+    _warn_of_losses(runner, outcomes, sum(answer is not None for answer in answers))
     winner = options.voting.vote(answers)
     if winner is None or winner in answers:
         return outcomes[answers.index(winner or next(filter(None, answers)))]
     return Reply(winner)  # a benchmark's vote may build an answer that no single pass gave
 
 
-def as_trace_request(passes: PassRunner, profile: Profile, request: Request) -> Request:
+def as_trace_request(runner: PassRunner, profile: Profile, request: Request) -> Request:
     """Adapt a request that is needed for its trace alone, so that it stops once the trace is long enough."""
-    cap = passes.options.trace_cap
-    request = replace(request, purpose="trace", max_output=passes.limits.first_output)
-    if passes.settings.trace_keep != "head" or passes.limits.assumes_cache_hits:
+    cap = runner.options.trace_cap
+    request = replace(request, purpose="trace", max_output=runner.limits.first_output)
+    if runner.settings.trace_keep != "head" or runner.limits.assumes_cache_hits:
         return request
     if profile.bills_disconnect and output_past(cap) < output_ceiling(profile, request.max_output):
         request = replace(request, max_output=output_past(cap))
@@ -137,22 +137,22 @@ def as_trace_request(passes: PassRunner, profile: Profile, request: Request) -> 
 
 
 class _Sampler:
-    def __init__(self, passes: PassRunner) -> None:
+    def __init__(self, runner: PassRunner) -> None:
         self.prompt_tokens: int | None = None
         self._stages_with_output: set[str] = set()
-        self._passes = passes
-        self._options = passes.options
-        self._model = passes.options.tracer
+        self._runner = runner
+        self._options = runner.options
+        self._model = runner.options.tracer
 
     async def for_answers(self, samples: range) -> list[Outcome]:
         if not samples:
             return []
-        settings = self._passes.settings
+        settings = self._runner.settings
         votes = settings.strategy.votes
-        request = self._passes.request(
+        request = self._runner.request(
             self._model, "xq", role="candidate" if votes or settings.agree else "trace"
         )
-        limits = (self._passes.limits.first_output, self._options.answer_output if votes else None)
+        limits = (self._runner.limits.first_output, self._options.answer_output if votes else None)
         request = replace(
             request,
             max_output=min(filter(None, limits), default=None),
@@ -163,13 +163,13 @@ class _Sampler:
     async def for_traces(self, samples: range) -> list[Outcome]:
         if not samples:
             return []
-        request = self._passes.request(self._model, "xq")
+        request = self._runner.request(self._model, "xq")
         if stop := self._model.profile.trace_stop:
             request = replace(request, fields={**request.fields, "stop": [stop]})
         return await self._sample_up_to_cap("first pass", request, samples)
 
     async def for_notes(self, samples: range) -> list[Outcome]:
-        request = self._passes.request(self._model, "xNq", self._passes.settings.prompts["notes_instruction"])
+        request = self._runner.request(self._model, "xNq", self._runner.settings.prompts["notes_instruction"])
         if "tools" in request.fields:  # the notes must be text
             request = replace(request, fields=without_tools(request.fields, self._model.profile))
         request = replace(request, no_thinking=self._model.profile.reasoning != "raw")
@@ -178,7 +178,7 @@ class _Sampler:
     async def _sample_up_to_cap(self, stage: str, request: Request, samples: range) -> list[Outcome]:
         """One sample goes ahead if it must report the prompt's size or show whether the model reasons."""
         profile = self._model.profile
-        request = as_trace_request(self._passes, profile, request)
+        request = as_trace_request(self._runner, profile, request)
         leading = replace(request, cut_after=None) if self._needs_reported_size(request) else request
         probes = stage == "first pass" and profile.reasoning == "unknown"
         if profile.fan_out == "n" or len(samples) == 1 or (leading is request and not probes):
@@ -228,18 +228,18 @@ class _Sampler:
             if watch:
                 watch(event)
 
-        request = replace(request, samples=tuple(samples), reserved_usd=self._passes.limits.reserved_usd)
+        request = replace(request, samples=tuple(samples), reserved_usd=self._runner.limits.reserved_usd)
         if options.trace_count == 1 and not (
             options.reuse_prompts or options.settings.strategy.opens_with_context
         ):
             request = replace(request, prefix=None)
         try:
-            await self._passes.send(Stage(stage), self._model, request, on_event)
+            await self._runner.send(Stage(stage), self._model, request, on_event)
         except CostCapError:
             # The money that was set aside still pays for a reread with the traces that exist.
             if options.raise_recoverable or stage not in self._stages_with_output:
                 raise
-            self._passes.warn(f"`max_cost` left no room for {len(samples) - len(ended)} of the first passes.")
+            self._runner.warn(f"`max_cost` left no room for {len(samples) - len(ended)} of the first passes.")
         return [ended[sample] for sample in sorted(ended)]
 
     def _record_prompt_size(self, outcome: Outcome, request: Request) -> None:
@@ -288,13 +288,13 @@ def _failure_of(outcomes: Sequence[Outcome], profile: Profile) -> ModelError:
     return max(errors, key=lambda error: error.fatal, default=empty)
 
 
-def _warn_of_losses(passes: PassRunner, outcomes: Sequence[Outcome], usable: int) -> None:
-    outcomes = outcomes[: passes.options.trace_count]
+def _warn_of_losses(runner: PassRunner, outcomes: Sequence[Outcome], usable: int) -> None:
+    outcomes = outcomes[: runner.options.trace_count]
     if (lost := len(outcomes) - usable) > 0:
         failed = [outcome for outcome in outcomes if isinstance(outcome, Failed)]
         what = "failed" if len(failed) == lost else "failed or gave nothing to use"
         cause = f" {failed[0].error}" if failed else ""
-        passes.warn(
+        runner.warn(
             f"{lost} of {len(outcomes)} first passes {what}; going on with the other {usable}.{cause}"
         )
 

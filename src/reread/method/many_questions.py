@@ -47,15 +47,15 @@ async def prepare_all(
     prepared += await _few_at_a_time(one, range(len(prepared), len(runners)))
 
     shares_prefix = share_reread or options.settings.strategy.opens_with_context
-    for passes in runners:
-        passes.options = replace(options, reuse_prompts=options.reuse_prompts or shares_prefix)
+    for runner in runners:
+        runner.options = replace(options, reuse_prompts=options.reuse_prompts or shares_prefix)
     return _with_shared_block(runners, prepared) if share_reread else prepared
 
 
 async def answer_all(
     runners: Sequence[PassRunner],
     prepared: Sequence[Prepared],
-    on_solved: Callable[[PassRunner, Solution], None] = lambda passes, solution: None,
+    on_solved: Callable[[PassRunner, Solution], None] = lambda runner, solution: None,
 ) -> list[Solution | CostCapError]:
     """Answer every question. The cap fails only the questions that it stops, since the rest are paid for."""
 
@@ -85,10 +85,10 @@ def _with_shared_block(runners: Sequence[PassRunner], prepared: list[Prepared]) 
     blocks = {i: each.block for i, each in enumerate(prepared) if each.block and not each.block.stored}
     if not blocks:
         return prepared
-    for passes, each in zip(runners, prepared, strict=True):
+    for runner, each in zip(runners, prepared, strict=True):
         # A resume will supply this question's traces, and a reread without them would be wasted.
         if (
-            passes.options.raise_recoverable
+            runner.options.raise_recoverable
             and isinstance(each.outcome, Failed)
             and each.outcome.error.transient
         ):
@@ -96,8 +96,8 @@ def _with_shared_block(runners: Sequence[PassRunner], prepared: list[Prepared]) 
 
     labels: list[str] = []
     for index, block in blocks.items():
-        own, passes = numbered("Trace", block.texts), runners[index]
-        labels += [f"[Question {passes.index + 1}] {passes.problem.question}\n{own[0]}", *own[1:]]
+        own, runner = numbered("Trace", block.texts), runners[index]
+        labels += [f"[Question {runner.index + 1}] {runner.problem.question}\n{own[0]}", *own[1:]]
     texts = tuple(text for block in blocks.values() for text in block.texts)
     one, preamble = next(iter(blocks.values())), runners[0].settings.prompts["shared_preamble"]
     shared = TraceBlock(preamble, texts, one.cap, one.keep, labels=tuple(labels))

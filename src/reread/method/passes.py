@@ -67,6 +67,8 @@ class PassLimits:
 
 @dataclass
 class PassRunner:
+    """Sends the passes over one problem, and keeps their calls and checkpoints."""
+
     problem: Problem
     options: SolveOptions
     index: int = 0  # the problem's position among the questions of its job

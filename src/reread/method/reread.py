@@ -25,47 +25,47 @@ class AnswerAttempt:
     outcome: Outcome
 
 
-async def reread(passes: PassRunner, block: TraceBlock | None, round: int = 1) -> AnswerAttempt:
-    options = passes.options
-    is_final = passes.settings.rounds == 1 and not options.output_format
-    stage, calls_before = Stage("reread" if block else "answer", round, is_final), tuple(passes.calls)
-    block = block and fit_to_window(passes, block)
+async def reread(runner: PassRunner, block: TraceBlock | None, round: int = 1) -> AnswerAttempt:
+    options = runner.options
+    is_final = runner.settings.rounds == 1 and not options.output_format
+    stage, calls_before = Stage("reread" if block else "answer", round, is_final), tuple(runner.calls)
+    block = block and fit_to_window(runner, block)
     if block and not block.stored:
-        passes.store(f"round {round}", Checkpoint(block, calls_before), provisional=True)
+        runner.store(f"round {round}", Checkpoint(block, calls_before), provisional=True)
     for shortenings_left in reversed(range(_MOST_SHORTENINGS + 1)):
-        (outcome,) = await passes.send(stage, options.answerer, answer_request(passes, block, round))
+        (outcome,) = await runner.send(stage, options.answerer, answer_request(runner, block, round))
         if not (block and shortenings_left and _may_be_too_long(outcome)) or options.fixed_block:
             break
         # The figures in providers' errors vary too much to say how much shorter the traces must be.
         if (cap := min(block.cap, max(map(len, block.texts))) // 3) < LEAST_TRACE_CHARS:
             break
-        passes.warn(f"The prompt was too long, so each trace was shrunk to at most {cap:,} characters.")
+        runner.warn(f"The prompt was too long, so each trace was shrunk to at most {cap:,} characters.")
         block = replace(block, cap=cap)
-    if block and isinstance(outcome, Reply) and outcome.answer and passes.settings.rounds > 1:
+    if block and isinstance(outcome, Reply) and outcome.answer and runner.settings.rounds > 1:
         # Later rounds build on this answer, so its block must outlast a change of the output limits.
-        passes.store(f"round {round}", Checkpoint(block, calls_before))
+        runner.store(f"round {round}", Checkpoint(block, calls_before))
     return AnswerAttempt(block, outcome)
 
 
-async def checked_output(passes: PassRunner, outcome: Outcome) -> Outcome:
+async def checked_output(runner: PassRunner, outcome: Outcome) -> Outcome:
     """If the caller asked for typed output, validate the answer. An invalid one gets one repair."""
-    output, model = passes.options.output_format, passes.options.answerer
+    output, model = runner.options.output_format, runner.options.answerer
     if not (output and isinstance(outcome, Reply) and outcome.answer):
         return outcome
     if not (errors := output.errors_in(outcome.text)):
         return outcome
-    passes.warn(f"The answer did not follow the schema, so the model was asked to repair it. {errors}")
-    text, question = escape_closing_tags(outcome.text, "reply"), text_of({"content": passes.problem.question})
-    prompt = fill(passes.settings.prompts["output_repair"], question=question, reply=text, errors=errors)
-    request = replace(passes, problem=Problem("", prompt)).request(model, "q", role="answer")
+    runner.warn(f"The answer did not follow the schema, so the model was asked to repair it. {errors}")
+    text, question = escape_closing_tags(outcome.text, "reply"), text_of({"content": runner.problem.question})
+    prompt = fill(runner.settings.prompts["output_repair"], question=question, reply=text, errors=errors)
+    request = replace(runner, problem=Problem("", prompt)).request(model, "q", role="answer")
     request = replace(request, prefix=None, fields=output.fields(model.profile))
-    (repair,) = await passes.send(Stage("repair"), model, request)
+    (repair,) = await runner.send(Stage("repair"), model, request)
     if isinstance(repair, Reply) and repair.answer and not (errors := output.errors_in(repair.text)):
         return repair
     if isinstance(repair, Failed):
         errors += f" The repair failed: {repair.error}"
     else:
-        passes.forget_answers()
+        runner.forget_answers()
     raise ModelError(
         f"{model.profile.name} gave no answer that follows the schema. {errors}\n"
         f"Its answer was:\n{outcome.text}",
@@ -74,50 +74,50 @@ async def checked_output(passes: PassRunner, outcome: Outcome) -> Outcome:
     )
 
 
-def cited_answer(passes: PassRunner, reply: Reply) -> tuple[str, list[Citation]]:
+def cited_answer(runner: PassRunner, reply: Reply) -> tuple[str, list[Citation]]:
     """Return the answer with `[1]`, `[2]` for the passages that it cites, and those citations."""
-    problem, output = passes.problem, passes.options.output_format
+    problem, output = runner.problem, runner.options.output_format
     if not (problem.passages and reply.answer):
         return reply.text, []
     renumberer = Renumberer(problem.passages, problem.shown)
     if output:
         value, sources = output.split_sources(reply.text)
         if output.errors_in(text := renumberer.in_json(value)):
-            passes.warn("Renumbered citations would break the schema, so the answer has none.")
+            runner.warn("Renumbered citations would break the schema, so the answer has none.")
             return value, []
         renumberer.add(sources)
     else:
         text = renumberer.finish(reply.text)
     for warning in renumberer.warnings:
-        passes.warn(warning)
+        runner.warn(warning)
     return text, renumberer.citations
 
 
-def fit_to_window(passes: PassRunner, block: TraceBlock) -> TraceBlock:
+def fit_to_window(runner: PassRunner, block: TraceBlock) -> TraceBlock:
     """Return the block with a cap that fits. Raise `ModelError` if the window has no room for any trace."""
-    options = passes.options
+    options = runner.options
     smaller = fitted(
-        block, options.answerer.profile, _prompt_size(passes, block.origin), options.answer_output
+        block, options.answerer.profile, _prompt_size(runner, block.origin), options.answer_output
     )
     if smaller.cap == block.cap:
         return block
-    passes.warn(f"To fit the window, each trace was shrunk to at most {smaller.cap:,} characters.")
+    runner.warn(f"To fit the window, each trace was shrunk to at most {smaller.cap:,} characters.")
     return replace(smaller, stored=False)
 
 
-def answer_request(passes: PassRunner, block: TraceBlock | None, round: int = 1) -> Request:
-    options, settings = passes.options, passes.settings
+def answer_request(runner: PassRunner, block: TraceBlock | None, round: int = 1) -> Request:
+    options, settings = runner.options, runner.settings
     layout, text = settings.strategy.layout, block.render() if block else ""
-    request = passes.request(options.answerer, layout, text, "answer")
+    request = runner.request(options.answerer, layout, text, "answer")
     prefix = request.prefix if options.reuse_prompts or settings.rounds > 1 or layout == "xTq" else None
     if prefix and request.fields.get("tools"):
         # The episode goes on from this very prompt, and signed reasoning is bound to how it is split.
         prefix = replace(prefix, tail=0)
-    size = _prompt_size(passes, block.origin) if block and "x" in layout else None
+    size = _prompt_size(runner, block.origin) if block and "x" in layout else None
     return replace(
         request,
-        samples=(passes.sample if round == 1 else first_sample_of_round(passes, round),),
-        max_output=min(filter(None, (options.answer_output, passes.limits.answer_output)), default=None),
+        samples=(runner.sample if round == 1 else first_sample_of_round(runner, round),),
+        max_output=min(filter(None, (options.answer_output, runner.limits.answer_output)), default=None),
         prefix=prefix,
         relay=options.relay and settings.rounds == 1,
         no_thinking=bool(block and block.origin.source == "notes") and options.trace_model is None,
@@ -125,15 +125,15 @@ def answer_request(passes: PassRunner, block: TraceBlock | None, round: int = 1)
     )
 
 
-def first_sample_of_round(passes: PassRunner, round: int) -> int:
+def first_sample_of_round(runner: PassRunner, round: int) -> int:
     """A later round may repeat a prompt, so it numbers its samples apart to keep them apart in a journal."""
-    return ((passes.sample + 1) * _SAMPLES_A_ROUND + round) * _SAMPLES_A_ROUND
+    return ((runner.sample + 1) * _SAMPLES_A_ROUND + round) * _SAMPLES_A_ROUND
 
 
-def _prompt_size(passes: PassRunner, origin: Origin) -> PromptSize:
-    options = passes.options
-    has_context = options.fixed_block or "x" in passes.settings.strategy.layout
-    request = passes.request(options.answerer, "xq" if has_context else "q")
+def _prompt_size(runner: PassRunner, origin: Origin) -> PromptSize:
+    options = runner.options
+    has_context = options.fixed_block or "x" in runner.settings.strategy.layout
+    request = runner.request(options.answerer, "xq" if has_context else "q")
     estimated = prompt_tokens(request, options.answerer.profile)
     if options.trace_model is not None:  # the trace model's counts come from another tokenizer
         return PromptSize(estimated)

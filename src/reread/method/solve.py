@@ -43,51 +43,51 @@ class Solution:
     prepared: Prepared = field(default_factory=Prepared)
 
 
-async def solve(passes: PassRunner, first: FirstPasses | None = None) -> Solution:
+async def solve(runner: PassRunner, first: FirstPasses | None = None) -> Solution:
     """Solve one problem. A model's failure becomes the outcome; only the spending cap raises."""
-    return await answer(passes, await prepare(passes, first))
+    return await answer(runner, await prepare(runner, first))
 
 
-async def prepare(passes: PassRunner, first: FirstPasses | None = None) -> Prepared:
+async def prepare(runner: PassRunner, first: FirstPasses | None = None) -> Prepared:
     """Make the trace block: equations 3 and 4. The caller may supply first passes that it already has."""
-    strategy = passes.settings.strategy
+    strategy = runner.settings.strategy
     if strategy.sweeps:
-        return await _sweep(passes)
+        return await _sweep(runner)
     if not strategy.uses_first_passes:
         return Prepared(first or FirstPasses())
-    if stored := passes.stored_block(round=1):
+    if stored := runner.stored_block(round=1):
         return Prepared(block=stored)
 
-    first = first or await sample_first_passes(passes)  # (3)
-    if reply := agreed_reply(passes, first):
-        passes.warn(f"The first {passes.settings.agree} passes agreed, so no more were made.")
+    first = first or await sample_first_passes(runner)  # (3)
+    if reply := agreed_reply(runner, first):
+        runner.warn(f"The first {runner.settings.agree} passes agreed, so no more were made.")
         return Prepared(first, outcome=reply, agreed=True)
     if strategy.votes:
-        return Prepared(first, outcome=vote(passes, first))
+        return Prepared(first, outcome=vote(runner, first))
     try:
-        block = serialize(passes, first)  # (4)
-        return Prepared(first, await distil(passes, block))
+        block = serialize(runner, first)  # (4)
+        return Prepared(first, await distil(runner, block))
     except ModelError as error:
         return Prepared(first, outcome=Failed(error))
 
 
-async def answer(passes: PassRunner, prepared: Prepared) -> Solution:
+async def answer(runner: PassRunner, prepared: Prepared) -> Solution:
     """Answer from the trace block: equation 5."""
     try:
         if prepared.outcome:
-            return Solution(await checked_output(passes, prepared.outcome), None, prepared)
-        attempt = await reread(passes, prepared.block)  # (5)
-        attempt = await further_rounds(passes, attempt)
-        return Solution(await checked_output(passes, attempt.outcome), attempt.block, prepared)
+            return Solution(await checked_output(runner, prepared.outcome), None, prepared)
+        attempt = await reread(runner, prepared.block)  # (5)
+        attempt = await further_rounds(runner, attempt)
+        return Solution(await checked_output(runner, attempt.outcome), attempt.block, prepared)
     except ModelError as error:
         return Solution(Failed(error), None, prepared)
 
 
-async def _sweep(passes: PassRunner) -> Prepared:
+async def _sweep(runner: PassRunner) -> Prepared:
     """Replace an x that may not fit the window with the evidence in it."""
     try:
-        findings = await Sweeper(passes).run()
+        findings = await Sweeper(runner).run()
     except ModelError as error:
         return Prepared(outcome=Failed(error))
-    passes.problem = findings.problem
+    runner.problem = findings.problem
     return Prepared(outcome=findings.reply, findings=findings)

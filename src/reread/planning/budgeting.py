@@ -79,32 +79,32 @@ def limit_passes(
     cap_share: float | None = None,
 ) -> None:
     """Refuse a job that cannot fit its window or its cap. Otherwise give each runner its limits."""
-    options, problems = runners[0].options, [passes.problem for passes in runners]
+    options, problems = runners[0].options, [runner.problem for runner in runners]
     profiles = options.answerer.profile, options.tracer.profile
     plan = Plan(problems, options.settings, *profiles, share_reread=share_reread)
     plan.check_fit()
     limits = fit_to_budget(plan, options.run.budget, finished, cap_share)
-    for passes in runners:
-        passes.limits = limits
+    for runner in runners:
+        runner.limits = limits
         for warning in filter(
-            None, [system_document_warning(passes.problem, plan.settings.strategy), *limits.warnings]
+            None, [system_document_warning(runner.problem, plan.settings.strategy), *limits.warnings]
         ):
-            passes.warn(warning)
+            runner.warn(warning)
 
 
 def limit_answers(runners: Sequence[PassRunner], prepared: Sequence[Prepared], *, share_reread: bool) -> None:
     """Divide what is left of the cap evenly among several answers. A lone answer may take all of it."""
     options, budget = runners[0].options, runners[0].options.run.budget
-    due = [(passes, each.block) for passes, each in zip(runners, prepared, strict=True) if not each.outcome]
+    due = [(runner, each.block) for runner, each in zip(runners, prepared, strict=True) if not each.outcome]
     if budget.limit is None or not due:
         return
     profile = options.answerer.profile
-    prompts = [most_prompt_tokens(answer_request(passes, block), profile) for passes, block in due]
+    prompts = [most_prompt_tokens(answer_request(runner, block), profile) for runner, block in due]
     shares_prefix = share_reread or options.settings.strategy.opens_with_context
     if share := _answer_share(profile, prompts, budget.left, shares_prefix=shares_prefix):
-        for passes, _ in due:
-            passes.limits = replace(passes.limits, answer_output=share)
-            passes.warn(f"To fit `{budget.name}`, each answer's output limit is {share:,} tokens.")
+        for runner, _ in due:
+            runner.limits = replace(runner.limits, answer_output=share)
+            runner.warn(f"To fit `{budget.name}`, each answer's output limit is {share:,} tokens.")
 
 
 def fit_to_budget(plan: Plan, budget: Budget, finished: int = 0, share: float | None = None) -> PassLimits:
