@@ -16,7 +16,7 @@ from reread.models.guards.budget import Budget, output_ceiling, worst_cost
 from reread.models.guards.output_limit import AMPLE_OUTPUT, LEAST_OUTPUT
 from reread.models.profile import Profile
 from reread.models.tokens import MARGIN, most_prompt_tokens
-from reread.planning.calls import DENSEST_CHARS, SHORT_LIST_OUTPUT, Plan, PlannedPass
+from reread.planning.calls import SHORT_LIST_OUTPUT, Plan, PlannedPass
 
 _LEAST_VOTE_OUTPUT = 4096  # a first pass that is cut short has no answer to vote with
 _TRACE_SHARE = 3  # a cut trace is still of use and a cut answer is not, so a trace gets less
@@ -38,12 +38,7 @@ class _Candidate:
         most = output_ceiling(plan.tracer)
         if plan.cuts_traces:
             # With no hang-up, only the limit stops a trace that has passed its cap.
-            most = min(
-                most,
-                math.ceil(plan.trace_cap / DENSEST_CHARS)
-                if self.assumes_cache_hits
-                else output_past(plan.trace_cap),
-            )
+            most = min(most, plan.trace_tokens if self.assumes_cache_hits else output_past(plan.trace_cap))
         if self.output is None:
             return most
         share = max(LEAST_OUTPUT // 2, self.output // _TRACE_SHARE)
@@ -148,8 +143,8 @@ def _fit_sweep(plan: Plan, left: float, finished: int, cap_name: str) -> PassLim
         least += replace(planned, calls=due, misses=due).cost(cached=False) or 0.0
     if least > left:
         raise CostCapError(
-            f"`{cap_name}` leaves ${max(left, 0):g}, and this sweep needs about ${least:.4f}. Nothing was spent. "
-            "Raise the cap, or name a cheaper `trace_model` to read the segments."
+            f"`{cap_name}` leaves ${max(left, 0):g}, and this sweep needs about ${least:.4f}. "
+            "Nothing was spent. Raise the cap, or name a cheaper `trace_model` to read the segments."
         )
     return PassLimits(reserved_usd=passes[-1].cost(cached=False, margin=MARGIN) or 0.0)
 

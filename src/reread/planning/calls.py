@@ -17,7 +17,7 @@ from reread.settings import Settings
 
 SHORT_OUTPUT = 1000  # tokens a reply, at the low end of an estimate
 SHORT_LIST_OUTPUT = 50  # the same for a list of passages
-DENSEST_CHARS = 1.5  # characters a token in a trace of hashes or Chinese
+_DENSEST_CHARS = 1.5  # characters a token in a trace of hashes or Chinese
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class PlannedPass:
     output: int = 0
 
     def with_output(self, wanted: int) -> "PlannedPass":
-        """Return the pass with replies of `wanted` tokens, or fewer if the model or its window allows less."""
+        """Return the pass with replies of `wanted` tokens, or as many as the model and its window allow."""
         room = self.profile.window - self.prompt if self.profile.window else wanted
         return replace(self, output=max(1, min(wanted, output_ceiling(self.profile), room)))
 
@@ -70,6 +70,7 @@ class Plan:
         self._repairs_output = repairs_output
         self.traces = settings.trace_count(self.tracer)
         self.trace_cap = settings.trace_cap(answerer)
+        self.trace_tokens = math.ceil(self.trace_cap / _DENSEST_CHARS)  # the most that such a trace holds
         longest = max(problems, key=lambda problem: len(problem.question))
 
         def size(layout: str, profile: Profile) -> int:
@@ -112,11 +113,7 @@ class Plan:
         """List the calls if every reply reaches its limit, or the trace cap where we hang up."""
         first = output_ceiling(self.tracer)
         if self.cuts_traces:
-            first = (
-                output_past(self.trace_cap)
-                if self.tracer.bills_disconnect
-                else math.ceil(self.trace_cap / DENSEST_CHARS)
-            )
+            first = output_past(self.trace_cap) if self.tracer.bills_disconnect else self.trace_tokens
         planned = self.passes(self.traces, first, output_ceiling(self.answerer))
         if self._repairs_output:  # a repair reads the invalid answer, and not the context
             count, size = self.questions, planned[-1].output
@@ -138,7 +135,7 @@ class Plan:
         if strategy.uses_first_passes:
             misses = min(questions, self.tracer.cache_leaders)
             add("first pass", self.tracer, questions * traces, misses, self._first_prompt, first_output)
-            block = traces * min(planned[0].output, math.ceil(self.trace_cap / DENSEST_CHARS)) + BLOCK_TOKENS
+            block = traces * min(planned[0].output, self.trace_tokens) + BLOCK_TOKENS
             if settings.agree and strategy.uses_traces and self.tracer.reasoning == "none":
                 add(
                     "agreement check",
