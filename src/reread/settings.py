@@ -128,7 +128,7 @@ class Settings(ModelOptions):
         for name, default in _unused_by(self.strategy).items():
             if getattr(self, name) != default:
                 raise InputError(
-                    f"The strategy {self.strategy.name} has no use for {name}. Drop one of the two."
+                    f"The strategy {self.strategy.name} has no use for `{name}`. Drop one of the two."
                 )
 
     @classmethod

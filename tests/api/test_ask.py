@@ -48,7 +48,7 @@ def test_special_token_text_is_sent_whole(provider):
         ({"trace": 3}, "no setting named 'trace'"),
         ({"strategy": "trace-as-stat"}, "Did you mean trace-as-state"),
         ({"strategy": "oracle"}, "reread eval"),
-        ({"strategy": "re2", "rounds": 2}, "no use for rounds"),
+        ({"strategy": "re2", "rounds": 2}, "no use for `rounds`"),
         ({"agree": 6}, "cannot exceed"),
         ({"max_cost": float("nan")}, "max_cost"),
         ({"prompts": {"trace_preambel": "x"}}, "trace_preamble"),

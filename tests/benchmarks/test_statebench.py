@@ -99,7 +99,7 @@ def test_a_length_is_fitted_to_tokens(format):
 def test_too_many_tokens_for_the_longest_trace_gives_a_warning():
     warnings = []
     assert shape_for_tokens(1 << 20, Shape(3, 4, 100), CODE, PROMPTS, warnings.append).length == 64_000
-    assert "--filler" in warnings[0]
+    assert "`filler`" in warnings[0]
 
 
 def test_a_limit_is_spread_over_tiers_and_lengths(tmp_path):

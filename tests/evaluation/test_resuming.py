@@ -135,7 +135,7 @@ def test_more_problems_repeats_and_conditions_run_only_the_new_calls(run, provid
         ({"effort": "low"}, "effort was unset and is now low"),
         ({"extra": {"user": "secret"}}, "user has changed"),
         ({"max_output": 99}, "output limit was unset and is now 99"),
-        ({"trace_chars": 99}, "--trace-chars was 50000 and is now 99"),
+        ({"trace_chars": 99}, "`trace_chars` was 50000 and is now 99"),
         ({"prompts": {"graphwalks_format": "Be brief."}}, "the prompt graphwalks_format has changed"),
     ],
 )

@@ -36,7 +36,7 @@ def generate_graphwalks(
 ) -> Iterator[dict[str, Any]]:
     """Yield BFS and Parents problems in turn. Asking for more does not change the earlier ones."""
     if names not in ("hex", "words"):
-        raise InputError(f"--names must be hex or words, not {names!r}.")
+        raise InputError(f"`names` must be hex or words, not {names!r}.")
     wording = _head(prompts) + prompts["graphwalks_closing"] + prompts["graphwalks_bfs"]
     room = tokens - estimate_tokens(wording)
     for number in range(problems):

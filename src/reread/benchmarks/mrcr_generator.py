@@ -26,7 +26,7 @@ def generate_mrcr(
 ) -> Iterator[dict[str, Any]]:
     """Yield problems with each needle count in turn. Asking for more does not change the earlier ones."""
     if not needles or not set(needles) <= set(NEEDLES):
-        raise InputError("--needles must be 2, 4 or 8, or several of them with commas between.")
+        raise InputError("`needles` must be 2, 4 or 8, or several of them with commas between.")
     for number in range(problems):
         count = needles[number % len(needles)]
         yield _problem(Random(f"mrcr {seed} {tokens} {count} {number}"), tokens, count, prompts)

@@ -37,9 +37,9 @@ class Shape:
     def __post_init__(self) -> None:
         for name, value, least, most in (
             ("A length", self.length, 3, MAX_LENGTH),
-            ("--registers", self.registers, 2, MAX_REGISTERS),
-            ("--values", self.values, 2, MAX_VALUES),
-            ("--constants", self.constants or 0, 0, MAX_LENGTH),
+            ("`registers`", self.registers, 2, MAX_REGISTERS),
+            ("`values`", self.values, 2, MAX_VALUES),
+            ("`constants`", self.constants or 0, 0, MAX_LENGTH),
         ):
             if not least <= value <= most:
                 raise InputError(f"{name} must be from {least} to {most:,}, not {value:,}.")

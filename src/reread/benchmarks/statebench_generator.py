@@ -34,14 +34,14 @@ class Style:
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
-            raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {self.format!r}.")
+            raise InputError(f"`format` must be one of {', '.join(FORMATS)}, not {self.format!r}.")
         if self.filler_kind not in FILLER_KINDS:
             raise InputError(
-                f"--filler-kind must be one of {', '.join(FILLER_KINDS)}, not {self.filler_kind!r}."
+                f"`filler_kind` must be one of {', '.join(FILLER_KINDS)}, not {self.filler_kind!r}."
             )
         if not 0 <= self.filler <= MAX_FILLER:
             raise InputError(
-                f"--filler is a share of the lines, from 0 to {MAX_FILLER}, not {self.filler:g}."
+                f"`filler` is a share of the lines, from 0 to {MAX_FILLER}, not {self.filler:g}."
             )
 
 
@@ -51,7 +51,7 @@ class Renderer:
         self._people = WORDS["holders"][:values] if style.format == "holders" else []
         if self._people and values > len(WORDS["holders"]):
             raise InputError(
-                f"The holders format has {len(WORDS['holders'])} people. Lower --values, or change --format."
+                f"The holders format has {len(WORDS['holders'])} people. Lower `values`, or change `format`."
             )
         self._style, self._values, self._prompts = style, values, prompts
         self._names = [*ordinary[:registers], scratch]
@@ -157,6 +157,6 @@ def shape_for_tokens(tokens: int, shape: Shape, style: Style, prompts: Prompts, 
     if length > MAX_LENGTH:
         warn(
             f"{MAX_LENGTH:,} assignments, the most there can be, make about {base + rate * MAX_LENGTH:,.0f} "
-            "tokens. Raise --filler for longer problems."
+            "tokens. Raise `filler` for longer problems."
         )
     return replace(shape, length=max(3, min(length, MAX_LENGTH)))

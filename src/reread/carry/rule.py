@@ -117,7 +117,7 @@ def _carry(
 ) -> list[Message]:
     """This changes the dicts of `history` in place, so the caller passes copies."""
     if is_boundary is not None and not callable(is_boundary):
-        raise InputError("is_boundary must be a function that takes a message and returns true or false.")
+        raise InputError("`is_boundary` must be a function that takes a message and returns true or false.")
     history = with_every_result(history, (prompts or default_prompts())["tool_interrupted"])
     start = kept_from(history, policy, is_boundary)
     carried = _drop_reasoning(history[:start], not profile or profile.may_preopen_think) + history[start:]

@@ -25,6 +25,7 @@ _OPTIONAL_PROMPTS = {
     "cite",
     *BENCHMARKS,
 }
+_TRACE_CAP = "--trace-chars"  # Existing runs hold the cap under this name.
 
 
 def locked_settings(
@@ -36,7 +37,7 @@ def locked_settings(
     # A local engine's default cap is left out, because `ChosenModel.with_limits` keeps it.
     has_cap = settings.trace_chars or not answerer.is_local
     if has_cap and any(each.strategy.places_block for each in conditions):
-        groups["cap"] = {"--trace-chars": settings.trace_cap(answerer.profile)}
+        groups["cap"] = {_TRACE_CAP: settings.trace_cap(answerer.profile)}
     used = {benchmark, *models, *("track" if each.name == LEDGER else each.name for each in conditions)}
     used |= {"cite"} if used & {"sweep", "links"} else set()
     for name, text in settings.prompts.items():
@@ -61,6 +62,7 @@ def setting_changes(old: Json, new: Json) -> Iterator[str]:
             was, now = ("unset" if (value := each[group].get(name)) is None else value for each in (old, new))
             if was == now:
                 continue
+            name = name.replace(_TRACE_CAP, "`trace_chars`")
             is_hashed = isinstance(was, list) or isinstance(now, list)
             yield f"{name} has changed" if is_hashed else f"{name} was {was} and is now {now}"
             if not group:

@@ -72,13 +72,13 @@ def split_preset(
     found = {path.stem: path for path in sorted(data.iterdir())} if data and data.is_dir() else {}
     if data and not found.keys() & set(benchmarks):
         raise InputError(
-            "This preset spans several benchmarks, so --data must be a folder with a file or folder named "
+            "This preset spans several benchmarks, so `data` must be a folder with a file or folder named "
             f"after any of {', '.join(benchmarks)}. To run one of them, name it after `reread eval`."
         )
     if "qa" not in found:
-        warn("NUB-1M cannot be downloaded, so it is left out. To add it, put it in a --data folder as `qa`.")
+        warn("NUB-1M cannot be downloaded, so it is left out. To add it, put it in a `data` folder as `qa`.")
     elif "judge" not in settings:
-        warn("The paper has DeepSeek V4 Pro judge NUB-1M. With no --judge, its answers are matched as text.")
+        warn("The paper has DeepSeek V4 Pro judge NUB-1M. With no `judge`, its answers are matched as text.")
     parts = []
     for name in (name for name in benchmarks if name != "qa" or name in found):
         foreign = ("judge",) * (name != "qa") + ("needles",) * (name != "mrcr") + ("bins",) * (name == "qa")

@@ -239,7 +239,8 @@ class _Sampler:
             # The money that was set aside still pays for a reread with the traces that exist.
             if options.raise_recoverable or stage not in self._stages_with_output:
                 raise
-            self._runner.warn(f"`max_cost` left no room for {len(samples) - len(ended)} of the first passes.")
+            lost = len(samples) - len(ended)
+            self._runner.warn(f"`{options.run.budget.name}` left no room for {lost} of the first passes.")
         return [ended[sample] for sample in sorted(ended)]
 
     def _record_prompt_size(self, outcome: Outcome, request: Request) -> None:

@@ -34,7 +34,7 @@ def all_self_maps(states: int) -> MemoryNeeded:
     """Measure the worst case. A rotation, a swap and a merge of two states generate every map."""
     if not 1 <= states <= _MAX_STATES:
         raise InputError(
-            f"--states must be from 1 to {_MAX_STATES}, not {states}: M states have M to the power M maps, "
+            f"`states` must be from 1 to {_MAX_STATES}, not {states}: M states have M to the power M maps, "
             "and enumerating more would not finish."
         )
     rest = range(2, states)
@@ -45,12 +45,12 @@ def all_self_maps(states: int) -> MemoryNeeded:
 def tier_maps(tier: str, registers: int, values: int) -> MemoryNeeded:
     """Measure a StateBench tier's assignments, over registers that each hold one of `values` values."""
     if tier not in TIERS:
-        raise InputError(f"--tier must be one of {', '.join(TIERS)}, not {tier!r}.")
+        raise InputError(f"`tier` must be one of {', '.join(TIERS)}, not {tier!r}.")
     if registers < 1 or values < 1:
-        raise InputError("--registers and --states must each be at least 1.")
+        raise InputError("`registers` and `states` must each be at least 1.")
     too_large = InputError(
         f"Enumerating {tier} with {registers} registers of {values} values would not finish. "
-        "Lower --registers or --states."
+        "Lower `registers` or `states`."
     )
     if registers > _MAX_TIER_STATES.bit_length() or values**registers > _MAX_TIER_STATES:
         raise too_large

@@ -30,7 +30,7 @@ class Audit:
 def audit_omissions(shapes: Sequence[Shape], seeds: int, *, all_registers: bool = False) -> Audit:
     """Count the omissions that change the ending. The scratch register counts only with `all_registers`."""
     if any(shape.values > _MAX_VALUES for shape in shapes):
-        raise InputError(f"The audit takes at most {_MAX_VALUES} values. Lower --values.")
+        raise InputError(f"The audit takes at most {_MAX_VALUES} values. Lower `values`.")
     instances = replays = 0
     rows = []
     for shape in shapes:
