@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from reread.cli.costs import spending_line
+from reread.cli.costs import say_spent
 from reread.cli.options import MODEL, DryRun, Json, flag, with_flags
 from reread.cli.terminal import say, show, show_json, with_flag_names
 from reread.errors import InputError
@@ -51,8 +51,7 @@ def command(
         else:
             _show_report(report)
     finally:
-        if check.budget.usage.input:
-            say(f"The check used {spending_line(check.budget.usage, check.budget.cost_usd)}.")
+        say_spent(check.budget)
         if record and check.started:
             say(f"The exchanges are in {check.save(record, settings)}, with keys removed.")
     if check.stopped:

@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from reread.cli.terminal import show, show_json, show_table, with_flag_names
+from reread.cli.terminal import say, show, show_json, show_table, with_flag_names
 from reread.support.money import dollars
 from reread.support.plural import counted
 
 if TYPE_CHECKING:
+    from reread.models.guards.budget import Budget
     from reread.models.usage import Usage
     from reread.planning.estimate import Estimate
 
@@ -15,6 +16,12 @@ def spending_line(usage: "Usage", cost: float | None) -> str:
     hits = f" ({usage.cached_input / usage.input:.0%} cache hits)" if usage.input else ""
     line = f"{usage.input:,} input tokens{hits}, {usage.output:,} output, cost {dollars(cost)}"
     return line + (" (partly estimated)" if usage.estimated else "")
+
+
+def say_spent(budget: "Budget") -> None:
+    """Say what a command has paid for, however it ended."""
+    if budget.usage.input:
+        say(f"This command used {spending_line(budget.usage, budget.cost_usd)}.")
 
 
 def show_estimate(estimate: "Estimate", as_json: bool) -> None:

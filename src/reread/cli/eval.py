@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reread.cli.costs import show_estimate, spending_line
+from reread.cli.costs import say_spent, show_estimate
 from reread.cli.options import COST, METHOD, MODEL, PROMPTS, DryRun, Json, flags_of, with_flags
 from reread.cli.report import print_report, say_where
 from reread.cli.terminal import say, show, show_json, warn
@@ -92,8 +92,7 @@ def _run(evaluation: "Evaluation") -> "Finished":
         raise
     finally:
         display.close()
-        if evaluation.budget.usage.input:
-            say(f"This command used {spending_line(evaluation.budget.usage, evaluation.budget.cost_usd)}.")
+        say_spent(evaluation.budget)
 
 
 class _ProgressLine:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reread.cli.costs import spending_line
+from reread.cli.costs import say_spent
 from reread.cli.options import COST, MODEL, PROMPTS, Json, with_flags
 from reread.cli.terminal import say, show, show_json, show_table, warn
 from reread.errors import InputError
@@ -133,8 +133,7 @@ def carry_forward(
     try:
         result, error = run_blocking(study.run(run, concurrency, cache(warn), show_attempt))
     finally:
-        if study.budget.usage.input:
-            say(f"This command used {spending_line(study.budget.usage, study.budget.cost_usd)}.")
+        say_spent(study.budget)
     if result.pairs:
         _show_scores(result, as_json)
         say(f"The score of each task is in {run / SCORES_FILE}.")

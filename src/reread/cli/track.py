@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from reread.cli.costs import spending_line
+from reread.cli.costs import say_spent
 from reread.cli.ledger import show_exact, show_state
 from reread.cli.options import COST, MODEL, PROMPTS, DryRun, Json, with_flags
 from reread.cli.terminal import say, show, with_flag_names
@@ -63,8 +63,7 @@ def command(
         result = run_blocking(track())
     finally:
         display.close()
-        if (budget := job.run.budget).usage.input:
-            say(f"Spent: {spending_line(budget.usage, budget.cost_usd)}.")
+        say_spent(job.run.budget)
     _show_result(result, as_json)
     job.check(result)
 

@@ -196,14 +196,8 @@ def _lock_of(owner: str) -> FileLock:
 
 
 def _open() -> sqlite3.Connection:
-    path = home() / "journal.db"
-    # Traces quote the documents, so only the user may read the file. If this fails, opening it says why.
-    with contextlib.suppress(OSError):
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch(mode=0o600)
     try:
-        db = open_database(path, FORMAT)
+        db = open_database(home() / "journal.db", FORMAT, private=True)  # Traces quote the documents.
     except InputError as error:
         raise InputError(f"{error} To work without it, set REREAD_HOME to another folder.") from error
     db.execute("PRAGMA secure_delete = ON")

@@ -1,5 +1,6 @@
 """Read and write a data set's rows one at a time, as JSON Lines or Parquet."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -42,8 +43,7 @@ def read_rows(files: Iterable[Path]) -> Iterator[Row]:
             if magic == b"PAR1" or path.suffix.lower() == ".parquet":
                 yield from _parquet_rows(path)
             else:
-                encoding = "utf-16" if magic[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-                with path.open(encoding=encoding) as lines:
+                with path.open(encoding=json.detect_encoding(magic)) as lines:
                     yield from json_rows(lines, path)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
