@@ -210,14 +210,16 @@ class Job:
         text, citations = cited_answer(runner, reply)
         if findings := solution.prepared.findings:
             traces = findings.reasoning
-        is_resumed = len({call.replayed for call in runner.calls}) == 2
+        warnings = self.run.warnings(runner.index)
+        if {call.replayed for call in runner.calls} == {True, False}:
+            warnings.insert(0, _RESUMING)
         return Result(
             answer=text,
             traces=traces,
             trace_source=solution.block.origin.source if solution.block and traces else None,
             usage=total_usage(runner.calls),
             cost_usd=total_cost(runner.calls),
-            warnings=[_RESUMING] * is_resumed + self.run.warnings(runner.index),
+            warnings=warnings,
             message=reply.message | ({"content": text} if runner.problem.passages else {}),
             calls=tuple(runner.calls),
             output=self.output_format.parse(text) if self.output_format and reply.answer else None,

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _SECONDS_A_LINE = 15
 
 
-@with_flags(flags_of(EvalSettings, "model"), MODEL, METHOD, PROMPTS, COST)
+@with_flags(flags_of(EvalSettings), MODEL, METHOD, PROMPTS, COST)
 def command(
     settings: dict[str, Any],
     run: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder. The same command resumes it.")],

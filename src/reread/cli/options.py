@@ -23,11 +23,11 @@ def flag(kind: Any, metavar: str, help: str) -> Any:
     return Annotated[kind | None, typer.Option(metavar=metavar, help=help, show_default=False)]
 
 
-def flags_of(model: type, group: str) -> Flags:
-    """Return the flags for one group of a settings model's options."""
+def flags_of(settings_class: type, group: str | None = None) -> Flags:
+    """Return the flags for a class's options, or for one group of them."""
     flags: Flags = {}
-    for keyword, (_, option) in options_of(model).items():
-        if option.group != group or option.flag_type is None:
+    for keyword, (_, option) in options_of(settings_class).items():
+        if group not in (None, option.group) or option.flag_type is None:
             continue
         if option.flag_type is bool:  # naming a switch keeps Typer from adding a --no- form
             switch = typer.Option(f"--{keyword.replace('_', '-')}", help=option.help, show_default=False)

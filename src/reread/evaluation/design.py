@@ -18,7 +18,7 @@ from reread.evaluation.records import JUDGE_METRIC, check_metric
 from reread.evaluation.run_store import NAME, RunStore
 from reread.evaluation.settings import EvalSettings
 from reread.evaluation.workload import Workload
-from reread.ledger.tracking.chunks import ENGINE_NEEDS
+from reread.ledger.tracking.chunks import ENGINE_REQUIREMENTS
 from reread.method.problem import Problem
 from reread.method.segments import local_prompt_tokens
 from reread.models.options import ModelOptions, Notify
@@ -29,6 +29,7 @@ Todo = list[tuple[Condition, list[int]]]
 """Conditions, each with the repeats that it has still to answer."""
 
 _JUDGE_PROMPT_TOKENS = 2000
+_LOCKED = "pins"  # Existing runs hold their locked settings under this name.
 # The run's `Settings` has the default strategy, which would refuse these. Each condition checks its own.
 _OTHER_OPTIONS = [name for name in METHOD_DEFAULTS if name not in options_used_by(Settings().strategy)]
 
@@ -45,9 +46,12 @@ class Design:
         self.eval_settings, self.settings = own, Settings.of(rest | dict.fromkeys(_OTHER_OPTIONS))
         self.prompts = self.settings.prompts
         self.metrics = (JUDGE_METRIC,) * (own.judge is not None) + self.benchmark.metrics
-        self._flags = DEFAULTS | {name: value for name, value in rest.items() if name in METHOD_DEFAULTS}
-        self._flags["trace_model"] = self.settings.trace_model or OWN_MODEL
-        self._typed = [parse_condition(text, self._flags, own.repeats) for text in own.strategies]
+        # A condition takes from these each option that it does not set itself.
+        self._run_options = DEFAULTS | {
+            name: value for name, value in rest.items() if name in METHOD_DEFAULTS
+        }
+        self._run_options["trace_model"] = self.settings.trace_model or OWN_MODEL
+        self._requested = [parse_condition(text, self._run_options, own.repeats) for text in own.strategies]
         self._check_arguments()
 
         selection = Selection(own.data, own.bins, own.subsets, own.needles, own.limit, own.document)
@@ -59,14 +63,14 @@ class Design:
 
         self._models = self._choose_models()
         check_models(self._models, self.settings.max_cost, keys=False)
-        self._locked = locked_settings(benchmark, self._models, self.settings, self._typed)
+        self._locked = locked_settings(benchmark, self._models, self.settings, self._requested)
         self._no_results = stack.enter_context(closing(RunStore(None)))
         has_run = (folder / NAME).is_file()
         self.resume(stack.enter_context(closing(RunStore(folder))) if has_run else self._no_results)
 
     def resume(self, store: RunStore) -> None:
         """Build on a folder's results, unless they were made with other settings."""
-        changes = list(setting_changes(store.setting("pins", {}), self._locked))
+        changes = list(setting_changes(store.setting(_LOCKED, {}), self._locked))
         changes = changes or list(data_changes(store.setting("data", self._data), self._data))
         if changes and store.has_replies():
             raise InputError(
@@ -75,14 +79,15 @@ class Design:
             )
         # Until a model has replied, a mistyped setting or a server that rejected everything may be mended.
         was_rejected = not store.has_replies() and set(map(failure_kind, store.errors())) == {"blocked"}
+        # `earlier` holds the results that this command goes on from.
         self.earlier = self._no_results if changes or was_rejected else store
         limits = self.earlier.setting("limits", {})
         self.models = {role: each.with_limits(limits.get(role)) for role, each in self._models.items()}
         self.profiles = {role: model.profile for role, model in self.models.items()}
         self.judge = self.profiles[JUDGE].name if JUDGE in self.profiles else ""
-        self.defaults = self._resolved(Condition("", "trace-as-state", self._flags))
+        self.defaults = self._resolved(Condition("", "trace-as-state", self._run_options))
         distinct: dict[str, Condition] = {}
-        for condition in map(self._resolved, self._typed):
+        for condition in map(self._resolved, self._requested):
             distinct.setdefault(condition.key, condition)
             if budget := condition.options["max_thinking"]:
                 self.profiles[condition.answerer] = with_thinking(self.profiles[ANSWERER], budget)
@@ -117,7 +122,7 @@ class Design:
         values = {
             "outline": outline,
             "data": self._data | {"golds": golds},
-            "pins": self._locked | self.earlier.setting("pins", {}),
+            _LOCKED: self._locked | self.earlier.setting(_LOCKED, {}),
             "limits": limits | self.earlier.setting("limits", {}),
             "metric": self.eval_settings.metric or self.earlier.setting("metric"),
         }
@@ -125,12 +130,12 @@ class Design:
             if self.earlier is not store:
                 store.forget_results()
             for name, value in values.items():
-                store.set(name, value)
+                store.put_setting(name, value)
 
     def _check_arguments(self) -> None:
         for name in (*_OTHER_OPTIONS, "trace_model"):
-            value = self._flags[name]
-            if value != DEFAULTS[name] and all(each.options.get(name) != value for each in self._typed):
+            value = self._run_options[name]
+            if value != DEFAULTS[name] and all(each.options.get(name) != value for each in self._requested):
                 raise InputError(f"None of these strategies has a use for `{name}`. Drop it, or add one.")
         if self.eval_settings.judge is not None and (
             self.benchmark.name != "qa" or self.eval_settings.judge == ""
@@ -143,7 +148,7 @@ class Design:
     def _check_peers(self) -> None:
         sizes = Counter(entry.facts.subset for entry in self.workload.entries)
         subset = min(sizes, key=sizes.__getitem__)
-        if sizes[subset] < 2 and any(condition.name == "random-trace" for condition in self._typed):
+        if sizes[subset] < 2 and any(condition.name == "random-trace" for condition in self._requested):
             raise InputError(
                 f"random-trace uses another problem of the same subset, and {subset} has only one. "
                 "Raise `limit`, add problems, or leave that strategy out."
@@ -152,16 +157,16 @@ class Design:
     def _choose_models(self) -> dict[str, ChosenModel]:
         """Return the models by role, and give each condition's trace model its full name."""
         settings = self.settings
-        sizes = [size for condition in self._typed for size in self._prompt_sizes(condition)]
+        sizes = [size for condition in self._requested for size in self._prompt_sizes(condition)]
         models = {ANSWERER: ChosenModel.of(settings.model, settings.model_options, sizes, settings.traces)}
-        for index, condition in enumerate(self._typed):
+        for index, condition in enumerate(self._requested):
             if (choice := condition.options.get("trace_model", OWN_MODEL)) != OWN_MODEL:
                 options = settings.trace_options if choice == settings.trace_model else ModelOptions()
                 model = ChosenModel.of(choice, options, self._prompt_sizes(condition), settings.traces)
                 models.setdefault(model.profile.name, model)
-                self._typed[index] = condition.changed(trace_model=model.profile.name)
+                self._requested[index] = condition.changed(trace_model=model.profile.name)
                 if choice == settings.trace_model:
-                    self._flags["trace_model"] = model.profile.name
+                    self._run_options["trace_model"] = model.profile.name
         if (judge := self.eval_settings.judge) is not None:
             options = judge_options(
                 judge, ModelOptions.of(self.eval_settings.judge_options), models[ANSWERER]
@@ -174,7 +179,7 @@ class Design:
         entries, settings = self.workload.entries, condition.settings(self.prompts)
         sizes = [entry.tokens * condition.strategy.context_copies for entry in entries]
         if condition.name == LEDGER:
-            sizes = [ENGINE_NEEDS.prompt_tokens]
+            sizes = [ENGINE_REQUIREMENTS.prompt_tokens]
         elif condition.strategy.sweeps:
             longest = max(entries, key=lambda entry: len(entry.facts.question))
             sizes = [local_prompt_tokens(self.workload.example(longest).problem, settings)]

@@ -30,7 +30,7 @@ from reread.models.usage import Usage
 from reread.support.json_text import loads
 from reread.support.money import sum_costs
 
-_WHOLE = 1 << 62  # a trace cap that cuts nothing
+_NO_TRACE_CAP = 1 << 62
 
 
 def read_run(folder: Path) -> RunResults:
@@ -100,7 +100,7 @@ class _Reader:
             if not (condition.trace_model and answer["stopped_early"]):
                 self._builds.add(answer["outcome"].get("build", ""))
             failure: Any = None if status == SCORED else status
-            scores, lenient = (_shared(*answer[name].items()) for name in ("scores", "lenient"))
+            scores, lenient = (_interned(*answer[name].items()) for name in ("scores", "lenient"))
             yield Record(
                 *(problem, condition.label, repeat, False, failure, scores, lenient),
                 *self._total(answer["bills"]),
@@ -131,7 +131,7 @@ class _Reader:
     def _transcript(self, problem: str) -> Transcript:
         with closing(RunStore(self._folder)) as store:
             roles = dict.fromkeys([self._facts.trace_model, "", *(each.tracer for each in self._conditions)])
-            found = (FirstPassStore(store).latest(problem, role).traces(_WHOLE) for role in roles)
+            found = (FirstPassStore(store).latest(problem, role).traces(_NO_TRACE_CAP) for role in roles)
             traces, replies = next(filter(None, found), list[str]()), []
             for condition, repeat, _, answer in self._answers(store, problem):
                 if answer is not None:
@@ -144,6 +144,6 @@ class _Reader:
 
 
 @lru_cache(maxsize=256)
-def _shared(*scores: tuple[str, float]) -> dict[str, float]:
+def _interned(*scores: tuple[str, float]) -> dict[str, float]:
     """Most answers score alike, and a dict for each would be half of a large run's memory."""
     return dict(scores)

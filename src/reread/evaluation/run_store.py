@@ -77,7 +77,7 @@ class RunStore:
         found = self.rows("SELECT value FROM settings WHERE name = ?", name)
         return loads(found[0][0]) if found else default
 
-    def set(self, name: str, value: Any) -> None:
+    def put_setting(self, name: str, value: Any) -> None:
         self.rows("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, dumps(value))
 
     def conditions(self) -> dict[str, Condition]:

@@ -27,7 +27,7 @@ from reread.models.tokens import MARGIN
 from reread.support.money import dollars
 from reread.support.tasks import all_of
 
-_OUTAGE = 8  # The run stops after this many problems in a row with nothing but transient faults.
+_OUTAGE_PROBLEMS = 8  # The run stops after this many in a row with nothing but transient faults.
 
 
 class Runner:
@@ -95,8 +95,10 @@ class Runner:
             grades = [grade for each in await all_of(job() for job in jobs) for grade in each]
         is_fault = bool(grades) and all(grade.failure == "transient" for grade in grades)
         self._faults_in_a_row = self._faults_in_a_row + 1 if is_fault else 0
-        if self._faults_in_a_row >= _OUTAGE:
-            raise ModelError(f"{_OUTAGE} problems in a row got no answer. {grades[0].note}", "connection")
+        if self._faults_in_a_row >= _OUTAGE_PROBLEMS:
+            raise ModelError(
+                f"{_OUTAGE_PROBLEMS} problems in a row got no answer. {grades[0].note}", "connection"
+            )
 
     def _groups(self, documents: Sequence[Sequence[Entry]]) -> Iterator[Work]:
         """Yield the work of the conditions that use other problems' traces, once all of those are stored."""

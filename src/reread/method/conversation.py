@@ -1,4 +1,4 @@
-"""Find the context and the question in a conversation."""
+"""Find the context and the question in a conversation, and the passages that an answer may cite."""
 
 import re
 from collections.abc import Sequence
@@ -37,10 +37,11 @@ def problem_in(messages: Sequence[Message], question: str | None = None) -> Prob
     content = messages[turn].get("content")
     if not isinstance(content, str | list) or not content or (isinstance(content, str) and content.isspace()):
         raise InputError("The last user message is empty. Put the question in it.")
-    earlier = turn > first or any(
+    # If the document may lie in an earlier message, a short last message is all question.
+    has_earlier_text = turn > first or any(
         len(str(message.get("content"))) > len(content) for message in messages[:first]
     )
-    context, asked = _split(content, question, earlier)
+    context, asked = _split(content, question, has_earlier_text)
     return Problem(
         context=context,
         question=asked,
@@ -64,24 +65,28 @@ def system_document_warning(problem: Problem, strategy: Strategy) -> str | None:
     )
 
 
-def _split(content: Content, marked: str | None, earlier: bool) -> tuple[Content, Content]:
+def _split(content: Content, marked: str | None, has_earlier_text: bool) -> tuple[Content, Content]:
     if isinstance(content, str):
-        return _split_text(content, marked, earlier)
+        return _split_text(content, marked, has_earlier_text)
     texts = [
         i for i, part in enumerate(content) if isinstance(part, dict) and isinstance(part.get("text"), str)
     ]
     if not texts:
         return ([], content) if marked is None else (content, marked)
-    if earlier and marked is None and sum(len(content[i]["text"]) for i in texts) <= _LONGEST_QUESTION:
+    if (
+        has_earlier_text
+        and marked is None
+        and sum(len(content[i]["text"]) for i in texts) <= _LONGEST_QUESTION
+    ):
         return [], content
     before, part, after = content[: texts[-1]], content[texts[-1]], content[texts[-1] + 1 :]
-    context, question = _split_text(part["text"], marked, earlier or len(texts) > 1)
+    context, question = _split_text(part["text"], marked, has_earlier_text or len(texts) > 1)
     if not context:
         return before, [part, *after]
     return [*before, {**part, "text": context}], [{"type": "text", "text": question}, *after]
 
 
-def _split_text(text: str, marked: str | None, earlier: bool) -> tuple[str, str]:
+def _split_text(text: str, marked: str | None, has_earlier_text: bool) -> tuple[str, str]:
     """Split the text into halves that join to it. Only a marked question is ever repeated at the end."""
     # A document may have question tags of its own, so they mark the question only if there is one pair.
     if marked is None and text.count("<question>") == 1 == text.count("</question>"):
@@ -91,7 +96,7 @@ def _split_text(text: str, marked: str | None, earlier: bool) -> tuple[str, str]
         start = text.rfind(marked)
         is_last = start >= 0 and len(text) - start - len(marked) <= min(start, _LONGEST_QUESTION // 4)
         return (text[:start], text[start:]) if is_last or marked == text.strip() else (text + GAP, marked)
-    if earlier and len(text) <= _LONGEST_QUESTION:
+    if has_earlier_text and len(text) <= _LONGEST_QUESTION:
         return "", text
     start = _question_start(text)
     return text[:start], text[start:]

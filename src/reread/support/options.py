@@ -39,15 +39,15 @@ def option(
 
 
 @cache
-def options_of(model: type) -> dict[str, tuple[str, Option]]:
+def options_of(settings_class: type) -> dict[str, tuple[str, Option]]:
     """Return each option's field name and declaration, by the name that users write."""
-    declared = [(each.name, each.metadata["option"]) for each in fields(model)]
+    declared = [(each.name, each.metadata["option"]) for each in fields(settings_class)]
     return {each.keyword or name: (name, each) for name, each in declared}
 
 
-def parse_options(model: type, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Turn a user's keyword arguments into the model's field values. None leaves an option unset."""
-    options, values = options_of(model), {}
+def parse_options(settings_class: type, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn a user's keyword arguments into field values. None leaves an option unset."""
+    options, values = options_of(settings_class), {}
     for keyword, value in given.items():
         if keyword not in options:
             raise InputError(f"There is no setting named {keyword!r}.")

@@ -12,7 +12,7 @@ from reread.models.tokens import MARGIN, estimate_text, room_left
 Span = tuple[int, int]
 
 # Chunks shrink to fit any window, so a local engine needs only a small one.
-ENGINE_NEEDS = EngineRequirements(prompt_tokens=1500, traces=1)
+ENGINE_REQUIREMENTS = EngineRequirements(prompt_tokens=1500, traces=1)
 CONTEXT_CHARS = 400  # shown on each side of a chunk, for the statements that cross its ends
 UPDATE_TOKENS = 45  # what the model writes for one update
 _STATEMENT_TOKENS = UPDATE_TOKENS + 5  # what a statement's number and its update add to a reread's prompt

@@ -9,7 +9,7 @@ from reread.errors import CostCapError, ModelError
 from reread.ledger.ledger import Ledger
 from reread.ledger.tracking.answer import answer_question
 from reread.ledger.tracking.chunk_result import ALL_PASSES, ChunkResult, uncovered
-from reread.ledger.tracking.chunks import ENGINE_NEEDS
+from reread.ledger.tracking.chunks import ENGINE_REQUIREMENTS
 from reread.ledger.tracking.plan import TrackOptions, TrackPlan
 from reread.ledger.tracking.reader import Reader
 from reread.ledger.tracking.result import Gap, IncompleteError, TrackResult
@@ -36,7 +36,7 @@ class TrackJob:
 
     def plan(self) -> TrackPlan:
         """Plan the calls. This needs no key, download or engine, and it makes no file."""
-        profile = preview_model(self.settings.model, self.settings.model_options, ENGINE_NEEDS)
+        profile = preview_model(self.settings.model, self.settings.model_options, ENGINE_REQUIREMENTS)
         self.run.budget.require_price(profile)
         with Ledger(self.path if self.path.exists() else ":memory:") as ledger:
             return TrackPlan(ChunkStore(ledger), self.documents, profile, self.options, self.run.warn)
@@ -46,7 +46,7 @@ class TrackJob:
         if self.path.exists():  # A file that is not a ledger is refused before a model is downloaded.
             Ledger(self.path).close()
         settings = self.settings
-        opened = await pool.open(settings.model, settings.model_options, ENGINE_NEEDS, self.run.warn)
+        opened = await pool.open(settings.model, settings.model_options, ENGINE_REQUIREMENTS, self.run.warn)
         model = opened.guarded(self.run.budget)
         with Ledger(self.path) as ledger:
             return await track(model, self.documents, ledger, self.options, self.run)
