@@ -10,6 +10,7 @@ from reread.errors import CostCapError, ModelError, RereadError
 from reread.method.checkpoints import Checkpoint, Checkpoints
 from reread.method.citations import without_markers
 from reread.method.many_questions import answer_all, prepare_all
+from reread.method.old_journal import recover_old_answers
 from reread.method.output_format import OutputFormat
 from reread.method.passes import PassRunner, SolveOptions
 from reread.method.problem import Content, Problem
@@ -19,7 +20,6 @@ from reread.method.solve import Solution, solve
 from reread.method.voting import Voting
 from reread.models.call import answered
 from reread.models.connect import preview_model
-from reread.models.guards.journal import replay_only
 from reread.models.options import EngineRequirements, Notify
 from reread.models.pool import ModelPool, OpenModel
 from reread.models.profile import Profile
@@ -154,7 +154,7 @@ class Job:
     async def _solve(self, journal: JobJournal | None) -> _Solved:
         """Solve each question that an earlier try has not answered."""
         if journal is not None and journal.old_answers():
-            await self._recover_old_answers(journal)
+            await recover_old_answers(self._runners, journal, share_reread=self.share_reread)
         solved: _Solved = {}
         for runner in self._runners:
             if (stored := runner.restore("answer")) and stored.reply:
@@ -171,30 +171,6 @@ class Job:
         limit_answers(due, prepared, share_reread=self.share_reread)
         solutions = await answer_all(due, prepared, _store_answer)
         return solved | {runner.index: each for runner, each in zip(due, solutions, strict=True)}
-
-    async def _recover_old_answers(self, journal: JobJournal) -> None:
-        """Version 1 filed its answers under a hash of every prompt, which later versions cannot compute.
-
-        So the job is replayed from the journal alone, to find the question that each answer belongs to.
-        """
-        old, real = journal.old_answers(), self._runners[0].options
-        offline = replace(
-            real,
-            answerer=replay_only(real.answerer.profile, journal),
-            trace_model=real.trace_model and replay_only(real.trace_model.profile, journal),
-            run=Run(),
-        )
-        runners = [PassRunner(runner.problem, offline, runner.index) for runner in self._runners]
-        solutions = await answer_all(runners, await prepare_all(runners, share_reread=self.share_reread))
-        for replayed, runner, solution in zip(runners, self._runners, solutions, strict=True):
-            if (
-                isinstance(solution, Solution)
-                and isinstance(reply := solution.outcome, Reply)
-                and reply.text in old
-            ):
-                checkpoint = Checkpoint(solution.block, tuple(replayed.calls), reply, old[reply.text])
-                if runner.checkpoints:
-                    runner.checkpoints.save("answer", checkpoint, provisional=False)
 
     def _result(self, runner: PassRunner, solution: Solution | CostCapError) -> Result | RereadError:
         if isinstance(solution, CostCapError):

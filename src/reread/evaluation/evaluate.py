@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 from reread.errors import CostCapError, ModelError, RereadError
 from reread.evaluation.design import Design
 from reread.evaluation.load_run import read_run
-from reread.evaluation.models import ANSWERER, JUDGE, Stoppable, StopSignal, WithThinking, check_models
+from reread.evaluation.models import ANSWERER, JUDGE, WithThinking, check_models
 from reread.evaluation.outline import outline_of
 from reread.evaluation.records import RunResults
 from reread.evaluation.run_store import RunStore, locked_store
 from reread.evaluation.runner import Runner
+from reread.evaluation.stopping import Stoppable, StopSignal
 from reread.models.guards.budget import Budget
 from reread.models.options import Notify
 from reread.models.pool import ModelPool

@@ -6,18 +6,16 @@ Each has a role. A trace model's role is its name, and `first_pass_role` names t
 import re
 from bisect import bisect_left
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from reread.errors import InputError, ModelError
-from reread.evaluation.run_store import stops_run
+from reread.errors import InputError
 from reread.models.catalog import LOCAL, default_model, resolve_profile, with_options
 from reread.models.connect import ModelChoice, find_key, preview_model
 from reread.models.guards.budget import Budget
 from reread.models.options import EngineRequirements, ModelOptions
 from reread.models.profile import Profile
-from reread.models.protocol import Event, Failed, Model, Request, Wrapper
+from reread.models.protocol import Event, Model, Request, Wrapper
 
 ANSWERER, JUDGE = "", "judge"
 
@@ -123,35 +121,3 @@ class WithThinking(Wrapper):
             limit = request.max_output or self._profile.output_limit
             request = replace(request, max_thinking=self._profile.max_thinking, max_output=limit)
         return self.inner.stream(request)
-
-
-class StopSignal:
-    """Holds the first error that stops the run. After it, nothing is sent to any model or scored."""
-
-    error: ModelError | None = None
-
-    def watch(self, error: ModelError) -> None:
-        if stops_run(error):
-            self.error = self.error or error
-
-    def raise_if_set(self) -> None:
-        if self.error:
-            raise self.error
-
-
-class Stoppable(Wrapper):
-    def __init__(self, inner: Model, stop: StopSignal) -> None:
-        super().__init__(inner)
-        self._stop = stop
-
-    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        self._stop.raise_if_set()
-        try:
-            async with aclosing(self.inner.stream(request)) as events:
-                async for event in events:
-                    if isinstance(event, Failed):
-                        self._stop.watch(event.error)
-                    yield event
-        except ModelError as error:
-            self._stop.watch(error)
-            raise

@@ -11,6 +11,7 @@ from typing import Any
 
 from reread.errors import ModelError, RereadError
 from reread.evaluation.conditions import Condition
+from reread.evaluation.stopping import stops_run
 from reread.evaluation.stored_format import decode_conditions, decode_usage, encode_usage
 from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.protocol import Failed, Outcome, Reply, Request
@@ -39,11 +40,6 @@ FORMAT = Format(
         ]
     ],
 )
-
-
-def stops_run(error: ModelError) -> bool:
-    """Whether the fault is in the key, the account, the address or the model's name, and not in a prompt."""
-    return error.fatal or error.status in (404, 405)
 
 
 class RunStore:

@@ -14,9 +14,10 @@ from reread.evaluation.conditions import LEDGER, Condition
 from reread.evaluation.design import Design, Todo
 from reread.evaluation.grading import SCORED, UNJUDGED, Attempt, Grade, Grader
 from reread.evaluation.ledger_solver import track_attempt
-from reread.evaluation.models import ANSWERER, JUDGE, StopSignal
+from reread.evaluation.models import ANSWERER, JUDGE
 from reread.evaluation.run_store import RunStore
 from reread.evaluation.scheduling import Work, run_in_parallel
+from reread.evaluation.stopping import StopSignal
 from reread.evaluation.stored_format import encode_calls
 from reread.evaluation.strategy_solver import StrategySolver
 from reread.evaluation.workload import Entry

@@ -11,10 +11,10 @@ from reread.evaluation.conditions import Condition
 from reread.evaluation.design import Design
 from reread.evaluation.first_pass_store import FirstPassStore
 from reread.evaluation.grading import Attempt
-from reread.evaluation.models import StopSignal
 from reread.evaluation.records import Failure
 from reread.evaluation.run_store import RunStore
 from reread.evaluation.standalone_cost import own_calls, standalone_calls
+from reread.evaluation.stopping import StopSignal
 from reread.method.citations import without_markers
 from reread.method.first_passes import FirstPasses, sample_first_passes
 from reread.method.many_questions import answer_all, prepare_all
