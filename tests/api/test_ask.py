@@ -1,5 +1,8 @@
+import cProfile
+import pstats
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
@@ -24,6 +27,38 @@ def test_users_can_bring_their_own_model():
 
     result = reread.ask("Who?", context="text", model=Echo(), traces=3)
     assert (result.answer, result.traces) == ("Who?", ["thinking"] * 3) and result.usage.estimated
+
+
+def test_an_open_binary_file_is_read_and_anything_else_is_refused(provider, tmp_path):
+    (path := tmp_path / "note.txt").write_text("Zoë holds the key.", "utf-8")
+    with path.open("rb") as file:
+        reread.ask("Who?", files=[file], strategy="first-pass", **provider.settings())
+    assert "Zoë holds the key." in provider.requests[0].text
+    with pytest.raises(reread.InputError, match="files"):
+        reread.ask("Who?", files=[3.5], **provider.settings())
+
+
+async def test_more_questions_add_linear_work_and_no_copy_of_the_document():
+    class Instant:
+        async def stream(self, request):
+            yield reread.Reply("Ann", reasoning="thinking")
+
+    async def calls_and_peak(count):
+        """Both are counts, so a busy machine does not change them."""
+        questions = [f"Is it {number}?" for number in range(count)]
+        tracemalloc.start()
+        try:
+            with cProfile.Profile() as profile:
+                await reread.ask_async(questions, context=document, model=Instant(), traces=1)
+            return pstats.Stats(profile).total_calls, tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    document = "The ship sailed at dawn. " * 2000
+    await calls_and_peak(1)  # This pays for the imports.
+    (few_calls, few_peak), (many_calls, many_peak) = await calls_and_peak(35), await calls_and_peak(70)
+    assert many_calls < 2.1 * few_calls
+    assert many_peak - few_peak < 10 * len(document)
 
 
 def test_a_context_of_several_megabytes_arrives_whole(provider):
