@@ -104,7 +104,7 @@ def test_an_endless_reread_stops_at_the_cap(provider):
 
 def test_an_ample_cap_changes_nothing(provider):
     assert ask(provider, max_cost=100).warnings == []
-    assert "max_tokens" not in provider.requests[-1].body
+    assert provider.requests[-1].body["max_tokens"] == 131_072  # the provider's own default
 
 
 def test_a_cap_that_cannot_be_kept_refuses_to_start(provider):
