@@ -23,7 +23,8 @@ pytestmark = pytest.mark.engine
 
 NOTE = "Marlow keeps the brass key under the blue mat. The gate opens at nine."
 QUESTION = "Where is the key? Answer in one sentence."
-BRIEF = {"max_output": 64, "extra": {"stop": ["."]}}  # This model seldom stops by itself.
+# This model seldom stops by itself, and would repeat a list of passage numbers without end.
+BRIEF = {"max_output": 48, "extra": {"stop": [".", " the "], "frequency_penalty": 2}}
 # Ollama refuses tools unless the model's template mentions them.
 TOOL_TEMPLATE = """{{ range .Tools }}Tool: {{ . }}
 {{ end }}{{ range .Messages }}<|im_start|>{{ .Role }}
@@ -86,8 +87,8 @@ def test_ask_rereads_with_the_default_number_of_traces(server):
 
 
 def test_a_sweep_reads_every_segment(server):
-    context = "\n\n".join([*(f"Room {n} has {n + 2} chairs and one long table." for n in range(24)), NOTE])
-    sweep = {"strategy": "sweep", "sweeps": 1, "segment_tokens": 256}
+    context = "\n\n".join([*(f"Room {n} has {n + 2} chairs and one long table." for n in range(5)), NOTE])
+    sweep = {"strategy": "sweep", "sweeps": 1, "segment_tokens": 80}
     answer = reread.ask(QUESTION, context=context, **sweep, **BRIEF, **server)
     assert answer.answer and answer.coverage.segments > 1 and not answer.coverage.failed
 

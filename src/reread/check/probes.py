@@ -108,9 +108,8 @@ class Prober:
             return Finding("cache", "ok", detail)
         detail = "A repeated prompt did not hit the cache"
         if flag := _CACHE_REPORT_FLAGS.get(profile.provider):
-            return Finding(
-                "cache", "warn", f"{detail}, or the hit was not reported.", f"Start it with {flag}."
-            )
+            remedy = f"Start the server with {flag}."
+            return Finding("cache", "warn", f"{detail}, or the hit was not reported.", remedy)
         if profile.wire == "chat" and not profile.cache_marks and await self._hits_with_mark(request):
             return Finding("cache", "fail", f"{detail} until it had a cache mark.", "", {"cache_marks": True})
         return Finding(
