@@ -28,7 +28,7 @@ BRIEF = {"max_output": 48, "extra": {"stop": [".", " the "], "frequency_penalty"
 # Ollama refuses tools unless the model's template mentions them.
 TOOL_TEMPLATE = """{{ range .Tools }}Tool: {{ . }}
 {{ end }}{{ range .Messages }}<|im_start|>{{ .Role }}
-{{ .Content }}{{ range .ToolCalls }}<tool_call>{"name": "{{ .Function.Name }}"}</tool_call>{{ end }}<|im_end|>
+{{ .Content }}{{ range .ToolCalls }}{"name": "{{ .Function.Name }}"}{{ end }}<|im_end|>
 {{ end }}<|im_start|>assistant
 """
 
@@ -102,6 +102,17 @@ def test_an_agent_finishes_an_episode_that_carries_reasoning(server):
     settings = server | {"model": server["model"].replace("ollama:smol", "ollama:smol-tools")}
     finished = reread.Agent(tools=[lookup], messages=episode, **BRIEF, **settings).run()
     assert finished.answer and finished.reasoning_carried
+
+
+def test_ollamas_tool_call_is_read(server):
+    if not server["model"].startswith("ollama"):
+        pytest.skip("only Ollama has a wire format of its own")
+    # The model cannot call a tool by itself, so a schema makes it write the call.
+    call = {"const": {"name": "lookup", "arguments": {"item": "key"}}}
+    tools = [{"type": "function", "function": {"name": "lookup", "parameters": {"type": "object"}}}]
+    settings = server | {"model": "ollama:smol-tools", "extra": {"format": call}, "strategy": "first-pass"}
+    (made,) = reread.complete([user(QUESTION)], tools=tools, **settings).message["tool_calls"]
+    assert made["id"] and made["function"] == {"name": "lookup", "arguments": '{"item":"key"}'}
 
 
 def test_an_input_beyond_the_servers_window_is_refused_before_any_call(server):
