@@ -22,7 +22,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class ProfilePoint:
+class DifficultyPoint:
     facet: str
     bin: str
     strategy: str
@@ -66,7 +66,7 @@ def find_curves(board: Scoreboard) -> list[Curve]:
     ]
 
 
-def find_profiles(board: Scoreboard) -> Iterator[ProfilePoint]:
+def find_difficulty_points(board: Scoreboard) -> Iterator[DifficultyPoint]:
     """The first pass, Trace Append and Trace as State, by BFS depth and by the number of parents."""
     first = board.main(FIRST_PASS)
     labels = [c.label for c in (first, board.main(TRACE_APPEND), board.main(TRACE_AS_STATE)) if c]
@@ -87,7 +87,7 @@ def find_profiles(board: Scoreboard) -> Iterator[ProfilePoint]:
     for key, problems in groups.items():
         if scores := board.scores(key[2], problems, key[3]):
             gain = gains.get(key)
-            yield ProfilePoint(
+            yield DifficultyPoint(
                 *key,
                 **vars(mean_score(scores)),
                 gain=gain.mean if gain else None,

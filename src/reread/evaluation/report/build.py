@@ -49,7 +49,7 @@ class Report:
     choice: Recommendation
     agreement: list[Agreement]
     curves: list[breakdowns.Curve]
-    profiles: list[breakdowns.ProfilePoint]
+    profiles: list[breakdowns.DifficultyPoint]
     tiers: list[breakdowns.TierPoint]
     paper: Paper | None
     run: RunFacts
@@ -92,7 +92,7 @@ def build_report(run: RunResults, metric: str | None = None) -> Report:
         choice=recommend(board, verdict),
         agreement=list(find_agreement(board)),
         curves=breakdowns.find_curves(board),
-        profiles=list(breakdowns.find_profiles(board)),
+        profiles=list(breakdowns.find_difficulty_points(board)),
         tiers=list(breakdowns.find_tiers(board)),
         paper=find_paper(board),
         run=run.facts,

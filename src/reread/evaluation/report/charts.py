@@ -232,7 +232,7 @@ def curve_charts(report: Report) -> Iterator[Chart]:
         )
 
 
-def profile_charts(report: Report) -> Iterator[Chart]:
+def difficulty_charts(report: Report) -> Iterator[Chart]:
     colours = _condition_colours(report)
     facets = dict.fromkeys(point.facet for point in report.profiles if point.gain_ci)
     for facet, metric in product(facets, report.ordered_metrics()):

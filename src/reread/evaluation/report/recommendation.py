@@ -143,7 +143,8 @@ def _obstacle(board: Scoreboard, verdict: Verdict, candidates: Sequence[Option])
     if len(candidates) < 2:
         return "a choice needs two that `reread ask` can run and that answered these problems."
     if edge := floor_or_ceiling(board):
-        return edge[1][0].lower() + edge[1][1:]
+        _, sentence = edge
+        return sentence[0].lower() + sentence[1:]
     return ""
 
 

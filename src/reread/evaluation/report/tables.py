@@ -140,7 +140,7 @@ def agreement_table(report: Report) -> Table:
 
 
 def usage_table(report: Report) -> Table:
-    adds = {condition.label for condition in report.conditions if condition.traces}
+    with_first_passes = {condition.label for condition in report.conditions if condition.traces}
     rows = []
     for row in report.usage.passes:
         own = [f"{tokens:,}" for tokens in (row.cached_input, row.missed_input, row.output)]
@@ -149,7 +149,9 @@ def usage_table(report: Report) -> Table:
         ]
         own.append(dollars(row.cost_usd) if row.cached_input or row.missed_input or row.output else "")
         total.append(dollars(row.total_cost_usd))
-        rows.append([row.subset, row.strategy, *own, *(total if row.strategy in adds else [""] * 4)])
+        rows.append(
+            [row.subset, row.strategy, *own, *(total if row.strategy in with_first_passes else [""] * 4)]
+        )
     columns = ["cached", "missed", "output", "cost"]
     note = (
         "Input is cached or missed; output includes reasoning. Each total adds the shared first passes, "
@@ -175,7 +177,7 @@ def failures_table(report: Report) -> Table:
     return Table("Failures", ["kind", "meaning", "answers"], rows)
 
 
-def profiles_table(report: Report) -> Table:
+def difficulty_table(report: Report) -> Table:
     rows = [
         [
             f"{point.facet} {point.bin}",

@@ -152,7 +152,7 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
             amounts = f"costs {dollars(costs[0].cost_usd)} against {dollars(costs[1].cost_usd)}"
         details.append(f"One answer on its own {amounts}: {found.cost_ratio:.1f} times as much.")
     name = "Rereading" if a.startswith(TRACE_AS_STATE) else a
-    if gap.decided and _gap_goes(
+    if gap.decided and _most_of_gap_goes(
         board.without(lambda r: r.failure_in(board.metric) in _FAULTS), a, b, gap.mean
     ):
         reason = "Most of that difference goes if transient faults and judge failures are set aside."
@@ -173,7 +173,7 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
     return Verdict("too-few", "Too few problems to tell", details, found, needed)
 
 
-def _gap_goes(remaining: Scoreboard, a: str, b: str, gap: float) -> bool:
+def _most_of_gap_goes(remaining: Scoreboard, a: str, b: str, gap: float) -> bool:
     """Whether less than half of the gap between `a` and `b` is left among the remaining answers."""
     differences = remaining.differences(a, b, remaining.problems)
     return not differences or average(differences) / gap < 0.5
@@ -190,7 +190,7 @@ def _failure_warnings(board: Scoreboard) -> Iterator[str]:
         ahead, behind = pair if gap > 0 else reversed(pair)
         records = [board.finished(label, problems) for label in (ahead, behind)]
         fewer, more = (100 * sum(board.failures(each).values()) / len(each) for each in records)
-        if more > fewer and _gap_goes(remaining, ahead, behind, abs(gap)):
+        if more > fewer and _most_of_gap_goes(remaining, ahead, behind, abs(gap)):
             yield (
                 f"Warning: {more:.0f}% of {behind}'s answers failed or were cut, against {fewer:.0f}% of "
                 f"{ahead}'s. That may explain their gap of {abs(gap):.1f} points: less than half of it is "
