@@ -108,10 +108,10 @@ def test_an_agent_reads_a_file_with_a_tool(
 
     def model(request, sample):
         if BLOCK not in request.text:
-            return Turn("draft", "A first look.")
+            return Turn("draft", "A first look.", delay=0.1)  # so that the agent meets keep-alives
         return Turn("It is Ann.", "Found it.") if FACT in request.text else Turn("", "Read it.", [read])
 
-    provider.script, proxy = model, serve(family, traces=2)
+    provider.script, proxy = model, serve(family, traces=2, keep_alive=0.02)
     out = shell(command, snippet(heading), proxy)
     assert "It is Ann." in out
     assert [request.status for request in provider.requests] == [200] * (2 + 2)

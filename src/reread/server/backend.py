@@ -25,7 +25,7 @@ _PART_OF_NAME = re.compile(r"0\d+|\d{4}[\d-]*|latest|default|.*/.*")
 
 @dataclass(frozen=True)
 class ServedModel:
-    """The models have no guards yet, since each request has a budget of its own."""
+    """An open model and its configuration. It has no guards yet, since each request has a budget of its own."""
 
     config: ModelConfig
     answerer: OpenModel
@@ -54,14 +54,14 @@ class ServedModel:
         return (self.tracer or self.answerer).profile
 
     def listing(self) -> dict[str, Any]:
-        """The model's entry in /v1/models, with the keys that OpenAI's and Anthropic's clients each need."""
+        """Return the model's entry in /v1/models, with the keys that both vendors' clients need."""
         anthropic = {"type": "model", "display_name": self.name, "created_at": "1970-01-01T00:00:00Z"}
         window = {"max_model_len": self.profile.window} if self.profile.window else {}
         return {"id": self.name, "object": "model", "created": 0, "owned_by": "reread", **anthropic, **window}
 
 
 def find_model(models: Mapping[str, ServedModel], asked: str) -> tuple[ServedModel, str | None]:
-    """The model that a client names, and the suffix after its `@`.
+    """Return the model that a client names, and the suffix after its `@`.
 
     A model given by flags answers to any name, so that a client need change nothing but its URL.
     """

@@ -72,7 +72,7 @@ class ClientRequest:
 
     @property
     def same_wire(self) -> bool:
-        """Whether the client and the provider speak the same API, so that nothing need be translated."""
+        """If the client and the provider speak the same API, nothing is translated."""
         return self.api.wire == self.served.profile.wire
 
 

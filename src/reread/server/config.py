@@ -50,7 +50,7 @@ class ModelConfig:
 
 
 def model_configs(config: str | Path | None, settings: Mapping[str, Any]) -> list[ModelConfig]:
-    """The one model of `settings`, or those of a TOML file with `settings` as their defaults."""
+    """Return the one model of `settings`, or those of a TOML file with `settings` as their defaults."""
     if config is None:
         return [ModelConfig.of(None, settings)]
     if given := [name for name in _OF_ONE_MODEL if settings.get(name)]:

@@ -42,7 +42,7 @@ class BodyReader:
             self._held_bytes -= self._held.pop(id(request))
 
     async def read(self, request: Request) -> dict[str, Any]:
-        """The JSON object in a request that has been admitted."""
+        """Return the JSON object in a request that has been admitted."""
         # A web page can send a form or plain text anywhere, but not this type.
         if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
             raise HttpError(

@@ -51,7 +51,7 @@ class StreamToClient(Wrapper):
                 yield event
 
     def _instead_of(self, restart: Restart, restarts: int, some_ended: bool) -> ModelError | None:
-        """The error to end with, or None if the retry may go ahead."""
+        """Return the error to end with, or None if the retry may go ahead."""
         error = restart.error or ModelError(restart.reason, "connection")
         if not self._retry_fully and (restarts > _RETRIES or (error.retry_after or 0) > _LONGEST_WAIT):
             return error

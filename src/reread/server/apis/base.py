@@ -20,19 +20,19 @@ class Renderer(Protocol):
         """The choices for which the provider's own chunks have arrived."""
 
     def show(self, event: Event) -> bytes:
-        """The bytes to send now, which may be none."""
+        """Return the bytes to send now, which may be none."""
 
     def keep_alive(self) -> bytes:
-        """Bytes that add nothing to the reply, but that the client's idle timer counts."""
+        """Return bytes that add nothing to the reply, but that the client's idle timer counts."""
 
     def start_over(self) -> bool:
         """Forget a failed attempt. Returns False if the client has already seen some of it."""
 
     def finish(self, outcomes: Sequence[Outcome], account: Json) -> bytes:
-        """The rest of the response. A failure among the outcomes comes from a content filter."""
+        """Return the rest of the response. A failure among the outcomes comes from a content filter."""
 
     def fail(self, error: HttpError, account: Json) -> bytes:
-        """The rest of a response that has already been given status 200."""
+        """Return the rest of a response that has already been given status 200."""
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class BlockRenderer(ABC):
 
     @abstractmethod
     def whole(self) -> Json:
-        """The body of a reply that is not streamed, once `events` holds all of it."""
+        """Return the body of a reply that is not streamed, once `events` holds all of it."""
 
     def show(self, event: Event) -> bytes:
         if isinstance(event, Relayed):

@@ -109,7 +109,7 @@ class SseRenderer:
         return not closes
 
     def _unsent(self, index: int, outcome: Outcome) -> Json:
-        """All of a reply that was not streamed, or the calls and signatures of one that was."""
+        """Return all of a reply that was not streamed, or the calls and signatures of one that was."""
         if not isinstance(outcome, Reply):
             return {}
         streamed = ("role", "content", *TEXT_KEYS) if index in self._rendered else ()
@@ -213,7 +213,7 @@ def _finish_reason(outcome: Outcome, reported: Any = None) -> str:
 
 
 def _usage_of(outcomes: Sequence[Outcome], reported: Any, heard: set[int]) -> Any:
-    """The provider's own object if one request gave every choice. Otherwise the prompt is counted once."""
+    """Return the provider's usage if one request gave every choice. Otherwise count the prompt once."""
     if reported and len(heard) == len(outcomes):
         return reported
     prompt = max((outcome.usage for outcome in outcomes), key=lambda usage: usage.input)

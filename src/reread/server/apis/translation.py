@@ -39,7 +39,7 @@ def without(source: Json, *keys: str) -> Json:
 
 
 def simplest(parts: list[Json]) -> str | list[Json]:
-    """Plain text where there is nothing else, since some providers take no list of parts."""
+    """Return plain text where there is nothing else, since some providers take no list of parts."""
     if all(part["type"] == "text" and len(part) == 2 for part in parts):
         return GAP.join(part["text"] for part in parts)
     return parts
@@ -85,7 +85,7 @@ def hosted_tool_warnings(hosted: Sequence[str], others: Sequence[Json], profile:
 
 
 def thinking_fields(profile: Profile, effort: str, budget: int | None = None) -> Json:
-    """The provider's own switches for a client's effort or budget. `none` turns thinking off if it can."""
+    """Return the provider's switches for a client's effort or budget. `none` turns thinking off."""
     if effort in ("none", "minimal"):
         return dict(profile.thinking.minimal)
     wanted = replace(profile, effort=effort) if profile.effort else profile
