@@ -22,6 +22,7 @@ from reread.models.guards.journal import call_keys
 from reread.models.pool import CONCURRENCY
 from reread.models.protocol import Model, Outcome, Reply, Request
 from reread.run import Event, Stage
+from reread.support.blocking import in_thread
 from reread.support.json_text import dumps, loads
 from reread.support.plural import counted
 from reread.support.tasks import all_of
@@ -67,12 +68,14 @@ class Sweeper:
         self._passes, self._options = passes, passes.options
         profiles = self._options.answerer.profile, self._options.tracer.profile
         self._prompts = SweepPrompts(passes.problem, passes.settings, *profiles, self._options.output_format)
-        self._calls_left = passes.settings.sweeps * len(self._prompts.segments)
-        self._timed_calls, self._started = 0, time.monotonic()
+        self._calls_left = self._timed_calls = 0
+        self._started = time.monotonic()
 
     async def run(self) -> Findings:
         """Sweep up to the limit, or until a sweep adds nothing."""
         prompts, limit = self._prompts, self._passes.settings.sweeps
+        # Cutting a large input on the event loop would stall a server's other requests.
+        self._calls_left = limit * len(await in_thread(lambda: prompts.segments))
         found: set[int] = set()
         evidence: Sequence[int] = ()
         reasoning: list[str] = []

@@ -25,7 +25,7 @@ _PART_OF_NAME = re.compile(r"0\d+|\d{4}[\d-]*|latest|default|.*/.*")
 
 @dataclass(frozen=True)
 class ServedModel:
-    """An open model and its configuration. It has no guards yet, since each request has a budget of its own."""
+    """An open model and its configuration. It has no guards yet, since each request has its own budget."""
 
     config: ModelConfig
     answerer: OpenModel

@@ -192,7 +192,7 @@ class RequestHandler:
         self._strategy = client.options.settings.strategy.name
         with client.served.unused_passes.journal_for(self.owner) as journal:
             passes = PassRunner(await self._problem(request), self._solve_options(request, run, journal))
-            limit_passes([passes])
+            await in_thread(lambda: limit_passes([passes]))  # planning a sweep reads the whole input
             client.parsed.on_reread()
             solutions = [first := await solve(passes)]
             if isinstance(first.outcome, Reply):

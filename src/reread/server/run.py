@@ -12,7 +12,8 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from reread.errors import InputError
 from reread.server.access import Access
@@ -36,8 +37,14 @@ def serve(
     SIGTERM and Ctrl-C stop new connections and let open requests end. A second Ctrl-C does not wait.
     """
     access.check_binding(host)
+
+    async def refusing_when_stopped(scope: Scope, receive: Receive, send: Send) -> None:
+        # uvicorn misses a connection that opens just as it stops, and its client could keep it from ending.
+        refusal = Response(status_code=503, headers={"connection": "close"}) if server.should_exit else None
+        await (refusal or app)(scope, receive, send)
+
     config = uvicorn.Config(
-        app,
+        refusing_when_stopped,
         lifespan="off",
         ws="none",
         log_config=None,

@@ -142,7 +142,8 @@ class Budget:
     def _left_for(self, job: "Budget") -> float:
         if self._limit is None:
             return math.inf
-        others = sum(kept for other, kept in self._reserved_usd.items() if other is not job)
+        # The copy lets a thread plan a job while other jobs come and go.
+        others = sum(kept for other, kept in self._reserved_usd.copy().items() if other is not job)
         return self._limit - self._charged - others
 
 
