@@ -118,3 +118,16 @@ def test_a_conversation_is_swept_and_cited_by_message(provider):
         "message 1",
         "message 3",
     ]
+
+
+@pytest.mark.parametrize("listed", ['"the export crashed"', "77"])
+def test_a_list_that_points_at_no_passage_does_not_mean_not_found(sweep, provider, listed):
+    provider.script = f'{{"passages": [{listed}]}}'
+    with pytest.raises(reread.ModelError, match="did not reply with a list of passages"):
+        sweep(LATE)
+
+
+@pytest.mark.parametrize("listed", ["", '"None"', "0"])
+def test_a_list_may_say_none_in_other_ways(sweep, provider, listed):
+    provider.script = f'{{"passages": [{listed}]}}'
+    assert sweep(LATE).answer == NOT_FOUND

@@ -40,6 +40,7 @@ _REPLY_SCHEMA = {
     "additionalProperties": False,
 }
 _LISTED = re.compile(r"""passages["'*]*\s*[:=]\s*(?:\[((?:[^\[\]]|\[[^\[\]]*\])*)\]|null|"?none)""", re.I)
+_NOTHING = re.compile(r"(?:-1|\W|none|null|n/a|0)*+", re.I)
 
 
 @dataclass(frozen=True)
@@ -219,8 +220,8 @@ def local_prompt_tokens(problem: Problem, settings: Settings) -> int:
     return math.ceil((2 * (settings.segment_tokens or LOCAL_SEGMENT_TOKENS) + 2 * rest) * MARGIN)
 
 
-def chosen_passages(reply: str, segment: Sequence[int]) -> list[int] | None:
-    """The passages of the segment that a reply lists, in its order, or None if it holds no list.
+def chosen_passages(reply: str, segment: Sequence[int], state: str) -> list[int] | None:
+    """The passages of the segment that a reply lists, in its order, or None if it holds no such list.
 
     A model with no schema writes code fences, `"#12"` and ranges, so this does not insist on valid JSON.
     """
@@ -232,7 +233,10 @@ def chosen_passages(reply: str, segment: Sequence[int]) -> list[int] | None:
         for numbers in parse_ranges(lists[0])
         for number in range(max(numbers.start, segment[0]), min(numbers.stop, segment[-1] + 1))
     )
-    return list(dict.fromkeys(number for number in listed if number in known))
+    chosen = list(dict.fromkeys(number for number in listed if number in known))
+    # A list of quotations or of unknown numbers must not be taken to mean that nothing is there.
+    may_repeat_state = state and any(parse_ranges(lists[0]))
+    return chosen if chosen or may_repeat_state or _NOTHING.fullmatch(lists[0]) else None
 
 
 def _reply_tokens(profile: Profile) -> int:

@@ -180,7 +180,8 @@ class Sweeper:
         samples = tuple(range(first, first + _SAMPLES_A_SEGMENT))
         for sample in samples:
             outcome = await self._send(stage, self._options.tracer, request, sample)
-            if isinstance(outcome, Reply) and (chosen := chosen_passages(outcome.text, segment)) is not None:
+            chosen = chosen_passages(outcome.text, segment, state) if isinstance(outcome, Reply) else None
+            if chosen is not None:
                 return [_Reading(segment, chosen)]
             error = why_no_answer(outcome, profile) or ModelError(_NO_LIST.format(profile.name), "empty")
             if error.fatal or (error.transient and self._options.raise_recoverable):
