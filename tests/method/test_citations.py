@@ -30,6 +30,10 @@ def cite(answer, passages=LOG, shown=None):
         "(#12)",
         "[^12]",
         "[Passage 12]",
+        "[**#12**]",
+        "\\[#12\\]",
+        "[#12.]",
+        "[#12, ]",
     ],
 )
 def test_a_marker_is_read_however_it_is_written(marker):
@@ -38,13 +42,26 @@ def test_a_marker_is_read_however_it_is_written(marker):
 
 @pytest.mark.parametrize(
     "marker",
-    ["[#9, #3]", "[#9,3]", "[9; 3]", "[#9 and #3]", "[#9][#3]", "[9][3]", "【#9、#3】", "[#9 #3][#9]"],
+    [
+        "[#9, #3]",
+        "[#9,3]",
+        "[9; 3]",
+        "[#9 and #3]",
+        "[#9][#3]",
+        "[9][3]",
+        "【#9、#3】",
+        "[#9 #3][#9]",
+        "[#9/#3]",
+        "[#9,\n#3]",
+    ],
 )
 def test_a_list_is_numbered_in_the_order_of_the_answer(marker):
     assert cite(f"So {marker}, and again [#3].") == ("So [1][2], and again [2].", ["event 9", "event 3"])
 
 
-@pytest.mark.parametrize("marker", ["[#3-4]", "[#3–#4]", "[3 - 4]", "[#3 to #4]", "[#4-3]"])
+@pytest.mark.parametrize(
+    "marker", ["[#3-4]", "[#3–#4]", "[3 - 4]", "[#3 to #4]", "[#4-3]", "[#3 through #4]"]
+)
 def test_a_range_is_one_source(marker):
     assert cite(f"Both {marker}") == ("Both [1]", ["event 3\nevent 4"])
 
@@ -78,6 +95,8 @@ def test_a_marker_that_points_at_nothing_is_removed_with_a_warning(marker):
         "(3)",
         "in (3-4) days",
         "[a]",
+        "\\[3\\]",
+        "[1/2]",
     ],
 )
 def test_code_and_lists_stay_as_they_are(text):
@@ -135,6 +154,9 @@ PIECES = [
     "[#3]",
     "[#99]",
     "[4]",
+    "\\",
+    "*",
+    "/",
     "【",
     "】",
     "\n",

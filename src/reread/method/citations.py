@@ -13,16 +13,18 @@ from reread.models.protocol import Event, Model, Reply, Request, Restart, Text, 
 
 _OPEN, _CLOSE = f"[{re.escape(OPENING_BRACKETS)}(（]", f"[{re.escape(CLOSING_BRACKETS)})）]"
 _NUMBER = r"(?:(?:passages?|sources?):? ?)?[#＃^]? ?\d{1,12}"
-_TO = r" ?(?:[-‐‑–—－~～]|\.\.|to) ?"
+_TO = r" ?(?:[-‐‑–—－~～]|\.\.|to|through) ?"
 _RANGE = rf"{_NUMBER}(?:{_TO}{_NUMBER})?"
+_RANGES = rf"{_RANGE}(?:(?:[,;，、；& ]|and|[/+\n] ?(?=[#＃])){{1,6}}{_RANGE}){{0,40}}"
 _MARKER_CHARS = 400
+# Markdown may escape the brackets, or make the numbers bold.
 _MARKER = re.compile(
-    rf"(?P<space> ?)(?P<marker>{_OPEN} ?(?P<ranges>{_RANGE}(?:(?:[,;，、；& ]|and){{1,6}}{_RANGE}){{0,40}})"
-    rf"(?:†\w{{0,20}})? ?{_CLOSE})|`",
+    rf"(?P<space> ?)(?:\\(?=\[[#＃]))?(?P<marker>{_OPEN}[ *]{{0,2}}(?P<hash>(?=[#＃]))?(?P<ranges>{_RANGES})"
+    rf"(?:†\w{{0,20}})?(?(hash)[ *,;.\\]{{0,3}}|[ *]{{0,2}}){_CLOSE})|`",
     re.IGNORECASE,
 )
 # The end of a streamed text that more text could turn into a marker.
-_UNFINISHED = re.compile(rf" ?(?:{_OPEN}[\w #＃^:,;，、；&†.~～‐‑–—－-]{{0,{_MARKER_CHARS}}})?\Z")
+_UNFINISHED = re.compile(rf" ?\\?(?:{_OPEN}[\w #＃^:,;，、；&†.*/+\\\n~～‐‑–—－-]{{0,{_MARKER_CHARS}}})?\Z")
 _JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+")(\s*:)?')  # The second group marks a key.
 _QUOTE_CHARS = 1000  # A longer quotation is whole only in a `Citation`.
 
@@ -84,7 +86,7 @@ class Renumberer:
     def feed(self, piece: str) -> str:
         """The next piece of the answer. What may be the start of a marker is held back."""
         text = self._held + piece
-        unfinished = _UNFINISHED.search(text, max(0, len(text) - _MARKER_CHARS - 2))
+        unfinished = _UNFINISHED.search(text, max(0, len(text) - _MARKER_CHARS - 3))
         assert unfinished
         self._held = unfinished[0]
         return "".join(self._rewritten(text[: unfinished.start()]))
@@ -138,7 +140,7 @@ class Renumberer:
     def _is_marker(self, match: re.Match[str]) -> bool:
         """`[#12]` always is. `[12]` or `(#12)` is unless it is code, a list, or the documents' own words."""
         ranges = match["ranges"]
-        if match["marker"][0] in OPENING_BRACKETS and ranges[0] in "#＃":
+        if match["marker"][0] in OPENING_BRACKETS and match["hash"] is not None:
             return True
         if not (_may_be_marker(match) and self._stands_alone(match)):
             return False
