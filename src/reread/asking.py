@@ -79,7 +79,8 @@ async def each_job(questions: Sequence[str], arguments: AskArguments, settings: 
     run = _new_run(settings, arguments.on_event)
     inputs = await _read(arguments, run, skip_unreadable=True)
     if not inputs.documents:
-        raise InputError(" ".join(["No file could be read.", *(each.error for each in inputs.skipped[:3])]))
+        causes = (each.error or f"{each.name} is {each.reason}." for each in inputs.skipped[:3])
+        raise InputError(" ".join(["No file could be read.", *causes]))
     jobs = {
         document.name: job_from_inputs(Inputs([document], []), questions, arguments, settings, run, output)
         for document in inputs.documents

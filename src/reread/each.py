@@ -86,15 +86,13 @@ class EachJob:
 
     async def _answer_all(self, pool: ModelPool, at_once: int) -> Answers:
         turns, done = asyncio.Semaphore(at_once), 0
-        paths = {document.name: document.path for document in self.inputs.documents}
         fatal: list[ModelError] = []
 
         async def one(name: str, job: Job) -> Answers:
             nonlocal done
             job.run = Run(self.run.budget, partial(self._relay, name), self.run.journal)
-            for text in self.run.warnings():
-                if (paths[name] or name) in text:  # A row must say if its file was read only in part.
-                    job.run.warn(text)
+            for text in self.inputs.warnings[name]:  # A row must say if its file was read only in part.
+                job.run.warn(text)
             answers: Answers
             async with turns:
                 try:

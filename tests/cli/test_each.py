@@ -88,13 +88,13 @@ def test_a_failed_file_is_a_row_and_a_second_try_pays_only_for_it(each, provider
 
 
 def test_a_row_has_the_warnings_about_its_file_and_the_header_of_a_cited_row(each, provider, tmp_path):
-    (tmp_path / "leases" / "old.txt").write_bytes(
+    (tmp_path / "leases" / "a.txt.old").write_bytes(
         "Le café est loué à Zoë, à côté de l'hôtel.".encode("cp1252")
     )
     (tmp_path / "leases" / "rents.csv").write_text("Name,Rent\nAnn,12\n")
     provider.script = lambda request, sample: "12 [#2]" if "Rent" in request.text else "Bo [#1]"
-    first, _, old, rents = rows(each("--csv"))
-    assert not first["warnings"] and "old.txt" in old["warnings"]
+    first, old, _, rents = rows(each("--csv"))
+    assert not first["warnings"] and "a.txt.old" in old["warnings"]
     assert rents["sources"] == "[1] line 2: Ann,12 (under Name,Rent)"
 
 
@@ -112,3 +112,10 @@ def test_the_questions_about_a_file_share_its_cached_read(each, provider, tmp_pa
     each("-q", "Which tenant?", "-q", "And who?", "--strategy", "first-pass")
     reads = [request.bill for request in provider.requests if "flat" in request.text]
     assert sorted(bill.cached > 0.9 * bill.input for bill in reads) == [False, True, True]
+
+
+def test_a_binary_file_in_the_folder_is_no_failed_row(each, tmp_path):
+    (tmp_path / "leases" / "Thumbs.db").write_bytes(bytes(range(256)))
+    done = each("--csv")
+    assert (done.returncode, [row["file"] for row in rows(done)]) == (0, ["a.txt", "b.txt"])
+    assert "1 binary (Thumbs.db)" in done.stderr

@@ -135,3 +135,9 @@ def test_the_dry_run_lists_what_was_read_and_skipped_and_json_carries_the_warnin
     assert [each["file"] for each in shown["skipped"]] == ["bad.pdf", "c.log"]
     assert "bad.pdf is damaged" in shown["warnings"][0]
     assert re.search(r"b\.txt +\d+.*a\.txt.*c\.log +excluded", run_cli(*command, cwd=tmp_path).stdout, re.S)
+
+
+def test_a_folder_is_excluded_by_its_full_path_and_from_the_files_that_a_shell_listed():
+    make({"d/a.txt": "a", "d/old/b.txt": "b"})
+    for sources, glob in (("d", str(Path("d/old").absolute())), (["d/a.txt", "d/old/b.txt"], "old/")):
+        assert [each.text for each in read_inputs(sources, exclude=glob, warn=pytest.fail).documents] == ["a"]

@@ -19,6 +19,8 @@ def walk_folder(folder: Path, excluded: Rules) -> Iterator[str | Skipped]:
     because they can loop, and can lead to files that the user did not mean to send.
     """
     root = folder.resolve()
+    # A glob may be written from inside the folder, from where the user typed its name, or in full.
+    bases = Path(), folder, folder.absolute()
     pending: list[tuple[Path, str, Rules]] = [(root, "", inherited_rules(root))]
     while pending:
         directory, prefix, rules = pending.pop()
@@ -32,10 +34,7 @@ def walk_folder(folder: Path, excluded: Rules) -> Iterator[str | Skipped]:
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
             relative = prefix + entry.name + "/" * is_folder
-            # A glob may be written from inside the folder, or from where the user typed its name.
-            if excluded and any(
-                is_ignored(base / relative, is_folder, excluded) for base in (Path(), folder)
-            ):
+            if excluded and any(is_ignored(base / relative, is_folder, excluded) for base in bases):
                 yield Skipped(relative, "excluded")
             elif reason := _reason_to_skip(entry, is_folder, rules):
                 yield Skipped(relative, reason)

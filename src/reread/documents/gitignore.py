@@ -62,6 +62,11 @@ def is_ignored(path: PurePath, is_folder: bool, rules: Rules) -> bool:
     return False
 
 
+def is_excluded(file: PurePath, rules: Rules) -> bool:
+    """Whether the rules match a file that was not reached by a walk, or any folder in its path."""
+    return any(is_ignored(part, part != file, rules) for part in (file, *file.parents[:-1]))
+
+
 def _is_repository(folder: Path) -> bool:
     return os.path.lexists(folder / ".git")
 

@@ -5,16 +5,17 @@ import os
 import stat
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
 from reread.documents.document import STDIN, Document
 from reread.documents.folders import describe_skipped, report_skipped, walk_folder
-from reread.documents.gitignore import exclusion_rules, is_ignored
+from reread.documents.gitignore import exclusion_rules, is_excluded
 from reread.documents.loading import Entry, explained, file_status, read_bytes, read_in_parallel
 from reread.documents.read_context import (
     LIMITS,
+    Binary,
     ReadContext,
     ReadProgress,
     Skipped,
@@ -34,6 +35,7 @@ class Inputs:
 
     documents: list[Document]
     skipped: list[Skipped]
+    warnings: dict[str, list[str]] = field(default_factory=dict)  # from reading each document, by its name
 
 
 def read_inputs(
@@ -70,7 +72,7 @@ def read_inputs(
                 # A file called "-" must not be taken for standard input.
                 entries.append(Entry("./-" if path == "-" else path, name, source, skipped))
         else:
-            skipped = Skipped(source, "excluded") if is_ignored(Path(source), False, excluded) else None
+            skipped = Skipped(source, "excluded") if is_excluded(Path(source), excluded) else None
             entries.append(Entry(source, STDIN if source == "-" else source, skipped=skipped))
     job = ReadContext("", warn, on_progress, globs)
     documents = _read_entries(entries, skip_unreadable, job)
@@ -79,7 +81,7 @@ def read_inputs(
     left_out = [replace(entry.skipped, name=entry.name) for entry in entries if entry.skipped]
     if given and not documents and not skip_unreadable:
         raise InputError(f"There is no file to read: skipped {describe_skipped(left_out)}.")
-    return Inputs(documents, left_out)
+    return Inputs(documents, left_out, {entry.name: entry.warnings for entry in entries if entry.was_read})
 
 
 def read_documents(paths: Sequence[Source], warn: Warn) -> list[Document]:
@@ -135,7 +137,9 @@ def _read_entries(entries: list[Entry], skip_unreadable: bool, job: ReadContext)
         if isinstance(outcome, Unreadable):
             if not (entry.folder or skip_unreadable):
                 raise outcome
-            entry.skipped = Skipped(name, outcome.reason, str(outcome))
+            # A program or a video in a folder is no document, so it has not failed.
+            is_no_document = isinstance(outcome, Binary) and entry.folder
+            entry.skipped = Skipped(name, outcome.reason, "" if is_no_document else str(outcome))
             if not (outcome.is_routine and entry.folder):
                 job.warn(f"Skipped: {outcome}")
         elif outcome:
@@ -146,6 +150,7 @@ def _read_entries(entries: list[Entry], skip_unreadable: bool, job: ReadContext)
                 )
             while name in documents:
                 name += " (another)"
+            entry.name, entry.was_read = name, True
             documents[name] = Document(name, outcome.text, entry.path, outcome.sections)
     return list(documents.values())
 

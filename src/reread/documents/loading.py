@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
@@ -42,6 +42,8 @@ class Entry:
     name: str
     folder: str | None = None  # the named folder in which the file was found
     skipped: Skipped | None = None
+    warnings: list[str] = field(default_factory=list)
+    was_read: bool = False
 
     @property
     def path(self) -> str:
@@ -51,24 +53,23 @@ class Entry:
 def read_in_parallel(entries: list[Entry], job: ReadContext) -> Iterator[tuple[Entry, _Outcome]]:
     """Yield the outcomes in order. Warnings and progress are passed on in the caller's thread."""
     progress: SimpleQueue[ReadProgress | None] = SimpleQueue()
-    pending: deque[tuple[Entry, Future[Content | None], list[str]]] = deque()
+    pending: deque[tuple[Entry, Future[Content | None]]] = deque()
     waiting, seen, cancelled = iter(entries), set[object](), threading.Event()
     threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
     try:
         for done in range(len(entries)):
             for entry in islice(waiting, _READ_AHEAD - len(pending)):
-                warned: list[str] = []
                 context = replace(job, name=entry.path or entry.name, used={}, cancelled=cancelled)
-                context = replace(context, warn=warned.append, on_progress=progress.put)
+                context = replace(context, warn=entry.warnings.append, on_progress=progress.put)
                 future = _start(entry, context, seen, threads, job.warn)
                 future.add_done_callback(lambda _: progress.put(None))
-                pending.append((entry, future, warned))
-            entry, future, warned = pending.popleft()
+                pending.append((entry, future))
+            entry, future = pending.popleft()
             job.on_progress(ReadProgress(entry.name, done, len(entries), "files"))
             while not (future.done() and progress.empty()):
                 if step := progress.get():
                     job.on_progress(step)
-            for warning in dict.fromkeys(warned):
+            for warning in dict.fromkeys(entry.warnings):
                 job.warn(warning)
             error = future.exception()
             yield entry, error if isinstance(error, Unreadable) else future.result()

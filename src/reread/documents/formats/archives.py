@@ -16,7 +16,7 @@ from reread.documents.document import Content
 from reread.documents.folders import describe_skipped, is_hidden
 from reread.documents.formats import extract, may_hold_text
 from reread.documents.formats.embedded import Embedded
-from reread.documents.gitignore import exclusion_rules, is_ignored
+from reread.documents.gitignore import exclusion_rules, is_excluded
 from reread.documents.read_context import (
     Binary,
     Damaged,
@@ -111,7 +111,7 @@ def _read_members(members: Iterable[_Member], context: ReadContext) -> Content:
     for path, size, open_file in sorted(named, key=lambda item: (item[0].parent.parts, item[0].name)):
         if "__MACOSX" in path.parts:  # The Finder adds this folder of file attributes.
             continue
-        if excluded and any(is_ignored(part, part != path, excluded) for part in (path, *path.parents[:-1])):
+        if excluded and is_excluded(path, excluded):
             embedded.skipped.append(Skipped(str(path), "excluded"))
         elif any(is_hidden(part) for part in path.parts if part != ".."):
             embedded.skipped.append(Skipped(str(path), "hidden"))
