@@ -5,6 +5,7 @@ import zipfile
 import zlib
 
 from reread.documents import read_documents
+from reread.documents.passages import Passages
 
 NAMESPACES = (
     'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" '
@@ -111,9 +112,20 @@ def saved(thing, *arguments, **options):
     return buffer.getvalue()
 
 
-def places(data, name, *words):
-    """The place of each of these words in a file."""
-    file = io.BytesIO(data)
+def headers(data, name):
+    """The header that each passage of a file is shown with, by the passage's words."""
+    passages = Passages([_document(data, name)])
+    return {passage.quote: passages.header(passage.number) for passage in passages}
+
+
+def _document(data, name):
+    file = io.BytesIO(data.encode() if isinstance(data, str) else data)
     file.name = name
     [document] = read_documents([file], lambda _: None)
+    return document
+
+
+def places(data, name, *words):
+    """The place of each of these words in a file."""
+    document = _document(data, name)
     return [str(document.place(document.text.index(word))) for word in words]

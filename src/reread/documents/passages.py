@@ -16,7 +16,8 @@ OPENING_BRACKETS, CLOSING_BRACKETS = "[［【〔", "]］】〕"
 _FALSE_MARKER = re.compile(
     rf"[{re.escape(OPENING_BRACKETS)}]([\s*]*[#＃]\s*\d[\d\s*,#-]*)([{re.escape(CLOSING_BRACKETS)}])?"
 )
-_TABLE = re.compile(r"^(\|[^\r\n]*)(?:\r?\n\|[^\r\n]*)++", re.MULTILINE)
+_TABLE = re.compile(r"^\|[^\r\n]*(?:\r?\n\|[^\r\n]*)++", re.MULTILINE)
+_FULL_ROW = re.compile(r"^(?!\|[^|\r\n]*(?:\|  ){2,}\|$)[^\r\n]+", re.MULTILINE)
 _VISIBLE = re.compile(r"\S")
 _GAP = "[...]\n"
 
@@ -94,7 +95,10 @@ class Passages:
                 self._tables[index] = list(_TABLE.finditer(passage.document.text))
             tables = self._tables[index]
             at = bisect_right(tables, passage.start, key=re.Match.start) - 1
-            header = tables[at][1] if at >= 0 and passage.start < tables[at].end() else ""
+            if at >= 0 and passage.start < tables[at].end():
+                # A row that fills only the first of three or more cells is a title.
+                row = _FULL_ROW.search(passage.document.text, tables[at].start(), passage.start)
+                header = row[0] if row else ""
         return "" if passage.quote.startswith(header.strip()) else header.strip()
 
     def merged(self, numbers: Iterable[int]) -> Iterator[Passage]:

@@ -28,6 +28,8 @@ _ABBREVIATION = re.compile(
 )
 _PARAGRAPH_BREAK = re.compile(r"\n(?:[^\S\n]*\n)+")
 _LINE = re.compile(r"[^\r\n]+")
+# A quoted cell may hold line breaks. A quotation mark inside a cell, as in 5" pipe, opens nothing.
+_CSV_RECORD = re.compile(r'(?:[^"\r\n]++|(?<![^,;|\t\r\n])"(?:[^"]|""){0,2000}+"(?![^,;|\t\r\n])|")++')
 _WORD_CHARACTER = re.compile(r"[^\W_]")
 _CODE = re.compile(r"[={}\t]|\w[(_]\w|\(\)|->|::|\w,\w+,")
 _ITEM = re.compile(
@@ -90,6 +92,9 @@ def _unwrapped_lines(text: str, start: int, end: int, section: Section) -> Itera
     """The lines of a paragraph, joined where a line break falls inside a sentence."""
     lines = (line.span() for line in _LINE.finditer(text, start, end))
     sample = text[start : min(end, start + _SAMPLE_CHARS)]
+    if section.kind == "rows" and section.unit == "line" and text.find('"', start, end) >= 0:
+        yield from (record.span() for record in _CSV_RECORD.finditer(text, start, end))
+        return
     # On a PDF's page, a line break may fall inside any sentence.
     if "\n" not in sample or section.kind in ("lines", "rows") or not (section.page or _is_prose(sample)):
         yield from lines

@@ -1,10 +1,13 @@
 """How every reader writes a table as text."""
 
+import re
 from collections.abc import Sequence
 
 MERGED_WITH_ABOVE = "(as above)"
 # A span is a few bytes of markup, and must not become gigabytes of separators.
 MAX_SPAN = 64
+
+_AMOUNT = re.compile(r"(?!(?:19|20)\d\d\Z)\W*+\d[\d\W]*")
 
 
 def table_text(rows: Sequence[Sequence[str]]) -> str:
@@ -19,10 +22,29 @@ def row_text(cells: Sequence[str]) -> str:
     return f"| {' | '.join(map(_cell_text, cells))} |"
 
 
-def header_index(widths: Sequence[int]) -> int:
-    """Which row is the header, given how many cells each of the first rows fills. A title fills few."""
+def header_index(rows: Sequence[Sequence[str]]) -> int:
+    """Which of a table's first rows is its header. A title fills few cells."""
+    widths = [sum(map(bool, row)) for row in rows]
     widest = max(widths, default=0)
-    return next((index for index, width in enumerate(widths) if width > widest / 2), 0)
+    for index, (row, width) in enumerate(zip(rows, widths, strict=True)):
+        # The header of two columns often leaves the first one blank.
+        if width > widest / 2 or (width and len(row) == 2 and not row[0]):
+            return index
+    return 0
+
+
+def starts_table(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether these rows, which follow an empty one, are another table: headings above some amounts."""
+    header, *below = rows[header_index(rows) :] or [[]]
+    has_amounts = any(
+        head and is_amount(cell) for row in below for head, cell in zip(header, row, strict=False)
+    )
+    return has_amounts and sum(map(bool, header)) > 1 and not any(map(is_amount, header))
+
+
+def is_amount(cell: str) -> bool:
+    """Whether a cell holds a figure. A year does not count, because years are common headings."""
+    return bool(_AMOUNT.fullmatch(cell))
 
 
 def whole_number(text: str | None, default: int) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from reread.documents.document import Content, Section
-from reread.documents.formats.tables import MERGED_WITH_ABOVE, header_index, row_text
+from reread.documents.formats.tables import MERGED_WITH_ABOVE, header_index, row_text, starts_table
 from reread.documents.read_context import Empty, ReadContext, TooLarge
 
 
@@ -78,12 +78,23 @@ def _add_rows(content: Content, sheet: Sheet, label: str) -> None:
     size = content.size + sum(sum(map(len, row.values())) for row in rows.values())
     if size > context.limits["bytes"]:
         raise TooLarge(context.name, "bytes", context.limits["bytes"])
-    header_row = numbers[header_index([len(rows[number]) for number in numbers[:30]])]
+
+    def cells_of(some: list[int]) -> list[list[str]]:
+        return [[rows[number].get(column, "") for column in columns] for number in some]
+
+    header_row = numbers[header_index(cells_of(numbers[:30]))]
     for column in columns:
         if any(column in hidden for hidden in sheet.hidden_columns):
             sheet.annotate(header_row, column, "[hidden column]")
     header, previous = "", None
-    for number in numbers:
+    for at, number in enumerate(numbers):
+        if (
+            number > header_row
+            and previous != number - 1
+            and starts_table(top := cells_of(numbers[at : at + 3]))
+        ):
+            header, header_row = "", numbers[at + header_index(top)]
+            content.add("\n")
         cells = [rows[number].get(column, "") for column in columns]
         if number in sheet.hidden_rows:
             cells[0] = f"[hidden row] {cells[0]}".rstrip()
