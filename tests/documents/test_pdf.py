@@ -1,7 +1,7 @@
 import pytest
 
 from reread import InputError
-from tests.documents.samples import PDF_IMAGE, pdf, pdf_stream, pdf_text, pdf_words, read
+from tests.documents.samples import PDF_IMAGE, headers, pdf, pdf_stream, pdf_text, pdf_words, read
 
 
 def test_pages_are_marked_and_an_image_page_is_named(tmp_path):
@@ -178,6 +178,31 @@ HEADER = {20: "Item", 100: "Paid", 200: "Owed"}
 def test_a_cell_stays_in_its_column(tmp_path, rows, expected):
     lines = page_text(tmp_path, table(*rows)).splitlines()
     assert ["|".join(cell.strip() for cell in line[1:-1].split("|")) for line in lines] == expected
+
+
+@pytest.mark.parametrize(("x", "row"), [(100, "| Rope | 75 |  |"), (200, "| Rope |  | 75 |")])
+def test_a_table_keeps_its_columns_and_its_header_on_later_pages(x, row):
+    first = table(HEADER, {20: "Coal", 100: "10", 200: "20"})
+    middle = table({20: "Tar", 100: "1", 200: "2"}, {20: "Oil", 100: "3", 200: "4"})
+    found = headers(pdf(first, middle, table({20: "Rope", x: "75"})), "a.pdf")
+    assert found["| Oil | 3 | 4 |"] == found[row] == "| Item | Paid | Owed |"
+
+
+def test_a_running_head_and_a_new_table_do_not_continue_the_last_one():
+    head, row = {20: "Annual report", 200: "7"}, {20: "Coal", 100: "10", 200: "20"}
+    first = table(head, {}, {}, {}, {}, HEADER, row)
+    second = table(
+        head | {20: "Annual accounts"},
+        {},
+        {},
+        {},
+        {},
+        {20: "City", 100: "Size", 200: "Age"},
+        row | {20: "Rome"},
+    )
+    found = headers(pdf(first, second), "a.pdf")
+    assert found["| Rome | 10 | 20 |"] == "| City | Size | Age |"
+    assert not any(quote.startswith("| Annual") for quote in found)
 
 
 def test_columns_of_prose_that_were_drawn_by_row_are_read_in_turn(tmp_path):

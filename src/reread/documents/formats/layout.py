@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple, TypeVar
 
-from reread.documents.formats.tables import table_text
+from reread.documents.formats.tables import is_amount, row_text, table_text
 
 CELL_BREAK = "\t"  # as `Word.before`, a gap that may lie between two cells, however narrow it is
 
@@ -16,6 +16,7 @@ _CELL_GAP = 0.9  # in line heights. A narrower gap is a space between words.
 _MAX_CELL_LINES = 12  # A taller stack of long lines is a column of the page.
 _MAX_COLUMNS = 64
 _MAX_SPARSE_ROWS = 30  # rows in a run that fill only the first column
+_MARGIN_ROWS = 2  # A running head or a page number may stand between a table and the page's edge.
 _CURRENCIES = {"$", "£", "¥"}
 _LIST_MARKER = re.compile(r"\W{1,2}|[(\[]?(\d+(\.\d+)*|[A-Za-z]|[ivxlcIVXLC]+)[.)\]]|\d+(\.\d+)+|\d{1,3}|o")
 
@@ -60,23 +61,75 @@ class _Column(NamedTuple):
     rows: int  # one bit for each row that fills it
 
 
-def page_text(words: Sequence[Word]) -> str:
+@dataclass(frozen=True)
+class OpenTable:
+    """A table at the foot of a page, which may go on at the top of the next."""
+
+    columns: list[_Column]
+    header: str
+    running_head: _Phrase | None  # the start of its page's first line, unless that is in the table
+
+
+class Layout(NamedTuple):
+    text: str
+    continued: str  # the part of the text that goes on with the previous page's table
+    header: str  # that table's header
+    open_table: OpenTable | None
+
+
+def lay_out(words: Sequence[Word], above: OpenTable | None = None) -> Layout:
     """Join words in the order given. Only the lines of a table are rearranged."""
     rows = _rows(_phrases(words))
     parts = []
-    start = 0
+    start, continued, open_table = 0, "", None
+    header_above = above.header if above else ""
     while start < len(rows):
         header = start + _spans_columns(rows[start : start + 2])
         end, columns = _table_extent(rows, header)
-        table = _table_text(rows[start:end], columns, header - start) if len(columns) > 1 else ""
+        if above and start <= _MARGIN_ROWS and (table := _continuation(rows[start:end], columns, above)):
+            continued, columns, first_row = table, above.columns, above.header
+        else:
+            table = _table_text(rows[start:end], columns, header - start) if len(columns) > 1 else ""
+            first_row = table.partition("\n")[0]
         if table:
+            is_open = len(rows) - end <= _MARGIN_ROWS and _is_header(first_row)
+            open_table = OpenTable(columns, first_row, rows[0][0] if start else None) if is_open else None
+            above = None
             parts.append("\n" + table)
         else:
             parts += (phrase.before + phrase.text for row in rows[start:end] for phrase in row)
         if table and end < len(rows):
             rows[end][0].before = "\n"
         start = end
-    return "".join(parts).replace(CELL_BREAK, " ").strip()
+    return Layout("".join(parts).replace(CELL_BREAK, " ").strip(), continued, header_above, open_table)
+
+
+def _continuation(rows: list[_Row], columns: list[_Column], above: OpenTable) -> str:
+    """The rows in the columns of the previous page's table, if they go on with it and have no header."""
+    head = above.running_head
+    if len(columns) < 2 or (len(rows) == 1 and head and abs(head.top - rows[0][0].top) < 0.5):
+        return ""
+    aligned = [
+        next((at for at, old in enumerate(above.columns) if _lines_up(old, new)), -1) for new in columns
+    ]
+    if -1 in aligned or len(set(aligned)) < len(aligned):
+        return ""
+    cells = list(_cells(rows, above.columns))
+    is_data = any(map(is_amount, cells[0][1:])) or not all(cells[0][1:])
+    is_same_table = len(cells[0]) == above.header.count(" | ") + 1 and row_text(cells[0]) != above.header
+    return table_text(cells) if is_data and is_same_table else ""
+
+
+def _is_header(row: str) -> bool:
+    """Two columns cannot be confused, and are often a list of terms or of contents with no header."""
+    cells = row.removeprefix("| ").removesuffix(" |").split(" | ")
+    return len(cells) > 2 and not any(map(is_amount, cells))
+
+
+def _lines_up(one: _Column, other: _Column) -> bool:
+    """Whether two columns have the same left edge, right edge or middle."""
+    left, right = one.left - other.left, one.right - other.right
+    return min(abs(left), abs(right), abs(left + right) / 2) < 2
 
 
 def _phrase(words: list[Word]) -> _Phrase:

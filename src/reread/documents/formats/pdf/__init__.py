@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from pypdfium2 import raw
 from reread.documents.document import Content, Section
 from reread.documents.formats import ocr
 from reread.documents.formats.embedded import Embedded
-from reread.documents.formats.layout import page_text
+from reread.documents.formats.layout import Layout, OpenTable, lay_out
 from reread.documents.formats.pdf.annotations import Annotations
 from reread.documents.formats.pdf.graphics import Graphics
 from reread.documents.formats.pdf.words import TextLayer
@@ -30,6 +30,7 @@ class _Page:
     number: int
     label: str
     text: str
+    layout: Layout
     comments: list[str]
     pictures: list[bytes]  # a fingerprint of each large image
     is_scan: bool
@@ -58,7 +59,10 @@ def read_pdf(data: bytes, context: ReadContext) -> Content:
                 )
             elif pdf.get_formtype() != raw.FORMTYPE_NONE:
                 pdf.init_forms()
-            pages = [_read_page(pdf, index, attachments, context) for index in range(len(pdf))]
+            pages: list[_Page] = []
+            for index in range(len(pdf)):
+                above = pages[-1].layout.open_table if pages else None
+                pages.append(_read_page(pdf, index, above, attachments, context))
             _discount_backgrounds(pages)
             _run_ocr(pdf, pages, data, context)
             attachments += (
@@ -81,7 +85,9 @@ def read_pdf(data: bytes, context: ReadContext) -> Content:
     return content
 
 
-def _read_page(pdf: Any, index: int, attachments: list[tuple[str, bytes]], context: ReadContext) -> _Page:
+def _read_page(
+    pdf: Any, index: int, above: OpenTable | None, attachments: list[tuple[str, bytes]], context: ReadContext
+) -> _Page:
     finish_step()
     with closing(pdf[index]) as page, closing(page.get_textpage()) as text_page:
         context.spend(text_page.count_chars())
@@ -92,14 +98,15 @@ def _read_page(pdf: Any, index: int, attachments: list[tuple[str, bytes]], conte
         is_scan, has_body_text = graphics.is_scan(), graphics.has_body_text()
         graphics.mark_words()
     annotations.add_fields(index)
-    text = page_text(layer.words)
+    layout = lay_out(layer.words, above)
     pictures = graphics.pictures + annotations.drawings
-    has_body_text &= len(text) > _STAMP_CHARS
+    has_body_text &= len(layout.text) > _STAMP_CHARS
     label = pdf.get_page_label(index)
     return _Page(
         index + 1,
         label,
-        text,
+        layout.text,
+        layout,
         annotations.comments,
         pictures,
         is_scan,
@@ -167,7 +174,12 @@ def _add_page(content: Content, page: _Page) -> None:
         marker += "\n[Text in a font that could not be read]"
     content.add_marker(marker, page=page.number, page_label=printed)
     prose = Section(kind="prose", page=page.number, page_label=printed)
-    content.add(page.text and page.text + "\n", prose)
+    text = page.text and page.text + "\n"
+    if page.layout.continued:
+        before, rows, text = text.partition(page.layout.continued + "\n")
+        content.add(before, prose)
+        content.add(rows, replace(prose, header=page.layout.header))
+    content.add(text, prose)
     if page.ocr_text:
         content.add(ocr.MARKER + "\n", Section(kind="marker", page=page.number, page_label=printed))
         content.add(page.ocr_text + "\n", prose)
