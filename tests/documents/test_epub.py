@@ -15,6 +15,7 @@ def epub(spine="two one", encrypted=None, one="<p>Café <![CDATA[1 < 2]]></p>", 
         f'<item id="lost" href="lost.xhtml"/></manifest><spine>{references}</spine></package>',
         "book/café 1.xhtml": CHAPTER.format(one),
         "book/pack/z.xhtml": CHAPTER.format(two),
+        "book/a.css": ".up { vertical-align: super }",
     }
     if encrypted:
         members["META-INF/encryption.xml"] = f'<encryption><CipherReference URI="{encrypted}"/></encryption>'
@@ -40,3 +41,9 @@ def test_a_missing_chapter_is_named(tmp_path):
 def test_a_book_of_pictures_is_refused(tmp_path):
     with pytest.raises(InputError, match="only images"):
         read(tmp_path, "a.epub", epub(one='<img alt="Page 1"/>', two=""))
+
+
+def test_a_chapter_follows_the_style_sheet_that_it_links(tmp_path):
+    power = '10<span class="up">2</span>'
+    book = epub(one=f'<link rel="stylesheet" href="a.css"/>{power}', two=power)
+    assert read(tmp_path, "a.epub", book)[0] == "102\n\n10^2\n"

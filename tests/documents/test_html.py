@@ -17,6 +17,10 @@ CASES = {
     "10<sup>2</sup> on the 1<sup>st</sup>, <del>$5</del> $4": "10^2 on the 1st, ~~$5~~ $4",
     "<p>a<img alt='A cat'><math alttext='x^2'><mi>x</mi><mn>2</mn></math>": "a [Image: A cat] x^2",
     "$5.<a epub:type=noteref>1</a> and <a href=x>2</a>": "$5.^1 and 2",
+    "<style>/* x */.a,p.b{text-decoration:line-through}</style><b class='x a'>5</b><b class=b>4": "~~5~~4",
+    "<style>span.c2{color:red;vertical-align:super}</style>10<span class=c2>2</span>": "10^2",
+    "<ol style='list-style-type: upper-alpha'><li>a</ol>": "A. a",
+    "<p><span role=checkbox aria-checked=true></span>Yes, <q>paid</q><button>34": "☒ Yes, “paid”\n34",
     "<html><body>a</body></html><p>late": "a\n\nlate",
     "<td>stray</td></table><li>item": "stray\n- item",
     "<div>" * 5000 + "deep" + "</div>" * 5000 + "after": "deep\nafter",
@@ -78,3 +82,12 @@ def test_a_page_without_text_is_refused(tmp_path, page):
 )
 def test_mathematics_symbols_and_forms_keep_their_meaning(tmp_path, markup, shown):
     assert read(tmp_path, "a.html", markup) == (shown + "\n", [])
+
+
+@pytest.mark.parametrize(
+    ("markup", "lost"),
+    [("Terms<iframe src=t.html></iframe>", "frames"), ("<table><tr><td>Paid<td><img alt=''>", "1 picture")],
+)
+def test_what_a_page_shows_but_does_not_hold_gets_a_warning(tmp_path, markup, lost):
+    _, [warning] = read(tmp_path, "a.html", markup)
+    assert lost in warning

@@ -2,8 +2,10 @@
 
 import posixpath
 from dataclasses import replace
+from functools import partial
 
 from reread.documents.document import Content
+from reread.documents.formats.css import StyleSheet
 from reread.documents.formats.html import parse_html
 from reread.documents.formats.package import Package
 from reread.documents.read_context import Damaged, ReadContext, Unreadable
@@ -21,9 +23,9 @@ def read_epub(data: bytes, context: ReadContext) -> Content:
     context.check(sum(map(package.size, chapters)))
     content, pictures = Content(), 0
     for chapter in chapters:
-        page = parse_html(
-            package.read(chapter), replace(context, name=f"{context.name} ({chapter})"), "chapter"
-        )
+        sheet = StyleSheet(partial(_linked_text, package, chapter))
+        inner = replace(context, name=f"{context.name} ({chapter})")
+        page = parse_html(package.read(chapter), inner, "chapter", sheet)
         pictures += page.undescribed_images
         if page.has_text:
             content.add("\n" if content.size else "")
@@ -34,6 +36,11 @@ def read_epub(data: bytes, context: ReadContext) -> Content:
     raise Unreadable(
         f"{context.name} is empty or holds only images. Give an edition with text, or run OCR on it."
     )
+
+
+def _linked_text(package: Package, chapter: str, link: str) -> str:
+    member = package.resolve(chapter, link)
+    return package.read(member).decode(errors="replace") if member in package else ""
 
 
 def _spine(package: Package) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Literal
 from lxml import etree
 
 from reread.documents.document import Content
+from reread.documents.formats.css import StyleSheet
 from reread.documents.formats.formulas import mathml_text
 from reread.documents.formats.notation import (
     TICKED,
@@ -29,6 +30,7 @@ _SPACES = re.compile(r"[ \t\n\r\f]+")
 _NOT_DISPLAYED = re.compile(r"display\s*:\s*none", re.I)
 _FONT = re.compile(r"""font-family\s*:\s*["']?([^;,"']+)""", re.I)
 _SHIFT = re.compile(r"vertical-align\s*:\s*(super|sub)", re.I)
+_LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*(lower|upper)-(alpha|latin|roman)")
 
 Role = Literal["page", "chapter", "mail"]
 
@@ -37,8 +39,9 @@ _HEADINGS = {f"h{level}": "#" * level + " " for level in range(1, 7)}
 _PARAGRAPHS = {"p", "title", "blockquote", "pre", "table", "dl", "figure", "hr", *_HEADINGS}
 _LINES = {"div", "li", "dt", "dd", "tr", "td", "th", "caption", "figcaption", "section", "article", "aside"}
 _LINES |= {"header", "footer", "nav", "main", "address", "details", "summary", "form", "fieldset", "legend"}
-_LINES |= {"center", "option", "textarea", "text", "ul", "ol", "menu"}
+_LINES |= {"button", "center", "option", "textarea", "text", "ul", "ol", "menu"}
 _LISTS = {"ul", "ol", "menu"}
+_FRAMES = {"iframe", "frame", "object", "embed"}
 _STRUCK = {"del", "s", "strike"}
 _STYLED = {"sup", "sub", *_STRUCK}
 _MAX_NESTING = 16
@@ -52,20 +55,26 @@ def read_html(data: bytes, context: ReadContext) -> Content:
             "Save the page from a browser, or rename it to .txt to ask about its source."
         )
     context.warn_of_pictures(page.undescribed_images)
+    if page.has_frames:
+        context.warn(f"{context.name} shows other pages or files in frames, which were not read.")
     return page.content()
 
 
 def read_mail_body(data: bytes, context: ReadContext) -> Content:
-    return parse_html(data, context, "mail").content()
+    page = parse_html(data, context, "mail")
+    # Nearly every message has a logo, so pictures matter only if they are all there is.
+    if not page.has_text:
+        context.warn_of_pictures(page.undescribed_images)
+    return page.content()
 
 
-def parse_html(data: bytes, context: ReadContext, role: Role) -> "Page":
+def parse_html(data: bytes, context: ReadContext, role: Role, sheet: StyleSheet | None = None) -> "Page":
     context.check(data.count(b"<"), "tags")
     markup = decode_text(data, context.name, context.warn)
     if role == "chapter":
         markup = _CDATA.sub(lambda match: escape(match[1]), markup)
     # The page takes events and builds no tree, since libxml2 drops what is nested too deeply for its trees.
-    page = Page(role)
+    page = Page(role, sheet or StyleSheet())
     if markup.strip():
         parser = etree.HTMLParser(target=page, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
         etree.fromstring(markup.encode(), parser)
@@ -149,11 +158,13 @@ class _Table:
 class Page:
     """Receives the parser's events. Every element that starts also ends."""
 
-    def __init__(self, role: Role) -> None:
+    def __init__(self, role: Role, sheet: StyleSheet) -> None:
         self.flow = _Flow()
         self.has_text = False
         self.undescribed_images = 0
-        self._role = role
+        self.has_frames = False
+        self._role, self._sheet = role, sheet
+        self._css: list[str] | None = None  # the text of the open `style` element
         # The title of a chapter or a message only repeats that of the book, or the subject.
         self._unseen = _UNSEEN if role == "page" else _UNSEEN | {"title"}
         self._open: list[str] = []
@@ -174,8 +185,11 @@ class Page:
         return content
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        if self._hidden_depth or tag in self._unseen or _is_hidden(tag, attributes):
+        is_hidden = self._hidden_depth or _is_hidden(tag, attributes)
+        self.has_frames |= tag in _FRAMES and not is_hidden
+        if is_hidden or tag in self._unseen:
             self._hidden_depth += 1
+            self._css = [] if tag == "style" else None
             return
         if self._math or tag in ("math", "m:math", "mml:math"):
             self._start_math(tag.rpartition(":")[2], attributes)
@@ -184,8 +198,12 @@ class Page:
             tag = "div"
         self._open.append(tag)
         self._break_line(tag)
+        css = self._sheet.style(tag, attributes) if attributes else ""
         if tag in _LISTS:
             style = attributes.get("type", "1") if tag == "ol" else ""
+            if match := _LIST_STYLE.search(css):
+                style = "i" if match[2] == "roman" else "a"
+                style = style.upper() if match[1] == "upper" else style
             counts_down = "reversed" in attributes and "start" in attributes
             self._lists.append(
                 _List(style, whole_number(attributes.get("start"), 1), -1 if counts_down else 1)
@@ -198,17 +216,25 @@ class Page:
         elif tag == "br":
             self.flow.pending_lines += self._pre_depth > 0 or self.flow.pending_lines < 2
         elif tag == "img":
-            self.undescribed_images += "alt" not in attributes
+            # An empty description marks a decoration, but in a table's cell the picture may be the value.
             if description := attributes.get("alt", "").strip():
                 self.flow.write_words(f" [Image: {description}] ")
+            elif self._cells or "alt" not in attributes:
+                self.undescribed_images += 1
         elif tag == "input":
             self.flow.write_words(_input_text(attributes))
+        elif (state := attributes.get("aria-checked")) in ("true", "false"):
+            self.flow.write_words(f" {TICKED if state == 'true' else UNTICKED} ")
+        elif tag == "q":
+            self.flow.write_words("“")
+        elif tag == "link" and attributes.get("rel") == "stylesheet":
+            self._sheet.add_linked(attributes.get("href", ""))
         elif tag == "option" and "selected" in attributes:
             self.flow.prefix = "[Selected] "
         elif tag == "blockquote" and self._role == "mail":
             self._write_line("[Quoted]")
         if attributes or tag in _STYLED:
-            for style in _styles(tag, attributes):
+            for style in _styles(tag, attributes, css):
                 if style == "struck":
                     self.flow.write("~~")
                 self._styles.append((len(self._open), style, self.flow, len(self.flow.parts)))
@@ -217,6 +243,9 @@ class Page:
     def end(self, _: str) -> None:
         if self._hidden_depth:
             self._hidden_depth -= 1
+            if self._css:
+                self._sheet.add("".join(self._css))
+            self._css = None
             return
         if self._math:
             self._end_math()
@@ -228,6 +257,8 @@ class Page:
             self._end_table_part(tag)
         elif tag in _LISTS:
             self._lists.pop()
+        elif tag == "q":
+            self.flow.write_words("”")
         elif tag in ("li", "option") or tag in _HEADINGS:
             self.flow.prefix = ""
         elif tag == "blockquote" and self._role == "mail":
@@ -237,6 +268,8 @@ class Page:
 
     def data(self, text: str) -> None:
         if self._hidden_depth:
+            if self._css is not None:
+                self._css.append(text)
             return
         self.has_text |= bool(text.strip()) and "title" not in self._open[-1:]
         if self._math:
@@ -314,9 +347,8 @@ def _is_hidden(tag: str, attributes: Mapping[str, str]) -> bool:
     return hidden or _NOT_DISPLAYED.search(attributes.get("style", "")) is not None
 
 
-def _styles(tag: str, attributes: Mapping[str, str]) -> list[str]:
+def _styles(tag: str, attributes: Mapping[str, str], css: str) -> list[str]:
     """The styles of an element that change what its text means."""
-    css = attributes.get("style", "")
     styles = ["struck"] if tag in _STRUCK or "line-through" in css else []
     if shift := _SHIFT.search(css):
         tag = shift[1].lower()[:3]
