@@ -83,3 +83,16 @@ def test_an_encrypted_body_gets_a_warning(tmp_path):
     data = "Subject: a\nContent-Type: application/pkcs7-mime\n\nMIAGCSqG"
     text, [warning] = read(tmp_path, "a.eml", data)
     assert (text, "is encrypted" in warning) == ("Subject: a\n", True)
+
+
+def test_an_attachment_that_was_cut_short_is_not_sent_as_base64(tmp_path):
+    mail = message()
+    mail.add_attachment(b"a,b\n1,2\n3,4\n", "text", "csv", filename="a.csv")
+    text, warnings = read(tmp_path, "a.eml", bytes(mail).replace(b"MgozLDQK", b"MgozL"))
+    assert text.endswith("[Attachment: a.csv, which could not be read]\n") and "cut short" in warnings[0]
+
+
+def test_a_body_that_is_only_a_picture_gets_a_warning(tmp_path):
+    mail = message()
+    mail.set_content('<img src="offer.png">', subtype="html")
+    assert "1 picture" in read(tmp_path, "a.eml", bytes(mail))[1][0]

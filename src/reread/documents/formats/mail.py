@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from email import message_from_bytes
+from email.errors import InvalidBase64LengthDefect
 from email.headerregistry import HeaderRegistry
 from email.message import Message
 from email.policy import Compat32
@@ -13,7 +14,7 @@ from typing import Any
 from reread.documents.document import Content, Section
 from reread.documents.formats import Format
 from reread.documents.formats.embedded import Embedded
-from reread.documents.read_context import ReadContext, TooLarge, Unreadable
+from reread.documents.read_context import Damaged, ReadContext, TooLarge, Unreadable
 from reread.documents.text import decode_text
 
 _HEADERS = ("From", "To", "Cc", "Bcc", "Reply-To", "Date", "Subject")
@@ -169,9 +170,7 @@ def _body(part: Message, name: str, context: ReadContext) -> str:
 
 
 def _text(part: Message, name: str, context: ReadContext) -> str:
-    payload, charset = _payload(part), part.get_content_charset("ascii")
-    if part.defects:
-        context.warn(f"{name} has a damaged part, so some of its text may be wrong or missing.")
+    payload, charset = _checked_payload(part, name, context), part.get_content_charset("ascii")
     with suppress(LookupError, ValueError):  # Outlook declares Latin-1 for text with curly quotes and €.
         return payload.decode("cp1252" if charset == "iso-8859-1" else charset)
     return decode_text(payload, name, context.warn)
@@ -180,7 +179,16 @@ def _text(part: Message, name: str, context: ReadContext) -> str:
 def _attached_bytes(part: Message, context: ReadContext) -> bytes:
     if part.get_content_maintype() == "text" and part.get_content_charset() and not _payload(part).isascii():
         return _text(part, context.name, context).encode("utf-8-sig")
-    return _payload(part)
+    return _checked_payload(part, context.name, context)
+
+
+def _checked_payload(part: Message, name: str, context: ReadContext) -> bytes:
+    payload = _payload(part)
+    if any(isinstance(defect, InvalidBase64LengthDefect) for defect in part.defects):
+        raise Damaged(name, "its base64 is cut short")  # The parser has left it encoded.
+    if part.defects:
+        context.warn(f"{name} has a damaged part, so some of its text may be wrong or missing.")
+    return payload
 
 
 def _payload(part: Message) -> bytes:
