@@ -2,7 +2,7 @@ import pytest
 
 from reread import InputError
 from reread.documents.formats.docx.number_formats import format_number
-from tests.documents.samples import docx, read, run, zipped
+from tests.documents.samples import docx, places, read, run, zipped
 from tests.documents.samples import paragraph as p
 
 DELETED_MARK = "<w:rPr><w:del/></w:rPr>"
@@ -256,3 +256,9 @@ def test_old_form_fields_give_their_values(tmp_path, setting, shown):
     begin = f'<w:r><w:fldChar w:fldCharType="begin"><w:ffData>{setting}</w:ffData></w:fldChar></w:r>'
     body = p(begin + '<w:r><w:fldChar w:fldCharType="end"/></w:r>' + run(" Yes"))
     assert read(tmp_path, "a.docx", docx(body))[0] == f"{shown} Yes\n"
+
+
+def test_a_line_that_starts_with_a_hash_is_no_place():
+    body = p("Setup", '<w:pStyle w:val="H"/>') + p("# a comment") + p("make all")
+    data = docx(body, styles='<w:style w:styleId="H"><w:name w:val="heading 1"/></w:style>')
+    assert places(data, "a.docx", "make") == ['a.docx, under "Setup"']

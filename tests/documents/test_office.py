@@ -154,8 +154,28 @@ def test_dates_of_a_mac_workbook_count_from_1904(tmp_path):
     assert read(tmp_path, "a.xls", saved(book)) == ("[Sheet: S]\n| 2024-02-01 |\n", [])
 
 
-def test_a_web_page_that_is_named_xls_is_read_as_its_table(tmp_path):
-    assert read(tmp_path, "a.xls", "<table><tr><td>a<td><td>1</table>")[0] == "| a |  | 1 |\n"
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+def test_a_web_page_that_is_named_xls_is_read_as_its_table(tmp_path, case):
+    assert read(tmp_path, "a.xls", case("<table><tr><td>0<td><td>1</table>"))[0] == "| 0 |  | 1 |\n"
+
+
+def test_a_picture_in_an_old_workbook_gets_a_warning(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("S")
+    sheet.write(0, 0, "Sales")
+    sheet.insert_bitmap_data(saved(picture(size=(4, 4)), "BMP"), 2, 2)
+    _, [warning] = read(tmp_path, "a.xls", saved(book))
+    assert "a.xls has pictures, charts" in warning
+
+
+def test_a_power_in_several_runs_is_one_power(tmp_path):
+    deck = presentation()
+    paragraph = deck.slides[0].shapes.title.text_frame.paragraphs[0]
+    for digit in "12":
+        run = paragraph.add_run()
+        run.text = digit
+        run.font._element.set("baseline", "30000")
+    assert "# Plan^12\n" in read(tmp_path, "a.pptx", saved(deck))[0]
 
 
 def test_an_empty_workbook_is_refused(tmp_path):
@@ -174,6 +194,10 @@ def test_an_empty_workbook_is_refused(tmp_path):
         ('_($* #,##0.00_);_($* (#,##0.00);_($* "-"??_)', 10, "$10.00"),
         ("000-00-0000", 12345678, "012-34-5678"),
         ("# ?/?", 3.25, "3 1/4"),
+        ("# ?/8", 2.5, "2 1/2"),
+        ("# ??/16", 0.1875, "3/16"),
+        ("#,##0.00 USD", 3, "3.00 USD"),
+        ("aaa", 45323, "2024-02-01"),
         ("0.00E+00", 12345, "1.23E+04"),
         ("[h]:mm", 1.25, "30:00:00"),
         ("h:mm AM/PM", 0.75, "18:00:00"),

@@ -134,7 +134,7 @@ def _format_of(data: bytes, context: ReadContext) -> Format:
     if suffix in _SOURCE_SUFFIXES.split():
         return TEXT
     head = ascii_head(data)
-    if suffix == ".xls" and re.search(r"<table[\s>]", head):  # Web sites export tables under this name.
+    if suffix == ".xls" and re.search(r"(?i)<table[\s>]", head):  # Web sites export tables under this name.
         return HTML
     return next((row for row in FORMATS if row.start and re.match(row.start, head, re.I | re.S)), TEXT)
 

@@ -1,7 +1,9 @@
 """How every reader writes what plain text has no characters for: powers, symbol fonts and comments."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import groupby
 
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
 _ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
@@ -93,6 +95,12 @@ def styled(text: str, font: str = "", struck: bool = False, shift: int = 0) -> s
     if struck and text.strip():
         return f"~~{text}~~"
     return raised(text) if shift > 0 else lowered(text) if shift < 0 else text
+
+
+def joined_runs(runs: Iterable[tuple[str, int]]) -> str:
+    """Join runs of text and their shifts. Office splits text at will, so one power may be several runs."""
+    by_shift = groupby((run for run in runs if run[0]), lambda run: run[1])
+    return "".join(styled("".join(text for text, _ in run), shift=shift) for shift, run in by_shift)
 
 
 def list_bullet(character: str, font: str) -> str:

@@ -11,6 +11,7 @@ from reread.documents.text import decode_text
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _INLINE_DATA = re.compile(r"(data:[\w/+.-]+;base64,)[A-Za-z0-9+/=]{40,}")
+_DRAWN = re.compile("^image/|/pdf|plotly|vega")
 _IMAGE = "[An image, which was not read]"
 
 
@@ -42,7 +43,7 @@ def _output(output: dict[str, Any], context: ReadContext) -> str:
         return _text("\n".join(output.get("traceback") or [f"{output.get('ename')}: {output.get('evalue')}"]))
     forms = output.get("data") or {"text/plain": output.get("text", "")}
     plain = _text(forms.get("text/markdown") or forms.get("text/plain", ""))
-    if any(form.startswith("image/") or "plotly" in form or "vega" in form for form in forms):
+    if any(map(_DRAWN.search, forms)):
         return _IMAGE
     if plain and not re.fullmatch(r"<[\w.]+ (object|at)\b[^>]*>", plain):
         return plain

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from reread.documents.document import Content
 from reread.documents.formats.embedded import Embedded
 from reread.documents.formats.formulas import OFFICE_MATH, office_math_text
-from reread.documents.formats.notation import from_symbol_font, list_bullet, roman, styled
+from reread.documents.formats.notation import from_symbol_font, joined_runs, list_bullet, roman, styled
 from reread.documents.formats.package import Element, Package
 from reread.documents.formats.sheets.numbers import number_format
 from reread.documents.formats.tables import MERGED_WITH_ABOVE, table_text, whole_number
@@ -94,7 +94,7 @@ def shape_text(body: Element, part: Part) -> str:
     lines = []
     counts: dict[int, int] = {}
     for paragraph in body.iterchildren("{*}p"):
-        if not (text := "".join(_runs(paragraph, part)).strip()):
+        if not (text := joined_runs(_runs(paragraph, part)).strip()):
             continue
         properties = paragraph.find("{*}pPr")
         level = 0 if properties is None else min(whole_number(properties.get("lvl"), 0), 8)
@@ -122,23 +122,24 @@ def _contents(file: Part, _: ReadContext) -> bytes:
     return file.package.read(file.name)
 
 
-def _runs(parent: Element, part: Part) -> Iterator[str]:
+def _runs(parent: Element, part: Part) -> Iterator[tuple[str, int]]:
     for element in parent:
         name = local_name(element)
         if element.tag.startswith(OFFICE_MATH):
-            yield office_math_text(element, lambda _: "")
+            yield office_math_text(element, lambda _: ""), 0
         elif name in ("r", "fld"):
             yield _run(element, part)
         elif name == "br":
-            yield "\n"
+            yield "\n", 0
         elif name != "Fallback":
             yield from _runs(element, part)
 
 
-def _run(run: Element, part: Part) -> str:
+def _run(run: Element, part: Part) -> tuple[str, int]:
+    """A run's text, and how far it is raised or lowered."""
     text, properties = run.findtext("{*}t") or "", run.find("{*}rPr")
     if properties is None or not text.strip():
-        return text
+        return text, 0
     for setting in properties:
         name, font = local_name(setting), setting.get("typeface", "")
         if name == "latin":
@@ -151,7 +152,7 @@ def _run(run: Element, part: Part) -> str:
             part.package.context.spend(len(url))
             text = f"{text} ({url})"
     shift = whole_number(properties.get("baseline", "").rstrip("%"), 0)
-    return styled(text, struck=properties.get("strike", "noStrike") != "noStrike", shift=shift)
+    return styled(text, struck=properties.get("strike", "noStrike") != "noStrike"), shift
 
 
 def _bullet(properties: Element | None, level: int, counts: dict[int, int]) -> str:

@@ -12,7 +12,7 @@ from reread.documents.formats.office import Part, add_embedded_files
 from reread.documents.formats.package import Package
 from reread.documents.read_context import Damaged, Empty, ReadContext, Unreadable
 
-_HEADING = re.compile(r"^#{1,6} ", re.M)
+_HEADING = re.compile(r"^#{1,6} .*", re.M)
 
 
 def read_docx(data: bytes, context: ReadContext) -> Content:
@@ -21,7 +21,7 @@ def read_docx(data: bytes, context: ReadContext) -> Content:
         raise Damaged(context.name, "word/document.xml is missing")
     main = parts[0]
     try:
-        body, extras = _stories(main)
+        body, extras, headings = _stories(main)
     except RecursionError:
         raise Damaged(context.name, "it is nested too deeply") from None
     if body.strip():
@@ -32,7 +32,8 @@ def read_docx(data: bytes, context: ReadContext) -> Content:
         )
     content = Content()
     if body.strip():
-        content.add_prose(body + "\n", (match.start() for match in _HEADING.finditer(body)))
+        starts = (match.start() for match in _HEADING.finditer(body) if match[0] in headings)
+        content.add_prose(body + "\n", starts)
         content.add("\n" * bool(extras))
     for label, text in extras:
         content.add(text + "\n", Section(kind="prose", label=label))
@@ -42,8 +43,8 @@ def read_docx(data: bytes, context: ReadContext) -> Content:
     return content
 
 
-def _stories(main: Part) -> tuple[str, list[tuple[str, str]]]:
-    """The body, and the notes, headers and footers, each with its place."""
+def _stories(main: Part) -> tuple[str, list[tuple[str, str]], set[str]]:
+    """The body; the notes, headers and footers, each with its place; and the lines that are headings."""
 
     def related(kind: str) -> list[Part]:
         return main.related(kind, f"word/{kind}.xml")
@@ -68,4 +69,5 @@ def _stories(main: Part) -> tuple[str, list[tuple[str, str]]]:
         for part in main.related(kind)
         if (text := Story(part, shared).text(part.root).strip()) and not text.isdigit()
     )
-    return body, extras + [("comments", comment(*unplaced)) for unplaced in shared.comments.values()]
+    extras += (("comments", comment(*unplaced)) for unplaced in shared.comments.values())
+    return body, extras, shared.headings

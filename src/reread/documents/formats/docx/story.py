@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
 
 from reread.documents.formats import extract
 from reread.documents.formats.docx.numbering import Numbering
@@ -15,8 +14,8 @@ from reread.documents.formats.notation import (
     comment,
     from_symbol_font,
     is_symbol_font,
+    joined_runs,
     roman,
-    styled,
 )
 from reread.documents.formats.office import ALTERNATIVES, Part, graphic_text
 from reread.documents.formats.package import Element
@@ -40,6 +39,7 @@ class Shared:
     # The marks of the notes, by kind and id, in order of first mention.
     marks: dict[str, dict[str, str]] = field(default_factory=lambda: {"footnote": {}, "endnote": {}})
     comments: dict[str, tuple[str, str]] = field(default_factory=dict)  # text and author by id, until placed
+    headings: set[str] = field(default_factory=set)  # A comment in code may start with "#" too.
 
 
 class Story:
@@ -97,7 +97,11 @@ class Story:
         names = (value(style, "name") or "" for style in styles)
         heading = next((name[8:] for name in names if name.lower().startswith("heading ")), None)
         level = min(whole_number(heading, 0), 6)
-        return ("#" * level + " " if level > 0 else "") + label + words.rstrip()
+        if level <= 0:
+            return label + words.rstrip()
+        text = f"{'#' * level} {label}{words.rstrip()}"
+        self._shared.headings.add(text.partition("\n")[0])
+        return text
 
     def _table(self, table: Element) -> str:
         rows = []
@@ -141,10 +145,8 @@ class Story:
         return comment(*found, about="".join(self._commented.pop(key, []))) if found else ""
 
     def _inline(self, parent: Element) -> str:
-        pieces = [self._run(item) if item.tag == W + "r" else (self._piece(item), 0) for item in parent]
-        # Word splits text into runs at will, so the runs of one power are joined before it is marked.
-        by_shift = groupby((piece for piece in pieces if piece[0]), lambda piece: piece[1])
-        return "".join(styled("".join(text for text, _ in run), shift=shift) for shift, run in by_shift)
+        runs = [self._run(item) if item.tag == W + "r" else (self._piece(item), 0) for item in parent]
+        return joined_runs(runs)
 
     def _piece(self, element: Element) -> str:
         tag = element.tag

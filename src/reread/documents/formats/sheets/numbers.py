@@ -71,8 +71,10 @@ def _section_writer(tokens: list[str], epoch_1904: bool) -> Formatter:
     letters = {token.lower() for token in tokens}
     if any(re.fullmatch(r"\[(h+|m+|s+)\]", token) for token in letters):
         return _duration
+    if "#" in letters:  # The letters of a format such as #,##0 USD are a unit, and not parts of a date.
+        letters = set()
     has_time = bool(letters & {"h", "s"})
-    if letters & {"y", "d"} or ("m" in letters and not has_time):
+    if letters & {"y", "d"} or "".join(tokens) in ("aaa", "aaaa") or ("m" in letters and not has_time):
         return lambda value: _date(value, epoch_1904, has_time)
     if has_time:
         return lambda value: _duration(value) if value < 366 else _date(value, epoch_1904, True)
@@ -83,6 +85,7 @@ def _section_writer(tokens: list[str], epoch_1904: bool) -> Formatter:
         return lambda _: "".join(map(_literal, tokens))
     start, end = places[0], places[-1] + 1
     start -= tokens[start - 1 : start] == ["."]
+    end += bool(re.match(r"/[1-9]", "".join(tokens[end:])))  # a fixed denominator, as in # ?/8
     while end < len(tokens) and (tokens[end] in (",", ".") or tokens[end].isdigit()):
         end += 1
     before, after = ("".join(map(_literal, part)) for part in (tokens[:start], tokens[end:]))

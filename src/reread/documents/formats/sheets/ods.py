@@ -132,7 +132,8 @@ class _Workbook:
 
     def _read_drawing(self, drawing: Element) -> None:
         self._sheet.has_pictures |= (
-            next(drawing.iter(_DRAWING + "image", _DRAWING + "control"), None) is not None
+            next(drawing.iter(_DRAWING + "image", _DRAWING + "control", _DRAWING + "object"), None)
+            is not None
         )
         if text := "\n".join(map(self._text, drawing.iter(_PARAGRAPH))).strip():
             self._sheet.text_boxes.append(f"[Text box] {text}")

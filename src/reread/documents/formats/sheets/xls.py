@@ -1,6 +1,7 @@
 """Read a workbook in the binary format of Excel 97 to 2003."""
 
 import io
+import re
 from typing import Any
 
 import xlrd
@@ -10,6 +11,15 @@ from reread.documents.formats.notation import comment, styled
 from reread.documents.formats.sheets.numbers import BUILT_IN, number_format
 from reread.documents.formats.sheets.sheet import Sheet, workbook_content
 from reread.documents.read_context import Encrypted, ReadContext
+
+# xlrd passes over drawings. Their OBJ records give a type: 2 is a rectangle, 5 a chart, 6 a text box,
+# 8 a picture, 11 and 12 tick boxes, and 30 another shape.
+_DRAWING = re.compile(
+    rb"\x5d\0..\x15\0\x12\0[\x02\x05\x06\x08\x0b\x0c\x1e]\0"
+    rb"|\x5d\0..\x01\0\0\0\x08\0"  # a picture as Excel 95 stored it
+    rb"|\x09\x08\x10\0\0\x06\x20\0",  # the start of a chart's own sheet
+    re.S,
+)
 
 
 def read_xls(data: bytes, context: ReadContext) -> Content:
@@ -21,6 +31,11 @@ def read_xls(data: bytes, context: ReadContext) -> Content:
         if "encrypted" in str(error):
             raise Encrypted(context.name) from error
         raise
+    if _DRAWING.search(book.mem or b"", book.base):
+        context.warn(
+            f"{context.name} has pictures, charts, text boxes or tick boxes, which the model will not see. "
+            "Save it as XLSX to have all but the pictures read."
+        )
     sheets = (_sheet(book, book.sheet_by_index(index), context) for index in range(book.nsheets))
     return workbook_content(sheets, context)
 
