@@ -106,7 +106,7 @@ async def test_the_profile_lines_mend_the_fault(provider, profiles, family, brok
         (refusing(lambda body: "stream_options" in body, "Unknown stream_options"), "reply", '": null}'),
         (with_turns(usage=False), "usage", "no usage"),
         (with_turns(usage={"input": 300, "cached": 200}), "usage", "was cut"),
-        (with_turns(usage={"cached": 0}), "cache", "did not hit"),
+        (with_turns(usage={"cached": 11}), "cache", "did not hit"),
         (refusing(lambda body: "tools" in body, "Tools are off"), "tools", "Tools are off"),
         (with_turns(text="Yellow, I think."), "schema", "did not follow"),
     ],

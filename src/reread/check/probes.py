@@ -103,7 +103,7 @@ class Prober:
             return failure_finding("cache", outcome.error, profile)
         if (usage := outcome.usage).estimated:
             return Finding("cache", "skip", "Without usage, a cache hit cannot be seen.")
-        if usage.cached_input:
+        if _hit_cache(outcome):
             detail = f"A repeated prompt hit the cache for {usage.cached_input:,} of {usage.input:,} tokens."
             return Finding("cache", "ok", detail)
         detail = "A repeated prompt did not hit the cache"
@@ -191,7 +191,7 @@ class Prober:
         }
         marked = Request([_user([part])], max_output=16)
         (written,) = await self.send(marked)
-        return isinstance(written, Reply) and (await self._repeat(marked)).usage.cached_input > 0
+        return isinstance(written, Reply) and _hit_cache(await self._repeat(marked))
 
     async def _step(self, history: list[Message], profile: Profile) -> Outcome:
         locker = {"type": "object", "properties": {"locker": {"type": "integer"}}, "required": ["locker"]}
@@ -218,6 +218,11 @@ class Prober:
 
     def _last_restart(self) -> ModelError | None:
         return next((event.error for event in reversed(self._events) if isinstance(event, Restart)), None)
+
+
+def _hit_cache(outcome: Outcome) -> bool:
+    """A few cached tokens may be only the chat template's opening, which every prompt shares."""
+    return outcome.usage.cached_input > outcome.usage.input / 2
 
 
 def _responses_to(reply: Reply) -> list[Message]:
