@@ -126,6 +126,11 @@ async def test_a_server_that_goes_down_is_not_blamed_on_the_profile(provider):
     assert [lines[name]["profile"] for name in failed(lines)] == [""] * 4
 
 
+async def test_tool_calls_that_reach_the_output_limit_are_named(provider):
+    provider.queue(sound, sound, Turn(calls=[Call("count_coins", {"locker": 7})], finish="length"))
+    assert "calls reached the output limit" in (await checked(provider, "zai"))["tools"]["detail"]
+
+
 async def test_a_silent_service_fails_the_check(provider, monkeypatch):
     monkeypatch.setattr(probes, "_SILENT_SECONDS", 0.05)
     provider.script = Turn("Late.", gate=Gate())

@@ -141,6 +141,8 @@ class Prober:
                 detail = "This model takes no tools. Only agents and clients with tools need them."
                 return Finding("tools", "warn", detail, "For those, choose a model that calls tools.")
             return failure_finding("tools", outcome.error, profile)
+        if outcome.finish == "length" and outcome.fields.get("tool_calls"):
+            return Finding("tools", "warn", "The model's tool calls reached the output limit.", RAISE_LIMIT)
         if outcome.finish != "tool_calls":
             remedy = "For agents, choose a model that calls tools, and give its server a tool-call parser."
             detail = "The tool was accepted, but the model did not call it."
