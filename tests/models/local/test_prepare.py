@@ -125,13 +125,13 @@ async def test_cached_models_work_with_no_network(hub, tmp_path):
 
 
 async def test_a_document_too_long_is_refused_before_any_download(hub, tmp_path):
-    with pytest.raises(InputError, match=r"about 70,000 tokens.*65,536.*--model deepseek:"):
+    with pytest.raises(InputError, match=r'about 70,000 tokens.*65,536.*`model="deepseek:'):
         await prepared(prompt_tokens=70_000)
     assert hub.requests == []
 
     hub.repos = {FALLBACK: llama_repository(), "a/b": {"m.gguf": gguf_bytes(tmp_path)}}
     for name in ("", "a/b"):
-        with pytest.raises(InputError, match="--model"):
+        with pytest.raises(InputError, match="`model="):
             await prepared(name, prompt_tokens=5000)
     assert not [path for path in tmp_path.glob("hub-cache/**/*") if path.suffix in (".gguf", ".safetensors")]
 

@@ -112,5 +112,5 @@ def _failure(config: EngineConfig, status: int, log: IO[bytes]) -> RereadError:
     if "libgomp" in tail:
         return InputError(f"{name} needs the OpenMP library. On Debian or Ubuntu: apt-get install libgomp1")
     if status in (-9, 128 + 9):
-        return ModelError(f"{name} was killed, most likely for lack of memory. Free some, or lower --window.")
+        return ModelError(f"{name} was killed, most likely for lack of memory. Free some, or lower `window`.")
     return ModelError(f"{name} stopped with exit status {status}. The log ends:\n{tail}")

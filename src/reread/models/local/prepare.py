@@ -52,7 +52,7 @@ async def prepare(base: Profile, requirements: EngineRequirements, notify: Notif
             raise
         if not requirements.may_fall_back:
             raise InputError(
-                f"{error} To try reread on a tiny model, use --model local:{FALLBACK}."
+                f'{error} To try reread on a tiny model, use `model="local:{FALLBACK}"`.'
             ) from error
         if hub.cached(QWEN, PUBLISHED[QWEN].filename):
             substitute, remark = QWEN, "It is already on this machine."

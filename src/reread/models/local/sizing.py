@@ -21,7 +21,7 @@ _REASONED_ANSWER_TOKENS = 8192
 _MOST_SLOTS = 8
 _CHARS_A_TOKEN = 4
 
-_LARGER_MODEL = "--model deepseek:deepseek-v4-pro (hosted, with a window of a million tokens)"
+_LARGER_MODEL = '`model="deepseek:deepseek-v4-pro"` (hosted, with a window of a million tokens)'
 
 
 @dataclass(frozen=True)
