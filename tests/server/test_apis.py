@@ -6,6 +6,7 @@ import anthropic
 import openai
 import pytest
 
+from tests import sweeping
 from tests.provider import Call, Gate, Provider, Turn
 from tests.server.clients import CLIENTS, WIRES, Messages, Responses, body_for, events_in, post
 from tests.server.serving import LONG, SHORT, eventually, step
@@ -264,3 +265,84 @@ def test_odd_requests_never_crash_the_proxy(serve, provider, client, family):
         ]
     for body in bodies:
         assert proxy.http.post(client.path, json=body).status_code in (400, 502), body
+
+
+@every_client
+def test_an_sdk_does_not_retry_what_would_fail_or_be_paid_for_again(serve, provider, client):
+    asking = client(serve())
+    asking.sdk = asking.sdk.with_options(max_retries=2)
+    for turn, status, calls in [
+        (Turn(error=(500, {"error": {"message": "Context size has been exceeded."}})), 400, 1),
+        (Turn(error=(429, {"error": {"code": "insufficient_quota"}})), 429, 1),
+        (Turn(raw=b'data: {"generated": "oddity"}\n\n'), 502, 2),
+    ]:
+        provider.script, before = turn, provider.count
+        with pytest.raises((anthropic.APIStatusError, openai.APIStatusError)) as raised:
+            asking.say(SHORT, stream=False)
+        assert (raised.value.status_code, provider.count - before) == (status, calls)
+
+
+def test_a_late_error_that_waiting_cannot_mend_is_named_so(serve, provider):
+    proxy = serve("zai")
+    provider.queue(Turn("half", finish="brand_new"), Turn(error=(429, {"error": "insufficient_quota"})))
+    *_, last = events_in(post(proxy, Responses, SHORT, stream=True).iter_lines())
+    assert last["response"]["error"]["code"] == "invalid_prompt"
+    assert post(proxy, Messages, SHORT).json()["error"]["type"] == "billing_error"
+
+
+def test_a_late_failure_of_a_whole_response_is_not_an_empty_answer(serve, provider):
+    gate, proxy = Gate(), serve(keep_alive=0.01)
+    provider.script = Turn("half", finish="brand_new", gate=gate)
+    proxy.http.event_hooks["response"] = [lambda response: gate.open()]
+    reply = proxy.sdk().responses.create(model="any", input="Hello")
+    assert (reply.status, reply.output) == ("failed", None) and "brand_new" in reply.error.message
+
+
+@pytest.mark.parametrize("arguments", ["", '{"a": 1'])
+def test_a_tool_call_that_is_cut_off_is_an_incomplete_item(serve, provider, arguments):
+    provider.script = Turn("Looking.", calls=[Call("look", arguments)], finish="length")
+    events = events_in(post(serve(), Responses, SHORT, stream=True).iter_lines())
+    (call,) = (item for item in list(events)[-1]["response"]["output"] if item["type"] == "function_call")
+    assert (call["status"], call["arguments"]) == ("incomplete", arguments)
+
+
+@pytest.mark.parametrize("unfinished", [Turn("hal", finish="length"), Turn("", "Only thoughts")])
+@every_client
+def test_asking_again_after_an_unfinished_answer_pays_only_for_the_answer(
+    serve, provider, client, unfinished
+):
+    answers = iter([unfinished, Turn("Whole"), Turn("Afresh")])
+    provider.script = lambda request, n: (
+        next(answers) if BLOCK in request.text else Turn("draft", f"trace {n}")
+    )
+    asking, counts = client(serve("zai", traces=2)), []
+    for _ in range(3):
+        asking.say(LONG, stream=False)
+        counts.append(provider.count)
+    assert counts == [3, 4, 7]
+
+
+@every_client
+def test_an_agent_that_adds_a_note_to_each_tool_result_is_not_reread_at_each_step(serve, provider, client):
+    provider.script = lambda request, n: step("Hm.", f"c{provider.count}")
+    asking, messages, counts = client(serve("zai", traces=2)), list(LONG), []
+    for _ in range(4):
+        said = asking.say(messages, stream=False, tools=True, model="any@auto")
+        messages += [*said.bare, {"role": "user", "content": "This is the screen now."}]
+        counts.append(provider.count)
+    assert counts == [3, 6, 7, 8]
+
+
+def test_a_sweep_with_a_gap_says_so_in_its_text_and_asking_again_fills_it(serve, provider):
+    def with_gap(request, sample):
+        return (
+            Turn(error=400) if "x-300 " in sweeping.segment_of(request) else sweeping.reader(request, sample)
+        )
+
+    asking = Messages(serve("zai", strategy="sweep", sweeps=1, segment_tokens=2000))
+    messages = [{"role": "user", "content": f"{sweeping.log(600)}\n{sweeping.QUESTION}"}]
+    provider.script = with_gap
+    assert "could not be read" in asking.say(messages, stream=True).text
+    provider.script, before = sweeping.reader, provider.count
+    assert "could not be read" not in asking.say(messages, stream=True).text
+    assert 1 <= provider.count - before <= 2

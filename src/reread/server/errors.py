@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from reread.errors import CostCapError, FailureKind, InputError, ModelError, TooLongError
+from reread.models.failures import UnreadableReplyError
 
 log = logging.getLogger("reread.server")
 
@@ -22,6 +23,8 @@ _STATUSES: dict[FailureKind, int] = {
     "rate_limit": 429,
     "deadline": 504,
 }
+# The official SDKs obey this header. Without it, they send a request that got a 429 or a 5xx twice more.
+NO_RETRY = {"x-should-retry": "false"}
 # Clients look for these two codes.
 _CODES: dict[FailureKind, str] = {"overflow": "context_length_exceeded", "filtered": "content_filter"}
 
@@ -37,6 +40,10 @@ class HttpError(Exception):
         self.code = code
         self.headers = dict(headers or {})
         self.details: dict[str, Any] = {}  # the provider's own error object
+
+    @property
+    def is_worth_retrying(self) -> bool:
+        return (self.status in (408, 429) or self.status >= 500) and NO_RETRY.keys().isdisjoint(self.headers)
 
 
 def http_error(error: Exception) -> HttpError:
@@ -58,9 +65,14 @@ def http_error(error: Exception) -> HttpError:
 
 
 def _upstream(error: ModelError) -> HttpError:
-    status = error.status if error.status and error.status >= 400 else _STATUSES.get(error.kind, 502)
+    status = error.status or 0
+    # Clients compact only after a 4xx and back off only after a 429, whatever the provider chose to send.
+    if status < 400 or error.kind == "rate_limit" or (error.kind == "overflow" and status >= 500):
+        status = _STATUSES.get(error.kind, 502)
     wait = {} if error.retry_after is None else {"retry-after": str(math.ceil(error.retry_after))}
     failure = HttpError(status, _CODES.get(error.kind, error.kind), str(error), wait)
+    if failure.is_worth_retrying and (not error.transient or isinstance(error, UnreadableReplyError)):
+        failure.headers |= NO_RETRY
     failure.details = {name: value for name, value in (error.body or {}).items() if value not in (None, "")}
     # The provider's words about a bad key would make a client suspect its own key.
     if error.kind == "auth" or not isinstance(failure.details.get("message"), str):

@@ -16,6 +16,7 @@ from reread.method.passes import PassRunner, SolveOptions
 from reread.method.problem import Problem
 from reread.method.reread import cited_answer
 from reread.method.solve import Solution, answer, solve
+from reread.method.sweep import Findings
 from reread.method.window import least_window
 from reread.models.call import call
 from reread.models.guards.budget import Budget
@@ -27,13 +28,14 @@ from reread.planning.budgeting import limit_passes
 from reread.run import Run
 from reread.server.apis.base import Json
 from reread.server.client_request import ClientRequest
-from reread.server.errors import CLIENT_LEFT, HttpError, http_error
+from reread.server.errors import CLIENT_LEFT, NO_RETRY, HttpError, http_error
 from reread.server.response_writer import ResponseWriter
 from reread.server.routing import Reason, Route, choose_route
 from reread.server.stream_to_client import StreamToClient
 from reread.server.upstream_fields import policy_for, split_limit, with_switches, with_thinking
 from reread.support.blocking import in_thread
 from reread.support.json_text import dumps
+from reread.support.plural import counted
 from reread.support.tasks import all_of
 
 
@@ -104,7 +106,7 @@ class RequestHandler:
             return
         # A reread has had all its retries, and an SDK's own might reach a proxy that lacks its first passes.
         is_paid = self.route == "reread" and self.budget.usage.output
-        headers = failure.headers | ({"x-should-retry": "false"} if is_paid else {})
+        headers = failure.headers | (NO_RETRY if is_paid else {})
         body = client.api.error_body(failure) | {"reread": self._account()}
         self.writer.end_with_status(failure.status, dumps(body), headers)
 
@@ -197,6 +199,7 @@ class RequestHandler:
             solutions = [first := await solve(passes)]
             if isinstance(first.outcome, Reply):
                 solutions += await self._other_choices(passes, first)
+            if _is_complete(first):
                 journal.replies.clear()
         self._traces = len(first.block.traces) if first.block else 0
         if client.has_tools:
@@ -204,7 +207,7 @@ class RequestHandler:
         outcomes = [_cut_at_stop(each, request.fields.get("stop")) for each in solutions]
         if findings := first.prepared.findings:
             self._sweep_report = {"coverage": asdict(findings.coverage)}
-            outcomes = outcomes if client.has_tools else [self._cited(passes, each) for each in outcomes]
+            outcomes = outcomes if client.has_tools else [self._cited(passes, o, findings) for o in outcomes]
         self._warnings += run.warnings()
         return outcomes
 
@@ -251,14 +254,15 @@ class RequestHandler:
 
         return [each for each in await all_of(map(choice, range(1, self.client.n))) if each]
 
-    def _cited(self, passes: PassRunner, reply: Outcome) -> Outcome:
-        """Renumber a sweep's citations. Most clients show only the text, so the sources follow it."""
+    def _cited(self, passes: PassRunner, reply: Outcome, findings: Findings) -> Outcome:
+        """Renumber a sweep's citations. Most clients show only the text, so sources and gaps follow it."""
         if not isinstance(reply, Reply):
             return reply
         text, citations = cited_answer(passes, reply)
         self._sweep_report.setdefault("citations", [citation.to_json() for citation in citations])
-        if citations and "response_format" not in self.client.fields:
-            text += GAP + format_sources(citations)
+        if "response_format" not in self.client.fields:
+            sources = format_sources(citations) if citations else ""
+            text = GAP.join(filter(None, [text, sources, _gaps(findings)]))
         # Signatures belong to the text as the model wrote it.
         unsigned = {key: reply.fields[key] for key in TEXT_KEYS if key in reply.fields}
         return replace(reply, text=text, fields=unsigned)
@@ -282,6 +286,20 @@ class RequestHandler:
     def _keep_warning(self, event: Event) -> None:
         if isinstance(event, Notice):
             self._warnings.append(event.text)
+
+
+def _is_complete(solution: Solution) -> bool:
+    """After a cut or empty answer, or a sweep with gaps, a client is likely to ask again."""
+    reply, findings = solution.outcome, solution.prepared.findings
+    if not isinstance(reply, Reply) or (findings and findings.coverage.failed):
+        return False
+    return bool(reply.answer) or reply.finish == "tool_calls"
+
+
+def _gaps(findings: Findings) -> str:
+    unread = counted(len(findings.coverage.failed), "part")
+    warning = f"Warning: {unread} of the input could not be read, so this may be incomplete. Ask again."
+    return warning if findings.coverage.failed else ""
 
 
 def _cut_at_stop(solution: Solution, stop: str | list[str] | None) -> Outcome:

@@ -4,10 +4,11 @@ A request with tools is reread only if its client asks, and only at the user's t
 episode are one call each, so an agent never pays for first passes at every step.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 from reread.carry import episode_start
-from reread.models.protocol import Request
+from reread.models.protocol import Message, Request
 from reread.server.client_request import ClientRequest
 
 Route = Literal["pass-through", "reread", "episode"]
@@ -36,8 +37,24 @@ def choose_route(client: ClientRequest, request: Request, *, was_reread: bool) -
     if client.has_tools:
         if when == "default":
             return "pass-through", "tools"
-        if any(message.get("role") == "assistant" for message in messages[episode_start(messages) :]):
+        if _is_later_step(client.messages):
             return "pass-through", "mid-episode"
     if when == "always":
         return "reread", "asked"
     return ("reread", "long") if request.estimate >= client.served.min_tokens else ("pass-through", "short")
+
+
+def _is_later_step(messages: Sequence[Message]) -> bool:
+    """A user message right after tool results may be a person's interruption, so the first one is reread.
+
+    Two such turns in a row come from an agent that adds a screenshot or a note to its results.
+    """
+    start = episode_start(messages)
+    if any(message["role"] == "assistant" for message in messages[start:]):
+        return True
+    for _ in range(2):
+        before = next((at for at in reversed(range(start)) if messages[at]["role"] != "user"), None)
+        if before is None or messages[before]["role"] != "tool":
+            return False
+        start = episode_start(messages[:before])
+    return True

@@ -23,6 +23,7 @@ class BlockRenderer(ABC):
         self.events: list[Json] = []
         self._stream = stream
         self._shown = False
+        self._stopped_early = False
         self._waiting: list[Json] = []  # the provider's events wait for output, so a retry stays possible
         self._block: Piece | None = None  # the first piece of the open block
         self._arguments: list[str] = []
@@ -39,7 +40,7 @@ class BlockRenderer(ABC):
     def extend_block(self, text: str) -> None: ...
 
     @abstractmethod
-    def close_block(self) -> None: ...
+    def close_block(self, *, is_cut: bool = False) -> None: ...
 
     @abstractmethod
     def relay(self, event: Json) -> None:
@@ -82,12 +83,13 @@ class BlockRenderer(ABC):
 
     def finish(self, outcomes: Sequence[Outcome], account: Json) -> bytes:
         (outcome,) = outcomes
+        self._stopped_early = not is_finished(outcome)
         self._relay_waiting()
         self.begin()
         rest = _pieces(outcome) if isinstance(outcome, Reply) and not self._shown else self._postponed
         for piece in sorted(rest, key=lambda piece: getattr(piece, "index", -1)):
             self._write(piece)
-        self._close()
+        self._close(is_last=True)
         self.end(outcome, account)
         return self._take() if self._stream else dumps(self.whole())
 
@@ -128,16 +130,22 @@ class BlockRenderer(ABC):
             self._block, "index", 0
         )
 
-    def _close(self) -> None:
-        if isinstance(self._block, ToolCallDelta) and not self._arguments:
+    def _close(self, *, is_last: bool = False) -> None:
+        is_call = isinstance(self._block, ToolCallDelta)
+        is_cut = self._stopped_early and (is_last or (is_call and not _is_json("".join(self._arguments))))
+        if is_call and not (self._arguments or is_cut):
             self.extend_block("{}")
         if self._block:
-            self.close_block()
+            self.close_block(is_cut=is_cut)
         self._block, self._arguments = None, []
 
     def _take(self) -> bytes:
         events, self.events = self.events, []
         return b"".join(b"event: %b\ndata: %b\n\n" % (dumps(e["type"])[1:-1], dumps(e)) for e in events)
+
+
+def is_finished(outcome: Outcome) -> bool:
+    return isinstance(outcome, Reply) and outcome.finish in ("stop", "tool_calls")
 
 
 def _pieces(reply: Reply) -> Iterator[Piece]:

@@ -38,6 +38,8 @@ def error_body(error: HttpError) -> Json:
     kind = _ERROR_TYPES.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
     if error.details.get("type") == "overloaded_error":  # inside a stream, it has no status
         kind = "overloaded_error"
+    elif error.code == "balance":  # some providers send it as a 429
+        kind = "billing_error"
     # Claude Code recovers from some errors by their wording, so the provider's own words are kept.
     message = error.details.get("message", str(error))
     if error.code == "context_length_exceeded" and not message.startswith("prompt is too long"):
@@ -84,7 +86,7 @@ class MessagesRenderer(BlockRenderer):
         kind, key = _DELTAS[self._open or ""]
         self._delta({"type": kind, key: text})
 
-    def close_block(self) -> None:
+    def close_block(self, *, is_cut: bool = False) -> None:
         if self._open == "thinking":
             self._delta({"type": "signature_delta", "signature": OUR_SIGNATURE})
         self.events.append({"type": "content_block_stop", "index": self._index})

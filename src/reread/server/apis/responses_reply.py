@@ -8,7 +8,7 @@ from contextlib import suppress
 from reread.models.protocol import Outcome, Reasoning, Reply, ToolCallDelta
 from reread.models.usage import Usage
 from reread.server.apis.base import Json
-from reread.server.apis.block_renderer import BlockRenderer, Piece
+from reread.server.apis.block_renderer import BlockRenderer, Piece, is_finished
 from reread.server.apis.chat_reply import error_body
 from reread.server.errors import HttpError
 from reread.support.json_text import loads, whole_characters
@@ -82,7 +82,7 @@ class ResponsesRenderer(BlockRenderer):
         if self._item["type"] != "custom_tool_call":
             self._text_event("delta", delta=text)
 
-    def close_block(self) -> None:
+    def close_block(self, *, is_cut: bool = False) -> None:
         kind, text = self._item["type"], whole_characters("".join(self._pieces))
         done: Json
         if kind in _PARTS:
@@ -97,7 +97,8 @@ class ResponsesRenderer(BlockRenderer):
             done = {"input": _custom_input(text)}
             self._text_event("delta", delta=done["input"])
             self._text_event("done", **done)
-        item = self._item | done | ({"status": "completed"} if "status" in self._item else {})
+        status = "incomplete" if is_cut else "completed"
+        item = self._item | done | ({"status": status} if "status" in self._item else {})
         self._event("output_item.done", output_index=len(self._output), item=item)
         self._output.append(item)
 
@@ -136,7 +137,9 @@ class ResponsesRenderer(BlockRenderer):
         )
 
     def whole(self) -> Json:
-        return dict(self.events[-1]["response"])
+        """A failure has no `output`, since the SDK would give an empty one as the empty answer."""
+        response = self.events[-1]["response"]
+        return {**response, **({"output": None} if response["status"] == "failed" else {})}
 
     def _part(self, text: str) -> Json:
         kind = _PARTS[self._item["type"]][1]
@@ -168,7 +171,7 @@ def _custom_input(arguments: str) -> str:
 
 
 def _ending(outcome: Outcome) -> Json:
-    if isinstance(outcome, Reply) and outcome.finish in ("stop", "tool_calls"):
+    if is_finished(outcome):
         return {"status": "completed"}
     reason = "max_output_tokens" if isinstance(outcome, Reply) else "content_filter"
     return {"status": "incomplete", "incomplete_details": {"reason": reason}}
@@ -180,9 +183,9 @@ def _stream_code(error: HttpError) -> str:
         return error.code
     if error.code in ("balance", "cost_cap"):
         return "insufficient_quota"
-    if error.status == 429:
-        return "rate_limit_exceeded"
-    return "invalid_prompt" if error.status < 500 and error.status != 408 else "server_error"
+    if not error.is_worth_retrying:
+        return "invalid_prompt"
+    return "rate_limit_exceeded" if error.status == 429 else "server_error"
 
 
 def _usage(usage: Usage) -> Json:
