@@ -112,8 +112,17 @@ async def test_a_rate_limit_is_waited_out_for_a_minute_with_a_warning(provider, 
     assert ["limiting the rate" in event.text for event in events if isinstance(event, Notice)] == [True]
 
 
-async def test_a_rate_limit_that_never_lifts_ends(provider):
-    provider.script = Turn(error="rate_limit")
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "rate_limit",
+        error(400, "Rate limit exceeded"),
+        error(403, "Too many requests"),
+        error(503, "Throttled"),
+    ],
+)
+async def test_a_rate_limit_that_never_lifts_ends(provider, refusal):
+    provider.script = Turn(error=refusal)
     assert ((await once(provider))[0].error.kind, provider.count) == ("rate_limit", 9)
 
 
@@ -143,6 +152,14 @@ TOO_LARGE = "Request too large for model on tokens per minute (TPM): Limit 6000,
         ("openrouter", error(403, "Key limit exceeded", code=403), "balance", "spending limit"),
         ("gemini", error(429, details=[{"quotaId": "RequestsPerDayPerProject"}]), "balance", "usage limit"),
         ("compatible", (400, {"code": "invalid", "error": "Incorrect API key provided"}), "auth", "the key"),
+        ("compatible", error(403, "Sorry, your account balance is insufficient"), "balance", "cannot pay"),
+        ("compatible", error(403, "Your team doesn't have any credits yet"), "balance", "cannot pay"),
+        ("compatible", error(429, "You are out of credits"), "balance", "cannot pay"),
+        ("compatible", error(403, code="insufficient_user_quota"), "balance", "cannot pay"),
+        ("openai", error(429, code="billing_not_active"), "balance", "cannot pay"),
+        ("compatible", error(429, "Monthly token quota used up"), "balance", "usage limit"),
+        ("compatible", error(400, "Wrong API key"), "auth", "the key"),
+        ("compatible", error(413, "Over your rate limit"), "rejected", "tokens a minute"),
         ("compatible", error(413, TOO_LARGE, code="rate_limit_exceeded"), "rejected", "tokens a minute"),
         ("openai", error(429, TOO_LARGE, code="rate_limit_exceeded"), "rejected", "tokens a minute"),
     ],
@@ -200,6 +217,8 @@ def refusing_long_rereads(refusal):
         error(413, TOO_LARGE),
         error(400, "输入内容过多"),
         error(422, "Bad request"),
+        error(400, "This model does not support inputs longer than 2000 tokens."),
+        error(400, "The text is too big.", param="contents"),
         (400, ""),
     ],
 )

@@ -72,10 +72,17 @@ _COMMON_WORDINGS: dict[ErrorCause, tuple[str, ...]] = {
     "filtered": ("content_filter|content_policy_violation",),
     "spending_limit": (
         "spend(ing)?[ _]limit|key limit exceeded|(reached|exceeded) your .{0,30}usage limit",
-        "billing.hard.limit|budget.(has been )?exceeded",
+        "billing.hard.limit|budget.(has been )?exceeded|usage.limit.(reached|exceeded)",
+        r"(daily|weekly|monthly) (\w+ )?(quota|limit|budget)",
     ),
-    "balance": ("insufficient[ _](balance|quota|credits?|funds)|credit balance is too low",),
-    "auth": ("authentication_error|(invalid|incorrect).api.?key|api.?key (is )?(not valid|invalid|expired)",),
+    "balance": (
+        r"insufficient[ _](\w+[ _])?(balance|quota|credits?|funds)|balance is (too low|insufficient)",
+        "(out of|not enough|no more|have any) (credit|funds|balance)|billing_not_active|payment.required",
+    ),
+    "auth": (
+        "authentication.(error|failed)|(invalid|incorrect|wrong|missing|expired).api.?key",
+        "api.?key (is |has |has been )?(not valid|invalid|expired|revoked|disabled)",
+    ),
 }
 _BY_STATUS: dict[int, ErrorCause] = {
     401: "auth",
@@ -88,6 +95,8 @@ _BY_STATUS: dict[int, ErrorCause] = {
     501: "rejected",
 }
 _ABOUT_SIZE = re.compile(r"tokens|prompt|length|too (long|large)|context (size|window)|kv.cache|memory", re.I)
+_ABOUT_RATE = re.compile(r"rate.?limit|too many requests|throttl|tokens per min|\bTPM\b", re.I)
+_TOO_MUCH = re.compile(r"too (long|large|big|many tokens)|(longer|larger|more) than [\d,]+k? tokens", re.I)
 # A refusal that speaks of one of these is about something other than the prompt's length.
 _OTHER_CAUSES = re.compile(
     r"response_format|schema|tool_choice|reasoning_content|signature|temperature|top_p"
@@ -166,9 +175,10 @@ def _known_cause(profile: Profile, text: str, status: int | None) -> ErrorCause 
         for cause, patterns in table.items():
             if any(re.search(pattern, text, re.IGNORECASE) for pattern in patterns):
                 return cause
+    # Only the start is searched, because an error may go on to quote the prompt.
+    if status not in (401, 402, 404) and _ABOUT_RATE.search(text[:_QUOTED_CHARS]):
+        return "over_rate_limit" if status == 413 else "rate_limit"
     if status is None:
-        if re.search("rate.?limit", text, re.IGNORECASE):
-            return "rate_limit"
         return None if "invalid_request" in text else "server"
     if status in (400, 422):
         return None
@@ -180,6 +190,8 @@ def _may_be_overflow(cause: ErrorCause | None, detail: Mapping[str, Any], messag
         return bool(_ABOUT_SIZE.search(message))
     if cause is not None:
         return cause == "over_rate_limit"
+    if _TOO_MUCH.search(message) and not re.search("schema|tool", f"{detail.get('param')} {message}"):
+        return True
     blames_length = re.match("messages|input|prompt|max_", str(detail.get("param") or "prompt"))
     return bool(blames_length) and not _OTHER_CAUSES.search(message)
 
