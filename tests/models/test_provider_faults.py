@@ -73,13 +73,24 @@ async def test_namespaced_think_tags_are_read(provider, how, name):
     assert (reply.reasoning, reply.answer) == ("Let me see.", "Paris")
 
 
-@pytest.mark.parametrize("tags", [("[THINK]", "[/THINK]"), ("◁think▷", "◁/think▷"), ("{{", "}}")])
+@pytest.mark.parametrize(
+    "tags",
+    [("[THINK]", "[/THINK]"), ("◁think▷", "◁/think▷"), ("<|channel>thought", "<channel|>"), ("{{", "}}")],
+)
 def test_other_think_tags_are_read_at_any_split(profiles, tags):
     profiles('think_tags = { "{{" = "}}" }')
     content = f"{tags[0]}a [b] c{tags[1]}\n[1] Paris"
     for pieces in ([content], list(content)):
         reply = decode(sse(*(delta(content=piece) for piece in pieces), delta("stop")), model="zai:x")
         assert reply.message == {"role": "assistant", "content": "[1] Paris", "reasoning_content": "a [b] c"}
+
+
+@pytest.mark.parametrize("kind", [{"type": "reasoning_text"}, {"type": "thought"}, {"thought": True}])
+def test_a_part_that_holds_reasoning_is_never_the_answer(kind):
+    reply = decode(
+        sse(delta(content=[{**kind, "text": "Hm."}, {"type": "text", "text": "Paris"}]), delta("stop"))
+    )
+    assert (reply.reasoning, reply.answer) == ("Hm.", "Paris")
 
 
 def test_a_message_beside_a_blank_delta_is_read_once():
@@ -94,12 +105,16 @@ def test_a_message_beside_a_blank_delta_is_read_once():
         sse(delta(content=[{"type": "hologram", "value": "oddity"}]), delta("stop")),
         sse({"generated": "oddity"}),
         sse("oddity"),
+        sse('"oddity"'),
+        b"oddity",
+        b'{\n  "text": "oddity"\n}\n',
     ],
 )
 async def test_an_unreadable_reply_is_paid_for_twice_at_most_and_is_shown(provider, raw):
     provider.script = Turn(raw=raw)
     (outcome,) = await once(provider)
     assert provider.count == 2 and "oddity" in str(outcome.error) and "reread check" in str(outcome.error)
+    assert outcome.usage.input  # a spending cap counts it
 
 
 @pytest.mark.parametrize("hint", [None, 1])

@@ -126,8 +126,8 @@ class HttpModel:
                 continue  # The chunks already hold any text that the decoder held back.
             yield event
         usage = decoder.usage
-        billable = keep_finished or isinstance(error, UnreadableReplyError)
-        if unended and last_chunk is not None and billable and not usage:
+        billable = (keep_finished and last_chunk is not None) or isinstance(error, UnreadableReplyError)
+        if unended and billable and not usage:
             usage = unreported_input(request, self.profile)
         for sample in unended:
             yield Failed(error, (usage if sample == request.samples[0] else None) or Usage(), sample)
@@ -148,14 +148,18 @@ class HttpModel:
                 if not response.is_success or kind.startswith(("application/json", "text/html")):
                     yield await self._read_whole(response, pieces)
                     return
-                reader = EventReader()
+                reader, has_read = EventReader(), False
                 async for piece in pieces:
                     if batch := list(reader.feed(piece)):
+                        has_read = True
                         yield batch
                     if reader.done:
                         await _drain(pieces)
-                        return
-                yield list(reader.close())
+                        break
+                if batch := list(reader.close()):
+                    yield batch
+                elif reader.unread and not has_read:
+                    raise UnreadableReplyError(self._source, reader.unread)
         except httpx2.HTTPError as error:
             raise self._connection_error(error) from error
 

@@ -6,12 +6,15 @@ from typing import Any
 from reread.models.failures import UnreadableReplyError
 from reread.support.json_text import loads
 
+_OTHER_FIELDS = (b":", b"event:", b"id:", b"retry:")
+
 
 class EventReader:
     """Turns a stream's bytes into its JSON objects, up to `[DONE]`."""
 
     def __init__(self) -> None:
         self.done = False
+        self.unread = b""  # the first line that was neither an object nor part of the format
         self._unended: list[bytes] = []
         self._data = b""  # the lines of an event that is not yet whole JSON
         self._after_return = False
@@ -45,6 +48,8 @@ class EventReader:
         elif line.startswith(b"error:"):  # Older llama.cpp builds report an error in this field.
             data = b'{"error":' + line[6:] + b"}"
         else:
+            if not line.startswith(_OTHER_FIELDS):
+                self.unread = self.unread or line.strip()
             return None
         if self._data:
             data = self._data + b"\n" + data
@@ -61,4 +66,7 @@ class EventReader:
         self._data = b""
         if isinstance(chunk, list) and chunk:  # Gemini wraps errors in an array
             chunk = chunk[0]
-        return chunk if isinstance(chunk, dict) else None
+        if isinstance(chunk, dict):
+            return chunk
+        self.unread = self.unread or data
+        return None

@@ -10,8 +10,14 @@ TAGS = {
     "<ernie:think>": "</ernie:think>",
     "<|START_THINKING|>": "<|END_THINKING|>",
 }
-# Carry-forward looks for tags only after a "<", so a reply's message holds this reasoning in a field.
-OTHER_TAGS = {"[THINK]": "[/THINK]", "◁think▷": "◁/think▷"}
+# Carry-forward does not look for these, so a reply's message holds their reasoning in a field.
+OTHER_TAGS = {
+    "[THINK]": "[/THINK]",
+    "◁think▷": "◁/think▷",
+    "<longcat_think>": "</longcat_think>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|channel>thought": "<channel|>",
+}
 CLOSE = TAGS["<think>"]
 # The tags that a chat template may open itself, such as `<think>` and `<mm:think>`.
 _TEMPLATE_TAG = re.compile(r"<(/?)(?:\w{1,8}:)?think>")

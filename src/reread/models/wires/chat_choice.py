@@ -226,8 +226,10 @@ def _read_parts(content: Any) -> tuple[str, str]:
     reasoning = text = ""
     for part in [content] if isinstance(content, dict) else content:
         kind = part.get("type", "text")
-        if kind in ("thinking", "reasoning"):
-            inner = part.get(kind) or part.get("text") or part.get("summary") or ""
+        if part.get("thought") or any(word in kind for word in ("think", "thought", "reason")):
+            inner = (
+                part.get("thinking") or part.get("reasoning") or part.get("text") or part.get("summary") or ""
+            )
             reasoning += "".join(_read_parts(inner))
         elif kind != "reference":  # Mistral's pointers to sources hold no text.
             text += part["text"]
