@@ -9,7 +9,7 @@ import pytest
 from tests import sweeping
 from tests.provider import Call, Gate, Provider, Turn
 from tests.server.clients import CLIENTS, WIRES, Messages, Responses, body_for, events_in, post
-from tests.server.serving import LONG, SHORT, eventually, step
+from tests.server.serving import DOCUMENT, LONG, SHORT, eventually, step
 
 BLOCK = "<first_run_reasoning_traces>"
 every_client = pytest.mark.parametrize("client", CLIENTS)
@@ -346,3 +346,24 @@ def test_a_sweep_with_a_gap_says_so_in_its_text_and_asking_again_fills_it(serve,
     provider.script, before = sweeping.reader, provider.count
     assert "could not be read" not in asking.say(messages, stream=True).text
     assert 1 <= provider.count - before <= 2
+
+
+@both_ways
+def test_a_new_stop_reason_reaches_a_client_of_the_same_api(serve, provider, stream):
+    provider.script = Turn("So far", finish="compaction")
+    response = post(serve("anthropic"), Messages, SHORT, stream=stream)
+    assert '"stop_reason":"compaction"' in response.text and "So far" in response.text
+
+
+@pytest.mark.parametrize(
+    ("role", "block"),
+    [
+        ("user", {"type": "document", "source": {"type": "text", "data": DOCUMENT}}),
+        ("user", {"type": "document", "source": {"type": "content", "content": DOCUMENT}}),
+        ("assistant", {"type": "mcp_tool_result", "content": [{"type": "text", "text": DOCUMENT}]}),
+    ],
+)
+def test_text_inside_any_block_counts_against_the_cap(serve, provider, role, block):
+    messages = [*SHORT, {"role": role, "content": [block] * 2}, *SHORT]
+    response = post(serve("anthropic", price=(1000, 0), max_cost=4.5), Messages, messages)
+    assert (response.status_code, provider.count) == (402, 0)

@@ -131,6 +131,9 @@ def _texts(message: Message) -> Iterator[str | None]:
         yield reasoning
     if calls := message.get("tool_calls"):
         yield dumps(calls).decode()
+    if message.get("role") == "assistant" and (turn := message.get("verbatim", {}).get("anthropic")):
+        # The results of the provider's own tools are only in the turn as the client sent it.
+        yield from _content_texts([block for block in turn["content"] if block["type"].endswith("_result")])
 
 
 def _content_texts(content: Any) -> Iterator[str | None]:
@@ -139,5 +142,12 @@ def _content_texts(content: Any) -> Iterator[str | None]:
     elif isinstance(content, list):
         for part in content:
             if isinstance(part, dict):
-                inner = part.get("text", part.get("content", part.get("thinking")))
+                inner = _inside(part)
                 yield from (None,) if inner is None else _content_texts(inner)
+
+
+def _inside(part: dict[str, Any]) -> Any:
+    match part.get("source"):  # A Messages document may hold plain text.
+        case {"type": "text", "data": inner} | {"type": "content", "content": inner}:
+            return inner
+    return part.get("text", part.get("content", part.get("thinking")))

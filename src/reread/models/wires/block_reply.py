@@ -21,6 +21,7 @@ class BlockReply:
         self.model = ""
         self.ending: Finish | ModelError | None = None
         self.summarised = profile.reasoning != "raw"
+        self._relays = request.relay
         self._stop_filter = _StopFilter(stop_sequences(profile, request))
         self._reasoning: list[str] = []
         self._text: list[str] = []
@@ -62,6 +63,8 @@ class BlockReply:
 
     def close(self) -> Iterator[Event]:
         usage = self.usage or Usage()
+        if self._relays and isinstance(self.ending, ModelError) and self.ending.kind == "truncated":
+            self.ending = "length"  # The client gets the provider's own reason, and can judge it.
         if isinstance(self.ending, ModelError):
             yield Failed(self.ending, usage, self.sample)
         elif self.ending:

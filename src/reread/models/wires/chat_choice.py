@@ -79,7 +79,7 @@ class Choice:
             if not (self._relays and ending.kind == "truncated"):
                 yield Failed(ending, usage, self._sample)
                 return
-            ending = "length"  # The client has the unknown finish reason, and can judge it.
+            ending = "length"  # The client gets what was paid for, marked as unfinished.
         yield from self._add_split(*self._splitter.close())
         fields = self._message_fields()
         yield Reply(
