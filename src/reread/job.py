@@ -162,7 +162,7 @@ class Job:
         if not (due := [runner for runner in self._runners if runner.index not in solved]):
             return solved
         finished = max(0, len(journal or ()) - len(self.calls))
-        limit_passes(due, share_reread=self.share_reread, finished=finished, cap_share=self.cap_share)
+        await limit_passes(due, share_reread=self.share_reread, finished=finished, cap_share=self.cap_share)
         if len(due) == 1:
             solved[due[0].index] = solution = await solve(due[0])
             _store_answer(due[0], solution)

@@ -5,6 +5,9 @@ import logging
 
 import pytest
 
+import reread
+from reread.planning import budgeting
+from reread.support.blocking import loop_is_running
 from tests import sweeping
 from tests.provider import Turn
 from tests.server.clients import CLIENTS, WIRES, Messages, post
@@ -93,3 +96,11 @@ def test_an_episode_goes_on_from_what_its_sweep_found(serve, provider, client, f
     first, second = provider.requests[-2:]
     assert provider.count == calls + 1 and not second.dropped_blocks
     assert second.text.startswith(first.text) and sweeping.EARLY in second.text
+
+
+def test_a_sweep_is_planned_off_the_event_loop(provider, monkeypatch):
+    on_loop, plan = [], budgeting.Plan
+    monkeypatch.setattr(budgeting, "Plan", lambda *a, **k: on_loop.append(loop_is_running()) or plan(*a, **k))
+    provider.script = sweeping.reader
+    reread.ask(sweeping.QUESTION, context=sweeping.log(60), strategy="sweep", **provider.settings())
+    assert on_loop == [False]

@@ -17,6 +17,7 @@ from reread.models.guards.output_limit import AMPLE_OUTPUT, LEAST_OUTPUT
 from reread.models.profile import Profile
 from reread.models.tokens import MARGIN, most_prompt_tokens
 from reread.planning.calls import SHORT_LIST_OUTPUT, Plan, PlannedPass
+from reread.support.blocking import in_thread
 
 _LEAST_VOTE_OUTPUT = 4096  # a first pass that is cut short has no answer to vote with
 _TRACE_SHARE = 3  # a cut trace is still of use and a cut answer is not, so a trace gets less
@@ -66,7 +67,7 @@ class _Candidate:
         return self.output is None or self.output >= min(output, output_ceiling(self.plan.answerer))
 
 
-def limit_passes(
+async def limit_passes(
     runners: Sequence[PassRunner],
     *,
     share_reread: bool = False,
@@ -76,14 +77,18 @@ def limit_passes(
     """Refuse a job that cannot fit its window or its cap. Otherwise give each runner its limits."""
     options, problems = runners[0].options, [runner.problem for runner in runners]
     profiles = options.answerer.profile, options.tracer.profile
-    plan = Plan(problems, options.settings, *profiles, share_reread=share_reread)
-    plan.check_fit()
-    limits = fit_to_budget(plan, options.run.budget, finished, cap_share)
+    strategy = options.settings.strategy
+
+    def fit() -> PassLimits:
+        plan = Plan(problems, options.settings, *profiles, share_reread=share_reread)
+        plan.check_fit()
+        return fit_to_budget(plan, options.run.budget, finished, cap_share)
+
+    # Planning a sweep reads the whole input, which would hold up every other job on the event loop.
+    limits = await in_thread(fit) if strategy.sweeps else fit()
     for runner in runners:
         runner.limits = limits
-        for warning in filter(
-            None, [system_document_warning(runner.problem, plan.settings.strategy), *limits.warnings]
-        ):
+        for warning in filter(None, [system_document_warning(runner.problem, strategy), *limits.warnings]):
             runner.warn(warning)
 
 

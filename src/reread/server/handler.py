@@ -194,7 +194,7 @@ class RequestHandler:
         self._strategy = client.options.settings.strategy.name
         with client.served.unused_passes.journal_for(self.owner) as journal:
             passes = PassRunner(await self._problem(request), self._solve_options(request, run, journal))
-            await in_thread(lambda: limit_passes([passes]))  # planning a sweep reads the whole input
+            await limit_passes([passes])
             client.parsed.on_reread()
             solutions = [first := await solve(passes)]
             if isinstance(first.outcome, Reply):
