@@ -10,6 +10,7 @@ import trustme
 
 from reread.errors import InputError
 from reread.models import http
+from reread.support.loopback import is_loopback
 from tests.models.test_guards import once
 
 pytestmark = pytest.mark.usefixtures("profiles")
@@ -20,7 +21,7 @@ def loopback_counts_as_remote(monkeypatch):
     for name in list(os.environ):
         if name.lower().endswith("_proxy") or name.startswith("SSL_CERT"):
             monkeypatch.delenv(name)
-    monkeypatch.setattr(http, "_LOOPBACK", ())
+    monkeypatch.setattr(http, "is_loopback", lambda host: False)
 
 
 async def socks_handshake(reader, writer):
@@ -74,7 +75,7 @@ async def test_a_proxy_of_an_unknown_kind_is_refused_without_its_password(provid
 
 
 async def test_a_private_certificate_authority_is_trusted_once_it_is_named(provider, monkeypatch, tmp_path):
-    monkeypatch.setattr(http, "_LOOPBACK", ("127.0.0.1",))
+    monkeypatch.setattr(http, "is_loopback", is_loopback)
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")

@@ -367,3 +367,9 @@ def test_text_inside_any_block_counts_against_the_cap(serve, provider, role, blo
     messages = [*SHORT, {"role": role, "content": [block] * 2}, *SHORT]
     response = post(serve("anthropic", price=(1000, 0), max_cost=4.5), Messages, messages)
     assert (response.status_code, provider.count) == (402, 0)
+
+
+def test_a_chat_client_cannot_send_text_that_is_not_counted(serve, provider):
+    hidden = {"anthropic": {"role": "assistant", "content": [{"type": "text", "text": DOCUMENT}]}}
+    serve("anthropic").ask([*SHORT, {"role": "assistant", "content": "Hi", "verbatim": hidden}, *SHORT])
+    assert "keeper" not in provider.requests[0].text

@@ -25,13 +25,13 @@ from reread.models.usage import Usage
 from reread.models.wires import wire_named
 from reread.models.wires.base import Decoder
 from reread.support.json_text import dumps, loads
+from reread.support.loopback import is_loopback
 
 _CONNECT_SECONDS = 20.0
 _DRAIN_SECONDS = 0.2
 _ERROR_BYTES = 1 << 20
 _SMALL_BODY_BYTES = 64 << 10
 _UPLOAD_BYTES = 2 << 20
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SHAPE_ERRORS = (AttributeError, TypeError, LookupError)
 
 EVENT_HOOKS: ContextVar[dict[str, list[Any]] | None] = ContextVar("event_hooks", default=None)
@@ -263,7 +263,7 @@ def _open_client(profile: Profile) -> httpx2.AsyncClient:
             verify=tls,
             event_hooks=EVENT_HOOKS.get(),
             # A proxy cannot reach this machine's own servers.
-            trust_env=address.hostname not in _LOOPBACK,
+            trust_env=not is_loopback(address.hostname or ""),
             timeout=httpx2.Timeout(min(profile.idle_timeout, profile.deadline), connect=_CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32),
         )

@@ -131,9 +131,10 @@ def _texts(message: Message) -> Iterator[str | None]:
         yield reasoning
     if calls := message.get("tool_calls"):
         yield dumps(calls).decode()
-    if message.get("role") == "assistant" and (turn := message.get("verbatim", {}).get("anthropic")):
-        # The results of the provider's own tools are only in the turn as the client sent it.
-        yield from _content_texts([block for block in turn["content"] if block["type"].endswith("_result")])
+    if "verbatim" in message and message.get("role") == "assistant":
+        # The results of Anthropic's own tools are only in the turn as the client sent it.
+        blocks = message["verbatim"].get("anthropic", {}).get("content", ())
+        yield from _content_texts([block for block in blocks if block["type"].endswith("_result")])
 
 
 def _content_texts(content: Any) -> Iterator[str | None]:

@@ -1,7 +1,6 @@
 """Decide who may call: anyone with a key or, if there are no keys, any program on this machine."""
 
 import hashlib
-import ipaddress
 import os
 from collections.abc import Sequence
 from urllib.parse import urlsplit
@@ -10,16 +9,9 @@ from starlette.requests import Request
 
 from reread.errors import InputError
 from reread.server.errors import HttpError
+from reread.support.loopback import is_loopback
 
 KEYS_VARIABLE = "REREAD_CLIENT_KEYS"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host.lower() == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 class Access:

@@ -57,6 +57,7 @@ def _messages(given: Any) -> list[Message]:
         # `plain_messages` also accepts the items of the Responses API, which have no role.
         if not message.get("role"):
             raise InputError(f"messages[{index}] needs a role, such as user, assistant or tool.")
+        message.pop("verbatim", None)  # A wire would send this in place of the text that the cap counted.
     return messages
 
 
