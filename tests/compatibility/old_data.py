@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import reread
+from tests import sweeping
 from tests.compatibility.user import (
     CHAT,
     GIVER,
@@ -29,7 +30,7 @@ from tests.compatibility.user import (
     stock_in,
     workspace,
 )
-from tests.provider import Gate, Turn
+from tests.provider import Call, Gate, Turn
 
 SAMPLES = HERE / "samples"
 
@@ -45,6 +46,8 @@ EVAL = [
 ]
 TRACK = ["track", "stock.txt", "--ledger", "stock.db", "--chunk-chars", "15", "--concurrency", "1"]
 EPISODE = {"model": "any@2", "tools": TOOLS, "user": "ann"}
+SWEPT_EPISODE = {**EPISODE, "model": "any@sweep:1"}
+SWEPT_CHAT = [{"role": "user", "content": f"{sweeping.log(60)}\n{sweeping.QUESTION}"}]
 
 
 def one_first_pass_fails(request, sample):
@@ -57,6 +60,19 @@ def write_journal_of_version_2():
     with workspace() as provider:
         _interrupt(provider, ASK_SEVERAL, one_first_pass_fails, _rereading(KEY))
         _keep("home/journal.db", "journal-v2.db")
+
+
+def write_episode_of_a_sweep():
+    """The record of such an episode has the key `evidence`, which takes the place of the long text."""
+    step = Turn(reasoning="Old thought", calls=[Call("look", {"room": "shed"}, id="call_1")])
+    with workspace() as provider:
+        provider.script = lambda request, n: (
+            sweeping.reader(request, n) if sweeping.is_segment(request) else step
+        )
+        with proxy() as client:
+            message = post(client, SWEPT_CHAT, **SWEPT_EPISODE)["choices"][0]["message"]
+        _keep("home/reasoning.db", "reasoning-sweep.db")
+        _keep_json({"choices": [{"message": message}]}, "reasoning-sweep.json")
 
 
 def write_samples():

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import reread
+from tests import sweeping
 from tests.compatibility import old_data
 from tests.compatibility.old_data import SAMPLES, is_second_read_of, is_state
 from tests.compatibility.user import (
@@ -132,6 +133,16 @@ def test_the_proxy_continues_an_episode_behind_its_stored_block(provider):
     (request,) = provider.requests
     assert f"[Trace 2]\nOld thought on: {KEY}" in request.messages[1]["content"]
     assert request.messages[-2]["reasoning_content"] == f"Old thought again on: {KEY}"
+
+
+def test_the_proxy_continues_a_swept_episode_on_its_stored_evidence(provider):
+    install("reasoning-sweep.db", "home/reasoning.db", "UPDATE memory SET expires = ?", time.time() + 3600)
+    messages = with_tool_result(old_data.SWEPT_CHAT, stored_json("reasoning-sweep.json"))
+    with proxy() as client:
+        response = post(client, messages, **old_data.SWEPT_EPISODE)
+    assert (response["reread"]["route"], response["reread"]["restored"]) == ("episode", 1)
+    (request,) = provider.requests
+    assert sweeping.LATE in request.text and sweeping.EARLY not in request.text
 
 
 def test_a_ledger_keeps_its_log_state_and_idempotency_keys(provider):
