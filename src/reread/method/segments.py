@@ -17,7 +17,7 @@ from reread.models.guards.budget import output_ceiling
 from reread.models.profile import Profile
 from reread.models.protocol import Message, Request
 from reread.models.schemas import schema_fields
-from reread.models.tokens import MARGIN, estimate_messages, estimate_text
+from reread.models.tokens import MARGIN, estimate_messages, estimate_text, room_left
 from reread.models.wires.blocks import text_of
 from reread.prompts import fill
 from reread.settings import Settings
@@ -191,7 +191,7 @@ class SweepPrompts:
         # A user who sets the size of a segment knows that an unknown window has room for it.
         window = profile.window or _UNKNOWN_WINDOW + 2 * (self.settings.segment_tokens or 0)
         taken = estimate_messages(fixed, profile.digits_per_token)
-        if (room := int((window - reply_tokens) / MARGIN) - taken) < _MIN_ROOM:
+        if (room := int(room_left(window - reply_tokens, taken, margin_share=1) / MARGIN)) < _MIN_ROOM:
             raise InputError(
                 f"The {window:,}-token window of {profile.name} is too small for a sweep: the question and "
                 f"the instructions take {taken:,} tokens, and the reply {reply_tokens:,}. Shorten them, "

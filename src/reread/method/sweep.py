@@ -64,16 +64,16 @@ class _Reading:
 
 
 class Sweeper:
-    def __init__(self, passes: PassRunner) -> None:
-        self._passes, self._options = passes, passes.options
+    def __init__(self, runner: PassRunner) -> None:
+        self._runner, self._options = runner, runner.options
         profiles = self._options.answerer.profile, self._options.tracer.profile
-        self._prompts = SweepPrompts(passes.problem, passes.settings, *profiles, self._options.output_format)
+        self._prompts = SweepPrompts(runner.problem, runner.settings, *profiles, self._options.output_format)
         self._calls_left = self._timed_calls = 0
         self._started = time.monotonic()
 
     async def run(self) -> Findings:
         """Sweep up to the limit, or until a sweep adds nothing."""
-        prompts, limit = self._prompts, self._passes.settings.sweeps
+        prompts, limit = self._prompts, self._runner.settings.sweeps
         # Cutting a large input on the event loop would stall a server's other requests.
         self._calls_left = limit * len(await in_thread(lambda: prompts.segments))
         found: set[int] = set()
@@ -94,7 +94,7 @@ class Sweeper:
 
         failed = self._report_failures(readings)
         if len(found) > MANY_PASSAGES:
-            self._passes.warn(
+            self._runner.warn(
                 f"The sweep pointed at {len(found):,} passages. It suits finding and linking a few facts, "
                 "and may miss some of so many, so do not rely on a count, a total or a full list."
             )
@@ -105,7 +105,7 @@ class Sweeper:
 
     async def _reason(self, evidence: Sequence[int], number: int) -> str:
         model, request = self._options.answerer, self._prompts.reasoning_request(evidence)
-        outcome = await self._send(Stage("reasoning", number), model, request, self._passes.sample)
+        outcome = await self._send(Stage("reasoning", number), model, request, self._runner.sample)
         # Reasoning that reached the output limit is still of use.
         text = outcome.text.strip() if isinstance(outcome, Reply) else ""
         return self._prompts.shortened(text or answered(outcome, model.profile).text)
@@ -115,7 +115,7 @@ class Sweeper:
 
         A failed segment may be read on a resume. If that changed the state, the next sweep would be repaid.
         """
-        if not (checkpoints := self._passes.checkpoints):
+        if not (checkpoints := self._runner.checkpoints):
             return evidence
         sizes = f"{len(self._prompts.segments)} segments, {self._prompts.evidence_room} tokens"
         name = f"{checkpoints.question}:sweep {number}, {sizes}"
@@ -137,7 +137,7 @@ class Sweeper:
         ranked = [passage for turn in zip_longest(*choices) for passage in turn if passage] or list(evidence)
         while not prompts.fits(kept := sorted(ranked)):
             del ranked[len(ranked) * 9 // 10 :]
-        self._passes.warn(
+        self._runner.warn(
             f"The {len(evidence):,} passages that were found do not fit the window, so they were narrowed "
             f"to the {len(kept):,} most important. The answer does not see the others."
         )
@@ -176,7 +176,7 @@ class Sweeper:
         """Read one segment. It is halved if it was too long, and asked again if the reply was unusable."""
         profile = self._options.tracer.profile
         request = self._prompts.segment_request(segment, state, narrow=stage.name == "narrowing")
-        first = self._passes.sample * _SAMPLES_A_SEGMENT
+        first = self._runner.sample * _SAMPLES_A_SEGMENT
         samples = tuple(range(first, first + _SAMPLES_A_SEGMENT))
         for sample in samples:
             outcome = await self._send(stage, self._options.tracer, request, sample)
@@ -199,27 +199,27 @@ class Sweeper:
         return [_Reading(segment, error=error)]
 
     async def _send(self, stage: Stage, model: Model, request: Request, sample: int) -> Outcome:
-        request = replace(request, samples=(sample,), reserved_usd=self._passes.limits.reserved_usd)
-        (outcome,) = await self._passes.send(stage, model, request)
+        request = replace(request, samples=(sample,), reserved_usd=self._runner.limits.reserved_usd)
+        (outcome,) = await self._runner.send(stage, model, request)
         self._timed_calls += not (isinstance(outcome, Reply) and outcome.replayed)
         return outcome
 
     def _show_progress(self, stage: Stage, done: int, total: int) -> None:
         name = (
-            f"sweep {stage.round} of {self._passes.settings.sweeps}" if stage.name == "sweep" else stage.name
+            f"sweep {stage.round} of {self._runner.settings.sweeps}" if stage.name == "sweep" else stage.name
         )
         text = f"{name}: {done:,}/{total:,} segments"
         if self._timed_calls and self._calls_left:
             seconds = (time.monotonic() - self._started) / self._timed_calls * self._calls_left
             text += f", about {timedelta(seconds=round(seconds))} left"
-        self._options.run.emit(Event("progress", text, stage.name, self._passes.index, stage.round))
+        self._options.run.emit(Event("progress", text, stage.name, self._runner.index, stage.round))
 
     def _report_failures(self, readings: Sequence[_Reading]) -> list[str]:
         failed = [reading for reading in readings if reading.error]
         places = [place for reading in failed for place in self._prompts.passages.places(reading.segment)]
         if failed:
             listed = "; ".join(places[:5]) + (f"; and {len(places) - 5:,} more" if len(places) > 5 else "")
-            self._passes.warn(
+            self._runner.warn(
                 f"The sweep could not read {counted(len(failed), 'segment')}, so the answer may miss what "
                 f"is in {listed}. {failed[0].error}"
             )
