@@ -280,3 +280,12 @@ async def test_a_local_model_stays_loaded_and_an_input_past_its_window_needs_a_s
         price = await client.call_tool("estimate", {**ASKED, "paths": ["run.log"]})
     assert engines[0] and engines[0] == engines[1] and not any(each.is_running() for each in engines[0])
     assert price.structured_content["sweep"]
+
+
+@pytest.mark.parametrize("refusal", [(400, "输入内容过多"), (413, "Too large for your tokens per minute")])
+async def test_an_input_that_is_refused_in_other_words_is_swept(provider, root, refusal):
+    (root / "big.log").write_text(sweeping.log(600))
+    provider.script = lambda r, n: Turn(error=refusal) if len(r.text) > 25_000 else sweeping.reader(r, n)
+    async with in_process(provider, root, segment_tokens=3000) as client:
+        reply = await client.call_tool("ask", {"paths": ["big.log"], "question": sweeping.QUESTION})
+    assert text_of(reply).startswith("Mirela [1][2].")

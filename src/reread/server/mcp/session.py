@@ -50,8 +50,7 @@ class ToolSession(Session):
         try:
             return (await self._answer(job))[0]
         except (TooLongError, ModelError) as error:
-            # Where the window is not known, only the provider's refusal shows that the input is too long.
-            if job.settings.strategy.sweeps or (isinstance(error, ModelError) and error.kind != "overflow"):
+            if job.settings.strategy.sweeps or (isinstance(error, ModelError) and not _too_long(error, job)):
                 raise
         return (await self._answer(await self._as_sweep(job)))[0]
 
@@ -72,3 +71,9 @@ class ToolSession(Session):
         for profile in profiles:
             for budget in (Budget(settings.max_cost), self._total):
                 budget.require_price(profile)
+
+
+def _too_long(error: ModelError, job: Job) -> bool:
+    """Where the window is not known, only a refusal shows that the input is too long, in any wording."""
+    refused_at_once = error.may_be_overflow and not error.transient and not job.calls
+    return error.kind == "overflow" or refused_at_once
