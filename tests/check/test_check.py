@@ -72,6 +72,7 @@ async def test_a_sound_service_passes_within_its_plan(provider, family):
         ("zai", {}, refusing(lambda body: "max_tokens" in body, "Unsupported: max_tokens"), "reply", "max_t"),
         ("zai", {"reasoning": "hidden"}, sound, "reasoning", "No reasoning"),
         ("zai", {"reasoning": "inline", "tags": ("[plan]", "[/plan]")}, sound, "reasoning", "[plan]"),
+        ("zai", {"reasoning": "inline", "tags": ("<|plan|>", "<|answer|>")}, sound, "reasoning", "<|plan|>"),
         ("zai", {"reasoning": "preopened"}, sound, "reasoning", "</think>"),
         ("zai", {"marked_models": ("glm",)}, sound, "cache", "cache mark"),
         ("compatible", {"message_keys": STANDARD_KEYS}, sound, "tools", "reasoning_content"),
@@ -203,3 +204,13 @@ def test_a_folder_that_cannot_hold_the_recording_is_refused_before_any_call(prov
 def test_an_ask_that_suggests_a_wrong_profile_points_to_the_check(provider, turn):
     provider.script = turn
     assert "reread check" in run_cli("ask", "-", "-q", "Who?", *provider.flags("zai"), stdin="Text.").stderr
+
+
+@pytest.mark.parametrize(
+    ("step", "turn", "words"),
+    [(1, Turn(calls=[Call("count_coins", '{"lo')]), '{"lo'), (3, Turn(""), "empty")],
+)
+async def test_a_tool_episode_that_is_accepted_but_useless_is_named(provider, step, turn, words):
+    provider.script = lambda r, n: turn if r.body.get("tools") and len(r.messages) == step else sound(r, n)
+    lines = await checked(provider, "zai")
+    assert lines["tools"]["status"] != "ok" and words in lines["tools"]["detail"]

@@ -75,7 +75,13 @@ async def test_namespaced_think_tags_are_read(provider, how, name):
 
 @pytest.mark.parametrize(
     "tags",
-    [("[THINK]", "[/THINK]"), ("◁think▷", "◁/think▷"), ("<|channel>thought", "<channel|>"), ("{{", "}}")],
+    [
+        ("[THINK]", "[/THINK]"),
+        ("◁think▷", "◁/think▷"),
+        ("<|channel>thought", "<channel|>"),
+        ("{{", "}}"),
+        ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+    ],
 )
 def test_other_think_tags_are_read_at_any_split(profiles, tags):
     profiles('think_tags = { "{{" = "}}" }')

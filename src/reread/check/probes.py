@@ -25,6 +25,7 @@ from reread.models.protocol import (
     Restart,
 )
 from reread.models.tokens import estimate_text
+from reread.models.wires.anthropic_content import tool_input
 from reread.prompts import default_prompts, fill
 
 _SILENT_SECONDS = 120.0
@@ -148,12 +149,18 @@ class Prober:
             detail = "The tool was accepted, but the model did not call it."
             was_thinking = outcome.finish == "length" and not outcome.text and outcome.reasoning
             return Finding("tools", "warn", detail, RAISE_LIMIT if was_thinking else remedy)
+        if broken := _broken_arguments(outcome):
+            detail = f"The tool's arguments are not a JSON object: {broken[0][:200]}"
+            return Finding("tools", "fail", detail, "Check the server's tool-call parser.")
         carried, notices = " with its reasoning" if outcome.reasoning else "", []
         for _ in range(2):
             history += [outcome.message, *_responses_to(outcome)]
             outcome = await self._step(history, profile)
             if isinstance(outcome, Failed):
                 return await self._refused_history(history, outcome.error)
+            if outcome.finish == "stop" and not outcome.answer:
+                remedy = "Check the server's chat template, or report it with `record`."
+                return Finding("tools", "warn", "After a tool's result, the reply was empty.", remedy)
             notices += [event.text for event in self._events if isinstance(event, Notice)]
             if outcome.finish == "length":
                 break
@@ -225,6 +232,11 @@ class Prober:
 def _hit_cache(outcome: Outcome) -> bool:
     """A few cached tokens may be only the chat template's opening, which every prompt shares."""
     return outcome.usage.cached_input > outcome.usage.input / 2
+
+
+def _broken_arguments(reply: Reply) -> list[str]:
+    sent = (each["function"]["arguments"] for each in reply.fields["tool_calls"])
+    return [arguments for arguments in sent if "invalid_arguments" in tool_input(arguments)]
 
 
 def _responses_to(reply: Reply) -> list[Message]:

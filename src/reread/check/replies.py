@@ -16,7 +16,9 @@ from reread.models.wires.blocks import OUTPUT_LIMITS
 
 RAISE_LIMIT = "Raise `max_output`, or lower `effort` or `max_thinking`."
 # This finds a reply that opens with a tagged part and goes on after it, such as `<plan>…</plan> 35`.
-_TAGGED = re.compile(r"\s*(([<\[(])([^\s<\[(/]{2,30}[>\])])).+?(\2/\3)\s*\S", re.DOTALL)
+_TAGGED = re.compile(r"\s*(?P<opening>([<\[(])([^\s<\[(/]{2,30}[>\])])).+?(?P<closing>\2/\3)\s*\S", re.DOTALL)
+# This finds the same between two special tokens, such as `<|plan|>…<|answer|> 35`.
+_BETWEEN_TOKENS = re.compile(r"\s*(?P<opening><\|[^\s|]+\|>).+(?P<closing><\|[^\s|]+\|>)\s*\S", re.DOTALL)
 _SHOWN = {
     "raw": "Raw reasoning comes back, and it becomes the traces.",
     "summary": "Summaries of the reasoning come back, and they become the traces.",
@@ -93,9 +95,10 @@ def usage_finding(reply: Reply, prompt_tokens: int, profile: Profile) -> Finding
 
 def reasoning_finding(replies: Sequence[Reply], profile: Profile) -> Finding:
     for reply in replies:
-        if not reply.reasoning and (tags := _TAGGED.match(reply.text)):
-            detail = f"Text between {tags[1]} and {tags[4]} is left in the answer."
-            return Finding("reasoning", "fail", detail, "", {"think_tags": {tags[1]: tags[4]}})
+        if not reply.reasoning and (tags := _TAGGED.match(reply.text) or _BETWEEN_TOKENS.match(reply.text)):
+            opening, closing = tags.group("opening", "closing")
+            detail = f"Text between {opening} and {closing} is left in the answer."
+            return Finding("reasoning", "fail", detail, "", {"think_tags": {opening: closing}})
         if not reply.reasoning and (tag := lone_closing_tag(reply.text)):
             settings = {"may_preopen_think": True, "reasoning": "raw"}
             return Finding("reasoning", "fail", f"Text before {tag[0]} is left in the answer.", "", settings)

@@ -17,6 +17,7 @@ OTHER_TAGS = {
     "<longcat_think>": "</longcat_think>",
     "<|begin_of_thought|>": "<|end_of_thought|>",
     "<|channel>thought": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|end|><|start|>assistant<|channel|>final<|message|>",
 }
 CLOSE = TAGS["<think>"]
 # The tags that a chat template may open itself, such as `<think>` and `<mm:think>`.
@@ -82,8 +83,11 @@ class ThinkSplitter:
         before, tag, after = text.partition(self.closing_tag)
         if tag:
             return self._end(before, after)
-        start = text.rfind(self.closing_tag[0])
-        if start >= 0 and self.closing_tag.startswith(text[start:]):
+        first = self.closing_tag[0]
+        start = text.find(first, -len(self.closing_tag))
+        while start >= 0 and not self.closing_tag.startswith(text[start:]):
+            start = text.find(first, start + 1)
+        if start >= 0:
             text, self._held = text[:start], text[start:]
         return text, ""
 
