@@ -44,6 +44,13 @@ async def test_only_a_known_finish_reason_gives_an_answer(provider, family, reas
     assert provider.count == calls and outcome.usage.output
 
 
+async def test_a_reply_that_announces_a_tool_call_and_holds_none_is_no_answer(provider):
+    provider.script = Turn("Let me look that up.", finish="tool_calls")
+    (outcome,) = await once(provider, family="vllm")
+    assert isinstance(outcome, Failed) and "sent no call" in str(outcome.error)
+    assert provider.count == 1 and outcome.usage.output
+
+
 async def test_an_unknown_reason_for_an_incomplete_response_is_no_answer(provider):
     response = {"status": "incomplete", "incomplete_details": {"reason": "steered"}, "output": []}
     provider.queue(Turn(raw=stream_of({"type": "response.incomplete", "response": response})))

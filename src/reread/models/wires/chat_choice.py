@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from reread.errors import ModelError
-from reread.models.failures import read_finish
+from reread.models.failures import TOOL_CALL_REASONS, read_finish
 from reread.models.fields import merged
 from reread.models.profile import Profile
 from reread.models.protocol import (
@@ -39,6 +39,7 @@ class Choice:
         preopened = profile.may_preopen_think and profile.reasoning != "none" and not request.no_thinking
         self._splitter = ThinkSplitter(preopened, {**OTHER_TAGS, **profile.think_tags})
         self._ending: Finish | ModelError | None = None
+        self._expects_call = False
         self._content: list[str] = []
         self._text: list[str] = []
         self._inline: list[str] = []
@@ -60,6 +61,7 @@ class Choice:
         # A later "stop" must not turn a failure into an answer.
         if (reason := part.get("finish_reason")) and self._ending in (None, "stop"):
             self._ending = read_finish(self._profile, reason, bool(self.pieces))
+            self._expects_call = self._expects_call or reason in TOOL_CALL_REASONS
         return events
 
     def ended(self, model: str) -> list[Event]:
@@ -82,6 +84,10 @@ class Choice:
             ending = "length"  # The client gets what was paid for, marked as unfinished.
         yield from self._add_split(*self._splitter.close())
         fields = self._message_fields()
+        if ending == "stop" and self._expects_call and "tool_calls" not in fields and not self._relays:
+            message = f"{self._profile.name} ended its reply to call a tool, but sent no call. Ask again."
+            yield Failed(ModelError(message, "empty"), usage, self._sample)
+            return
         yield Reply(
             text=_joined(self._text),
             reasoning=_joined(self._reasoning or self._inline),
