@@ -24,6 +24,8 @@ def cite(answer, passages=LOG, shown=None):
         "[12]",
         "[ #12 ]",
         "[# 12]",
+        "[##12]",
+        "[#number 12]",
         "【#12】",
         "［＃１２］",
         "【12†source】",
@@ -64,6 +66,11 @@ def test_a_list_is_numbered_in_the_order_of_the_answer(marker):
 )
 def test_a_range_is_one_source(marker):
     assert cite(f"Both {marker}") == ("Both [1]", ["event 3\nevent 4"])
+
+
+def test_a_documents_own_markers_are_shown_in_round_brackets():
+    passages = Passages([Document("a.txt", "See [##2] and [#number 2], in [#FF0000].")])
+    assert "[#1] See (##2) and (#number 2), in [#FF0000]." in passages.numbered_text
 
 
 def test_a_range_over_two_files_is_a_source_in_each():

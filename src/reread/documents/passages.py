@@ -14,7 +14,8 @@ from reread.documents.splitting import passage_starts
 OPENING_BRACKETS, CLOSING_BRACKETS = "[［【〔", "]］】〕"
 
 _FALSE_MARKER = re.compile(
-    rf"[{re.escape(OPENING_BRACKETS)}]([\s*]*[#＃]\s*\d[\d\s*,#-]*)([{re.escape(CLOSING_BRACKETS)}])?"
+    rf"[{re.escape(OPENING_BRACKETS)}]([\s*]*[#＃](?:[#＃]|(?i:passages?|sources?|number):?)?\s*\d"
+    rf"[\d\s*,#-]*)([{re.escape(CLOSING_BRACKETS)}])?"
 )
 _TABLE = re.compile(r"^\|[^\r\n]*(?:\r?\n\|[^\r\n]*)++", re.MULTILINE)
 _FULL_ROW = re.compile(r"^(?!\|[^|\r\n]*(?:\|  ){2,}\|$)[^\r\n]+", re.MULTILINE)
