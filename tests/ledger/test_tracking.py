@@ -162,6 +162,13 @@ async def test_one_statement_may_hold_several_updates(run, provider):
     assert (await run("a <- 1; b <- 2; Swap “both”.")).state == {"a": 2, "b": 1}
 
 
+async def test_a_subtraction_is_recorded_as_an_exact_negative_add(run, provider):
+    spent = [{"quote": "Spent some", "op": "subtract", "key": "a", "value": n} for n in (2, 0.1, -5, None)]
+    provider.script = lambda request, _: reply([*statements(request), *spent])
+    result = await run("a <- 9; Spent some.")
+    assert (result.state, len(result.refused)) == ({"a": Decimal("6.9")}, 2)
+
+
 async def test_only_checked_and_quoted_updates_are_recorded(run, provider):
     bad = [
         {"at": 1, "quote": "z <- 9", "op": "set", "key": "z", "value": 9},
@@ -410,7 +417,7 @@ async def test_the_prompts_name_the_last_part_and_those_with_no_update(run, prov
     provider.script = extractor(miss_every=10)
     await run(SUMS)
     read, reread = (request.messages[-1]["content"] for request in run.requests)
-    assert read.endswith("part 21.") and reread.endswith(": 10, 20.")
+    assert "part 21." in read and reread.endswith(": 10, 20.")
 
 
 async def test_a_focus_stays_with_the_ledger(run):

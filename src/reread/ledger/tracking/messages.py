@@ -89,6 +89,7 @@ def output_fields(profile: Profile, chunk: ChunkResult) -> dict[str, Any]:
         ("set", {"value": {"type": ["number", "string", "boolean"]}}),
         ("add", {"value": number}),
         ("add", {"value": number, "modulus": number}),
+        ("subtract", {"value": number}),
         ("copy", {"from_key": name}),
         ("delete", {}),
     ]

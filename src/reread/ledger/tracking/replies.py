@@ -89,6 +89,10 @@ class CheckedUpdates:
 def _parse_listed(item: Any) -> Update:
     if not isinstance(item, Mapping):
         raise InputError("An update must be an object.")
+    if normal_op(item.get("op")) == "subtract":  # Small models choose a verb more reliably than a sign.
+        if (amount := values.number(item.get("value"), "The amount to subtract")) < 0:
+            raise InputError("The amount to subtract must not be negative.")
+        item = {**item, "op": "add", "value": -amount if isinstance(amount, int) else amount.copy_negate()}
     wanted = ("op", "key", *OPERANDS.get(normal_op(item.get("op")), ()))
     fields = {name: item[name] for name in wanted if name in item}
     for name in ("key", "from_key"):
