@@ -25,6 +25,7 @@ def cite(answer, passages=LOG, shown=None):
         "[ #12 ]",
         "[# 12]",
         "[##12]",
+        "[Marker: #12]",
         "[#number 12]",
         "【#12】",
         "［＃１２］",
@@ -71,6 +72,13 @@ def test_a_range_is_one_source(marker):
 def test_a_documents_own_markers_are_shown_in_round_brackets():
     passages = Passages([Document("a.txt", "See [##2] and [#number 2], in [#FF0000].")])
     assert "[#1] See (##2) and (#number 2), in [#FF0000]." in passages.numbered_text
+
+
+def test_a_cited_heading_brings_the_passage_under_it():
+    passages = Passages([Document("a.md", "## Winter\n\nA gale blew for nine days.\n\n## Spring\n\n")])
+    assert cite("Nine [#1].", passages) == ("Nine [1].", ["## Winter\n\nA gale blew for nine days."])
+    assert cite("Nine [#1].", passages, shown={1})[1] == ["## Winter"]
+    assert cite("None [#3].", passages)[1] == ["## Spring"]
 
 
 def test_a_range_over_two_files_is_a_source_in_each():

@@ -14,11 +14,12 @@ from reread.documents.splitting import passage_starts
 OPENING_BRACKETS, CLOSING_BRACKETS = "[［【〔", "]］】〕"
 
 _FALSE_MARKER = re.compile(
-    rf"[{re.escape(OPENING_BRACKETS)}]([\s*]*[#＃](?:[#＃]|(?i:passages?|sources?|number):?)?\s*\d"
+    rf"[{re.escape(OPENING_BRACKETS)}]([\s*]*[#＃](?:[#＃]|(?i:passages?|sources?|markers?|number):?)?\s*\d"
     rf"[\d\s*,#-]*)([{re.escape(CLOSING_BRACKETS)}])?"
 )
 _TABLE = re.compile(r"^\|[^\r\n]*(?:\r?\n\|[^\r\n]*)++", re.MULTILINE)
 _FULL_ROW = re.compile(r"^(?!\|[^|\r\n]*(?:\|  ){2,}\|$)[^\r\n]+", re.MULTILINE)
+_HEADING = re.compile(r"\s*#{1,6} [^\r\n]+(?:\r?\n){2,}")
 _VISIBLE = re.compile(r"\S")
 _GAP = "[...]\n"
 
@@ -107,6 +108,14 @@ class Passages:
         for _, run in groupby(enumerate(numbers), lambda pair: (pair[1] - pair[0], self._section(pair[1]))):
             first, *rest = (self[number] for _, number in run)
             yield replace(first, end=rest[-1].end) if rest else first
+
+    def is_heading_of_next(self, number: int) -> bool:
+        passage = self[number]
+        return (
+            number + 1 in self.numbers
+            and self._section(number) == self._section(number + 1)
+            and _HEADING.fullmatch(passage.document.text, passage.start, passage.end) is not None
+        )
 
     def places(self, numbers: Iterable[int]) -> Iterator[str]:
         """Where these passages start and end in each document, such as `run.log, line 40 to line 90`."""

@@ -12,7 +12,7 @@ from reread.documents.passages import CLOSING_BRACKETS, OPENING_BRACKETS, Passag
 from reread.models.protocol import Event, Model, Reply, Request, Restart, Text, Wrapper
 
 _OPEN, _CLOSE = f"[{re.escape(OPENING_BRACKETS)}(（]", f"[{re.escape(CLOSING_BRACKETS)})）]"
-_NUMBER = r"(?:#?(?:passages?|sources?|number):? ?)?[#＃^]{0,2} ?\d{1,12}"
+_NUMBER = r"(?:#?(?:passages?|sources?|markers?|number):? ?)?[#＃^]{0,2} ?\d{1,12}"
 _TO = r" ?(?:[-‐‑–—－~～]|\.\.|to|through) ?"
 _RANGE = rf"{_NUMBER}(?:{_TO}{_NUMBER})?"
 _RANGES = rf"{_RANGE}(?:(?:[,;，、；& ]|and|[/+\n] ?(?=[#＃])){{1,6}}{_RANGE}){{0,40}}"
@@ -166,6 +166,9 @@ class Renumberer:
         for numbers in parse_ranges(ranges):
             if not (found := self._numbers_in(numbers)):
                 self._dangling[f"#{numbers[0]}" + (f"-{numbers[-1]}" if len(numbers) > 1 else "")] = None
+            # A model cites a heading to mean the text under it, and the heading alone would show nothing.
+            while found and found[-1] + 1 in self._shown and self._passages.is_heading_of_next(found[-1]):
+                found.append(found[-1] + 1)
             for passage in self._passages.merged(found):
                 if (number := self._citation(passage).number) not in self._run:
                     self._run.add(number)
