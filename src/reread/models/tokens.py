@@ -134,7 +134,8 @@ def _texts(message: Message) -> Iterator[str | None]:
     if "verbatim" in message and message.get("role") == "assistant":
         # The results of Anthropic's own tools are only in the turn as the client sent it.
         blocks = message["verbatim"].get("anthropic", {}).get("content", ())
-        yield from _content_texts([block for block in blocks if block["type"].endswith("_result")])
+        results = [b for b in blocks if isinstance(b, dict) and str(b.get("type")).endswith("_result")]
+        yield from _content_texts(results)
 
 
 def _content_texts(content: Any) -> Iterator[str | None]:

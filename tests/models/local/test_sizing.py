@@ -22,7 +22,7 @@ def test_a_plan_fits_the_window_and_the_memory(prompt, memory, traces):
     try:
         sized = fit(BASE, QWEN, EngineRequirements(prompt, traces), memory)
     except InputError as error:
-        assert "--model" in str(error)
+        assert "`model=" in str(error)
         assert prompt > 40_000 or memory < 10 * GB
         return
     profile = sized.profile
