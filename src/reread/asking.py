@@ -137,12 +137,13 @@ def _problems(
 ) -> list[Problem]:
     context, system = whole_characters(arguments.context or ""), whole_characters(arguments.system or "")
     base = Problem("", "", ({"role": "system", "content": system},) if system.strip() else ())
-    texts = [join_documents(documents), context]
     if arguments.cite or settings.strategy.sweeps:
         passages = Passages([*documents, Document("context", context)])
         base = with_passages(base, settings.prompts, passages)
-        if not settings.strategy.sweeps:  # A sweep numbers one segment at a time.
-            texts = [passages.numbered_text]
+    if base.passages is not None and not settings.strategy.sweeps:  # A sweep numbers one segment at a time.
+        texts = [base.passages.numbered_text]
+    else:
+        texts = [join_documents(documents), context]
     text = GAP.join([*filter(None, texts), ""])
     return [replace(base, context=text, question=whole_characters(each.strip())) for each in questions]
 

@@ -1,7 +1,6 @@
 """Ask the same questions of each document apart, under one spending cap and one journal."""
 
 import asyncio
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,7 +10,7 @@ from reread.errors import InputError, ModelError, RereadError, TooLongError
 from reread.job import Answers, Job, is_complete, open_journal, open_models
 from reread.models.pool import ModelPool
 from reread.planning.estimate import Estimate
-from reread.run import Call, Event, Run
+from reread.run import Call, Event, Run, warning_kind
 from reread.support.json_text import digest
 from reread.support.tasks import all_of
 
@@ -57,7 +56,7 @@ class EachJob:
         if not estimates:
             raise errors[0]
         # The files' warnings differ only in their figures, so one of each kind is enough.
-        for text in {re.sub(r"[\d,]+", "", text): text for text in quiet.warnings()}.values():
+        for text in {warning_kind(text): text for text in quiet.warnings()}.values():
             self.run.warn(text)
         total, cap = Estimate.total(estimates), self.run.budget.limit
         if cap is not None and not total.refusal and cap < (total.low.cost_usd or 0):

@@ -1,5 +1,6 @@
 """What one call of the library owns: its budget, journal, paid calls, warnings and listener."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
@@ -75,6 +76,11 @@ def total_usage(calls: Sequence[Call]) -> Usage:
 
 def total_cost(calls: Sequence[Call]) -> float | None:
     return sum_costs(each.cost_usd for each in calls)
+
+
+def warning_kind(text: str) -> str:
+    """Return a warning without its figures, so that warnings of one kind compare equal."""
+    return re.sub(r"[\d,]+", "", text)
 
 
 class RunJournal(Journal, Protocol):

@@ -12,9 +12,10 @@ from reread.documents.document import Document, Place, join_documents
 from reread.documents.splitting import passage_starts
 
 OPENING_BRACKETS, CLOSING_BRACKETS = "[［【〔", "]］】〕"
+MARKER_WORDS = "passages?|sources?|markers?|number"  # A model may write one of these before the number.
 
 _FALSE_MARKER = re.compile(
-    rf"[{re.escape(OPENING_BRACKETS)}]([\s*]*[#＃](?:[#＃]|(?i:passages?|sources?|markers?|number):?)?\s*\d"
+    rf"[{re.escape(OPENING_BRACKETS)}]([\s*]*[#＃](?:[#＃]|(?i:{MARKER_WORDS}):?)?\s*\d"
     rf"[\d\s*,#-]*)([{re.escape(CLOSING_BRACKETS)}])?"
 )
 _TABLE = re.compile(r"^\|[^\r\n]*(?:\r?\n\|[^\r\n]*)++", re.MULTILINE)

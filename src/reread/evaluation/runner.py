@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -25,6 +24,7 @@ from reread.models.guards.budget import Budget, output_ceiling, worst_cost
 from reread.models.options import Notify
 from reread.models.protocol import Failed, Model
 from reread.models.tokens import MARGIN
+from reread.run import warning_kind
 from reread.support.money import dollars
 from reread.support.tasks import all_of
 
@@ -169,7 +169,7 @@ class Runner:
 
     def _warn(self, example: Example, text: str, topic: str = "") -> None:
         """Give one warning of a kind, however many problems meet it."""
-        if (topic := topic or re.sub(r"[\d,]+", "", text)[:50]) not in self._warned:
+        if (topic := topic or warning_kind(text)[:50]) not in self._warned:
             self._warned.add(topic)
             self._notify(f"{example.id}: {text}")
 

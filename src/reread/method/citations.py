@@ -8,11 +8,11 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from reread.documents.passages import CLOSING_BRACKETS, OPENING_BRACKETS, Passage, Passages
+from reread.documents.passages import CLOSING_BRACKETS, MARKER_WORDS, OPENING_BRACKETS, Passage, Passages
 from reread.models.protocol import Event, Model, Reply, Request, Restart, Text, Wrapper
 
 _OPEN, _CLOSE = f"[{re.escape(OPENING_BRACKETS)}(（]", f"[{re.escape(CLOSING_BRACKETS)})）]"
-_NUMBER = r"(?:#?(?:passages?|sources?|markers?|number):? ?)?[#＃^]{0,2} ?\d{1,12}"
+_NUMBER = rf"(?:#?(?:{MARKER_WORDS}):? ?)?[#＃^]{{0,2}} ?\d{{1,12}}"
 _TO = r" ?(?:[-‐‑–—－~～]|\.\.|to|through) ?"
 _RANGE = rf"{_NUMBER}(?:{_TO}{_NUMBER})?"
 _RANGES = rf"{_RANGE}(?:(?:[,;，、；& ]|and|[/+\n] ?(?=[#＃])){{1,6}}{_RANGE}){{0,40}}"
