@@ -19,7 +19,7 @@ from tests.evaluation.scripted import (
     write_rows,
 )
 from tests.ledger import extractor
-from tests.provider import Provider, Turn
+from tests.provider import Gate, Provider, Turn
 
 # The gold is [a, b]. These have F1 1, 2/3, 4/5, 1/2 and 0.
 FIRST_PASSES = {
@@ -325,6 +325,20 @@ def test_the_ledger_is_a_solver_reported_apart(run, provider, tmp_path):
         ("ledger", 100, True),
     ]
     assert provider.count == 2 + 2 * 3  # each repeat reads, rereads and answers for itself
+
+
+@pytest.mark.parametrize(
+    ("profile", "concurrency", "peak"),
+    [("slots = 4", None, 1), ("slots = 4", 3, 3), ("slots = 4\none_at_a_time = true", 3, 1)],
+)
+def test_a_server_with_slots_gets_several_calls_only_if_asked(
+    run, provider, profiles, profile, concurrency, peak
+):
+    profiles(profile)
+    gate = Gate(opens_at=peak)
+    provider.script = lambda request, sample: Turn("Final Answer: [a, b]", gate=gate)
+    run(strategies="first-pass", repeats=1, concurrency=concurrency)
+    assert provider.peak == peak
 
 
 def test_replicas_share_the_work_under_one_limit(run, provider, tmp_path):

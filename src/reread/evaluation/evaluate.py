@@ -20,7 +20,7 @@ from reread.evaluation.runner import Runner
 from reread.evaluation.stopping import Stoppable, StopSignal
 from reread.models.guards.budget import Budget
 from reread.models.options import Notify
-from reread.models.pool import ModelPool
+from reread.models.pool import CONCURRENCY, ModelPool
 from reread.models.protocol import Model
 from reread.support.blocking import run_blocking
 from reread.support.extras import require_extra
@@ -80,7 +80,7 @@ class Evaluation:
         design, stop, models = self._design, StopSignal(), dict[str, Model]()
         if tracers := [role for role in design.models if role not in (ANSWERER, JUDGE)]:
             self._notify(f"The documents go to {' and '.join(tracers)} too, as a trace model.")
-        async with ModelPool(design.eval_settings.concurrency) as pool:
+        async with ModelPool(design.eval_settings.concurrency or CONCURRENCY) as pool:
             for role, chosen in design.models.items():
                 if role == JUDGE and chosen.is_local and design.judge == design.profiles[ANSWERER].name:
                     models[role] = models[ANSWERER]  # One engine keeps one copy of the weights.

@@ -22,6 +22,7 @@ from reread.evaluation.strategy_solver import StrategySolver
 from reread.evaluation.workload import Entry
 from reread.models.guards.budget import Budget, output_ceiling, worst_cost
 from reread.models.options import Notify
+from reread.models.pool import CONCURRENCY
 from reread.models.protocol import Failed, Model
 from reread.models.tokens import MARGIN
 from reread.run import warning_kind
@@ -45,7 +46,10 @@ class Runner:
         self._models, self._stop, self._budget, self._notify = models, stop, budget, notify
         self._solver = StrategySolver(design, store, models, stop, self._warn)
         self._grader = Grader(design.benchmark, design.prompts, models.get(JUDGE))
-        self._calls_at_once = 1 if models[ANSWERER].profile.slots else design.eval_settings.concurrency
+        profile = models[ANSWERER].profile
+        # The slots of a llama.cpp server may share one cache, so only its owner knows how many prompts fit.
+        asked = design.eval_settings.concurrency or (1 if profile.slots else CONCURRENCY)
+        self._calls_at_once = 1 if profile.one_at_a_time else asked
         self._planned = len(self._workload.entries) * sum(each.repeats for each in design.conditions)
         self._left = sum(len(repeats) for entry in self._workload.entries for _, repeats in self._todo(entry))
         self._answered = self._failed = self._faults_in_a_row = 0

@@ -47,7 +47,7 @@ class EvalSettings:
     needles: tuple[int, ...] = option(
         "For mrcr: needle counts.", str, "N,N", default=(), parse=_needle_counts
     )
-    concurrency: int = option("Calls at once to each model, at most. Default: 32.", int, "N", default=32)
+    concurrency: int | None = option("Calls at once to each model. Default: 32, or 1 on llama.cpp.", int, "N")
     judge: str | Model | None = option("For qa: a model that judges the answers.", str, "PROVIDER:NAME")
     judge_base_url: str | Sequence[str] | None = option("The judge's address.", list[str], "URL")
     judge_api_key: str | None = option("The judge's key.", None, repr=False)
