@@ -18,7 +18,8 @@ def missing_extra(extra: str, purpose: str) -> str:
     if missing := [module for module in _MODULES[extra] if find_spec(module) is None]:
         return (
             f"{purpose} needs the [{extra}] extra ({', '.join(missing)} not installed). "
-            f'In a clone of reread, run: pip install ".[{extra}]"'
+            f'In a clone of reread, run: pip install ".[{extra}]". '
+            f'For a wheel or a git repository, run: pip install "reread[{extra}] @ URL"'
         )
     return ""
 
