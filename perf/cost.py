@@ -1,5 +1,10 @@
 """Simulated cost and wall time of each option against a plain call. Run as `python -m perf.cost`.
 
+It runs `reread.ask` on the token profiles of `perf.simulated`, and adds up what that provider bills. A plain
+call takes a second, which is less than reread gives DeepSeek's cache, so here the first passes wait for their
+leader to end. Real calls overlap, so their times would be lower. The trace model has the same lengths and
+speed. The distilling call has a tenth of a first pass's reasoning, and writes a 500-token note.
+
 It exits with status 1 if the default costs more than 2.3 plain calls.
 """
 

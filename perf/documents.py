@@ -1,6 +1,8 @@
 """Each reader's processor time and memory at a usual size and at ten times it, and beside markitdown.
 
-Every figure comes from a new process. It reads a tiny file first, so imports are not counted.
+Every figure comes from a new process. It reads a tiny file first, so imports are not counted. Times
+include the workers, and memory is the growth of the peak. The files hold plain prose or five-column rows.
+`--markitdown` takes a Python that has markitdown and psutil.
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """Time five first passes on real llama.cpp. Run as `python -m perf.fan_out`; it takes about a minute.
 
-Our way reads the prompt once for all five samples; five simultaneous requests read it five times.
+The model is SmolLM2-135M, the prompt has about 2,000 tokens, and each sample writes 16. Our way reads the
+prompt once for all five samples; five simultaneous requests read it five times.
 It exits with status 1 unless ours is at least 4 times faster. On a busy machine, trust the CPU ratio.
 """
 

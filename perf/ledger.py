@@ -1,4 +1,4 @@
-"""A million-event ledger: import, open, correct, explain and verify."""
+"""Time a ledger of a million events on 1,000 keys: import, open, correct, explain and verify."""
 
 import argparse
 import json

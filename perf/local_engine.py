@@ -6,7 +6,8 @@ alone. It exits with status 1 unless `local:` is within 10% of the server alone.
 With `--demo` it answers the example: from five uncapped traces, with the defaults, and with the defaults
 on that server. It exits with status 1 unless an answer with the defaults takes at most 45% of the first.
 
-The ratios are of the engine's CPU time, which other work on the machine distorts least.
+The ratios are of the engine's CPU time, which other work on the machine distorts least. The manual's
+times with the defaults were taken on a shared machine, with the engine at real-time priority.
 """
 
 import argparse

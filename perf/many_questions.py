@@ -1,5 +1,9 @@
 """Simulated cache misses of twenty questions on one long document. Run as `python -m perf.many_questions`.
 
+The document has 420,000 tokens, and a first pass writes 4,000. Under DeepSeek's rule, a hit needs a whole
+earlier prompt, or a prefix that two earlier prompts shared. The prefixes that DeepSeek also stores at fixed
+intervals are left out, so that rule's figures are the worst case.
+
 It exits with status 1 if, where any shared prefix hits, either shared pass misses more than 1.1 reads.
 """
 

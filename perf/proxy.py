@@ -2,6 +2,9 @@
 
 Run as `python -m perf.proxy [--litellm PATH]`, where PATH is the `litellm` command of a separate
 environment that has `litellm[proxy]`. Everything stays on loopback, in front of the scripted provider.
+Unlike the relay, reread hashes the conversation, uses the reasoning memory and always streams from the
+provider. It can beat the relay on a stream, because it writes chunks that arrived together in one piece.
+
 It exits with status 1 if a target is missed.
 """
 

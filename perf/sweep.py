@@ -1,5 +1,8 @@
 """The cost of passages and sweeps: `python -m perf.sweep [PROSE ...] [--llama-server URL]`.
 
+The provider is scripted, and time and memory are above a tiny input's. The manual's figure for the passage
+numbers comes from the GPL, Apache, MPL and GFDL licences as PROSE.
+
 It exits with status 1 if a target is missed.
 """
 

@@ -5,6 +5,8 @@ It runs either the bundled llama.cpp or an installed llama-server, with the same
 - The cache is never shifted. A shift would drop part of the document, or reuse a reading of the document
   that was computed without the traces before it.
 - Old prompts are not kept in a second cache, which by default takes 8 GB that was never planned for.
+- N-gram speculation stays off. Its gain was within the noise, and llama.cpp reports false `logprobs` for the
+  tokens that it guesses.
 """
 
 import json
