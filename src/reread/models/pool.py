@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, Self, runtime_checkable
 
 from reread.models.connect import ModelChoice, open_model
@@ -20,8 +20,8 @@ CONCURRENCY = 32
 
 @runtime_checkable
 class _Resizable(Protocol):
-    async def ensure_room(self, requirements: EngineRequirements) -> None:
-        """Restart a local engine with a larger window, if the prompts have outgrown it."""
+    async def sized_for(self, requirements: EngineRequirements) -> Model:
+        """Return a local model with another job's limits. Its engine restarts if the job outgrows it."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class ModelPool:
                 model = OpenModel(bare, self._limiter(bare.profile))
                 self._models.append(((choice, options), model))
             elif isinstance(model.bare, _Resizable):
-                await model.bare.ensure_room(requirements)
+                model = replace(model, bare=await model.bare.sized_for(requirements))
             return model
 
     def _limiter(self, profile: Profile) -> Limiter | None:

@@ -130,6 +130,7 @@ async def test_the_next_call_after_a_crash_gets_a_new_engine(local_model):
         engines()[0].kill()
         [failed], [reply] = await call(model, asking("Hello")), await call(model, asking("Hello"))
         assert "was killed" in str(failed.error) and reply.usage.output == 1
+        assert failed.error.transient  # An evaluation would otherwise keep the zero when it resumes.
     assert not engines()
 
 
@@ -139,20 +140,20 @@ async def test_the_engine_restarts_only_when_a_job_outgrows_it(converted_model, 
     header.parts[header.data[0]][0] = 32_768
     async with open_model(f"local:{longer}", None, EngineRequirements(100)) as model:
         [first] = engines()
-        await model.ensure_room(EngineRequirements(50))
-        assert (engines(), model.profile.window) == ([first], 8192)
+        small = await model.sized_for(EngineRequirements(50))
+        assert (engines(), small.profile.window) == ([first], 8192)
 
         started = asyncio.Event()
         request = asking("Count to fifty.", max_output=8, fields={"ignore_eos": True})
         in_flight = asyncio.create_task(call(model, request, lambda _: started.set()))
         await started.wait()
-        await model.ensure_room(EngineRequirements(9000))
-        [second], window = engines(), model.profile.window
+        large = await model.sized_for(EngineRequirements(9000))
+        [second], window = engines(), large.profile.window
         assert (await in_flight)[0].usage.output == 8
-        assert second != first and window > 9000 + 6 * model.profile.output_limit
+        assert second != first and window > 9000 + 6 * large.profile.output_limit
 
-        await model.ensure_room(EngineRequirements(50))
-        assert (engines(), model.profile.window) == ([second], window)
+        small = await model.sized_for(EngineRequirements(50))
+        assert (engines(), small.profile.window) == ([second], window)
         assert (await call(model, request))[0].usage.output == 8
 
 

@@ -10,7 +10,7 @@ import httpx2
 import psutil
 import pytest
 
-from reread.errors import InputError, ModelError
+from reread.errors import InputError
 from reread.models.call import call
 from reread.models.connect import open_model
 from reread.models.local import installed
@@ -49,15 +49,16 @@ def started(server):
     return psutil.Process(record["pid"]), record
 
 
-@pytest.mark.parametrize(("seconds", "wins"), [(1, True), (3, False), (math.inf, False), (None, False)])
-async def test_the_faster_engine_is_chosen_and_timed_only_once(server, monkeypatch, seconds, wins):
+@pytest.mark.parametrize(
+    ("bundled", "seconds", "wins"),
+    [(2, 1, True), (2, 3, False), (2, math.inf, False), (2, None, False), (None, 3, True)],
+)
+async def test_the_faster_engine_is_chosen_and_timed_only_once(server, monkeypatch, bundled, seconds, wins):
     trials, warnings = [], []
 
     async def trial(config, limit=None):
         trials.append(config.server)
-        if config.server and seconds is None:
-            raise ModelError("It does not know this architecture.")
-        return seconds if config.server else 2
+        return seconds if config.server else bundled
 
     monkeypatch.setattr(installed, "_trial_seconds", trial)
     for _ in range(2):
@@ -69,6 +70,19 @@ async def test_the_faster_engine_is_chosen_and_timed_only_once(server, monkeypat
     os.utime(server, (0, 0))  # An upgrade changes the file's time.
     await installed.choose_server(CONFIG, warnings.append)
     assert len(trials) == 4
+
+
+async def test_a_file_that_neither_engine_loads_settles_nothing(server, monkeypatch):
+    tried = []
+
+    def start(config):
+        tried.append(config.server)
+        raise InputError("It is damaged.")
+
+    monkeypatch.setattr(installed, "start_engine", start)
+    for _ in range(2):
+        assert await installed.choose_server(CONFIG, pytest.fail) == CONFIG
+    assert tried == ["", str(server)] * 2
 
 
 async def test_the_users_choice_needs_no_trial(server, monkeypatch):

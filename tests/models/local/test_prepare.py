@@ -1,4 +1,5 @@
 import asyncio
+import json
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -83,6 +84,13 @@ def test_a_download_says_its_size_only_the_first_time(hub, tmp_path, capsys):
     locate("a/b").fetch()
     locate("a/b").fetch()
     assert capsys.readouterr().err.count("Downloading a/b (21 MB)") == 1
+
+
+def test_the_default_of_several_chat_templates_is_converted(hub):
+    templates = [{"name": "tool_use", "template": "{{ tools }}"}, {"name": "default", "template": "{{ m }}"}]
+    settings = json.dumps({"chat_template": templates}).encode()
+    hub.repos["a/b"] = llama_repository() | {"tokenizer_config.json": settings}
+    assert gguf.GGUFReader(locate("a/b").fetch()).fields["tokenizer.chat_template"].contents() == "{{ m }}"
 
 
 def test_a_killed_conversion_is_not_taken_for_a_model(hub):

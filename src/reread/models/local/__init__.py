@@ -27,11 +27,10 @@ async def open_local(
     """Fetch the model, and keep its engine running until the block ends."""
     require_extra("local", "A local model")
     from reread.models.local.installed import choose_server
-    from reread.models.local.model import LocalModel
+    from reread.models.local.model import SharedEngine
     from reread.models.local.prepare import prepare
 
     prepared = await prepare(base, requirements, notify)
-    profile, config = prepared.sized_for(requirements)
-    async with aclosing(LocalModel(prepared, profile, await choose_server(config, notify))) as model:
-        await model.ensure_room(requirements)
-        yield model
+    _, config = prepared.sized_for(requirements)
+    async with aclosing(SharedEngine(prepared, await choose_server(config, notify))) as engine:
+        yield await engine.model_for(requirements)

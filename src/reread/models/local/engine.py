@@ -53,6 +53,10 @@ class Engine:
     process: "subprocess.Popen[bytes]"
     log: IO[bytes]
 
+    @property
+    def base_url(self) -> str:
+        return f"{self.address}/v1"
+
     async def crash(self, error: ModelError) -> RereadError | None:
         """If a call failed with `error` because the engine has stopped, return why it stopped."""
         if error.kind != "connection":
@@ -112,5 +116,6 @@ def _failure(config: EngineConfig, status: int, log: IO[bytes]) -> RereadError:
     if "libgomp" in tail:
         return InputError(f"{name} needs the OpenMP library. On Debian or Ubuntu: apt-get install libgomp1")
     if status in (-9, 128 + 9):
-        return ModelError(f"{name} was killed, most likely for lack of memory. Free some, or lower `window`.")
-    return ModelError(f"{name} stopped with exit status {status}. The log ends:\n{tail}")
+        message = f"{name} was killed, most likely for lack of memory. Free some, or lower `window`."
+        return ModelError(message, "server")
+    return ModelError(f"{name} stopped with exit status {status}. The log ends:\n{tail}", "server")

@@ -103,7 +103,10 @@ def files(repo: str) -> list[str]:
 
 
 def gguf_metadata(repo: str, filename: str) -> dict[str, Any]:
-    """Download only the header, which is the first few megabytes of the file."""
+    """If the file is not cached, download only its header, which is the first few megabytes."""
+    if path := cached(repo, filename):
+        with path.open("rb") as file:
+            return read_metadata(file.read, str(path))
     url, headers = hub.hf_hub_url(repo, filename), build_hf_headers()
     with (
         _hub_errors(repo),

@@ -45,19 +45,22 @@ async def choose_server(config: EngineConfig, notify: Notify) -> EngineConfig:
 async def _is_faster(server: str, config: EngineConfig, notify: Notify) -> bool:
     program = Path(server).resolve()
     key = digest([str(program), program.stat().st_mtime_ns, version("xllamacpp"), config.path])
-    # The cache is an empty file, whose suffix is the result.
+    # The result is cached as the suffix of an empty file.
     faster, slower = (home() / "models" / f"{key}.{result}" for result in ("installed", _BUNDLED))
     if os.path.exists(faster) or os.path.exists(slower):  # noqa: PTH110 - Path.exists raises if it is denied
         return faster.exists()
 
     trial = replace(config, window=_TRIAL_WINDOW, cache_tokens=_TRIAL_WINDOW, slots=1)
     bundled = await _trial_seconds(trial)
-    try:
-        async with asyncio.timeout(_START_SECONDS + 2 * bundled):
-            wins = await _trial_seconds(replace(trial, server=server), limit=bundled) < bundled
+    installed = await _trial_seconds(replace(trial, server=server), limit=bundled)
+    if bundled is None and installed is None:
+        return False  # Nothing is cached, and the bundled engine reports the cause when it starts.
+    if bundled is None or installed is None:
+        wins = bundled is None
+        reason = "can run this model, unlike" if wins else "could not run this model, unlike"
+    else:
+        wins = installed < bundled
         reason = "is faster than" if wins else "is slower than"
-    except (RereadError, TimeoutError):
-        wins, reason = False, "could not run this model, unlike"
     notify(
         f"{server} {reason} the bundled llama.cpp, so {'it' if wins else 'the bundled one'} will be used. "
         f"To choose for yourself, set {_VARIABLE} to its path or to {_BUNDLED}."
@@ -68,17 +71,24 @@ async def _is_faster(server: str, config: EngineConfig, notify: Notify) -> bool:
     return wins
 
 
-async def _trial_seconds(config: EngineConfig, limit: float | None = None) -> float:
-    """Time one short completion. The result is infinite if it fails, or takes longer than `limit`."""
+async def _trial_seconds(config: EngineConfig, limit: float | None = None) -> float | None:
+    """Time one short completion. The result is None if it fails, and infinite if it passes `limit`."""
     body = {"prompt": _TRIAL_PROMPT, "n_predict": _TRIAL_OUTPUT, "ignore_eos": True, "cache_prompt": False}
-    async with start_engine(config) as engine:
-        url, headers = f"{engine.address}/completion", {"authorization": f"Bearer {engine.key}"}
-        async with httpx2.AsyncClient(headers=headers, timeout=None, trust_env=False) as client:
-            try:
-                # The first request pays for reading the weights from disk and for compiling GPU kernels.
-                await client.post(url, json={"prompt": "one", "n_predict": 1})
-                start = time.perf_counter()
-                (await client.post(url, json=body, timeout=limit)).raise_for_status()
-            except httpx2.HTTPError:
-                return math.inf
+    deadline = _START_SECONDS + 2 * (limit or _START_SECONDS) if config.server else None
+    try:
+        async with (
+            asyncio.timeout(deadline),
+            start_engine(config) as engine,
+            httpx2.AsyncClient(timeout=None, trust_env=False) as client,
+        ):
+            url = f"{engine.address}/completion"
+            client.headers["authorization"] = f"Bearer {engine.key}"
+            # The first request pays for reading the weights from disk and for compiling GPU kernels.
+            await client.post(url, json={"prompt": "one", "n_predict": 1})
+            start = time.perf_counter()
+            (await client.post(url, json=body, timeout=limit)).raise_for_status()
             return time.perf_counter() - start
+    except httpx2.TimeoutException:
+        return math.inf
+    except (RereadError, TimeoutError, httpx2.HTTPError):
+        return None

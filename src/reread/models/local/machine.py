@@ -23,9 +23,8 @@ def free_memory() -> int:
     free = [psutil.virtual_memory().available]
     for group in _groups("memory"):
         for limit, used, cache in _MEMORY_FILES:
-            with contextlib.suppress(
-                OSError, ValueError
-            ):  # The controller is missing, or the limit is "max".
+            # The controller may be missing, or the limit may be "max".
+            with contextlib.suppress(OSError, ValueError):
                 unused = int((group / limit).read_text()) - int((group / used).read_text())
                 stats = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
                 free.append(unused + sum(int(stats.get(name, 0)) for name in cache))

@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from reread.errors import ModelError
 from reread.models.http import HttpModel
@@ -16,61 +17,80 @@ from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Request
 
 
+@dataclass(frozen=True)
 class LocalModel:
-    def __init__(self, prepared: PreparedModel, profile: Profile, config: EngineConfig) -> None:
-        self.profile = profile
-        self.key = ""
+    """One job's view of an engine. Each job keeps its own limits, whatever other jobs start meanwhile."""
+
+    engine: "SharedEngine"
+    profile: Profile
+    key: str = field(repr=False)
+
+    async def sized_for(self, requirements: EngineRequirements) -> "LocalModel":
+        return await self.engine.model_for(requirements)
+
+    def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        return self.engine.stream(self.profile, _with_room_to_answer(request, self.profile))
+
+
+class _Running(NamedTuple):
+    process: Engine
+    client: HttpModel
+    server: LlamaCpp
+
+
+class SharedEngine:
+    def __init__(self, prepared: PreparedModel, config: EngineConfig) -> None:
         self._prepared = prepared
         self._config = config
         # The engine has memory for one request's prompt, so requests and restarts take turns.
         self._turn = asyncio.Lock()
         self._stack = AsyncExitStack()
-        self._running: tuple[Engine, HttpModel, LlamaCpp] | None = None
+        self._running: _Running | None = None
 
-    async def ensure_room(self, requirements: EngineRequirements) -> None:
-        """Size `profile` for a job. If the engine is too small, restart it once the calls in flight end."""
+    async def model_for(self, requirements: EngineRequirements) -> LocalModel:
+        """Size a model for a job. If the engine is too small, restart it once the calls in flight end."""
         profile, wanted = self._prepared.sized_for(requirements)
-        if not self._running or self._config.grown_to(wanted) != self._config:
+        running = self._running
+        if not running or self._config.grown_to(wanted) != self._config:
             async with self._turn:
-                if (grown := self._config.grown_to(wanted)) != self._config:
-                    await self.aclose()
-                    self._config = grown
-                await self._start()
-        self.profile = replace(profile, base_url=self.profile.base_url, window=self._config.window)
+                running = await self._start(self._config.grown_to(wanted), profile)
+        profile = replace(profile, base_url=running.process.base_url, window=self._config.window)
+        return LocalModel(self, profile, running.process.key)
 
-    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+    async def stream(self, profile: Profile, request: Request) -> AsyncGenerator[Event, None]:
         async with self._turn:
-            engine, client, server = await self._start()
-            client.profile = self.profile
+            process, client, server = await self._start(self._config, profile)
+            client.profile = replace(profile, base_url=process.base_url)
             crash = None
-            async with aclosing(server.stream(self._with_room_to_answer(request))) as events:
+            async with aclosing(server.stream(request)) as events:
                 async for event in events:
                     # After a crash, "cannot connect" would hide the cause.
-                    if isinstance(event, Failed) and (crash := crash or await engine.crash(event.error)):
+                    if isinstance(event, Failed) and (crash := crash or await process.crash(event.error)):
                         self._running = None
-                        event = replace(event, error=ModelError(str(crash)))
+                        event = replace(event, error=ModelError(str(crash), "server"))
                     yield event
 
     async def aclose(self) -> None:
         self._running = None
         await self._stack.aclose()
 
-    async def _start(self) -> tuple[Engine, HttpModel, LlamaCpp]:
-        if not self._running:
+    async def _start(self, config: EngineConfig, profile: Profile) -> _Running:
+        """A size is kept only once it has started, so that one job that is too large fails no other."""
+        if not self._running or config != self._config:
             await self.aclose()
-            engine = await self._stack.enter_async_context(start_engine(self._config))
-            self.profile, self.key = replace(self.profile, base_url=f"{engine.address}/v1"), engine.key
-            client = await self._stack.enter_async_context(aclosing(HttpModel(self.profile, engine.key)))
-            self._running = engine, client, LlamaCpp(client)
+            process = await self._stack.enter_async_context(start_engine(config))
+            client = HttpModel(replace(profile, base_url=process.base_url), process.key)
+            self._stack.push_async_callback(client.aclose)
+            self._config, self._running = config, _Running(process, client, LlamaCpp(client))
         return self._running
 
-    def _with_room_to_answer(self, request: Request) -> Request:
-        """End the thinking before the output limit does, since a small model may think in circles."""
-        profile = self.profile
-        limit = request.max_output or profile.output_limit
-        budget = profile.max_thinking if request.max_thinking is None else request.max_thinking
-        if profile.reasoning != "raw" or not limit or fields_set_budget(profile, request.fields):
-            return request
-        if budget is not None and budget < limit:
-            return request
-        return replace(request, max_thinking=thinking_share(limit))
+
+def _with_room_to_answer(request: Request, profile: Profile) -> Request:
+    """End the thinking before the output limit does, since a small model may think in circles."""
+    limit = request.max_output or profile.output_limit
+    budget = profile.max_thinking if request.max_thinking is None else request.max_thinking
+    if profile.reasoning != "raw" or not limit or fields_set_budget(profile, request.fields):
+        return request
+    if budget is not None and budget < limit:
+        return request
+    return replace(request, max_thinking=thinking_share(limit))

@@ -44,7 +44,8 @@ def fit(
     longest = min(base.window or shape.window, affordable)
     _check_fit(base, shape, requirements.prompt_tokens, affordable, memory)
 
-    # An unknown prompt is given half of the window. An estimate may be 15% low.
+    # An unknown prompt is given half of the window. An estimate may be 15% low, but that margin takes at
+    # most half of the room.
     prompt = requirements.prompt_tokens or longest // 2
     room = max(longest - int(prompt * 1.15), (longest - prompt) // 2)
     usual_output = defaults.max_output or (_REASONED_ANSWER_TOKENS if shape.reasons else _ANSWER_TOKENS)
@@ -54,6 +55,7 @@ def fit(
     max_thinking = base.max_thinking
     if defaults.max_thinking and not max_thinking and not fields_set_budget(base, {}):
         max_thinking = min(defaults.max_thinking, thinking_share(output))
+    # The traces share what the answer leaves, because they join the prompt of the second read.
     trace_room = max(room - output, room // 4)
     traces = requirements.traces or max(1, min(defaults.traces, trace_room // min(output, _LEAST_TRACE)))
     trace_chars = max(1, min(output, trace_room // traces)) * _CHARS_A_TOKEN

@@ -70,15 +70,10 @@ def _in_repository(spec: str, repo: str, filename: str | None, quantisation: str
         if spec == repo and "config.json" in files and not any(name.endswith(".gguf") for name in files):
             return _to_convert(repo, files)
         filename = _choose(repo, files, quantisation)
-    size = sum(hub.size(repo, part) for part in _parts(filename))
-    if path := hub.cached(repo, filename):
-        with path.open("rb") as file:
-            metadata = read_metadata(file.read, str(path))
-    else:
-        metadata = hub.gguf_metadata(repo, filename)
-    return ModelSource(
-        spec, shape_of(metadata, size, spec), lambda: hub.download(repo, _parts(filename))[0], repo
-    )
+    parts = _parts(filename)
+    size = sum(hub.size(repo, part) for part in parts)
+    shape = shape_of(hub.gguf_metadata(repo, filename), size, spec)
+    return ModelSource(spec, shape, lambda: hub.download(repo, parts)[0], repo)
 
 
 def _choose(repo: str, files: Sequence[str], quantisation: str | None) -> str:
@@ -126,6 +121,8 @@ def _to_convert(repo: str, files: Sequence[str]) -> ModelSource:
             json.loads(text(f"{name}.json") or "{}") for name in ("config", "tokenizer", "tokenizer_config")
         )
         template = text("chat_template.jinja") or settings.get("chat_template", "")
+        if isinstance(template, list):  # Some repositories have a second template for tool use.
+            template = {each["name"]: each["template"] for each in template}["default"]
         if defaults.template:  # The file then also works well with a server that the user starts.
             template = defaults.template.read_text("utf-8")
         description = Description(repo, config, tokenizer, settings, template)
