@@ -2,6 +2,8 @@
 
 import asyncio
 import socket
+import zlib
+from base64 import b64encode
 from contextlib import asynccontextmanager
 from email.utils import formatdate
 
@@ -17,6 +19,7 @@ from reread.models.guards.budget import Budget
 from reread.models.guards.limiter import Limiter
 from reread.models.options import ModelOptions
 from reread.models.protocol import Ended, Failed, Prefix, Reply, Request, Restart
+from tests.documents.samples import pdf, pdf_text
 from tests.provider import Gate, Provider, Turn
 
 pytestmark = pytest.mark.usefixtures("profiles")
@@ -165,6 +168,20 @@ async def test_calls_in_flight_cannot_overshoot_the_cap(provider):
         await once(provider, Request(PROMPT, samples=tuple(range(9)), max_output=1000), budget=budget)
     spent = provider.billed.dollars(1.40, 4.40)
     assert 0.02 < spent <= 0.03 and budget.cost_usd == pytest.approx(spent)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+async def test_the_pages_of_a_pdf_count_against_the_cap(provider, packed):
+    def asking(pages):
+        data = pdf(*[pdf_text("Rent")] * pages)
+        if packed:  # Most programs store the page objects in compressed streams.
+            data = b"%PDF-1.5\n1 0 obj<</Type/ObjStm>>stream\n" + zlib.compress(data) + b"\nendstream"
+        file = {"file_data": f"data:application/pdf;base64,{b64encode(data).decode()}"}
+        return Request([{"role": "user", "content": [{"type": "file", "file": file}]}], max_output=300)
+
+    with pytest.raises(CostCapError):
+        await once(provider, asking(100), budget=Budget(0.10))
+    assert (await once(provider, asking(2), budget=Budget(0.10)))[0].answer and provider.count == 1
 
 
 async def test_a_total_keeps_back_what_each_job_needs_for_its_answer():

@@ -61,6 +61,12 @@ async def test_half_a_round_window_is_noticed_behind_a_gateway(provider):
     assert isinstance(outcome, Failed) and "context was cut" in str(outcome.error)
 
 
+async def test_a_file_is_refused_and_not_left_out(provider):
+    parts = [{"type": "file", "file": {"file_id": "lease"}}, {"type": "text", "text": "What is the rent?"}]
+    outcome = await send(provider, "ollama", [user(parts)])
+    assert "only text and images" in str(outcome.error) and not provider.requests
+
+
 async def test_fields_tools_and_reasoning_are_converted(provider):
     provider.queue(Turn(reasoning="Add them.", calls=[Call("add", {"a": 1}), Call("add", {"a": 2})]))
     reply = await send(provider, "ollama", fields={"tools": TOOLS})

@@ -13,7 +13,7 @@ from reread.models.call import answered
 from reread.models.guards.budget import Budget
 from reread.models.profile import Profile
 from reread.models.protocol import Model, Prefix, Reply, Request
-from reread.models.tokens import estimate_text, most_prompt_tokens
+from reread.models.tokens import estimate_text, prompt_tokens
 from reread.models.usage import Usage
 from reread.run import Run, Stage
 from reread.settings import Settings
@@ -96,7 +96,7 @@ class Episode:
         self._so_far = replace(self._so_far, reasoning_carried=carried, reasoning_dropped=dropped)
         if carried and profile.reasoning == "summary" and config.settings.max_cost is not None:
             # Encrypted reasoning is billed as input, but its size cannot be estimated from the messages.
-            request = replace(request, input_tokens=most_prompt_tokens(request, profile) + carried)
+            request = replace(request, estimate=prompt_tokens(request, profile) + carried)
         return request
 
     async def _finish(self, model: Model, draft: str) -> None:

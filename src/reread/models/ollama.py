@@ -15,16 +15,17 @@ from typing import Any
 from reread.errors import ModelError
 from reread.models.fields import merged
 from reread.models.http import HttpModel
+from reread.models.messages import parts_of, text_of, tool_input
 from reread.models.profile import Profile
-from reread.models.protocol import Event, Failed, Message, Request
+from reread.models.protocol import THINKING_BLOCKS, Event, Failed, Message, Request
 from reread.models.tokens import most_prompt_tokens
-from reread.models.wires.anthropic_content import tool_input
-from reread.models.wires.blocks import OUTPUT_LIMITS, parts_of, text_of
+from reread.models.wires.blocks import OUTPUT_LIMITS
 from reread.support.json_text import dumps
 
 _REPLY_TOKENS = 16_384  # the room for a reply that has no output limit
 _WINDOW_STEP = 8192  # Ollama reloads the model whenever the window changes, so it grows in steps.
 _OPTIONS = ("temperature", "top_p", "top_k", "min_p", "seed", "frequency_penalty", "presence_penalty")
+_PART_TYPES = ("text", "refusal", "image_url", *THINKING_BLOCKS)
 _PASSED = ("model", "stream", "tools", "think", "keep_alive", "format", "options")
 
 
@@ -115,7 +116,12 @@ def _native_messages(messages: Sequence[Message]) -> list[Message]:
         native = {"role": message["role"].replace("developer", "system"), "content": text_of(message)}
         if thinking := message.get("reasoning") or message.get("reasoning_content"):
             native["thinking"] = thinking
-        if images := [part["image_url"] for part in parts_of(message.get("content")) if "image_url" in part]:
+        parts = parts_of(message.get("content"))
+        # Ollama's messages have no place for any other part, and the model would answer without it.
+        if other := next((part for part in parts if part.get("type") not in _PART_TYPES), None):
+            problem = f"Ollama takes only text and images, not a part of type {other.get('type')!r}."
+            raise ModelError(f"{problem} Send the file's text instead.", status=400)
+        if images := [part["image_url"] for part in parts if "image_url" in part]:
             urls = (image["url"] if isinstance(image, dict) else image for image in images)
             native["images"] = [url.rpartition("base64,")[2] for url in urls]
         for call in message.get("tool_calls") or ():

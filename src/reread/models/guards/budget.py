@@ -9,6 +9,7 @@ from dataclasses import replace
 from reread.errors import CostCapError, InputError
 from reread.models.fields import wants_hour_long_cache
 from reread.models.guards.output_limit import LEAST_OUTPUT, output_room
+from reread.models.pdf_parts import most_pdf_tokens
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Model, Notice, Reply, Request, Wrapper, output_chars
 from reread.models.tokens import MARGIN, most_prompt_tokens, unreported_input
@@ -180,7 +181,8 @@ class Metered(Wrapper):
             if cut:
                 raise CostCapError(
                     f"The spending cap of ${self._budget.limit:g} stopped the job: a reply needed more than "
-                    f"the {request.max_output:,} tokens that it could pay for. Raise `max_cost` to go on."
+                    f"the {request.max_output:,} tokens that it could pay for. "
+                    f"Raise `{self._budget.name}` to go on."
                 )
         finally:
             if unended == len(request.samples):  # The call was abandoned, but the provider has its prompt.
@@ -191,7 +193,7 @@ class Metered(Wrapper):
     def _spend(self, request: Request, usage: Usage, held: float | None) -> None:
         at_most = 0.0
         if held is not None and usage.estimated:
-            prompt = most_prompt_tokens(request, self.profile) if usage.input else 0
+            prompt = self._most_input(request) if usage.input else 0
             padded = worst_cost(
                 self.profile,
                 prompt,
@@ -203,9 +205,17 @@ class Metered(Wrapper):
             at_most = held if unseen else min(held, padded)
         self._budget.spend(self.profile, usage, at_most)
 
+    def _most_input(self, request: Request) -> int:
+        tokens = most_prompt_tokens(request, self.profile)
+        if request.input_tokens is not None:
+            return tokens
+        # A provider refuses a prompt beyond its window, at no cost.
+        with_pdfs = tokens + most_pdf_tokens(request.messages)
+        return max(tokens, min(with_pdfs, self.profile.window or with_pdfs))
+
     async def _reserve(self, request: Request) -> tuple[Request, float, bool]:
         """Return the request to send, the money held for it, and whether its output limit was lowered."""
-        prompt, count = most_prompt_tokens(request, self.profile), len(request.samples)
+        prompt, count = self._most_input(request), len(request.samples)
         ceiling = output_ceiling(self.profile, request.max_output)
         output = int(min(ceiling, output_room(request, self.profile)))
         hour_long = wants_hour_long_cache(self.profile, request)
