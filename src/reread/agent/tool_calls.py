@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -15,10 +14,11 @@ from pydantic_core import to_json
 from reread.agent.events import AgentEvent, Emitter
 from reread.agent.tools import Tool
 from reread.errors import InputError
+from reread.models.messages import new_call_id, parsed_arguments
 from reread.models.protocol import Message
 from reread.prompts import Prompts
 from reread.support.blocking import in_thread
-from reread.support.json_text import loads, whole_characters
+from reread.support.json_text import whole_characters
 
 Approve = Callable[[str, dict[str, Any]], bool | Awaitable[bool]]
 """It receives a tool's name and its validated arguments, and says whether the call may run."""
@@ -40,9 +40,9 @@ def with_valid_calls(message: Message) -> tuple[Message, list[ToolCall]]:
     calls = []
     for made in message.get("tool_calls") or ():
         function = made.get("function") or {}
-        call_id = made["id"] if made.get("id") and made["id"] not in kept else f"call_{uuid.uuid4().hex[:24]}"
+        call_id = made["id"] if made.get("id") and made["id"] not in kept else new_call_id()
         calls.append(ToolCall(call_id, function.get("name") or "unnamed", function.get("arguments") or "{}"))
-        arguments = calls[-1].arguments if _is_object(calls[-1].arguments) else "{}"
+        arguments = "{}" if parsed_arguments(calls[-1].arguments) is None else calls[-1].arguments
         function = {**function, "name": calls[-1].name, "arguments": arguments}
         kept[call_id] = {**made, "id": call_id, "function": function}
     return ({**message, "tool_calls": list(kept.values())} if kept else message), calls
@@ -157,10 +157,3 @@ async def _drained(value: Any) -> Any:
 async def _invoke(job: Callable[[], Any]) -> Any:
     value = job() if inspect.iscoroutinefunction(job) else await in_thread(job)
     return await value if inspect.isawaitable(value) else value
-
-
-def _is_object(text: str) -> bool:
-    try:
-        return isinstance(loads(text), dict)
-    except ValueError:
-        return False

@@ -1,1 +1,1 @@
-"""One module a benchmark: load, generate, score."""
+"""Each benchmark has a module that loads and scores its problems, and most have a generator."""

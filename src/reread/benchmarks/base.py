@@ -7,8 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from reread.benchmarks.loading import Example as Example
-from reread.benchmarks.loading import Selection, data_files, describe_files, download, select
+from reread.benchmarks.files import data_files, describe_files, download
+from reread.benchmarks.loading import Example, Selection, select
 from reread.documents.read_context import Warn
 from reread.errors import InputError
 from reread.method.voting import majority

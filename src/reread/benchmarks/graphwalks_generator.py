@@ -6,8 +6,8 @@ from itertools import count
 from random import Random
 from typing import Any
 
+from reread.benchmarks.generated import GENERATED, WORDS
 from reread.benchmarks.graphwalks import OPERATION, SUBSETS, edge_size, estimate_tokens
-from reread.benchmarks.loading import GENERATED, WORDS
 from reread.errors import InputError
 from reread.prompts import Prompts, fill
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from reread.benchmarks.base import Benchmark, Example, Score
+from reread.benchmarks.base import Benchmark, Score
 from reread.benchmarks.lengths import bin_nearest
 from reread.benchmarks.links_generator import PEOPLE
-from reread.benchmarks.loading import example_id
+from reread.benchmarks.loading import Example, example_id
 from reread.documents import Document
 from reread.documents.document import STDIN
 from reread.documents.passages import Passages

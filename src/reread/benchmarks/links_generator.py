@@ -5,7 +5,7 @@ from itertools import count, cycle, product
 from random import Random
 from typing import Any
 
-from reread.benchmarks.loading import WORDS
+from reread.benchmarks.generated import WORDS
 from reread.prompts import Prompts, fill
 
 SUBSETS = ("two-facts", "three-facts")

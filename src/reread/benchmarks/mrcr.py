@@ -6,8 +6,9 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 
 from reread.benchmarks.base import Benchmark, Score
+from reread.benchmarks.generated import GENERATED
 from reread.benchmarks.lengths import parse_bin
-from reread.benchmarks.loading import GENERATED, Example, Selection, example_id, select
+from reread.benchmarks.loading import Example, Selection, example_id, select
 from reread.benchmarks.mrcr_bins import Binner
 from reread.documents.read_context import Warn
 from reread.errors import InputError

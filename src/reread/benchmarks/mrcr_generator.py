@@ -6,7 +6,7 @@ from itertools import product
 from random import Random
 from typing import Any
 
-from reread.benchmarks.loading import GENERATED, WORDS
+from reread.benchmarks.generated import GENERATED, WORDS
 from reread.benchmarks.mrcr import NEEDLES
 from reread.benchmarks.mrcr_bins import GENERATED_CHARS_A_TOKEN
 from reread.errors import InputError

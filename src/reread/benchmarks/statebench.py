@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from reread.benchmarks.base import Benchmark, Score
+from reread.benchmarks.files import data_files
 from reread.benchmarks.lengths import bin_above
-from reread.benchmarks.loading import Example, Selection, data_files, example_id
+from reread.benchmarks.loading import Example, Selection, example_id
 from reread.benchmarks.state_traces import TIERS
 from reread.errors import InputError
 from reread.method.problem import Problem

@@ -11,6 +11,7 @@ from reread.check.replies import RAISE_LIMIT, failure_finding, quoted
 from reread.errors import ModelError
 from reread.method.output_format import output_format
 from reread.models.call import call
+from reread.models.messages import parsed_arguments
 from reread.models.profile import JsonMode, Profile
 from reread.models.protocol import (
     Event,
@@ -25,7 +26,6 @@ from reread.models.protocol import (
     Restart,
 )
 from reread.models.tokens import estimate_text
-from reread.models.wires.anthropic_content import tool_input
 from reread.prompts import default_prompts, fill
 
 _SILENT_SECONDS = 120.0
@@ -236,7 +236,7 @@ def _hit_cache(outcome: Outcome) -> bool:
 
 def _broken_arguments(reply: Reply) -> list[str]:
     sent = (each["function"]["arguments"] for each in reply.fields["tool_calls"])
-    return [arguments for arguments in sent if "invalid_arguments" in tool_input(arguments)]
+    return [arguments for arguments in sent if parsed_arguments(arguments) is None]
 
 
 def _responses_to(reply: Reply) -> list[Message]:

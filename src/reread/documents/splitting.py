@@ -154,12 +154,12 @@ def _sentence_starts(text: str, start: int, end: int) -> Iterator[int]:
     # A Chinese character holds about as much as three letters do, and takes three bytes.
     head = text[start : start + 100]
     short = _SHORT_CHARS * len(head) // len(head.encode(errors="replace"))
-    for cut in sentence_ends(text, start, end):
+    for cut in _sentence_ends(text, start, end):
         if cut - start >= short and end - cut >= short // 3:
             yield (start := cut)
 
 
-def sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
+def _sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
     """The offset after each sentence of `text[start:end]`, and after the white space that follows it."""
     for stop in _STOP.finditer(text, start, end):
         if not text[stop.end() : stop.end() + 1].islower() and not _is_abbreviation(text, stop.start()):

@@ -10,10 +10,10 @@ from reread.ledger.tracking.plan import TrackOptions, TrackPlan
 from reread.ledger.tracking.run import track_text
 from reread.ledger.tracking.store import ChunkStore
 from reread.method.problem import Problem
+from reread.models.messages import text_of
 from reread.models.profile import Profile
 from reread.models.protocol import Failed, Model, Outcome, Reply
 from reread.models.usage import Usage
-from reread.models.wires.blocks import text_of
 from reread.planning.calls import PlannedPass
 from reread.prompts import Prompts
 from reread.run import Event, Run

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from reread.benchmarks.base import Example
+from reread.benchmarks.loading import Example
 from reread.errors import ModelError
 from reread.evaluation.conditions import LEDGER, Condition
 from reread.evaluation.design import Design, Todo

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from reread.benchmarks.base import Example
+from reread.benchmarks.loading import Example
 from reread.errors import CostCapError, InputError, ModelError
 from reread.evaluation.conditions import Condition
 from reread.evaluation.design import Design

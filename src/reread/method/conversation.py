@@ -11,9 +11,9 @@ from reread.documents.passages import Passages
 from reread.errors import InputError
 from reread.method.layout import GAP
 from reread.method.problem import Content, Problem
+from reread.models.messages import parts_of, text_of
 from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.models.tokens import estimate_messages
-from reread.models.wires.blocks import parts_of, text_of
 from reread.prompts import Prompts
 from reread.strategies import Strategy
 from reread.support.json_text import dumps

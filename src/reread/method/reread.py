@@ -9,9 +9,9 @@ from reread.method.passes import PassRunner
 from reread.method.problem import Problem
 from reread.method.trace_block import Origin, TraceBlock
 from reread.method.window import LEAST_TRACE_CHARS, PromptSize, fitted
+from reread.models.messages import text_of
 from reread.models.protocol import Failed, Outcome, Reply, Request
 from reread.models.tokens import prompt_tokens
-from reread.models.wires.blocks import text_of
 from reread.prompts import escape_closing_tags, fill
 from reread.run import Stage
 

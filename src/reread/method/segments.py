@@ -14,11 +14,11 @@ from reread.method.layout import GAP
 from reread.method.output_format import OutputFormat
 from reread.method.problem import Problem
 from reread.models.guards.budget import output_ceiling
+from reread.models.messages import text_of
 from reread.models.profile import Profile
 from reread.models.protocol import Message, Request
 from reread.models.schemas import schema_fields
 from reread.models.tokens import MARGIN, estimate_messages, estimate_text, room_left
-from reread.models.wires.blocks import text_of
 from reread.prompts import fill
 from reread.settings import Settings
 

@@ -1,1 +1,1 @@
-"""Reach a model: wire formats, provider profiles, retries, fan-out, journal, prices, local engine."""
+"""Reach a model: the protocol, provider profiles, wire formats, guards and the local engine."""

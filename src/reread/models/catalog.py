@@ -81,7 +81,7 @@ def with_options(profile: Profile, options: ModelOptions) -> Profile:
     sampling = {"temperature": options.temperature, "top_p": options.top_p}
     sampling = {name: value for name, value in sampling.items() if value is not None}
     if sampling and profile.fixed_sampling:
-        raise InputError(f"{profile.name} has fixed sampling and rejects {' and '.join(sampling)}. Drop it.")
+        raise InputError(f"{profile.name} has fixed sampling. Drop `{'` and `'.join(sampling)}`.")
     if options.effort and not (profile.effort_field or profile.effort_prompt):
         raise InputError(f"{profile.name} has no effort levels. Drop `effort`.")
     max_thinking = options.max_thinking or profile.max_thinking

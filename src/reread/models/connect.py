@@ -92,6 +92,6 @@ def _starts_engine(profile: Profile) -> bool:
 
 def _custom_model(model: Model, options: ModelOptions | None) -> Model:
     if not callable(getattr(model, "stream", None)):
-        raise InputError("model must be a name such as 'zai:glm-5.2', or an object with a `stream` method.")
+        raise InputError("`model` must be a name such as 'zai:glm-5.2', or an object with a `stream` method.")
     profile = getattr(model, "profile", None) or Profile(model=type(model).__name__)
     return WithProfile(model, with_options(profile, options or ModelOptions()))

@@ -104,8 +104,8 @@ _OTHER_CAUSES = re.compile(
     re.IGNORECASE,
 )
 
-_FINISHED = {"stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "completed"}
 TOOL_CALL_REASONS = ("tool_calls", "tool_call", "tool_use")
+_FINISHED = {"stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "completed"}
 _FINISHED |= {*TOOL_CALL_REASONS, "function_call"}
 _OUT_OF_ROOM = {"length", "max_tokens", "max_output_tokens", "model_length", "continuation", "pause_turn"}
 _OUT_OF_ROOM |= {"incomplete"}

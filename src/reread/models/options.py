@@ -59,9 +59,9 @@ class ModelOptions:
         check_amount("temperature", self.temperature)
         check_amount("top_p", self.top_p)
         if self.top_p is not None and self.top_p > 1:
-            raise InputError(f"top_p must be between 0 and 1, not {self.top_p}.")
+            raise InputError(f"`top_p` must be between 0 and 1, not {self.top_p}.")
         if self.reasoning not in (None, *get_args(ReasoningVisibility)):
-            raise InputError(f"reasoning must be raw, summary, none or unknown, not {self.reasoning!r}.")
+            raise InputError(f"`reasoning` must be raw, summary, none or unknown, not {self.reasoning!r}.")
         if not isinstance(self.extra, Mapping):
             raise InputError('The extra request fields must be an object, such as {"seed": 1}.')
         if ours := sorted({"messages", "model", "stream", "n"} & set(self.extra)):

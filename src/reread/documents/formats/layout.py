@@ -146,8 +146,8 @@ def _phrases(words: Sequence[Word]) -> list[_Phrase]:
         gap = max(word.left - last.right, last.left - word.right)
         is_close = gap < height * _CELL_GAP and word.before != CELL_BREAK
         # An accountant's currency sign stands at the far side of its cell.
-        is_amount = len(groups[-1]) == 1 and last.text in _CURRENCIES and word.left > last.right
-        if (is_close or is_amount) and abs(word.bottom - last.bottom) < height * 0.6:
+        follows_currency = len(groups[-1]) == 1 and last.text in _CURRENCIES and word.left > last.right
+        if (is_close or follows_currency) and abs(word.bottom - last.bottom) < height * 0.6:
             groups[-1].append(word)
         else:
             groups.append([word])

@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
+from reread.models.messages import parts_of, tool_input
 from reread.models.protocol import SYSTEM_ROLES, THINKING_BLOCKS, Message
-from reread.models.wires.blocks import Block, in_order, parts_of, verbatim
-from reread.support.json_text import loads
+from reread.models.wires.blocks import Block, in_order, verbatim
 
 _DATA_URL = re.compile(r"data:([^;,]*)[^,]*,")
 
@@ -73,15 +73,6 @@ def _call(call: Block) -> Block:
     function = call.get("function") or {}
     named = {"id": _call_id(call.get("id")), "name": function.get("name")}
     return {"type": "tool_use", **named, "input": tool_input(function.get("arguments") or "{}")}
-
-
-def tool_input(arguments: Any) -> Block:
-    """Return a call's arguments as an object. Anything else is wrapped, so that the model still sees it."""
-    try:
-        value = loads(arguments) if isinstance(arguments, str) else arguments
-    except ValueError:
-        value = None
-    return value if isinstance(value, dict) else {"invalid_arguments": arguments}
 
 
 def _result(message: Message) -> Block:

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reread.models.fields import merged, nested, request_fields
+from reread.models.messages import text_of
 from reread.models.profile import Profile
 from reread.models.protocol import Message, Request
 
@@ -50,14 +51,6 @@ def common_fields(profile: Profile, request: Request, renamed: Mapping[str, str]
 def stop_sequences(profile: Profile, request: Request) -> list[str]:
     stop = request_fields(profile, request).get("stop") or []
     return [sequence for sequence in ([stop] if isinstance(stop, str) else stop) if sequence]
-
-
-def parts_of(content: Any) -> list[Block]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content or ())
-
-
-def text_of(message: Message) -> str:
-    return "".join(part.get("text") or part.get("refusal") or "" for part in parts_of(message.get("content")))
 
 
 def verbatim(message: Message, wire: str) -> Any:

@@ -1,6 +1,5 @@
 """Assemble one choice of a Chat Completions stream from its deltas."""
 
-import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from reread.errors import ModelError
 from reread.models.failures import TOOL_CALL_REASONS, read_finish
 from reread.models.fields import merged
+from reread.models.messages import new_call_id
 from reread.models.profile import Profile
 from reread.models.protocol import (
     Ended,
@@ -192,7 +192,7 @@ class _ToolCalls:
         function = fragment.get("function") or {}
         call = self._continued(fragment, function)
         if call is None:
-            fragment["id"] = fragment.get("id") or f"call_{uuid.uuid4().hex[:24]}"
+            fragment["id"] = fragment.get("id") or new_call_id()
             call = {"id": fragment["id"], "type": "function", "function": {"name": "", "arguments": ""}}
             self._calls.append(call)
         else:

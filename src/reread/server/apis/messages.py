@@ -1,9 +1,9 @@
 """Anthropic's Messages API: the request."""
 
 from reread.errors import InputError
+from reread.models.messages import parts_of
 from reread.models.profile import Profile
 from reread.models.protocol import THINKING_BLOCKS, Message
-from reread.models.wires.blocks import parts_of
 from reread.server.apis.base import InboundApi, Json, Parsed, Shapes, check_shapes
 from reread.server.apis.messages_reply import OUR_SIGNATURE, MessagesRenderer, error_body
 from reread.server.apis.translation import (

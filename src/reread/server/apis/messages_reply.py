@@ -3,9 +3,9 @@
 import uuid
 from collections import defaultdict
 
+from reread.models.messages import tool_input
 from reread.models.protocol import THINKING_BLOCKS, Outcome, Reasoning, Reply, Text, ToolCallDelta
 from reread.models.usage import Usage
-from reread.models.wires.anthropic_content import tool_input
 from reread.server.apis.base import Json
 from reread.server.apis.block_renderer import BlockRenderer, Piece
 from reread.server.errors import HttpError

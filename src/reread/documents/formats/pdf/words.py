@@ -12,6 +12,7 @@ from pypdfium2 import raw
 
 from reread.documents.formats.layout import CELL_BREAK, Word
 from reread.documents.formats.notation import from_symbol_font, lowered, raised
+from reread.support.json_text import whole_characters
 
 Box = tuple[float, float, float, float]  # left, bottom, right, top
 
@@ -144,9 +145,7 @@ class TextLayer:
                 text = _SYMBOL_CODES.sub(lambda match: from_symbol_font(match[0], font), text)
             else:
                 text = from_symbol_font(text, font)
-        if not text.isascii():
-            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return text.translate(_PLAIN_CHARACTERS).replace("\u0338=", "≠")
+        return whole_characters(text).translate(_PLAIN_CHARACTERS).replace("\u0338=", "≠")
 
     def _joined(self, runs: list[_Run]) -> list[Word]:
         """Join each run to the word that it belongs to, and mark it if it is raised or lowered."""
