@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
-from reread.asking import File, Questions
+from reread.asking import File, Questions, keyword_job
 from reread.carry import Policy
 from reread.ledger.tracking.result import TrackResult
 from reread.models.options import ModelOptions
@@ -36,7 +36,7 @@ def ask(question: Any, **arguments: Any) -> Result | list[Result]:
         share_reread: Place all the questions' traces in one block, so that they share the second read.
         fresh: Ignore what an unfinished call left in the journal.
         on_event: A function that receives each `reread.Event`.
-        model, strategy, traces, max_cost: These and every other flag of `reread ask`, with `_` for `-`.
+        model, strategy, traces, max_cost: These and the other settings, named as their flags with `_` for `-`.
     """
     answers: Result | list[Result] = run_blocking(ask_async(question, **arguments))
     return answers
@@ -46,26 +46,16 @@ def ask(question: Any, **arguments: Any) -> Result | list[Result]:
 async def ask_async(question: str, **arguments: Any) -> Result: ...
 @overload
 async def ask_async(question: Questions, **arguments: Any) -> list[Result]: ...
-async def ask_async(
-    question: Any,
-    *,
-    files: File | Sequence[File] = (),
-    context: str | None = None,
-    fresh: bool = False,
-    share_reread: bool = False,
-    **arguments: Any,
-) -> Result | list[Result]:
+async def ask_async(question: Any, **arguments: Any) -> Result | list[Result]:
     """The form of `ask` to await."""
     async with _session_for(arguments) as session:
-        answers: Result | list[Result] = await session.ask_async(
-            question, files=files, context=context, fresh=fresh, share_reread=share_reread, **arguments
-        )
+        answers: Result | list[Result] = await session.ask_async(question, **arguments)
         return answers
 
 
 def estimate(question: str | Questions, **arguments: Any) -> Estimate:
     """Return the calls, tokens and price that `ask` would take. This needs no key, and sends nothing."""
-    return _session_for(arguments).estimate(question, **arguments)
+    return run_blocking(keyword_job(question, arguments, Settings.of)).estimate()
 
 
 def complete(

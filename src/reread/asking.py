@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -49,11 +49,14 @@ class AskArguments:
     on_event: Listener | None = None
 
 
-def split_arguments(keywords: Mapping[str, Any]) -> tuple[AskArguments, dict[str, Any]]:
-    """Separate the arguments of `ask` from the settings among them."""
+async def keyword_job(
+    question: Any, keywords: Mapping[str, Any], settings_of: Callable[[Mapping[str, Any]], Settings]
+) -> Job:
+    """Make the job of a library call, whose keyword arguments mix `AskArguments` with the settings."""
     own = {each.name for each in fields(AskArguments)}
     arguments = AskArguments(**{name: value for name, value in keywords.items() if name in own})
-    return arguments, {name: value for name, value in keywords.items() if name not in own}
+    settings = settings_of({name: value for name, value in keywords.items() if name not in own})
+    return await ask_job(question if isinstance(question, list | tuple) else [question], arguments, settings)
 
 
 async def ask_job(

@@ -1,6 +1,6 @@
 """What `ask` and `complete` return."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from reread.method.citations import Citation
@@ -26,17 +26,3 @@ class Result:
     output: Any = None  # the validated value, with `output_type` or `schema`
     citations: list[Citation] = field(default_factory=list)  # in the order of their markers
     coverage: Coverage | None = None  # how much of the input a sweep read
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "answer": self.answer,
-            "output": self.output,
-            "citations": [citation.to_json() for citation in self.citations],
-            "coverage": self.coverage and asdict(self.coverage),
-            "traces": self.traces,
-            "trace_source": self.trace_source,
-            "usage": self.usage.to_dict(),
-            "cost_usd": self.cost_usd,
-            "warnings": self.warnings,
-            "calls": [asdict(call) | {"usage": call.usage.to_dict()} for call in self.calls],
-        }

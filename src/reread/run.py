@@ -39,7 +39,7 @@ class Event:
     question: int = 0  # the question's index, where there are several
     round: int = 1
     sample: int = 0
-    chars: int = 0  # how much the model wrote, which counts output that `text` cannot show
+    chars: int = 0  # not public: the terminal's count of output, including what `text` cannot show
     usage: Usage | None = None
     cost_usd: float | None = None
     reply: Reply | None = field(default=None, repr=False)

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import Any, Self, TypeVar, overload
 
-from reread.asking import File, Questions, ask_job, conversation_job, split_arguments, track_job
+from reread.asking import File, Questions, conversation_job, keyword_job, track_job
 from reread.carry import Policy
 from reread.errors import InputError, RereadError
 from reread.job import Job
@@ -16,11 +16,10 @@ from reread.models.connect import ModelChoice
 from reread.models.guards.budget import Budget
 from reread.models.pool import ModelPool
 from reread.models.protocol import Message
-from reread.planning.estimate import Estimate
 from reread.result import Result
 from reread.run import Listener
 from reread.settings import CONNECTION_SETTINGS, METHOD_DEFAULTS, Settings
-from reread.support.blocking import in_thread, run_blocking
+from reread.support.blocking import run_blocking
 from reread.support.owning_loop import OwningLoop
 
 T = TypeVar("T")
@@ -30,7 +29,7 @@ class Session:
     """Opens the model, its connections and any local engine once, at the first call.
 
     Use it with `with` or `async with`, or call `close`. Any number of threads and tasks may share it.
-    The keyword arguments are the settings of `reread.ask`. Each call may change those of the method, and
+    The keyword arguments are the settings of `reread.ask`. Each call may change those of the method.
     `max_cost` bounds each call on its own, and `max_total_cost` bounds them all together.
     """
 
@@ -79,15 +78,8 @@ class Session:
     @overload
     async def ask_async(self, question: Questions, **arguments: Any) -> list[Result]: ...
     async def ask_async(self, question: Any, **arguments: Any) -> Result | list[Result]:
-        results = await self._answer(await self._ask_job(question, arguments))
+        results = await self._answer(await keyword_job(question, arguments, self._settings_with))
         return results if isinstance(question, list | tuple) else results[0]
-
-    def estimate(self, question: str | Questions, **arguments: Any) -> Estimate:
-        """Return the calls, tokens and price that `ask` would take. Nothing is sent."""
-        return run_blocking(self.estimate_async(question, **arguments))
-
-    async def estimate_async(self, question: str | Questions, **arguments: Any) -> Estimate:
-        return await in_thread((await self._ask_job(question, arguments)).estimate)
 
     def complete(self, messages: Sequence[Message], **arguments: Any) -> Result:
         """Answer a conversation, as `reread.complete` does."""
@@ -148,11 +140,6 @@ class Session:
             fresh=fresh,
         )
         return job.check(await self._with_models(job.run.budget, job.track))
-
-    async def _ask_job(self, question: Any, keywords: Mapping[str, Any]) -> Job:
-        arguments, settings = split_arguments(keywords)
-        questions = question if isinstance(question, list | tuple) else [question]
-        return await ask_job(questions, arguments, self._settings_with(settings))
 
     async def _with_models(self, budget: Budget, work: Callable[[ModelPool], Awaitable[T]]) -> T:
         """Run a job on the session's loop and models, and count its budget towards the session's total."""

@@ -59,7 +59,6 @@ async def test_everything_works_inside_a_running_loop(provider):
     with reread.Session(**provider.settings(), traces=1) as session:
         assert session.ask("Who?", context="text").answer == "Who?"
         assert (await session.ask_async("Why?", context="text")).answer == "Why?"
-        assert session.estimate("Who?", context="text").calls == 2
     assert reread.estimate("Who?", context="text", **provider.settings()).calls == 6
     assert (await reread.complete_async(CONVERSATION, **provider.settings())).answer == " it?"
 

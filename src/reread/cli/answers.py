@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from reread.cli.terminal import printable, say, show, show_json, show_table, with_flag_names
@@ -25,9 +25,20 @@ class Answer:
 
     def to_json(self) -> dict[str, Any]:
         asked = ({"file": self.file} if self.file else {}) | {"question": self.question}
-        if isinstance(self.result, RereadError):
-            return asked | {"answer": None, "error": with_flag_names(str(self.result))}
-        return asked | self.result.to_json() | {"warnings": [*map(with_flag_names, self.result.warnings)]}
+        if isinstance(result := self.result, RereadError):
+            return asked | {"answer": None, "error": with_flag_names(str(result))}
+        return asked | {
+            "answer": result.answer,
+            "output": result.output,
+            "citations": [citation.to_json() for citation in result.citations],
+            "coverage": result.coverage and asdict(result.coverage),
+            "traces": result.traces,
+            "trace_source": result.trace_source,
+            "usage": result.usage.to_dict(),
+            "cost_usd": result.cost_usd,
+            "warnings": [*map(with_flag_names, result.warnings)],
+            "calls": [asdict(call) | {"usage": call.usage.to_dict()} for call in result.calls],
+        }
 
 
 def show_text(answers: Sequence[Answer], *, listed: bool, streamed: bool) -> None:

@@ -1,6 +1,6 @@
 """Print tokens and prices."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reread.cli.terminal import say, show, show_json, show_table, with_flag_names
 from reread.support.money import dollars
@@ -29,7 +29,7 @@ def show_estimate(estimate: "Estimate", as_json: bool) -> None:
     from reread.planning.calls import SHORT_OUTPUT
 
     if as_json:
-        show_json({**estimate.to_json(), "warnings": [with_flag_names(text) for text in estimate.warnings]})
+        show_json(_estimate_json(estimate))
         return
     if estimate.documents:
         show_table(("read", "tokens"), ((each.name, f"{each.tokens:,}") for each in estimate.documents))
@@ -50,3 +50,17 @@ def show_estimate(estimate: "Estimate", as_json: bool) -> None:
     fewest = "" if low.calls == high.calls else f"{low.calls:,} to "
     show(f"\n{fewest}{counted(high.calls, 'call')}. Estimated cost: {price}. Nothing was sent.")
     show(f"Low: {SHORT_OUTPUT:,}-token replies and cache hits. High: every reply at its limit, and no hits.")
+
+
+def _estimate_json(estimate: "Estimate") -> dict[str, Any]:
+    passes = [
+        {"stage": p.stage, "model": p.profile.name, "calls": p.calls, "input": p.prompt, "output": p.output}
+        for p in estimate.passes
+    ]
+    found: dict[str, Any] = {"dry_run": True, "calls": estimate.calls, "passes": passes}
+    for name, totals in (("low", estimate.low), ("high", estimate.high)):
+        found[name] = {"calls": totals.calls, "usage": totals.usage.to_dict(), "cost_usd": totals.cost_usd}
+    if estimate.documents:  # An evaluation has problems instead.
+        found["documents"] = [{"file": each.name, "tokens": each.tokens} for each in estimate.documents]
+        found["skipped"] = [{"file": s.name, "reason": s.error or s.reason} for s in estimate.skipped]
+    return found | {"warnings": [*map(with_flag_names, estimate.warnings)]}

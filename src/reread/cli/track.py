@@ -1,6 +1,7 @@
 """`reread track`"""
 
 from contextlib import closing
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -89,7 +90,13 @@ def _show_result(result: "TrackResult", as_json: bool) -> None:
         f"Events: {result.events:,} ({result.added:,} added, {result.retracted:,} retracted)."
     )
     if as_json:
-        show_exact(result.to_json() | {"warnings": [*map(with_flag_names, result.warnings)]})
+        plain = {
+            "complete": result.complete,
+            "usage": result.usage.to_dict(),
+            "warnings": [*map(with_flag_names, result.warnings)],
+            "error": result.error and with_flag_names(str(result.error)),
+        }
+        show_exact(asdict(replace(result, error=None)) | plain)
         return
     if not result.complete and (result.chunks or not result.error):
         show("INCOMPLETE. These may change the result:")

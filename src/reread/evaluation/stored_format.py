@@ -63,7 +63,7 @@ def _decode_price(stored: Json) -> Price:
     )
 
 
-def _encode_facts(facts: RunFacts) -> Json:
+def encode_facts(facts: RunFacts) -> Json:
     prices = {model: price and _encode_price(price) for model, price in facts.prices.items()}
     return _fields(facts, _FACTS) | {"prices": prices}
 
@@ -96,7 +96,7 @@ def encode_outline(
         for c, f in conditions
     ]
     encoded = [_fields(problem, _PROBLEM) for problem in problems]
-    return {"facts": _encode_facts(facts), "conditions": pairs, "asked": asked, "problems": encoded}
+    return {"facts": encode_facts(facts), "conditions": pairs, "asked": asked, "problems": encoded}
 
 
 def decode_conditions(outline: Json) -> list[Condition]:
@@ -110,7 +110,7 @@ def scores_lines(run: RunResults) -> Iterator[str]:
     header = {
         "format": _SCORES_FORMAT,
         "version": _SCORES_VERSION,
-        "facts": _encode_facts(run.facts),
+        "facts": encode_facts(run.facts),
         "main_metric": run.main_metric,
         "conditions": [_fields(condition, _CONDITION) for condition in run.conditions],
         "first_passes": [[f.subset, f.model, encode_usage(f.usage), f.cost] for f in run.first_passes],

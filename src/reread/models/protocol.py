@@ -28,7 +28,10 @@ class Prefix:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """One prompt, to be sampled once for each number in `samples`."""
+    """One prompt, to be sampled once for each number in `samples`.
+
+    Only `messages`, `max_output` and `fields` are public. The other fields instruct the guards and wires.
+    """
 
     messages: Sequence[Message]
     # The numbers tell independent samples of one prompt apart, in events and in a journal.

@@ -1,7 +1,7 @@
 """Token counts, and what they cost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,8 +14,10 @@ class Usage:
     cache_write: int = 0
     reasoning: int = 0
     estimated: bool = False  # reread counted some of the tokens, because the provider did not report them
-    cache_write_1h: int = 0  # the part of `cache_write` that is kept for an hour
-    off_peak: bool = False  # the call began and ended outside the provider's peak hours
+    # These two only set the price, and are not public. The first is the part of `cache_write` that is kept
+    # for an hour. The second says that the call began and ended outside the provider's peak hours.
+    cache_write_1h: int = field(default=0, kw_only=True, repr=False)
+    off_peak: bool = field(default=False, kw_only=True, repr=False)
 
     @property
     def input(self) -> int:
@@ -34,7 +36,7 @@ class Usage:
             self.cache_write + other.cache_write,
             self.reasoning + other.reasoning,
             self.estimated or other.estimated,
-            self.cache_write_1h + other.cache_write_1h,
+            cache_write_1h=self.cache_write_1h + other.cache_write_1h,
         )
 
 

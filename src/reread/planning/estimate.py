@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Any
 
 from reread.documents import Skipped
 from reread.errors import CostCapError
@@ -30,9 +29,6 @@ class Totals:
     def __add__(self, other: "Totals") -> "Totals":
         cost = sum_costs([self.cost_usd, other.cost_usd])
         return Totals(self.calls + other.calls, self.usage + other.usage, cost)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"calls": self.calls, "usage": self.usage.to_dict(), "cost_usd": self.cost_usd}
 
 
 @dataclass(frozen=True)
@@ -73,27 +69,6 @@ class Estimate:
     @property
     def calls(self) -> int:
         return self.high.calls
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "dry_run": True,
-            "calls": self.calls,
-            "passes": [
-                {
-                    "stage": p.stage,
-                    "model": p.profile.name,
-                    "calls": p.calls,
-                    "input": p.prompt,
-                    "output": p.output,
-                }
-                for p in self.passes
-            ],
-            "low": self.low.to_json(),
-            "high": self.high.to_json(),
-            "documents": [{"file": each.name, "tokens": each.tokens} for each in self.documents],
-            "skipped": [{"file": each.name, "reason": each.error or each.reason} for each in self.skipped],
-            "warnings": list(self.warnings),
-        }
 
 
 def by_kind(passes: Iterable[PlannedPass]) -> list[PlannedPass]:

@@ -11,6 +11,7 @@ from reread.evaluation.report.recommendation import Agreement, Recommendation, f
 from reread.evaluation.report.scoreboard import Scoreboard
 from reread.evaluation.report.scores import Cell, Contrast, find_cells, find_contrasts
 from reread.evaluation.report.verdict import Verdict, find_verdict
+from reread.evaluation.stored_format import encode_facts
 from reread.support.json_text import dumps, loads
 from reread.support.plural import counted
 
@@ -62,7 +63,7 @@ class Report:
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts and lists, as in `report.json`."""
-        plain: dict[str, Any] = loads(dumps(asdict(self)))
+        plain: dict[str, Any] = loads(dumps(asdict(self) | {"run": encode_facts(self.run)}))
         return plain
 
     def __repr__(self) -> str:

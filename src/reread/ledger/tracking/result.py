@@ -1,7 +1,7 @@
 """The result of tracking: the state, the answer, and what could not be read or applied."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from reread.errors import FailureKind, RereadError
@@ -81,13 +81,6 @@ class TrackResult:
     @property
     def complete(self) -> bool:
         return not self.missing
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(replace(self, error=None)) | {
-            "complete": self.complete,
-            "usage": self.usage.to_dict(),
-            "error": self.error and str(self.error),
-        }
 
 
 class IncompleteError(RereadError):
