@@ -36,7 +36,7 @@ def ask(question: Any, **arguments: Any) -> Result | list[Result]:
         share_reread: Place all the questions' traces in one block, so that they share the second read.
         fresh: Ignore what an unfinished call left in the journal.
         on_event: A function that receives each `reread.Event`.
-        model, strategy, traces, max_cost: These and the other settings, named as their flags with `_` for `-`.
+        model, strategy, traces, max_cost: These and the other settings, spelt with `_` for `-`.
     """
     answers: Result | list[Result] = run_blocking(ask_async(question, **arguments))
     return answers

@@ -84,11 +84,11 @@ async def each_job(questions: Sequence[str], arguments: AskArguments, settings: 
     if not inputs.documents:
         causes = (each.error or f"{each.name} is {each.reason}." for each in inputs.skipped[:3])
         raise InputError(" ".join(["No file could be read.", *causes]))
-    jobs = {
-        document.name: job_from_inputs(Inputs([document], []), questions, arguments, settings, run, output)
-        for document in inputs.documents
-    }
-    return EachJob(jobs, questions, inputs, run)
+
+    def job_for(document: Document, own_run: Run) -> Job:
+        return job_from_inputs(Inputs([document], []), questions, arguments, settings, own_run, output)
+
+    return EachJob(inputs, questions, run, job_for)
 
 
 def _check(questions: Sequence[str], arguments: AskArguments, settings: Settings) -> None:
@@ -130,7 +130,7 @@ def job_from_inputs(
         inputs,
         output_format=output.with_sources() if output and problems[0].passages else output,
         share_reread=arguments.share_reread,
-        journaled=True,
+        journal="own",
         fresh=arguments.fresh,
     )
 

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
-from reread.documents import Inputs
+from reread.documents import Document, Inputs
 from reread.errors import InputError, ModelError, RereadError, TooLongError
 from reread.job import Answers, Job, is_complete, open_journal, open_models
 from reread.models.pool import ModelPool
@@ -18,21 +18,20 @@ _DOCUMENTS_AT_ONCE = 8  # A local engine takes one, because it caches only the l
 _REPLY_CHARS = 20_000  # A document's share of the cap allows for replies that cost as much as this much text.
 
 
-@dataclass
 class EachJob:
     """This has the methods of a `Job`. Its answers are in the order of `rows`."""
 
-    jobs: dict[str, Job]  # by the name of the document
-    questions: Sequence[str]
-    inputs: Inputs
-    run: Run
-    journaled_calls: int = field(default=0, init=False)
-
-    def __post_init__(self) -> None:
-        weights = {name: len(job.problems[0].context) + _REPLY_CHARS for name, job in self.jobs.items()}
-        total = sum(weights.values())
-        for name, job in self.jobs.items():
-            job.cap_share = weights[name] / total
+    def __init__(
+        self, inputs: Inputs, questions: Sequence[str], run: Run, job_for: Callable[[Document, Run], Job]
+    ) -> None:
+        self.inputs, self.questions, self.run = inputs, questions, run
+        self.jobs: dict[str, Job] = {}  # by the name of the document
+        total = sum(len(document.text) + _REPLY_CHARS for document in inputs.documents)
+        for document in inputs.documents:
+            # Each document has its own warnings, and all of them spend from one budget.
+            job = job_for(document, Run(run.budget, partial(self._relay, document.name)))
+            share = (len(document.text) + _REPLY_CHARS) / total
+            self.jobs[document.name] = replace(job, journal="shared", cap_share=share)
 
     @property
     def rows(self) -> list[tuple[str, str]]:
@@ -45,23 +44,21 @@ class EachJob:
         return [call for job in self.jobs.values() for call in job.calls]
 
     def estimate(self) -> Estimate:
-        estimates, errors, quiet = [], [], Run(self.run.budget)
+        estimates, errors, warnings = [], [], self.run.warnings()
         for name, job in self.jobs.items():
-            job.run = quiet
             try:
                 estimates.append(job.estimate())
             except TooLongError as error:
                 errors.append(error)
-                self.run.warn(f"{name} would have no answer. {error}")
+                warnings.append(f"{name} would have no answer. {error}")
         if not estimates:
             raise errors[0]
         # The files' warnings differ only in their figures, so one of each kind is enough.
-        for text in {warning_kind(text): text for text in quiet.warnings()}.values():
-            self.run.warn(text)
+        warnings += {warning_kind(text): text for each in estimates for text in each.warnings}.values()
         total, cap = Estimate.total(estimates), self.run.budget.limit
         if cap is not None and not total.refusal and cap < (total.low.cost_usd or 0):
-            self.run.warn("`max_cost` is below the low estimate, so it may stop the job before its end.")
-        return replace(total, skipped=self.inputs.skipped, warnings=self.run.warnings())
+            warnings.append("`max_cost` is below the low estimate, so it may stop the job before its end.")
+        return replace(total, skipped=self.inputs.skipped, warnings=warnings)
 
     async def answer(self, pool: ModelPool, deliver: Callable[[Answers], None] = lambda _: None) -> Answers:
         # A mistake in the settings stops the whole job here, where it would otherwise fail every row.
@@ -72,16 +69,13 @@ class EachJob:
         identity = smallest.identity(answerer.profile, context="each document")
         identity = replace(identity, command=digest([identity.command, list(self.jobs)]))
         with open_journal(identity, self.run, fresh=smallest.fresh) as journal:
-            try:
-                answers = await self._answer_all(
-                    pool, 1 if answerer.profile.one_at_a_time else _DOCUMENTS_AT_ONCE
-                )
-                deliver(answers)
-                if all(map(is_complete, answers)):
-                    journal.clear()
-                return answers
-            finally:
-                self.journaled_calls = len(journal)
+            answers = await self._answer_all(
+                pool, 1 if answerer.profile.one_at_a_time else _DOCUMENTS_AT_ONCE
+            )
+            deliver(answers)
+            if all(map(is_complete, answers)):
+                journal.clear()
+            return answers
 
     async def _answer_all(self, pool: ModelPool, at_once: int) -> Answers:
         turns, done = asyncio.Semaphore(at_once), 0
@@ -89,7 +83,7 @@ class EachJob:
 
         async def one(name: str, job: Job) -> Answers:
             nonlocal done
-            job.run = Run(self.run.budget, partial(self._relay, name), self.run.journal)
+            job.run.journal = self.run.journal
             for text in self.inputs.warnings[name]:  # A row must say if its file was read only in part.
                 job.run.warn(text)
             answers: Answers

@@ -1,9 +1,9 @@
 """A job is some questions about one context. This plans it, journals it, solves it and builds the results."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from reread.documents import Inputs
 from reread.errors import CostCapError, ModelError, RereadError
@@ -20,6 +20,7 @@ from reread.method.solve import Solution, solve
 from reread.method.voting import Voting
 from reread.models.call import answered
 from reread.models.connect import preview_model
+from reread.models.guards.budget import Budget
 from reread.models.options import EngineRequirements, Notify
 from reread.models.pool import ModelPool, OpenModel
 from reread.models.profile import Profile
@@ -58,6 +59,18 @@ async def open_models(
     return answerer, tracer
 
 
+def preview_models(
+    settings: Settings, budget: Budget, requirements: EngineRequirements | None = None
+) -> tuple[Profile, Profile]:
+    """Return the profiles of the model that answers and the one that traces, if `budget` can price them."""
+    answerer = tracer = preview_model(settings.model, settings.model_options, requirements)
+    if settings.trace_model is not None:
+        tracer = preview_model(settings.trace_model, settings.trace_options, requirements)
+    budget.require_price(answerer)
+    budget.require_price(tracer)
+    return answerer, tracer
+
+
 @contextmanager
 def open_journal(identity: JobIdentity, run: Run, *, fresh: bool) -> Iterator[JobJournal]:
     def announce_resume() -> None:
@@ -65,7 +78,10 @@ def open_journal(identity: JobIdentity, run: Run, *, fresh: bool) -> Iterator[Jo
 
     with closing(JobJournal(identity, run.warn, fresh=fresh, on_resume=announce_resume)) as journal:
         run.journal = journal
-        yield journal
+        try:
+            yield journal
+        finally:
+            run.journaled_calls = len(journal)
 
 
 @dataclass
@@ -77,11 +93,10 @@ class Job:
     fields: Mapping[str, Any] = field(default_factory=dict)
     output_format: OutputFormat | None = None
     share_reread: bool = False
-    journaled: bool = False
+    # A `shared` journal is already open in `run`, and holds other documents' jobs too.
+    journal: Literal["none", "own", "shared"] = "none"
     fresh: bool = False
-    # This is set if the job is one document of several, which share the cap and the journal in `run`.
-    cap_share: float | None = None
-    journaled_calls: int = field(default=0, init=False)  # what the journal holds for the next try
+    cap_share: float | None = None  # the part of the spending cap to plan for, if other jobs share it
     _runners: list[PassRunner] = field(default_factory=list, init=False)
 
     @property
@@ -91,13 +106,10 @@ class Job:
 
     def estimate(self) -> Estimate:
         """Price the job, once it is known to fit. This needs no key, download or engine."""
-        settings, requirements = self.settings, self.requirements()
-        answerer = tracer = preview_model(settings.model, settings.model_options, requirements)
+        settings, warnings = self.settings, self.run.warnings()
+        answerer, tracer = preview_models(settings, self.run.budget, self.requirements())
         if settings.trace_model is not None:
-            tracer = preview_model(settings.trace_model, settings.trace_options, requirements)
-            self.run.warn("The document would go to both models.")
-        for profile in (answerer, tracer):
-            self.run.budget.require_price(profile)
+            warnings.append("The document would go to both models.")
         problems = list(self._distinct_problems().values())
         repairs = self.output_format is not None
         plan = Plan(
@@ -106,8 +118,7 @@ class Job:
         plan.check_fit()
         refusal = None
         try:
-            for warning in fit_to_budget(plan, self.run.budget, share=self.cap_share).warnings:
-                self.run.warn(warning)
+            warnings += fit_to_budget(plan, self.run.budget, share=self.cap_share).warnings
         except CostCapError as error:
             refusal = error
         documents, skipped = (self.inputs.documents, self.inputs.skipped) if self.inputs else ((), ())
@@ -118,14 +129,14 @@ class Job:
             Estimate.of(plan.best_case(), plan.worst_case()),
             documents=sorted(sizes, key=lambda size: -size.tokens),
             skipped=skipped,
-            warnings=self.run.warnings(),
+            warnings=warnings,
             refusal=refusal,
         )
 
     async def answer(self, pool: ModelPool, deliver: Callable[[Answers], None] = lambda _: None) -> Answers:
         """Return each question's result or failure. The journal is cleared only after `deliver` has them."""
         answerer, tracer = await open_models(pool, self.settings, self.requirements(), self.run.warn)
-        with self._journal(answerer.profile) as journal:
+        with self._own_journal(answerer.profile) as journal:
             options = SolveOptions(
                 answerer.guarded(self.run.budget, self.run.journal),
                 self.settings,
@@ -217,17 +228,10 @@ class Job:
         tokens = longest.local_tokens() * self.settings.strategy.context_copies
         return EngineRequirements(tokens, self.settings.traces)
 
-    @contextmanager
-    def _journal(self, profile: Profile) -> Iterator[JobJournal | None]:
-        if not self.journaled or self.cap_share:
-            yield None
-            return
-        identity = self.identity(profile, self.problems[0].context)
-        with open_journal(identity, self.run, fresh=self.fresh) as journal:
-            try:
-                yield journal
-            finally:
-                self.journaled_calls = len(journal)
+    def _own_journal(self, profile: Profile) -> AbstractContextManager[JobJournal | None]:
+        if self.journal != "own":
+            return nullcontext()
+        return open_journal(self.identity(profile, self.problems[0].context), self.run, fresh=self.fresh)
 
     def identity(self, profile: Profile, context: Content) -> JobIdentity:
         """Stored journals hold these hashes, so what goes into them must not change."""
@@ -263,7 +267,9 @@ class Job:
         prompt = [problem.system, problem.question, problem.closing, replaced_prompts(self.settings.prompts)]
         schema = self.output_format and self.output_format.schema
         name = digest([models, prompt, schema, self.settings.traces, self.share_reread])
-        return Checkpoints(self.run.journal, digest([name, problem.context]) if self.cap_share else name)
+        if self.journal == "shared":  # Its scope leaves out the context.
+            name = digest([name, problem.context])
+        return Checkpoints(self.run.journal, name)
 
 
 def is_complete(answer: Result | RereadError) -> bool:

@@ -99,6 +99,7 @@ class Run:
     budget: Budget = field(default_factory=Budget)
     on_event: Listener | None = None
     journal: RunJournal | None = None
+    journaled_calls: int = 0  # what the journal kept for the next try, once it has been closed
     # Each warning maps to the questions that it concerns. None stands for all of them.
     _warnings: dict[str, set[int | None]] = field(default_factory=dict)
 

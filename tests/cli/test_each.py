@@ -119,3 +119,9 @@ def test_a_binary_file_in_the_folder_is_no_failed_row(each, tmp_path):
     done = each("--csv")
     assert (done.returncode, [row["file"] for row in rows(done)]) == (0, ["a.txt", "b.txt"])
     assert "1 binary (Thumbs.db)" in done.stderr
+
+
+def test_a_dry_run_gives_each_kind_of_warning_once(each, provider):
+    done = each("--dry-run", "--json", "--trace-model", provider.model("deepseek"))
+    assert json.loads(done.stdout)["warnings"] == ["The document would go to both models."]
+    assert done.stderr.count("both models") == 1 and provider.count == 0

@@ -119,7 +119,10 @@ def command(
         if not dry_run:
             _run(job, display, deliver)
             return
-        show_estimate(estimate := job.estimate(), as_json)
+        estimate = job.estimate()
+        for warning in estimate.warnings:
+            job.run.warn(warning)  # This prints those that reading the files has not already printed.
+        show_estimate(estimate, as_json)
         if estimate.refusal:
             raise estimate.refusal
     except TooLongError as error:
@@ -157,7 +160,7 @@ def _run(job: "Job | EachJob", display: "ProgressDisplay", deliver: Callable[["A
         display.close()
         if budget.usage.input:
             say(f"Spent so far: {spending_line(budget.usage, budget.cost_usd)}.")
-        if kept := job.journaled_calls:
+        if kept := job.run.journaled_calls:
             say(f"Finished calls in the journal: {kept}. The same command pays only for the rest.")
         raise
     calls = job.calls

@@ -134,6 +134,18 @@ async def test_an_input_past_the_window_is_swept(provider, root, window):
     assert window is None or provider.count <= price["calls"]
 
 
+async def test_the_cost_of_a_sweep_includes_the_try_that_came_before_it(provider, root):
+    def script(request, sample):
+        if "[Trace 1]" in request.text:
+            return Turn(error="overflow")
+        return '{"passages": [2]}' if sweeping.is_segment(request) else Turn("950 pounds [#2].", "Trace.")
+
+    provider.script, provider.cache = script, "off"
+    async with in_process(provider, root, **PRICED) as client:
+        answer = (await client.call_tool("ask", ASKED)).structured_content
+    assert answer["coverage"] and answer["cost_usd"] == pytest.approx(provider.billed.dollars(1000, 1000))
+
+
 @pytest.mark.parametrize("failure", [Turn(error="key"), Turn("950 po", finish="length")])
 async def test_a_failure_is_an_error_from_ask_and_from_result(provider, root, failure):
     provider.script = failure

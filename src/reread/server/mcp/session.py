@@ -1,16 +1,16 @@
 """The one session behind every tool call. It fixes the roots, the model and the caps."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from reread.asking import AskArguments, ask_job, check_citable, job_from_inputs
 from reread.errors import ModelError, TooLongError
-from reread.job import Job
-from reread.models.connect import preview_model
+from reread.job import Job, preview_models
 from reread.models.guards.budget import Budget
 from reread.planning.estimate import Estimate
 from reread.result import Result
-from reread.run import Listener
+from reread.run import Listener, total_cost, total_usage
 from reread.server.mcp.roots import Roots
 from reread.session import Session
 from reread.support.blocking import in_thread
@@ -52,7 +52,9 @@ class ToolSession(Session):
         except (TooLongError, ModelError) as error:
             if job.settings.strategy.sweeps or (isinstance(error, ModelError) and not _too_long(error, job)):
                 raise
-        return (await self._answer(await self._as_sweep(job)))[0]
+        (result,) = await self._answer(await self._as_sweep(job))
+        calls = (*job.calls, *result.calls)  # The first try may have paid for its first passes.
+        return replace(result, calls=calls, usage=total_usage(calls), cost_usd=total_cost(calls))
 
     async def _as_sweep(self, job: Job) -> Job:
         """The sweep keeps the job's documents and its run, so one `max_cost` bounds both tries."""
@@ -63,14 +65,9 @@ class ToolSession(Session):
 
     def _check_settings(self) -> None:
         """Refuse at the start what would fail every call. A key is not needed until a call is paid for."""
-        settings = self._settings
-        check_citable(settings)
-        profiles = [preview_model(settings.model, settings.model_options)]
-        if settings.trace_model is not None:
-            profiles.append(preview_model(settings.trace_model, settings.trace_options))
-        for profile in profiles:
-            for budget in (Budget(settings.max_cost), self._total):
-                budget.require_price(profile)
+        check_citable(self._settings)
+        for budget in (Budget(self._settings.max_cost), self._total):
+            preview_models(self._settings, budget)
 
 
 def _too_long(error: ModelError, job: Job) -> bool:
