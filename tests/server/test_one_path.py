@@ -80,3 +80,10 @@ def test_a_retry_pays_only_for_the_pass_that_failed(serve, provider):
     assert proxy.ask(LONG, user="ann")["reread"]["traces"] == 5 and provider.count == 13
     proxy.ask(LONG, user="ann")
     assert provider.count == 19, "a request that was answered is sampled anew"
+
+
+def test_a_retry_keeps_the_first_passes_when_a_later_choice_failed(serve, provider):
+    rereads, proxy = iter([Turn("Ann"), Turn(error="balance")]), serve("zai", traces=2)
+    provider.script = lambda request, n: next(rereads, "Bo") if BLOCK in request.text else Turn("a", "r")
+    assert proxy.post(LONG, n=2).status_code != 200 and provider.count == 4
+    assert len(proxy.ask(LONG, n=2)["choices"]) == 2 and provider.count == 6

@@ -81,6 +81,22 @@ def test_a_sweep_reports_its_citations_and_coverage(serve, provider):
     assert "at most 5 sweeps" in proxy.post(LOG, model="any@sweep:6").text
 
 
+def test_a_sweep_leaves_the_numbers_in_a_clients_json_alone(serve, provider):
+    def in_json(request, sample):
+        text = sweeping.reader(request, sample)
+        return f'{{"who": "{text}", "ages": [40404]}}' if text.startswith("Mirela") else text
+
+    provider.script, proxy = in_json, serve(window=8000)
+    reply = proxy.ask(LOG, model="any@sweep", response_format={"type": "json_object"})
+    assert message_of(reply)["content"] == '{"who": "Mirela [1][2].", "ages": [40404]}'
+
+
+def test_a_client_that_asks_for_text_gets_a_sweeps_sources(serve, provider):
+    provider.script = sweeping.reader
+    reply = serve(window=8000).ask(LOG, model="any@sweep", response_format={"type": "text"})
+    assert sweeping.EARLY in message_of(reply)["content"]
+
+
 @pytest.mark.parametrize(("client", "family"), list(zip(CLIENTS, WIRES, strict=True)))
 def test_an_episode_goes_on_from_what_its_sweep_found(serve, provider, client, family):
     steps = iter([step("one"), Turn("Mirela", "two")])

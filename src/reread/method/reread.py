@@ -14,6 +14,7 @@ from reread.models.protocol import Failed, Outcome, Reply, Request
 from reread.models.tokens import prompt_tokens
 from reread.prompts import escape_closing_tags, fill
 from reread.run import Stage
+from reread.support.json_text import is_json
 
 _MOST_SHORTENINGS = 4
 _SAMPLES_A_ROUND = 1000  # this is more than there can be rounds or traces
@@ -86,6 +87,8 @@ def cited_answer(runner: PassRunner, reply: Reply) -> tuple[str, list[Citation]]
             runner.warn("Renumbered citations would break the schema, so the answer has none.")
             return value, []
         renumberer.add(sources)
+    elif "response_format" in runner.options.fields and is_json(reply.text):
+        text = renumberer.in_json(reply.text)  # A list of numbers in the caller's JSON is not a marker.
     else:
         text = renumberer.finish(reply.text)
     for warning in renumberer.warnings:

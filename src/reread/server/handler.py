@@ -193,13 +193,13 @@ class RequestHandler:
         client, run = self.client, Run(self.budget)
         self._strategy = client.options.settings.strategy.name
         with client.served.unused_passes.journal_for(self.owner) as journal:
-            passes = PassRunner(await self._problem(request), self._solve_options(request, run, journal))
-            await limit_passes([passes])
+            runner = PassRunner(await self._problem(request), self._solve_options(request, run, journal))
+            await limit_passes([runner])
             client.parsed.on_reread()
-            solutions = [first := await solve(passes)]
+            solutions = [first := await solve(runner)]
             if isinstance(first.outcome, Reply):
-                solutions += await self._other_choices(passes, first)
-            if _is_complete(first):
+                solutions += await self._other_choices(runner, first)
+            if all(map(_is_complete, solutions)):
                 journal.replies.clear()
         self._traces = len(first.block.traces) if first.block else 0
         if client.has_tools:
@@ -207,7 +207,7 @@ class RequestHandler:
         outcomes = [_cut_at_stop(each, request.fields.get("stop")) for each in solutions]
         if findings := first.prepared.findings:
             self._sweep_report = {"coverage": asdict(findings.coverage)}
-            outcomes = outcomes if client.has_tools else [self._cited(passes, o, findings) for o in outcomes]
+            outcomes = outcomes if client.has_tools else [self._cited(runner, o, findings) for o in outcomes]
         self._warnings += run.warnings()
         return outcomes
 
@@ -237,30 +237,30 @@ class RequestHandler:
             relay=client.has_tools or not settings.strategy.sweeps,  # a cited answer is renumbered first
         )
 
-    async def _other_choices(self, passes: PassRunner, first: Solution) -> list[Solution]:
+    async def _other_choices(self, runner: PassRunner, first: Solution) -> list[Solution]:
         """Make the choices that the cap allows. Failing instead would lose those that are paid for."""
-        options = replace(passes.options, relay=False)
+        options = replace(runner.options, relay=False)
         # The first choice's block is known to fit. With rounds it is a later round's, and cannot start one.
         prepared = (
-            replace(first.prepared, block=first.block) if passes.settings.rounds == 1 else first.prepared
+            replace(first.prepared, block=first.block) if runner.settings.rounds == 1 else first.prepared
         )
 
         async def choice(number: int) -> Solution | None:
             try:
-                return await answer(PassRunner(passes.problem, options, sample=number), prepared)
+                return await answer(PassRunner(runner.problem, options, sample=number), prepared)
             except CostCapError:
-                passes.warn(f"The spending cap allowed fewer than the {self.client.n} choices.")
+                runner.warn(f"The spending cap allowed fewer than the {self.client.n} choices.")
                 return None
 
         return [each for each in await all_of(map(choice, range(1, self.client.n))) if each]
 
-    def _cited(self, passes: PassRunner, reply: Outcome, findings: Findings) -> Outcome:
+    def _cited(self, runner: PassRunner, reply: Outcome, findings: Findings) -> Outcome:
         """Renumber a sweep's citations. Most clients show only the text, so sources and gaps follow it."""
         if not isinstance(reply, Reply):
             return reply
-        text, citations = cited_answer(passes, reply)
+        text, citations = cited_answer(runner, reply)
         self._sweep_report.setdefault("citations", [citation.to_json() for citation in citations])
-        if "response_format" not in self.client.fields:
+        if self.client.fields.get("response_format", {}).get("type", "text") == "text":
             sources = format_sources(citations) if citations else ""
             text = GAP.join(filter(None, [text, sources, _gaps(findings)]))
         # Signatures belong to the text as the model wrote it.

@@ -31,6 +31,14 @@ def loads(data: bytes | str) -> Any:
             raise ValueError("the JSON is nested too deeply") from None
 
 
+def is_json(text: str) -> bool:
+    try:
+        loads(text)
+    except ValueError:
+        return False
+    return True
+
+
 def whole_characters(text: str) -> str:
     """Join surrogate halves that arrived apart, and replace any that stay alone."""
     if text.isascii():

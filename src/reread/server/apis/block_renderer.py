@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from reread.models.protocol import Event, Outcome, Reasoning, Relayed, Reply, Text, ToolCallDelta
 from reread.server.apis.base import Json
 from reread.server.errors import HttpError
-from reread.support.json_text import dumps, loads
+from reread.support.json_text import dumps, is_json
 
 Piece = Reasoning | Text | ToolCallDelta
 
@@ -106,7 +106,7 @@ class BlockRenderer(ABC):
     def _add(self, piece: Piece) -> None:
         """Chat Completions may interleave its tool calls, but a block cannot be opened twice."""
         interrupts = isinstance(self._block, ToolCallDelta) and not self._continues(piece)
-        if interrupts and (self._postponed or not _is_json("".join(self._arguments))):
+        if interrupts and (self._postponed or not is_json("".join(self._arguments))):
             self._postponed.append(piece)
         else:
             self._write(piece)
@@ -132,7 +132,7 @@ class BlockRenderer(ABC):
 
     def _close(self, *, is_last: bool = False) -> None:
         is_call = isinstance(self._block, ToolCallDelta)
-        is_cut = self._stopped_early and (is_last or (is_call and not _is_json("".join(self._arguments))))
+        is_cut = self._stopped_early and (is_last or (is_call and not is_json("".join(self._arguments))))
         if is_call and not (self._arguments or is_cut):
             self.extend_block("{}")
         if self._block:
@@ -158,11 +158,3 @@ def _pieces(reply: Reply) -> Iterator[Piece]:
         yield ToolCallDelta(
             index=index, id=call["id"], name=function["name"], arguments=function["arguments"]
         )
-
-
-def _is_json(text: str) -> bool:
-    try:
-        loads(text)
-    except ValueError:
-        return False
-    return True
