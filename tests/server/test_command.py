@@ -65,7 +65,9 @@ def test_a_second_ctrl_c_does_not_wait(provider):
     [
         (["--host", "0.0.0.0"], "--api-key"),
         (["--api-key", ""], "not empty"),
-        (["--port", "PROVIDER"], "Cannot listen"),
+        (["--keep-alive", "0"], "--keep-alive must be above zero"),
+        (["--traces", "3", "--max-traces", "2"], "--traces (3) cannot exceed --max-traces"),
+        (["--port", "PROVIDER"], "Choose another --host or --port"),
         (["--port", "0", "--max-cost", "1"], "--price"),
         (["--port", "0", "--store", "postgres://x"], "The store must be"),
     ],

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from reread.cli.options import COST, METHOD, MODEL, PROMPTS, STRATEGY, Flags, flag, with_flags
-from reread.cli.serve import ACCESS, log_to_stderr
+from reread.cli.options import METHOD, MODEL, PROMPTS, STRATEGY, Flags, flag, with_flags
+from reread.cli.serve import ACCESS, SERVER_CAPS, log_to_stderr
 from reread.cli.terminal import say, with_flag_names
 from reread.errors import InputError
 from reread.support.extras import require_extra
@@ -18,16 +18,12 @@ _HTTP: Flags = {
 }
 
 
-@with_flags(_HTTP, MODEL, STRATEGY, METHOD, PROMPTS, COST)
+@with_flags(_HTTP, MODEL, STRATEGY, METHOD, PROMPTS, SERVER_CAPS)
 def command(
     settings: dict[str, Any],
     root: Annotated[
         list[str], typer.Option(metavar="DIR", help="A folder that agents may ask about. Repeat it.")
     ],
-    max_total_cost: Annotated[
-        float | None,
-        typer.Option(metavar="USD", help="A spending cap for all calls together, until a restart."),
-    ] = None,
     http: Annotated[
         int | None, typer.Option(metavar="PORT", help="Serve HTTP instead of stdio. 0 takes a free port.")
     ] = None,
@@ -41,7 +37,7 @@ def command(
     from reread.server.mcp.roots import Roots
     from reread.server.mcp.session import ToolSession
 
-    session = ToolSession(Roots(root), {**settings, "max_total_cost": max_total_cost})
+    session = ToolSession(Roots(root), settings)
     # The SDK takes a second to import, so bad flags are refused before it.
     from reread.server.mcp.tools import build_server
     from reread.server.mcp.transports import serve_http, serve_stdio

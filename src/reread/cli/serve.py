@@ -9,6 +9,10 @@ import typer
 from reread.cli.options import METHOD, MODEL, PROMPTS, STRATEGY, Flags, flag, with_flags
 from reread.cli.terminal import say
 
+SERVER_CAPS: Flags = {
+    "max_cost": flag(float, "USD", "A spending cap for each request."),
+    "max_total_cost": flag(float, "USD", "A spending cap for all requests together, until a restart."),
+}
 ACCESS: Flags = {
     "api_key": flag(list[str], "KEY", "A key that clients must send. Repeat it, or set REREAD_CLIENT_KEYS."),
     "allow_host": flag(list[str], "NAME", "A name, besides localhost, that a keyless server answers to."),
@@ -19,8 +23,7 @@ _PROXY: Flags = {
         int, "N", "Reread requests of this size or more. Default: 32000, or a quarter of a smaller window."
     ),
     "carry": flag(str, "POLICY", "Which reasoning goes back: auto (default), episode, keep or drop."),
-    "max_cost": flag(float, "USD", "A spending cap for each request."),
-    "max_total_cost": flag(float, "USD", "A spending cap for all requests together, until a restart."),
+    **SERVER_CAPS,
     "max_traces": flag(int, "N", "The most traces that a client may ask for. Default: --traces."),
     "allow_strategy": flag(list[str], "NAME", "A strategy that clients may choose. Repeat it. Default: all."),
     **ACCESS,
@@ -40,7 +43,7 @@ def command(
     ] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", help="0 takes a free one.")] = 8787,
 ) -> None:
-    """Serve an OpenAI-compatible proxy that rereads long requests."""
+    """Serve a proxy for the OpenAI and Anthropic APIs that rereads long requests."""
     from reread.server.app import Proxy
     from reread.server.run import serve
 

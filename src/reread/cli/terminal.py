@@ -8,6 +8,7 @@ from typing import Any
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ARGUMENT = re.compile(r'`([a-z_]+)(?:="?([^`"]+)"?)?`')
+_FLAG_NAMES = {"client_keys": "api_key"}  # the arguments whose flags have other names
 
 KNOWN_FLAGS: set[str] = set()
 """Every command's flags, which `main` fills in. Any other word in backticks stays as it is."""
@@ -43,7 +44,7 @@ def with_flag_names(message: str) -> str:
     """Rewrite the arguments that a library message names, such as `max_cost`, as this command's flags."""
 
     def as_flag(match: re.Match[str]) -> str:
-        flag = "--" + match[1].replace("_", "-")
+        flag = "--" + _FLAG_NAMES.get(match[1], match[1]).replace("_", "-")
         if flag not in KNOWN_FLAGS:
             return match[0]
         return flag if match[2] in (None, "True") else f"{flag} {match[2]}"

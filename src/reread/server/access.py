@@ -30,7 +30,7 @@ class Access:
         if not (self._keys or is_loopback(host)):
             raise InputError(
                 f"On {host or 'that address'}, others could spend your provider's key. Give a key for "
-                f"clients with --api-key or {KEYS_VARIABLE}, or keep the default --host."
+                f"clients with `client_keys` or {KEYS_VARIABLE}, or keep the default `host`."
             )
 
     def caller(self, request: Request) -> str:
@@ -54,7 +54,7 @@ class Access:
         except ValueError:
             name = ""
         if not (is_loopback(name) or name in self._hosts):
-            raise _forbidden("answers only to localhost and to the names given with --allow-host")
+            raise _forbidden("answers only to localhost and to the names given with `allow_host`")
         if origin is not None and origin.partition("://")[2] != host:
             raise _forbidden("refuses requests from web pages")
         # A mounted proxy does not choose the address that it listens on.
@@ -63,7 +63,7 @@ class Access:
 
 
 def _forbidden(rule: str) -> HttpError:
-    return HttpError(403, "forbidden", f"Without an API key (--api-key), this server {rule}.")
+    return HttpError(403, "forbidden", f"This server has no API key, so it {rule}.")
 
 
 def _hashed(key: str) -> str:

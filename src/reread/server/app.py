@@ -63,7 +63,7 @@ class Proxy:
         for name, amount in (("store_days", store_days), ("keep_alive", keep_alive)):
             check_amount(name, amount)
             if not amount:
-                raise InputError(f"{name} must be above zero.")
+                raise InputError(f"`{name}` must be above zero.")
         configs, bounds = model_configs(config, settings), Bounds(store_days * 86_400, store_mb << 20)
         self.access = Access(client_keys, allow_host)
         self._bodies = BodyReader(max_requests)

@@ -45,7 +45,7 @@ class ModelConfig:
             allowed = tuple(strategy_named(each).name for each in names)
         chosen = Settings.of(rest)
         if most and (chosen.traces or 0) > most:
-            raise InputError(f"traces ({chosen.traces}) cannot exceed max_traces ({most}).")
+            raise InputError(f"`traces` ({chosen.traces}) cannot exceed `max_traces` ({most}).")
         return cls(name, chosen, least, carry, most, allowed)
 
 
@@ -55,7 +55,7 @@ def model_configs(config: str | Path | None, settings: Mapping[str, Any]) -> lis
         return [ModelConfig.of(None, settings)]
     if given := [name for name in _OF_ONE_MODEL if settings.get(name)]:
         raise InputError(
-            f"With a configuration file, {given[0]} belongs in each model's table. Move it there."
+            f"With a configuration file, `{given[0]}` belongs in each model's table. Move it there."
         )
     path = Path(config)
     tables = read_toml(path, "configuration file")
