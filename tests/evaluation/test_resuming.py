@@ -146,6 +146,12 @@ def test_changed_settings_are_refused_by_name(run, provider, change, message):
     assert not run(limit=1, **SMALL).partial and provider.count == 3
 
 
+def test_prompts_that_a_run_never_sends_may_change(run, provider):
+    run(limit=1, **SMALL)
+    reworded = dict.fromkeys(["mcp_ask", "check_question", "sweep_answer", "tool_failed"], "Reworded.")
+    assert not run(limit=1, **SMALL, prompts=reworded).partial and provider.count == 3
+
+
 def test_data_may_grow_but_not_change(run, provider, tmp_path):
     data = tmp_path / "graphs.jsonl"
     run(strategies="first-pass", **SMALL)

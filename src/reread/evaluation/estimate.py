@@ -109,8 +109,12 @@ class _ProblemCalls:
         answers, traces = stored.needed(
             example.id, [c for c, _, plan in self._todo if plan and c.tracer == role]
         )
-        notes = traces if profile.reasoning == "none" or stored.latest(example.id, role).notes else 0
-        plain = answers if profile.reasoning == "none" or (notes and not answers) else max(answers, traces)
+        # This follows `StrategySolver._sample`, where a plain pass may give both an answer and a trace.
+        plain, notes = max(answers, traces), 0
+        if profile.reasoning == "none":
+            plain, notes = answers, traces
+        elif stored.latest(example.id, role).notes:
+            plain, notes = plain if answers else 0, traces
         for stage, layout, count in (("first passes", "xq", plain), ("notes", "xNq", notes)):
             if count:
                 request = arrange(
