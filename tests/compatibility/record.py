@@ -2,8 +2,8 @@
 
     python -m tests.compatibility.record ask proxy    # the requests of those surfaces
 
-Do this only for a change that is meant, and review the diff. `samples` and `surface` were recorded from
-commit ae5759a, and stand for its users: record those again only with that commit installed.
+Do this only for a change that is meant, and review the diff. `surface` adds what is new, which then
+becomes a promise. `samples` were recorded from commit ae5759a: record them only with that commit installed.
 """
 
 import sys

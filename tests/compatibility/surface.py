@@ -1,5 +1,6 @@
 """Observe the public surface as sets of names, to compare with `surface.toml`."""
 
+import asyncio
 import inspect
 import json
 import re
@@ -29,14 +30,40 @@ from tests.provider import Turn
 PIN_FILE = HERE / "surface.toml"
 ASK = ("ask", "notes.txt", "-q", KEY, "--traces", 1)
 EVAL = ("eval", "qa", "--data", "qa.csv", "--run", "run", "--repeats", 2, "--traces", 2)
+SWEEP = ("--strategy", "sweep")
 TRACK = ("track", "stock.txt", "--ledger", "tracked.db", "-q", "nuts?")
+
+OTHER_APIS = {
+    "/v1/messages": {"messages": CHAT[-1:], "max_tokens": 99},
+    "/v1/messages/count_tokens": {"messages": CHAT[-1:]},
+    "/v1/responses": {"input": KEY},
+}
+# These can be reached through a public object, but are not promised.
+INTERNAL = {
+    "Usage": "cache_write_1h off_peak to_dict",
+    "Event": "chars",
+    "Reply": "answer message model replayed sample summarised",
+    "Request": " ".join({*dir(reread.Request)} - {"fields", "max_output", "messages"}),
+    "Text": "sample",
+    "Reasoning": "sample",
+    "Result.citations": "to_json",
+    "estimate()": "documents of passes skipped total",
+    "estimate().low": "of",
+    "evaluate()": "ordered_metrics",
+    "Ledger": "database",
+    "ModelError": "may_be_overflow",
+}
+
+
+def citing(request, sample):
+    return '{"passages": [1]}' if '{"passages"' in request.text else Turn("Bo [#1]", "I think.")
 
 
 def signatures():
     """Each optional parameter by name, and each positional one as `position:name`."""
-    functions = {name: getattr(reread, name) for name in ("Agent", "Ledger", "Proxy", "Usage")}
+    functions = {name: getattr(reread, name) for name in ("Agent", "Ledger", "Proxy", "Session", "Usage")}
     functions |= {name: each for name in reread.__all__ if inspect.isfunction(each := getattr(reread, name))}
-    for owner in (reread.Agent, reread.Ledger):
+    for owner in (reread.Agent, reread.Ledger, reread.Session):
         methods = inspect.getmembers(owner, inspect.isfunction)
         functions |= {f"{owner.__name__}.{name}": method for name, method in methods if name[0] != "_"}
     return {name: set(_parameters(function)) for name, function in functions.items()}
@@ -53,7 +80,10 @@ def _parameters(function):
 def attributes():
     """The attributes of what the library returns and raises."""
     with workspace() as provider, reread.Ledger("a.db") as ledger:
-        result = reread.ask(KEY, context=NOTES, traces=1)
+        seen = []
+        result = reread.ask(KEY, context=NOTES, traces=1, on_event=seen.append)
+        estimate = reread.estimate(KEY, context=NOTES)
+        tracked = reread.track("stock.txt", ledger="tracked.db", question="nuts?")
         agent, events = reread.Agent(tools=[look]), []
         report = reread.evaluate("qa", data="qa.csv", run="run", repeats=1, traces=1)
         event = ledger.set("a", 1)
@@ -63,6 +93,16 @@ def attributes():
             "Result": result,
             "Result.calls": result.calls[0],
             "Usage": result.usage,
+            "Event": seen[0],
+            "Reply": reread.Reply("Bo"),
+            "Request": reread.Request([]),
+            "Text": reread.Text("Bo"),
+            "Reasoning": reread.Reasoning("I think."),
+            "Session": reread.Session(),
+            "estimate()": estimate,
+            "estimate().low": estimate.low,
+            "TrackResult": tracked,
+            "TrackResult.citations": tracked.citations[0],
             "Agent": agent,
             "AgentResult": agent.run(KEY, on_event=events.append),
             "AgentEvent": events[0],
@@ -77,6 +117,14 @@ def attributes():
             "Ledger.checkpoint()": ledger.checkpoint(),
             "Ledger.commit()": ledger.commit([{"op": "set", "key": "b", "value": 1}]),
         }
+        provider.script = citing
+        swept = reread.ask(KEY, context=NOTES, strategy="sweep")
+        objects |= {"Result.citations": swept.citations[0], "Result.coverage": swept.coverage}
+        provider.script = "This is not JSON."
+        try:
+            reread.track("stock.txt", ledger="gaps.db")
+        except reread.IncompleteError as error:
+            objects |= {"IncompleteError": error, "TrackResult.gaps": error.result.gaps[0]}
         provider.script = Turn(error=400)
         try:
             reread.ask(KEY, context=NOTES)
@@ -95,6 +143,7 @@ def json_keys():
             "ask": command_json(*ASK),
             "ask --dry-run": command_json(*ASK, "--dry-run"),
             "models": command_json("models"),
+            "check --dry-run": command_json("check", "--dry-run"),
             "eval --dry-run": command_json(*EVAL, "--dry-run"),
             "eval": command_json(*EVAL, "--strategies", "first-pass,trace-as-state,trace-as-state:agree=2"),
             "track --dry-run": command_json(*TRACK, "--dry-run"),
@@ -122,7 +171,18 @@ def json_keys():
                 },
                 "GET /metrics": dict.fromkeys(re.findall(r"TYPE (reread_\w+)", client.get("/metrics").text)),
             }
-        good = provider.script
+        good, provider.script = provider.script, citing
+        outputs |= {
+            "ask --strategy sweep": command_json(*ASK, *SWEEP),
+            "ask --each": command_json(*ASK, "--each"),
+            "check": command_json("check", status=1),
+        }
+        with proxy() as client:
+            outputs["POST /v1/chat/completions, swept"] = {
+                "reread": post(client, CHAT, model="any@sweep")["reread"]
+            }
+            for path, body in OTHER_APIS.items():
+                outputs[f"POST {path}"] = client.post(path, json={"model": "any", **body}).json()
         provider.script = lambda request, n: (
             Turn(error=400) if is_reread(request) and question_in(request) == PLACE else good(request, n)
         )
@@ -153,13 +213,28 @@ def flags(*words):
     return found
 
 
+def mcp_tools():
+    """Each tool's arguments, and the keys of its structured content after `->`."""
+    from tests.server.mcp.clients import in_process
+
+    async def listed(provider):
+        async with in_process(provider, ".") as client:
+            return (await client.list_tools()).tools
+
+    with workspace() as provider:
+        return {
+            tool.name: {
+                *tool.input_schema["properties"],
+                *(f"->{key}" for key in tool.output_schema["properties"]),
+            }
+            for tool in asyncio.run(listed(provider))
+        }
+
+
 def prompt_names():
     """The names in the prompt files that are shipped in the package."""
-    names = set()
-    for path in Path(reread.__file__).parent.rglob("*.toml"):
-        if path.stem not in ("profiles", "paper"):
-            names |= set(tomllib.loads(path.read_text("utf-8")))
-    return {"names": names}
+    files = (Path(reread.__file__).parent / "prompts").glob("*.toml")
+    return {"names": {name for path in files for name in tomllib.loads(path.read_text("utf-8"))}}
 
 
 def pinned():
@@ -168,10 +243,14 @@ def pinned():
 
 
 def record_surface():
-    lines = ["# The public surface of commit ae5759a. All of it must stay; later versions may add to it."]
-    for observe in (signatures, attributes, json_keys, flags, prompt_names):
+    """Add what is new to the pin. Nothing that is pinned is ever dropped."""
+    lines = ["# The public surface. All of it must stay; later versions may add to it."]
+    for observe in (signatures, attributes, json_keys, flags, mcp_tools, prompt_names):
         lines += ["", f"[{observe.__name__}]"]
+        table = pinned().get(observe.__name__, {})
         for name, found in observe().items():
+            table[name] = table.get(name, set()) | (found - set(INTERNAL.get(name, "").split()))
+        for name, found in table.items():
             leaves = [each for each in found if not any(other.startswith(f"{each}.") for other in found)]
             text = textwrap.fill(" ".join(sorted(leaves)), 110, break_on_hyphens=False)
             lines.append(f'"{name}" = """\n{text}"""' if len(text) > 80 else f'"{name}" = "{text}"')

@@ -1,4 +1,4 @@
-"""Whatever a program could use at commit ae5759a is still there. Additions pass."""
+"""Whatever a release has promised is still there. Additions pass, except to `reread.__all__`."""
 
 import inspect
 from functools import reduce
@@ -9,6 +9,7 @@ import pytest
 import reread
 from tests.compatibility import surface
 from tests.compatibility.user import CHAT, DEEPSEEK, KEY, NOTES, VLLM, command, look, post, proxy, workspace
+from tests.helpers import ROOT
 from tests.provider import Turn
 
 PINNED = surface.pinned()
@@ -17,7 +18,9 @@ EVERY_PROFILE_KEY = """
 [lab]
 checked = "2026-01-01"
 docs = "Ask the lab."
+model_pattern = ""
 wire = "chat"
+server = ""
 base_url = "URL"
 key_env = "VLLM_API_KEY"
 key_required = true
@@ -26,15 +29,26 @@ fields = { seed = 1 }
 effort = "low"
 effort_field = "chat_template_kwargs.effort"
 effort_prompt = false
+max_thinking = 500
+thinking.budget_fields = ["thinking_token_budget"]
+thinking.min_budget = 1
+thinking.with_budget = {}
+thinking.budget_replaces_effort = false
+thinking.minimal = {}
 fixed_sampling = true
 output_field = "max_completion_tokens"
 output_limit = 900
 max_output = 2000
+default_output = 1000
+lists_window = false
 digits_per_token = 1
 json_mode = "object"
+strict_schemas = false
 control_tokens = ["<|end|>"]
 reasoning = "raw"
 may_preopen_think = false
+think_tags = { "<ponder>" = "</ponder>" }
+finish_reasons = ["done"]
 replay.fields = ["reasoning"]
 replay.required = false
 replay.keep_earlier = "never"
@@ -42,10 +56,13 @@ replay.when_kept = {}
 replay.when_dropped = {}
 fan_out = "n"
 usage_counts_one_sample = false
+trace_stop = ""
 one_at_a_time = false
 cache_ready = "end"
 cache_delay = 0.0
 cache_leaders = 1
+min_cached_tokens = 1024
+cache_marks = false
 bills_disconnect = false
 cuts_silently = ""
 price_source = ""
@@ -60,7 +77,15 @@ backoff = 0.001
 
 [lab.models."small"]
 window = 32000
-price = { input = 1, output = 2, cached = 0.5, write = 1.5 }
+
+[lab.models."small".price]
+input = 1
+output = 2
+cached = 0.5
+write = 1.5
+write_1h = 2
+peak_hours = [9]
+off_peak_factor = 0.5
 """
 
 
@@ -78,6 +103,7 @@ def model_settings(provider):
         "temperature": 0.5,
         "top_p": 0.9,
         "max_output": 900,
+        "max_thinking": 64,
         "window": 32_000,
         "extra": {"seed": 1},
         "price": [1, 2, 0.5, 1.5],
@@ -106,11 +132,17 @@ def settings(provider, model_settings):
     }
 
 
-@pytest.mark.parametrize("observe", [surface.attributes, surface.json_keys])
-def test_no_attribute_or_json_key_is_gone(observe):
+@pytest.mark.parametrize("observe", [surface.attributes, surface.json_keys, surface.mcp_tools])
+def test_no_attribute_key_or_tool_is_gone(observe):
     found = observe()
     gone = {name: pinned - found[name] for name, pinned in PINNED[observe.__name__].items()}
     assert {name: names for name, names in gone.items() if names} == {}
+
+
+def test_every_public_name_is_pinned_and_documented():
+    page = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert set(reread.__all__) == PINNED["attributes"]["reread"]
+    assert [name for name in reread.__all__ if f"`{name}`" not in page] == []
 
 
 def test_arguments_keep_their_names_and_positions():
@@ -135,6 +167,28 @@ def test_ask_and_complete_take_every_setting(settings):
     assert (result.message["role"], result.message["content"]) == ("assistant", "Bo")
 
 
+def test_a_session_and_its_calls_take_their_own_arguments(provider, settings):
+    events, asking = [], {"files": "notes.txt", "exclude": "*.log", "system": "Be brief.", "cite": True}
+    assert reread.estimate(KEY, **asking, **settings).calls == 3
+    with reread.Session(max_total_cost=9, **settings) as session:
+        tracked = session.track(
+            "stock.txt",
+            ledger="a.db",
+            focus="stock",
+            chunk_chars=999,
+            concurrency=2,
+            fresh=True,
+            on_event=events.append,
+        )
+        assert tracked.state["nuts"] == 7 and events
+        provider.script = surface.citing
+        assert session.ask(KEY, **asking, strategy="sweep", sweeps=1, segment_tokens=500).citations
+        provider.script = "7"
+        for typed in ({"output_type": int}, {"schema": {"type": "integer"}}):
+            assert session.ask(KEY, context=NOTES, on_event=events.append, **typed).output == 7
+            assert session.complete(CHAT, on_event=events.append, **typed).output == 7
+
+
 async def test_ask_async_takes_every_setting(settings):
     assert (await reread.ask_async(KEY, context=NOTES, **settings)).answer == "Bo"
 
@@ -143,8 +197,8 @@ async def test_ask_async_takes_every_setting(settings):
 def test_evaluate_takes_every_setting(provider, settings):
     settings |= {"judge": provider.model("zai"), "judge_base_url": provider.url("zai")}
     settings |= {"judge_api_key": "key", "judge_price": [1, 2], "concurrency": 2}
-    settings |= {"strategies": ["trace-as-state"], "repeats": 1, "limit": 1}
-    settings |= dict.fromkeys(["preset", "bins", "subsets", "needles", "strategy"])
+    settings |= {"strategies": ["trace-as-state"], "repeats": 1, "limit": 1, "metric": "judge"}
+    settings |= dict.fromkeys(["preset", "bins", "subsets", "needles", "strategy", "document"])
     report = reread.evaluate(benchmark="qa", run="run", data="qa.csv", **settings)
     assert [cell.strategy for cell in report.cells][-1] == "trace-as-state"
     assert {request.family for request in provider.requests} == {"deepseek", "vllm", "zai"}
@@ -160,7 +214,7 @@ def test_the_agent_takes_every_setting(model_settings):
 def test_the_proxy_takes_every_setting_as_an_argument_or_in_its_file(settings):
     settings |= {"min_tokens": 0, "carry": "keep", "max_traces": 3, "allow_strategy": ["re2"]}
     own = {"client_keys": ["secret"], "allow_host": ["localhost"], "store": "store.db", "store_days": 1}
-    own |= {"store_mb": 1, "max_requests": 2, "keep_alive": 30}
+    own |= {"store_mb": 1, "max_requests": 2, "keep_alive": 30, "max_total_cost": 9}
     table = settings | {"api_key_env": "VLLM_API_KEY", "trace_api_key_env": "DEEPSEEK_API_KEY"}
     table |= {"prompts": "wording.toml", "agree": 2}
     lines = [

@@ -1,6 +1,6 @@
 """A user's folder, documents and scripted model. Only reread's public surface is used here.
 
-This module does not import pytest, so that `record.py` can run on a plain install of any version.
+This module does not import pytest, so that `record.py` can write the samples with any version.
 """
 
 import io
