@@ -67,7 +67,7 @@ def test_a_second_ctrl_c_does_not_wait(provider):
         (["--api-key", ""], "not empty"),
         (["--keep-alive", "0"], "--keep-alive must be above zero"),
         (["--traces", "3", "--max-traces", "2"], "--traces (3) cannot exceed --max-traces"),
-        (["--port", "PROVIDER"], "Choose another --host or --port"),
+        (["--port", "PROVIDER"], "Choose another --host or port"),
         (["--port", "0", "--max-cost", "1"], "--price"),
         (["--port", "0", "--store", "postgres://x"], "The store must be"),
     ],

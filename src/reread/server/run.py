@@ -94,7 +94,7 @@ def _bound(host: str, port: int) -> socket.socket:
         if listener:
             listener.close()
         raise InputError(
-            f"Cannot listen on {host}:{port}: {error}. Choose another `host` or `port`."
+            f"Cannot listen on {host}:{port}: {error}. Choose another `host` or port."
         ) from error
     return listener
 
