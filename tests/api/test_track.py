@@ -46,6 +46,13 @@ def test_an_incomplete_result_raises_and_keeps_what_was_read(provider, sums):
     assert pickle.loads(pickle.dumps(raised.value)).result.state == {"a": 1, "b": 1}
 
 
+def test_a_question_with_nothing_to_answer_from_raises(provider, sums):
+    provider.script = Turn('{"updates": []}')
+    assert reread.track("a.txt", ledger="a.db", **sums).state == {}
+    with pytest.raises(reread.IncompleteError, match="nothing to answer from"):
+        reread.track("a.txt", ledger="a.db", question="b?", **sums)
+
+
 def test_an_update_that_needs_a_starting_value_raises_until_it_has_one(provider, sums, tmp_path):
     (tmp_path / "b.txt").write_text("c += 2;\n")
     with pytest.raises(reread.IncompleteError, match="could not be applied"):

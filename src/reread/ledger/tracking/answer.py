@@ -30,8 +30,7 @@ async def answer_question(
 ) -> None:
     """Set the answer and the citations of `result`. A stored answer to the same prompt is reused."""
     if not result.events and not result.state:
-        warn("The ledger has no events, so there is nothing to answer from.")
-        return
+        return  # There is nothing to answer from, which `TrackJob.check` reports.
     prompt, shown, closest = _build_prompt(store, plan, result, warn)
     key = f"{plan.profile.name}\n{prompt}"
     if plan.options.fresh or (answer := store.answer(key)) is None:

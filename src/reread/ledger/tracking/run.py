@@ -63,6 +63,8 @@ class TrackJob:
         if result.unplayed:
             advice = f"Set the values that they need in the ledger. {again} to apply them."
             raise IncompleteError(f"Some updates could not be applied. {advice}", result)
+        if self.options.question and result.answer is None:
+            raise IncompleteError("No update was found, so there is nothing to answer from.", result)
         return result
 
 
