@@ -9,7 +9,7 @@ from email.utils import formatdate
 
 import pytest
 
-from reread.errors import CostCapError
+from reread.errors import CostCapError, ModelError
 from reread.models.call import call
 from reread.models.catalog import resolve_profile
 from reread.models.connect import open_model
@@ -18,7 +18,10 @@ from reread.models.guards import guarded, retries
 from reread.models.guards.budget import Budget
 from reread.models.guards.limiter import Limiter
 from reread.models.options import ModelOptions
+from reread.models.profile import Profile
 from reread.models.protocol import Ended, Failed, Prefix, Reply, Request, Restart
+from reread.models.replicas import Replicas
+from reread.models.usage import Usage
 from tests.documents.samples import pdf, pdf_text
 from tests.provider import Gate, Provider, Turn
 
@@ -238,6 +241,21 @@ async def test_a_prefix_stays_on_one_replica_and_a_dead_one_is_skipped(provider,
                 assert (await call(model, request))[0].answer
         here, there = ({request.text for request in server.requests} for server in (provider, other))
     assert here and there and not here & there
+
+
+async def test_a_paid_failure_on_a_replica_is_counted():
+    class Replica:
+        def __init__(self, url):
+            self.profile = Profile(base_url=url, backoff=0)
+
+        async def stream(self, request):
+            yield next(outcomes)
+
+    broken = Failed(ModelError("The stream ended.", "connection"), Usage(missed_input=100))
+    outcomes, budget = iter([broken, Reply("ok", usage=Usage(missed_input=100, output=1))]), Budget()
+    model = guarded(Replicas([Replica("http://a"), Replica("http://b")]), budget=budget)
+    (reply,) = await call(model, Request([{"role": "user", "content": "Hi"}]))
+    assert (reply.answer, budget.usage.input) == ("ok", 200)
 
 
 @pytest.mark.parametrize(("family", "connection"), [("llamacpp", "close"), ("zai", "keep-alive")])

@@ -29,7 +29,8 @@ class Replicas(Wrapper):
                 async for event in events:
                     if isinstance(event, Failed) and event.error.kind in ("connection", "server"):
                         self._dead_until[replica.profile.base_url] = time.monotonic() + _SKIP_SECONDS
-                        if not started and replica is not ranked[-1]:
+                        # A failure that was paid for must reach the budget. Its retry takes another replica.
+                        if not (started or event.usage.input or replica is ranked[-1]):
                             break
                     started = True
                     yield event
