@@ -16,9 +16,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from perf.processes import REREAD
+
 PROBLEMS, CONTEXT_CHARS, TRACE_CHARS = 200, 437_000, 4000
 MOST_SECONDS, MOST_MB, MOST_FOLDER, MOST_REPORT_SECONDS, MOST_GROWTH = 90, 400, 1.3, 5, 1.5
-REREAD = [sys.executable, "-m", "reread"]
 
 
 @dataclass(frozen=True)

@@ -13,19 +13,17 @@ times with the defaults were taken on a shared machine, with the engine at real-
 import argparse
 import asyncio
 import os
-import socket
-import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from unittest import mock
 
-import httpx2
 import psutil
 
 import reread
+from perf.processes import free_port, running
 from reread.models.call import call
 from reread.models.connect import open_model
 from reread.models.local import defaults, machine
@@ -68,22 +66,11 @@ def through_local(server, name):
 @asynccontextmanager
 async def server_alone(server, name):
     """The server keeps its own defaults, but for the size of its cache."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     flags = ["-m", locate(name).fetch(), "--port", port, "-c", 8192, "-t", machine.cores()]
-    with subprocess.Popen(
-        [server, *map(str, flags)], stderr=subprocess.DEVNULL, start_new_session=True
-    ) as process:
-        try:
-            while process.poll() is None:
-                with suppress(httpx2.TransportError):
-                    if httpx2.get(f"http://127.0.0.1:{port}/health").is_success:
-                        break
-                await asyncio.sleep(0.2)
-            async with open_model("llamacpp:m", ModelOptions((f"http://127.0.0.1:{port}/v1",))) as model:
-                yield model
-        finally:
-            process.kill()
+    with running([server, *flags], port, "/health"):
+        async with open_model("llamacpp:m", ModelOptions((f"http://127.0.0.1:{port}/v1",))) as model:
+            yield model
 
 
 async def measure(label, opening):

@@ -10,6 +10,7 @@ import sys
 import time
 from random import Random
 
+from perf.processes import REREAD
 from reread.benchmarks.state_traces import Shape, run, source_trace, twins
 from reread.studies.omissions import audit_omissions
 
@@ -38,7 +39,7 @@ def cpu_seconds(job):
 
 def main():
     start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-m", "reread", "study", "omissions", "--json"])
+    output = subprocess.check_output([*REREAD, "study", "omissions", "--json"])
     whole = time.perf_counter() - start
     printed = json.loads(output)
     _, ours = cpu_seconds(lambda: audit_omissions(SHAPES, SEEDS))

@@ -4,42 +4,15 @@ Each figure is the best of several runs. The provider is instant and in another 
 CPU time is all ours. It exits with status 1 if a target is missed.
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from perf.processes import REREAD, best
 from tests.provider import Provider
 
-REREAD = [sys.executable, "-m", "reread"]
-ROUNDS = 9
 SIZES = (1000, 4_000_000, 40_000_000)
 LINE = "The keeper walked down to the harbour and handed the brass key to her brother.\n"
-# A fork inherits its parent's peak memory, so a small process starts the command.
-WATCHER = """
-import os, subprocess, sys, time
-start = time.perf_counter()
-child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-_, status, used = os.wait4(child.pid, 0)
-assert not status
-print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
-"""
-
-
-def run(command):
-    """The wall seconds, CPU seconds and peak megabytes of a command."""
-    with tempfile.TemporaryDirectory() as home:
-        # An installed package has its bytecode.
-        environment = {**os.environ, "REREAD_HOME": home, "PYTHONDONTWRITEBYTECODE": ""}
-        figures = subprocess.check_output([sys.executable, "-c", WATCHER, *command], env=environment)
-    return [float(figure) for figure in figures.split()]
-
-
-def best(commands, count=ROUNDS):
-    """The commands take turns, so that a slow spell of the machine falls on all alike."""
-    rounds = [[run(command) for command in commands] for _ in range(count)]
-    return [[min(column) for column in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
 
 
 def start_up():

@@ -11,20 +11,18 @@ It exits with status 1 if a target is missed.
 import argparse
 import http.client
 import json
-import os
 import secrets
-import socket
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from perf.processes import REREAD, free_port, resident_mb, running
 from tests.provider import DEFAULT
 
 CHUNKS = 5000
@@ -58,43 +56,6 @@ class Case:
     of_relay: float | None = None  # and as a multiple of what the bare relay adds
     path: str = CHAT
     as_chat: dict | None = None  # for the provider and the bare relay, which cannot translate
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-@contextmanager
-def running(command, port, health, env=None):
-    """Yields a server's process and the seconds until it first answered."""
-    began = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(list(map(str, command)), env={**os.environ, **(env or {})}, **quiet) as process:
-        try:
-            while not answers(port, health):
-                if process.poll() is not None:
-                    sys.exit(f"This did not start: {' '.join(map(str, command))}")
-                time.sleep(0.01)
-            yield process, time.perf_counter() - began
-        finally:
-            process.terminate()
-
-
-def answers(port, path):
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-    try:
-        connection.request("GET", path)
-        return connection.getresponse().status == 200
-    except OSError:
-        return False
-    finally:
-        connection.close()
-
-
-def resident_mb(process):
-    parent = psutil.Process(process.pid)
-    return sum(each.memory_info().rss for each in (parent, *parent.children(recursive=True))) / 1e6
 
 
 def cpu_seconds(process):
@@ -135,7 +96,7 @@ def commands(folder, upstreams, litellm):
             for name, url in {**upstreams, "translated": upstreams["short"]}.items()
         )
     )
-    serve = [sys.executable, "-m", "reread", "serve", "--config", ours]
+    serve = [*REREAD, "serve", "--config", ours]
     found = {
         "bare relay": ([sys.executable, "-m", "perf.proxy", "--relay", json.dumps(upstreams)], "/health", {}),
         "reread": (serve, "/health", {"REREAD_HOME": str(folder), "REREAD_CLIENT_KEYS": KEY}),

@@ -13,7 +13,8 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from perf.proxy import free_port, resident_mb, running, text
+from perf.processes import REREAD, free_port, resident_mb, running
+from perf.proxy import text
 from reread.server.run import TRIM_SECONDS
 from tests.provider import Gate, Provider, Turn
 
@@ -108,7 +109,7 @@ def main():
     port, sizes, faults = free_port(), [], Counter()
     with tempfile.TemporaryDirectory() as home, Provider(family="zai", record=False, cache="off") as provider:
         flags = [*provider.flags(), "--port", port, "--traces", 2, "--min-tokens", 0]
-        command = [sys.executable, "-m", "reread", "serve", *flags]
+        command = [*REREAD, "serve", *flags]
         with running(command, port, "/health", {"REREAD_HOME": home}) as (process, _):
             print(f"idle: {resident_mb(process):.0f} MB")
             for number in range(1, WAVES + 1):

@@ -18,7 +18,7 @@ from unittest.mock import patch
 from urllib.request import Request, urlopen
 
 import reread
-from perf.overhead import REREAD, best
+from perf.processes import REREAD, best
 from reread.documents import read_inputs
 from reread.documents.passages import Passages
 from reread.models.pool import CONCURRENCY
