@@ -105,6 +105,13 @@ def test_import_and_check_read_json_as_people_save_it(run, text, encoding):
     assert run("check", "-", stdin='{"仓库 café": 0.3}'.encode(encoding)).exit_code == 0
 
 
+def test_one_event_and_one_value_are_counted_in_the_singular(run):
+    assert (
+        run("import", "-", stdin='{"op": "set", "key": "nuts", "value": 9}').stdout == "Imported 1 event.\n"
+    )
+    assert ": 1 value," in run("checkpoint").stdout
+
+
 def test_an_error_in_an_array_names_its_line(run):
     with pytest.raises(InputError, match=r"line 3\. op must be"):
         run("import", "-", stdin=f'[\n{LINES[0]},\n{{"op": "put", "key": "a"}}\n]')

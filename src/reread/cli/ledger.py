@@ -12,6 +12,7 @@ from typer import Argument, Option
 from reread.cli.options import Json
 from reread.cli.terminal import say, show, show_table, warn
 from reread.errors import InputError
+from reread.support.plural import counted
 
 if TYPE_CHECKING:
     from reread.ledger.ledger import Ledger
@@ -137,7 +138,7 @@ def import_file(
         show_exact({"imported": imported, "repeated": done.repeated, "changes": changes})
         return
     show(
-        f"Imported {imported:,} events"
+        f"Imported {counted(imported, 'event')}"
         + (f"; {done.repeated:,} were already there." if done.repeated else ".")
     )
     for change in done.changes:
@@ -152,7 +153,9 @@ def checkpoint(db: LedgerPath, json: Json = False) -> None:
     if json:
         show_exact(asdict(taken))
     else:
-        show(f"Checkpoint {taken.id}: {len(taken.values):,} values, up to event {taken.last_event or 0}.")
+        show(
+            f"Checkpoint {taken.id}: {counted(len(taken.values), 'value')}, up to event {taken.last_event or 0}."
+        )
 
 
 @command.command()
