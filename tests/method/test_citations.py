@@ -107,6 +107,7 @@ def test_a_marker_that_points_at_nothing_is_removed_with_a_warning(marker):
         "`x = [3]`",
         "```\nx = [3, 4]\n```",
         "[3, 400]",
+        '{"ports": [3], "codes":[40404]}',
         "(3)",
         "in (3-4) days",
         "[a]",

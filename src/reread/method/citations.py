@@ -65,7 +65,7 @@ class Renumberer:
         self._citations: dict[tuple[int, int], Citation] = {}
         self._dangling: dict[str, None] = {}
         self._held = ""
-        self._previous = ""  # the last character that was read, or "" after a marker
+        self._previous = ""  # the last two characters that were read, or "" after a marker
         self._run: set[int] = set()  # the citations in the markers just before this point
         self._in_code = False
 
@@ -134,7 +134,7 @@ class Renumberer:
 
     def _plain(self, text: str) -> str:
         if text:
-            self._previous, self._run = text[-1], set()
+            self._previous, self._run = (self._previous + text)[-2:], set()
         return text
 
     def _is_marker(self, match: re.Match[str]) -> bool:
@@ -151,8 +151,9 @@ class Renumberer:
         return not is_list or all(map(self._numbers_in, parse_ranges(ranges)))
 
     def _stands_alone(self, match: re.Match[str]) -> bool:
-        is_subscript = not match["space"] and re.fullmatch(r"[A-Za-z0-9_\]]", self._previous)
-        return not (self._in_code or is_subscript)
+        is_subscript = not match["space"] and re.fullmatch(r"[A-Za-z0-9_\]]", self._previous[-1:])
+        is_json_value = self._previous == '":'
+        return not (self._in_code or is_subscript or is_json_value)
 
     def _numbers_in(self, numbers: range) -> list[int]:
         """The shown passages of a range. A range with an end that was not shown points at nothing."""
