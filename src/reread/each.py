@@ -26,6 +26,7 @@ class EachJob:
     ) -> None:
         self.inputs, self.questions, self.run = inputs, questions, run
         self.jobs: dict[str, Job] = {}  # by the name of the document
+        self._cap_warnings: set[str] = set()
         total = sum(len(document.text) + _REPLY_CHARS for document in inputs.documents)
         for document in inputs.documents:
             # Each document has its own warnings, and all of them spend from one budget.
@@ -105,5 +106,9 @@ class EachJob:
     def _relay(self, name: str, event: Event) -> None:
         """Pass on a document's own warnings and progress. The passes of so many jobs would be noise."""
         is_about_job = event.text in self.run.warnings()
+        # The cap limits every document in the same way, so each of its warnings is passed on only once.
+        if event.kind == "warning" and f"`{self.run.budget.name}`" in event.text:
+            is_about_job |= (kind := warning_kind(event.text)) in self._cap_warnings
+            self._cap_warnings.add(kind)
         if event.kind in ("warning", "progress") and not is_about_job:
             self.run.emit(replace(event, text=f"{name}: {event.text}"))

@@ -107,6 +107,12 @@ def test_one_cap_covers_all_the_files(each, provider, tmp_path):
     assert {entry["answer"] is None for entry in shown["results"]} == {True, False}
 
 
+def test_the_cap_gives_one_warning_for_all_the_files(each):
+    done = each("--max-cost", "0.05", "--price", "1,2")
+    assert done.returncode == 0
+    assert done.stderr.count("each first pass's output limit") == 1
+
+
 def test_the_questions_about_a_file_share_its_cached_read(each, provider, tmp_path):
     (tmp_path / "leases" / "a.txt").write_text("The flat is let to Ann. " * 2000)
     each("-q", "Which tenant?", "-q", "And who?", "--strategy", "first-pass")
