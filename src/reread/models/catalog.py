@@ -88,7 +88,7 @@ def with_options(profile: Profile, options: ModelOptions) -> Profile:
     if max_thinking and not profile.thinking.budget_fields:
         raise InputError(
             f"{profile.name} has no thinking budget, so `max_thinking` cannot be kept. "
-            "Drop it, or limit the reply with `effort` or `max_output`."
+            "Drop it, or the preset that sets it. `effort` and `max_output` can also limit a reply."
         )
     if max_thinking and max_thinking < profile.thinking.min_budget:
         raise InputError(

@@ -169,6 +169,7 @@ def spending(report: Report) -> str:
         f"The run made {counted(used.calls, 'call')} {cost}: {used.cached_input:,} cached and "
         f"{used.missed_input:,} missed input tokens, and {used.output:,} output tokens."
         + (" Some of these counts are estimates, as the provider gave none." if used.estimated else "")
+        + (" Prices leave out any off-peak discount." if used.cost_usd else "")
     )
 
 
@@ -221,7 +222,8 @@ def paper_table(report: Report) -> Table:
             (c.subset, f"{c.a} minus {c.b}", c.metric): difference(c.delta, c.ci) for c in paper.contrasts
         }
         note = (
-            f"The paper's figures are those published for {paper.model} in {paper.source}, not measured here."
+            f"The paper's figures are those published for {paper.model} in {paper.source}, not measured here. "
+            "They can be compared only with a run on the same problems, at the paper's lengths."
         )
     metrics = list(dict.fromkeys(metric for _, _, metric in theirs))
     rows = [
