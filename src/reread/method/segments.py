@@ -32,11 +32,11 @@ _NUMBER_CHARS = 8
 _REPLY_SCHEMA = {
     "type": "object",
     "properties": {
-        "passages": {"type": "array", "items": {"type": "integer"}},
         # Without this limit, a small model spends most of a sweep's time on its notes.
-        "note": {"type": "string", "maxLength": 30},
+        "note": {"type": "string", "maxLength": 120},
+        "passages": {"type": "array", "items": {"type": "integer"}},
     },
-    "required": ["passages", "note"],
+    "required": ["note", "passages"],
     "additionalProperties": False,
 }
 _LISTED = re.compile(r"""passages["'*]*\s*[:=]\s*(?:\[((?:[^\[\]]|\[[^\[\]]*\])*)\]|null|"?none)""", re.I)
@@ -227,16 +227,16 @@ def chosen_passages(reply: str, segment: Sequence[int], state: str) -> list[int]
     """
     if not (lists := _LISTED.findall(reply)):
         return None
-    known = set(segment)
+    given, known = lists[-1], set(segment)  # The note comes first, and may quote a list from the document.
     listed = (
         number
-        for numbers in parse_ranges(lists[0])
+        for numbers in parse_ranges(given)
         for number in range(max(numbers.start, segment[0]), min(numbers.stop, segment[-1] + 1))
     )
     chosen = list(dict.fromkeys(number for number in listed if number in known))
     # A list of quotations or of unknown numbers must not be taken to mean that nothing is there.
-    may_repeat_state = state and any(parse_ranges(lists[0]))
-    return chosen if chosen or may_repeat_state or _NOTHING.fullmatch(lists[0]) else None
+    may_repeat_state = state and any(parse_ranges(given))
+    return chosen if chosen or may_repeat_state or _NOTHING.fullmatch(given) else None
 
 
 def _reply_tokens(profile: Profile) -> int:
