@@ -127,7 +127,7 @@ def test_the_placement_study_doubles_the_thinking_of_its_control(run, provider, 
     )
 
 
-@pytest.mark.parametrize(("preset", "problems"), [("placement", 96), ("state", 48)])
+@pytest.mark.parametrize(("preset", "problems"), [("placement", 96), ("state", 16)])
 def test_a_studys_command_has_the_problems_of_its_plan(tmp_path, preset, problems):
     page = (ROOT / "docs" / "studies.md").read_text("utf-8")
     (command,) = re.findall(rf"^reread (eval --preset {preset}.*) --run runs/", page, re.MULTILINE)

@@ -45,8 +45,8 @@ def apply_preset(benchmark: str, given: Mapping[str, Any], stack: ExitStack) -> 
         settings |= {"traces": 1, "max_thinking": thinking, "max_output": thinking + _PLACEMENT_ANSWER}
         rows = generate_parents(25, 3, range(2, 5), 96, _STUDY_SEED, default_prompts())
     elif name == "state":
-        shapes = [Shape(length, registers=3, values=10, constants=1) for length in (6, 18)]
-        rows = generate_statebench(shapes, Style(), 6, _STUDY_SEED, default_prompts())
+        shapes = [Shape(length, registers=3, values=10, constants=1) for length in (3, 9)]
+        rows = generate_statebench(shapes, Style(), 2, _STUDY_SEED, default_prompts())
     else:
         return settings | given
     if "data" not in given:
