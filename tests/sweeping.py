@@ -17,7 +17,7 @@ def log(lines):
 
 
 def is_segment(request):
-    return '{"passages"' in request.text
+    return '"passages": [numbers]' in request.text
 
 
 def segment_of(request):

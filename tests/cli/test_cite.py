@@ -38,7 +38,7 @@ def test_the_answer_is_followed_by_each_place_and_its_words(provider, lease):
 )
 def test_every_strategy_that_sees_the_text_cites_it_for_each_question(provider, lease, strategy):
     def script(request, sample):
-        if '{"passages"' in request.text:
+        if '"passages": [numbers]' in request.text:
             return '{"passages": [1, 2]}'
         return "Bo [#1]" if "Tenant?" in request.text else "Much [#2]"
 

@@ -56,7 +56,7 @@ INTERNAL = {
 
 
 def citing(request, sample):
-    return '{"passages": [1]}' if '{"passages"' in request.text else Turn("Bo [#1]", "I think.")
+    return '{"passages": [1]}' if '"passages": [numbers]' in request.text else Turn("Bo [#1]", "I think.")
 
 
 def signatures():

@@ -127,6 +127,11 @@ def test_a_list_that_points_at_no_passage_does_not_mean_not_found(sweep, provide
         sweep(LATE)
 
 
+def test_a_list_that_the_note_quotes_is_not_the_models_own(sweep, provider):
+    provider.script = '{"note": "It says passages: [77].", "passages": []}'
+    assert sweep(LATE).answer == NOT_FOUND
+
+
 @pytest.mark.parametrize("listed", ["", '"None"', "0"])
 def test_a_list_may_say_none_in_other_ways(sweep, provider, listed):
     provider.script = f'{{"passages": [{listed}]}}'

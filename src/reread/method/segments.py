@@ -227,7 +227,8 @@ def chosen_passages(reply: str, segment: Sequence[int], state: str) -> list[int]
     """
     if not (lists := _LISTED.findall(reply)):
         return None
-    given, known = lists[-1], set(segment)  # The note comes first, and may quote a list from the document.
+    # The note comes first, and may quote a list from the document.
+    given, known = lists[-1], set(segment)
     listed = (
         number
         for numbers in parse_ranges(given)
