@@ -79,6 +79,7 @@ def test_typed_output_has_sources_and_its_values_hold_no_markers(provider, lease
     result = reread.ask("Terms?", files=lease, cite=True, output_type=Terms, **provider.settings())
     assert result.output == Terms(tenant="Bo", rent=1200.5) and "cited_passages" not in result.answer
     assert [each.page for each in result.citations] == [1, 2]
+    assert "According to" not in provider.requests[-1].text
 
 
 def test_typed_output_that_is_no_object_is_cited_in_its_strings(provider, lease):

@@ -77,6 +77,13 @@ def test_evidence_past_the_window_is_narrowed_with_a_warning(sweep, provider):
     assert any("do not rely on a count" in warning for warning in result.warnings)
 
 
+@pytest.mark.parametrize(("listed", "warns"), [("1, 3", True), ("1, 2", False)])
+def test_lines_that_differ_only_in_digits_suggest_a_count(sweep, provider, listed, warns):
+    provider.script = f'{{"passages": [{listed}]}}'
+    result = sweep("job 7 failed\njob 8 passed\njob 10 failed\n")
+    assert any("do not rely on a count" in warning for warning in result.warnings) == warns
+
+
 def test_the_dry_run_counts_the_calls_and_bounds_the_price(sweep, provider):
     estimate = sweep(log(1000), call=reread.estimate)
     assert provider.count == 0

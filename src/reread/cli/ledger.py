@@ -153,9 +153,8 @@ def checkpoint(db: LedgerPath, json: Json = False) -> None:
     if json:
         show_exact(asdict(taken))
     else:
-        show(
-            f"Checkpoint {taken.id}: {counted(len(taken.values), 'value')}, up to event {taken.last_event or 0}."
-        )
+        values = counted(len(taken.values), "value")
+        show(f"Checkpoint {taken.id}: {values}, up to event {taken.last_event or 0}.")
 
 
 @command.command()

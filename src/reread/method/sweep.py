@@ -7,6 +7,7 @@
 So early segments are read again in the light of what late ones said. The answer then comes from the evidence.
 """
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -28,8 +29,7 @@ from reread.support.plural import counted
 from reread.support.tasks import all_of
 
 SEGMENT_STAGES = ("sweep", "narrowing")
-# With more evidence than this, the question is probably one of counting or listing.
-MANY_PASSAGES = 30
+_MANY_PASSAGES = 30
 NOT_FOUND = "Not found: every part of the input was read, and no passage bears on the question."
 _NOT_IN_PARTS_READ = "The parts that were read hold no answer, but it may be in those that could not be read."
 _NO_LIST = "{} did not reply with a list of passages. A `trace_model` can read the segments in its place."
@@ -93,15 +93,25 @@ class Sweeper:
             state = prompts.state(basis, latest)
 
         failed = self._report_failures(readings)
-        if len(found) > MANY_PASSAGES:
+        if self._looks_like_counting(found):
             self._runner.warn(
-                f"The sweep pointed at {len(found):,} passages. It suits finding and linking a few facts, "
-                "and may miss some of so many, so do not rely on a count, a total or a full list."
+                f"The sweep pointed at {len(found):,} passages, and may have missed others like them. It "
+                "suits finding and linking a few facts, so do not rely on a count, a total or a full list."
             )
         problem = prompts.answer_problem(evidence, latest, complete=not failed)
         can_answer = found or self._options.output_format or any(map(self._options.fields.get, _SHAPED))
         reply = None if can_answer else Reply(_NOT_IN_PARTS_READ if failed else NOT_FOUND)
         return Findings(problem, Coverage(number, len(prompts.segments), failed), reasoning, reply)
+
+    def _looks_like_counting(self, found: set[int]) -> bool:
+        """Whether the evidence is large, or has lines that differ only in their digits, as a log's do.
+
+        The size alone is not enough, because a small model miscounts even two lines.
+        """
+        if len(found) > _MANY_PASSAGES:
+            return True
+        shapes = {re.sub(r"\d+", "0", self._prompts.passages[number].quote) for number in found}
+        return len(shapes) < len(found)
 
     async def _reason(self, evidence: Sequence[int], number: int) -> str:
         model, request = self._options.answerer, self._prompts.reasoning_request(evidence)

@@ -222,8 +222,8 @@ def paper_table(report: Report) -> Table:
             (c.subset, f"{c.a} minus {c.b}", c.metric): difference(c.delta, c.ci) for c in paper.contrasts
         }
         note = (
-            f"The paper's figures are those published for {paper.model} in {paper.source}, not measured here. "
-            "They can be compared only with a run on the same problems, at the paper's lengths."
+            f"The paper's figures are those published for {paper.model} in {paper.source}, not measured "
+            "here. They can be compared only with a run on the same problems, at the paper's lengths."
         )
     metrics = list(dict.fromkeys(metric for _, _, metric in theirs))
     rows = [
