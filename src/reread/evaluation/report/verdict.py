@@ -22,6 +22,7 @@ _MODEL_FAILURES = {"malformed", CUT}  # The model causes these, so rereading may
 _FAULTS = {"transient", "judge"}  # Neither the model nor the strategy causes these.
 _NEGLIGIBLE = 2.0  # A gap of fewer points than this needs no explanation.
 _MOST_WARNINGS = 3
+_THINKING = "The amount of thinking may explain the gain."
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,8 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
     if gap.decided:
         kind: Kind = "helps" if gap.mean > 0 else "hurts"
         so_far = " so far" if len(problems) < len(board.problems) else ""
-        return Verdict(kind, f"{name} {kind}{so_far}", details, found)
+        doubt = ", but the extra thinking may explain it" if any(_THINKING in x for x in details) else ""
+        return Verdict(kind, f"{name} {kind}{so_far}{doubt}", details, found)
     if edge and not gap.too_few:
         return Verdict(edge[0], f"No verdict: every condition is near the {edge[0]}", details, found)
     if gap.margin <= _SMALL and not gap.excludes_zero:
@@ -246,7 +248,7 @@ def _remarks(
     for control in (c.label for c in board.run.conditions if c.strategy == FIRST_PASS and c.label != found.b):
         if other := bootstrap(board.differences(found.a, control, board.problems)):
             is_in_doubt = gap.direction == "better" and other.direction != "better"
-            doubt = " The amount of thinking may explain the gain." if is_in_doubt else ""
+            doubt = f" {_THINKING}" if is_in_doubt else ""
             yield f"Against {control} {_finding(found.a, other)}{doubt}"
     own = [c for c in contrasts if (c.a, c.b, c.metric) == (found.a, found.b, found.metric)]
     if len(own) > 1 and any(c.direction != "undecided" for c in own):
