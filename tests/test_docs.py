@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from docs import settings_tables
+from docs import settings_tables, study_tables
+from reread.evaluation.load_run import read_run
+from reread.evaluation.report import build_report
 from tests.helpers import ROOT
 from tests.ledger.extractor import diary_reader
 
@@ -74,3 +76,16 @@ def test_the_readme_lists_every_page():
 
 def test_the_settings_page_is_what_the_code_generates():
     assert settings_tables.PAGE.read_text("utf-8") == settings_tables.updated_page(), settings_tables.__doc__
+
+
+@pytest.mark.parametrize("page", study_tables.PAGES, ids=lambda page: page.name)
+def test_our_own_figures_are_what_the_scores_give(page):
+    text = page.read_text("utf-8")
+    assert "<!-- generated: " in text
+    assert text == study_tables.updated(page), study_tables.__doc__
+
+
+def test_the_placement_report_does_not_credit_rereading_with_what_thinking_gives():
+    report = build_report(read_run(ROOT / "docs" / "scores" / "placement.jsonl"))
+    assert report.verdict.headline == "Rereading helps, but the extra thinking may explain it"
+    assert report.choice.strategy == "question-first"

@@ -1,0 +1,144 @@
+"""Rewrite our own figures in the README and studies.md from scores/: `python -m docs.study_tables`."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from reread.evaluation.load_run import read_run
+from reread.evaluation.report.formatting import difference, with_interval
+from reread.evaluation.report.scoreboard import Problems, Scoreboard, average
+from reread.evaluation.statistics import bootstrap, mean_score
+from reread.studies.carry_forward.scores import Comparison, Scores
+
+DOCS = Path(__file__).parent
+PAGES = (DOCS.parent / "README.md", DOCS / "studies.md")
+_GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(?=<!-- end -->)", re.DOTALL)
+_STATE, _EQUAL_THINKING = "trace-as-state", "first-pass:max-thinking=320"
+_SWEEPS = {"first-pass": "A direct read", "sweep:sweeps=1": "One sweep", "sweep": "Two sweeps"}
+
+
+@cache
+def _board(study: str) -> Scoreboard:
+    return Scoreboard(read_run(DOCS / "scores" / f"{study}.jsonl"))
+
+
+def _carried() -> dict[str, Comparison]:
+    return Scores.read(DOCS / "scores" / "carry-forward.jsonl").compare()
+
+
+def _score(board: Scoreboard, label: str, metric: str = "") -> str:
+    score = mean_score(board.scores(label, board.problems, metric))
+    return with_interval(score.mean, score.ci)
+
+
+def _gap(board: Scoreboard, a: str, b: str) -> str:
+    if a == b:
+        return ""
+    gap = bootstrap(board.differences(a, b, board.problems))
+    return difference(gap.mean, gap.ci)
+
+
+def _right(board: Scoreboard, label: str, problems: Problems) -> str:
+    records = board.finished(label, problems)
+    return f"{sum(map(board.is_right, records))} of {len(records)}"
+
+
+def _failed(board: Scoreboard, label: str) -> str:
+    return str(sum(board.failures(board.finished(label, board.problems)).values()))
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    head, *body = (f"| {' | '.join(row)} |\n" for row in (header, *rows))
+    return "".join([head, f"{'|---' * len(header)}|\n", *body])
+
+
+def placement() -> str:
+    board = _board("placement")
+    rows = (
+        [f"`{x}`", _score(board, x), _gap(board, _STATE, x), _score(board, x, "em"), _failed(board, x)]
+        for x in ("first-pass", _EQUAL_THINKING, "question-first", "trace-append", _STATE)
+    )
+    return _table(["Condition", "Set F1", "State minus this", "Exact match", "Failed or cut"], rows)
+
+
+def links() -> str:
+    board = _board("links")
+    rows = (
+        [
+            name,
+            _score(board, label),
+            _gap(board, "sweep", label),
+            *(_right(board, label, board.subsets[subset]) for subset in ("two-facts", "three-facts")),
+            *(_score(board, label, metric) for metric in ("precision", "recall")),
+            _failed(board, label),
+        ]
+        for label, name in _SWEEPS.items()
+    )
+    header = ["Condition", "Right", "Two sweeps minus this", "Two facts", "Three facts"]
+    return _table([*header, "Citation precision", "Citation recall", "Failed or cut"], rows)
+
+
+def links_long() -> str:
+    board = _board("links-long")
+    return f"On the longer inputs, two sweeps got {_right(board, 'sweep', board.problems)} right.\n"
+
+
+def state() -> str:
+    board = _board("state")
+    groups = {f"`{tier}`": problems for tier, problems in board.subsets.items()} | {"All": board.problems}
+    rows = (
+        [name, _right(board, "first-pass", group), _right(board, "ledger", group)]
+        for name, group in groups.items()
+    )
+    return _table(["Tier", "Directly", "Through the ledger"], rows)
+
+
+def carry_forward() -> str:
+    rows = (
+        [
+            measure.replace("_", " ").capitalize(),
+            *(with_interval(side.mean, side.ci) for side in (found.on, found.off)),
+            difference(found.difference.mean, found.difference.ci),
+        ]
+        for measure, found in _carried().items()
+    )
+    return _table(["A task", "Carried", "Dropped", "Difference"], rows)
+
+
+def headline() -> str:
+    graphs, facts, states = map(_board, ("placement", "links", "state"))
+    tasks = _carried()["finished"]
+
+    def row(name: str, board: Scoreboard, control: str, method: str) -> list[str]:
+        means = (f"{average(board.scores(label, board.problems)):.1f}" for label in (control, method))
+        return [name, str(len(board.problems)), " → ".join(means), _gap(board, method, control)]
+
+    rows = [
+        row("One pass → Trace as State, F1 on GraphWalks", graphs, "first-pass", _STATE),
+        row("Traces after the context → before it", graphs, "trace-append", _STATE),
+        row("One pass that thinks twice as long → Trace as State", graphs, _EQUAL_THINKING, _STATE),
+        row("A direct read → two sweeps, linked facts right", facts, "first-pass", "sweep"),
+        row("A direct read → the ledger, whole state right", states, "first-pass", "ledger"),
+        [
+            "Reasoning dropped → carried, tool tasks finished",
+            str(tasks.difference.problems),
+            f"{tasks.off.mean:.1f} → {tasks.on.mean:.1f}",
+            difference(tasks.difference.mean, tasks.difference.ci),
+        ],
+    ]
+    return _table(["Comparison", "Problems", "Percent", "Difference, with its 95% interval"], rows)
+
+
+_BLOCKS: dict[str, Callable[[], str]] = {
+    block.__name__: block for block in (placement, links, links_long, state, carry_forward, headline)
+}
+
+
+def updated(page: Path) -> str:
+    return _GENERATED.sub(lambda match: match[1] + _BLOCKS[match[2]](), page.read_text("utf-8"))
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(updated(page), "utf-8")
