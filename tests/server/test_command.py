@@ -125,7 +125,7 @@ def test_a_bad_file_is_refused(tmp_path, text, words):
 
 
 def test_one_models_key_cannot_be_a_default_for_several(tmp_path):
-    with pytest.raises(reread.InputError, match="api_key belongs"):
+    with pytest.raises(reread.InputError, match="`api_key` belongs"):
         reread.Proxy(config=tmp_path / "models.toml", api_key="k")
 
 
