@@ -93,9 +93,8 @@ class PassRunner:
             prompts = self.settings.prompts
             where = "cite_in_field" if output.lists_sources else "cite_in_strings"
             cite = prompts[where] if problem.passages else ""
-            own = problem.closing.removeprefix(
-                prompts["cite_instruction"]
-            ).lstrip()  # That one asks for prose.
+            # The usual instruction to cite asks for prose, so it is left out.
+            own = problem.closing.removeprefix(prompts["cite_instruction"]).removeprefix(GAP)
             closing = GAP.join(filter(None, [own, cite, output.instruction(prompts)]))
             problem, fields = replace(problem, closing=closing), {**fields, **output.fields(model.profile)}
         return replace(arrange(problem, layout, block, model.profile, self.settings.prompts), fields=fields)
