@@ -108,7 +108,8 @@ class EachJob:
         is_about_job = event.text in self.run.warnings()
         # The cap limits every document in the same way, so each of its warnings is passed on only once.
         if event.kind == "warning" and f"`{self.run.budget.name}`" in event.text:
-            is_about_job |= (kind := warning_kind(event.text)) in self._cap_warnings
+            if (kind := warning_kind(event.text)) in self._cap_warnings:
+                return
             self._cap_warnings.add(kind)
         if event.kind in ("warning", "progress") and not is_about_job:
             self.run.emit(replace(event, text=f"{name}: {event.text}"))

@@ -22,7 +22,6 @@ _MODEL_FAILURES = {"malformed", CUT}  # The model causes these, so rereading may
 _FAULTS = {"transient", "judge"}  # Neither the model nor the strategy causes these.
 _NEGLIGIBLE = 2.0  # A gap of fewer points than this needs no explanation.
 _MOST_WARNINGS = 3
-_THINKING = "The amount of thinking may explain the gain."
 
 
 @dataclass(frozen=True)
@@ -146,7 +145,9 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
         cost_ratio=relative_cost(*costs),
     )
     edge = floor_or_ceiling(board)
-    details = [_describe(found, gap), *(edge[1:] if edge else ()), *_remarks(board, found, gap, contrasts)]
+    controls = _thinking_controls(board, a, b)
+    remarks = _remarks(board, found, gap, contrasts, controls)
+    details = [_describe(found, gap), *(edge[1:] if edge else ()), *remarks]
     if found.cost_ratio is not None:
         amounts = f"takes {costs[0].tokens:,.0f} tokens against {costs[1].tokens:,.0f}"
         if costs[0].cost_usd is not None and costs[1].cost_usd:
@@ -161,7 +162,8 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
     if gap.decided:
         kind: Kind = "helps" if gap.mean > 0 else "hurts"
         so_far = " so far" if len(problems) < len(board.problems) else ""
-        doubt = ", but the extra thinking may explain it" if any(_THINKING in x for x in details) else ""
+        is_in_doubt = any(_gain_is_in_doubt(gap, other) for other in controls.values())
+        doubt = ", but the extra thinking may explain it" if is_in_doubt else ""
         return Verdict(kind, f"{name} {kind}{so_far}{doubt}", details, found)
     if edge and not gap.too_few:
         return Verdict(edge[0], f"No verdict: every condition is near the {edge[0]}", details, found)
@@ -173,6 +175,16 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
         1, f"{_why_too_few(gap)} About {needed:,} problems would show a gap of {sought:.0f} points."
     )
     return Verdict("too-few", "Too few problems to tell", details, found, needed)
+
+
+def _thinking_controls(board: Scoreboard, a: str, b: str) -> dict[str, Difference]:
+    """`a` minus each first pass but `b`. Those can differ from `b` only in their thinking budget."""
+    labels = (c.label for c in board.run.conditions if c.strategy == FIRST_PASS and c.label != b)
+    return {x: gap for x in labels if (gap := bootstrap(board.differences(a, x, board.problems)))}
+
+
+def _gain_is_in_doubt(gap: Difference, against_control: Difference) -> bool:
+    return gap.direction == "better" and against_control.direction != "better"
 
 
 def _most_of_gap_goes(remaining: Scoreboard, a: str, b: str, gap: float) -> bool:
@@ -229,7 +241,11 @@ def _finding(label: str, gap: Difference) -> str:
 
 
 def _remarks(
-    board: Scoreboard, found: Comparison, gap: Difference, contrasts: Sequence[Contrast]
+    board: Scoreboard,
+    found: Comparison,
+    gap: Difference,
+    contrasts: Sequence[Contrast],
+    controls: dict[str, Difference],
 ) -> Iterator[str]:
     """Say what the one pooled difference would hide."""
     if gap.decided and gap.ci[0] == gap.ci[1]:
@@ -244,12 +260,9 @@ def _remarks(
                 f"The metrics disagree. By {metric_name(metric)} {_finding(found.a, other)} "
                 f"The verdict follows {metric_name(found.metric)}, unless you give --metric {metric}."
             )
-    # Another first pass can differ only in its thinking budget, so it is the control for extra thinking.
-    for control in (c.label for c in board.run.conditions if c.strategy == FIRST_PASS and c.label != found.b):
-        if other := bootstrap(board.differences(found.a, control, board.problems)):
-            is_in_doubt = gap.direction == "better" and other.direction != "better"
-            doubt = f" {_THINKING}" if is_in_doubt else ""
-            yield f"Against {control} {_finding(found.a, other)}{doubt}"
+    for control, other in controls.items():
+        doubt = " The amount of thinking may explain the gain." if _gain_is_in_doubt(gap, other) else ""
+        yield f"Against {control} {_finding(found.a, other)}{doubt}"
     own = [c for c in contrasts if (c.a, c.b, c.metric) == (found.a, found.b, found.metric)]
     if len(own) > 1 and any(c.direction != "undecided" for c in own):
         yield f"By subset: {'; '.join(f'{c.subset} {signed(c.delta)}, {c.direction}' for c in own)}."
