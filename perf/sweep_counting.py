@@ -12,7 +12,7 @@ import sys
 from random import Random
 
 import reread
-from reread.method.segments import chosen_passages
+from reread.selection.sweep_prompts import chosen_passages
 
 LINES = range(1, 25)
 FAILURES = (2, 4, 8, 16)

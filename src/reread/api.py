@@ -4,16 +4,16 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
-from reread.asking import File, Questions, keyword_job
+from reread.asking.arguments import File, Questions, job_from_kwargs
+from reread.asking.planning.estimate import Estimate
+from reread.asking.result import Result
 from reread.carry import Policy
 from reread.ledger.tracking.result import TrackResult
 from reread.models.options import ModelOptions
 from reread.models.protocol import Message
-from reread.planning.estimate import Estimate
-from reread.result import Result
 from reread.session import Session
 from reread.settings import Settings
-from reread.support.blocking import run_blocking
+from reread.support.concurrency import run_blocking
 from reread.support.options import options_of
 
 
@@ -55,7 +55,7 @@ async def ask_async(question: Any, **arguments: Any) -> Result | list[Result]:
 
 def estimate(question: str | Questions, **arguments: Any) -> Estimate:
     """Return the calls, tokens and price that `ask` would take. This needs no key, and sends nothing."""
-    return run_blocking(keyword_job(question, arguments, Settings.of)).estimate()
+    return run_blocking(job_from_kwargs(question, arguments, Settings.of)).estimate()
 
 
 def complete(

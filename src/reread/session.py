@@ -1,25 +1,29 @@
 """`reread.Session`: a model that stays open for many calls."""
 
+import asyncio
 import os
 import weakref
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import replace
 from typing import Any, Self, TypeVar, overload
 
-from reread.asking import File, Questions, conversation_job, keyword_job, track_job
+from reread.asking.arguments import File, Questions, conversation_job, job_from_kwargs, track_job
+from reread.asking.job import Job
+from reread.asking.output_format import SchemaSource
+from reread.asking.result import Result
 from reread.carry import Policy
 from reread.errors import InputError, RereadError
-from reread.job import Job
 from reread.ledger.tracking.plan import TrackOptions
 from reread.ledger.tracking.result import TrackResult
-from reread.method.output_format import SchemaSource
 from reread.models.connect import ModelChoice
 from reread.models.guards.budget import Budget
-from reread.models.pool import ModelPool
-from reread.models.protocol import Message
-from reread.result import Result
-from reread.run import Listener
+from reread.models.options import EngineRequirements, Notify
+from reread.models.pool import ModelPool, OpenModel
+from reread.models.protocol import Event, Message, Model, Request, Wrapper
+from reread.models.run import Listener
 from reread.settings import CONNECTION_SETTINGS, METHOD_DEFAULTS, Settings
-from reread.support.blocking import run_blocking
+from reread.support.concurrency import run_blocking
 from reread.support.owning_loop import OwningLoop
 
 T = TypeVar("T")
@@ -36,12 +40,19 @@ class Session:
     def __init__(
         self, model: ModelChoice = None, *, max_total_cost: float | None = None, **settings: Any
     ) -> None:
-        self._settings = Settings.of({"model": model, **settings})
+        self.settings = Settings.of({"model": model, **settings})
         self._total = Budget(max_total_cost, name="max_total_cost")
-        self._pool = ModelPool()
-        self._loop = OwningLoop(self._pool.aclose)
+        self.models = ModelPool()  # for reread's own surfaces; it is not a public interface
+        self._loop = OwningLoop(self.models.aclose)
         self._closed = False
         weakref.finalize(self, self._loop.stop)
+
+    @classmethod
+    def with_concurrency(cls, calls: int | None) -> Self:
+        """Return a session with another bound on each model's calls in flight. None sets no bound."""
+        session = cls()
+        session.models.concurrency = calls
+        return session
 
     def __enter__(self) -> Self:
         return self
@@ -78,7 +89,7 @@ class Session:
     @overload
     async def ask_async(self, question: Questions, **arguments: Any) -> list[Result]: ...
     async def ask_async(self, question: Any, **arguments: Any) -> Result | list[Result]:
-        results = await self._answer(await keyword_job(question, arguments, self._settings_with))
+        results = await self._answer(await job_from_kwargs(question, arguments, self._settings_with))
         return results if isinstance(question, list | tuple) else results[0]
 
     def complete(self, messages: Sequence[Message], **arguments: Any) -> Result:
@@ -139,22 +150,30 @@ class Session:
             concurrency=concurrency,
             fresh=fresh,
         )
-        return job.check(await self._with_models(job.run.budget, job.track))
+        return job.check(await self.run(job.run.budget, job.track))
 
-    async def _with_models(self, budget: Budget, work: Callable[[ModelPool], Awaitable[T]]) -> T:
+    async def run(self, budget: Budget, work: Callable[[ModelPool], Awaitable[T]]) -> T:
         """Run a job on the session's loop and models, and count its budget towards the session's total."""
         if self._closed:
             raise InputError("This session is closed. Make a new one.")
 
         async def within_total() -> T:
             with budget.within(self._total):
-                return await work(self._pool)
+                return await work(self.models)
 
         return await self._loop.run(within_total())
 
+    async def lend(self, requirements: EngineRequirements, notify: Notify) -> OpenModel:
+        """Open the session's model for a caller that must stay on its own event loop."""
+        settings = self.settings
+        opened = await self._loop.run(
+            self.models.open(settings.model, settings.model_options, requirements, notify)
+        )
+        return opened if self._loop.is_current else replace(opened, bare=_OnLoop(opened.bare, self._loop))
+
     async def _answer(self, job: Job) -> list[Result]:
         results = []
-        for answer in await self._with_models(job.run.budget, job.answer):
+        for answer in await self.run(job.run.budget, job.answer):
             if isinstance(answer, RereadError):
                 raise answer
             results.append(answer)
@@ -164,7 +183,7 @@ class Session:
         for name, value in changes.items():
             if name in CONNECTION_SETTINGS and value is not None:
                 raise InputError(f"`{name}` belongs to the session's model. Give it to Session().")
-        return self._settings.changed(changes) if changes else self._settings
+        return self.settings.changed(changes) if changes else self.settings
 
     def _wait_for(self, call: Coroutine[Any, Any, T]) -> T:
         if self._loop.is_current:
@@ -174,3 +193,29 @@ class Session:
                 "Await its async form, such as `ask_async`."
             )
         return run_blocking(call)
+
+
+class _OnLoop(Wrapper):
+    """Runs each request on the loop that owns the model, and passes its events to the caller's loop."""
+
+    def __init__(self, inner: Model, loop: OwningLoop) -> None:
+        super().__init__(inner)
+        self._loop = loop
+
+    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        caller, queue = asyncio.get_running_loop(), asyncio.Queue[Event | None]()
+
+        async def forward() -> None:
+            async with aclosing(self.inner.stream(request)) as events:
+                async for event in events:
+                    caller.call_soon_threadsafe(queue.put_nowait, event)
+
+        task = asyncio.create_task(self._loop.run(forward()))
+        task.add_done_callback(lambda _: queue.put_nowait(None))
+        try:
+            while event := await queue.get():
+                yield event
+            await task
+        finally:
+            if task.cancel():
+                await asyncio.wait([task])

@@ -13,8 +13,7 @@ from reread.models.profile import Profile
 from reread.models.protocol import Model
 from reread.prompts import Prompts, default_prompts, load_prompts
 from reread.strategies import STRATEGIES, Strategy, strategy_named
-from reread.support.checks import check_amount, check_count
-from reread.support.options import option, options_of, parse_options
+from reread.support.options import check_amount, check_count, option, options_of, parse_options
 
 Keep = Literal["head", "tail", "ends"]
 
@@ -24,13 +23,16 @@ MOST_TRACES = 256
 
 # The trace model takes these from `trace_` settings of its own, so that a key never goes to the wrong place.
 _TRACE_MODEL_OPTIONS = ("base_url", "api_key", "effort", "window", "price")
-# A script may pass these to every strategy that it tries, so a strategy that does not use them ignores them.
+# Any strategy accepts these, as in the proxy's `{"strategy": "re2", "traces": 3}`, and some ignore them.
 _IGNORED_WHEN_UNUSED = ("traces", "trace_chars")
 
 _FIRST_PASSES: Callable[[Strategy], bool] = attrgetter("uses_first_passes")
 _BLOCK: Callable[[Strategy], bool] = attrgetter("places_block")
 _TRACES: Callable[[Strategy], bool] = attrgetter("uses_traces")
-_SWEEPS: Callable[[Strategy], bool] = attrgetter("sweeps")
+
+
+def _selects_by(*selectors: str) -> Callable[[Strategy], bool]:
+    return lambda strategy: strategy.selector in selectors
 
 
 def _method(help: str, flag_type: Any = bool, metavar: str = "", **details: Any) -> Any:
@@ -80,17 +82,20 @@ class Settings(ModelOptions):
         "Skip the reread if the first K passes give the same answer.", int, "K", used_by=_FIRST_PASSES
     )
     sweeps: int = _method(
-        "The most sweeps over the segments. Default: 2.", int, "N", default=2, used_by=_SWEEPS
+        "The most sweeps over the segments. Default: 2.", int, "N", default=2, used_by=_selects_by("sweep")
     )
     segment_tokens: int | None = _method(
-        "The size of a sweep's segments. Default: 8000, or 1000 on a local model.", int, "N", used_by=_SWEEPS
+        "The size of a sweep's segments. Default: 8000, or 1000 on a local model.",
+        int,
+        "N",
+        used_by=_selects_by("sweep"),
     )
     trace_model: str | Model | None = _method(
         "Another model to write the traces, or to read a sweep's segments. It gets the document too.",
         str,
         "PROVIDER:NAME",
         parse=lambda model: model or None,
-        used_by=lambda strategy: strategy.places_block or strategy.sweeps,
+        used_by=lambda strategy: strategy.places_block or strategy.selector == "sweep",
     )
     trace_base_url: str | Sequence[str] | None = _method("The trace model's address.", list[str], "URL")
     trace_api_key: str | None = _method("The trace model's key.", None, repr=False)

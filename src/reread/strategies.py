@@ -1,4 +1,4 @@
-"""A strategy is data: the order of the parts in the answering pass, and how the result is picked."""
+"""A strategy is a row: a selector that picks what is read, and a layout that orders the last prompt."""
 
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -11,8 +11,13 @@ class Strategy:
     name: str
     # x is the context, q the question, T the traces and a the first answers. A vote has no layout.
     layout: str
+    selector: str = "all"  # a name in `reread.selection.SELECTORS`
     eval_only: bool = False
-    sweeps: bool = False  # x is read in segments first, and the answer sees only what was found in them
+
+    @property
+    def reads_all(self) -> bool:
+        """Whether x is the whole context. Otherwise it is the numbered passages that the selector picks."""
+        return self.selector == "all"
 
     @property
     def votes(self) -> bool:
@@ -25,8 +30,8 @@ class Strategy:
 
     @property
     def opens_with_context(self) -> bool:
-        """Whether the answering prompt starts with x, and so can hit the cache of the first passes."""
-        return self.layout.startswith("x")
+        """Whether the answering prompt starts with the whole context, and so can hit its cached read."""
+        return self.reads_all and self.layout.startswith("x")
 
     @property
     def context_copies(self) -> int:
@@ -62,7 +67,7 @@ STRATEGIES = {
         Strategy("answer-feedback", "axq"),
         Strategy("trace-only", "Tq"),
         Strategy("majority", ""),
-        Strategy("sweep", "xq", sweeps=True),
+        Strategy("sweep", "xq", selector="sweep"),
         # The evaluation supplies another problem's first passes, and a vote that knows the gold answer.
         Strategy("random-trace", "Txq", eval_only=True),
         Strategy("oracle", "", eval_only=True),

@@ -9,7 +9,7 @@ import pytest
 
 import reread
 from reread.models import pool
-from reread.support.blocking import run_blocking
+from reread.support.concurrency import run_blocking
 from tests.provider import Gate, Turn
 
 CONVERSATION = [{"role": "user", "content": "The key is Ann's.\n\nWhose is it?"}]

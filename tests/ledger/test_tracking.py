@@ -7,13 +7,13 @@ import pytest
 
 from reread import CostCapError, InputError, Ledger
 from reread.documents import Document, Section, read_documents
+from reread.ledger.tracking.job import track
 from reread.ledger.tracking.plan import TrackOptions
-from reread.ledger.tracking.run import track
 from reread.models.connect import open_model
 from reread.models.guards import guarded
 from reread.models.guards.budget import Budget
 from reread.models.options import ModelOptions
-from reread.run import Run
+from reread.models.run import Run
 from tests.ledger.extractor import extractor, is_reread, reply, section, statements
 from tests.provider import Turn
 

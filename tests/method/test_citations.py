@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from reread.citations.markers import Renumberer, cited_ranges
 from reread.documents import Document
 from reread.documents.passages import Passages
-from reread.method.citations import Renumberer, cited_ranges
 
 LOG = Passages([Document("run.log", "".join(f"event {number}\n" for number in range(1, 21)))])
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 import reread
-from reread.method.sweep import NOT_FOUND
+from reread.selection.sweep import NOT_FOUND
 from tests.provider import Turn
 from tests.sweeping import EARLY, LATE, QUESTION, is_segment, log, reader, segment_of
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reread.method.conversation import problem_in
+from reread.asking.conversation import problem_in
 from reread.method.trace_block import is_looping
 from reread.method.voting import majority, normalise
 

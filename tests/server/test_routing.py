@@ -4,10 +4,10 @@ import json
 import logging
 
 import pytest
+from reread.asking.planning import budgeting
 
 import reread
-from reread.planning import budgeting
-from reread.support.blocking import loop_is_running
+from reread.support.concurrency import loop_is_running
 from tests import sweeping
 from tests.provider import Turn
 from tests.server.clients import CLIENTS, WIRES, Messages, post

@@ -5,12 +5,13 @@ import copy
 import os
 import threading
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from reread.agent.connection import Connection
 from reread.agent.episode import AgentConfig, AgentResult, Episode
 from reread.agent.events import Emitter, EventStream, OnEvent
 from reread.agent.history import History
@@ -19,14 +20,16 @@ from reread.agent.tools import build_tools
 from reread.carry import Policy, check_policy, plain_messages
 from reread.errors import InputError, ModelError, RereadError
 from reread.method.problem import Content
-from reread.models.connect import ModelChoice
+from reread.models.catalog import LOCAL, default_model, resolve_profile
+from reread.models.connect import ModelChoice, preview_model
 from reread.models.guards.budget import Budget
-from reread.models.options import ModelOptions
+from reread.models.options import EngineRequirements, ModelOptions, Notify
 from reread.models.protocol import Message, Prefix
 from reread.prompts import PromptSource
+from reread.session import Session
 from reread.settings import Settings
-from reread.support.blocking import run_blocking
-from reread.support.checks import check_count
+from reread.support.concurrency import run_blocking
+from reread.support.options import check_count
 
 _STRATEGIES = ("first-pass", "trace-as-state", "trace-append")
 
@@ -81,8 +84,12 @@ class Agent:
             {"strategy": strategy, "trace_chars": trace_chars, "prompts": prompts, "max_cost": max_cost}
         )
         tool_runner = ToolRunner(build_tools(() if tools is None else tools), approve, chosen.prompts)
-        self._connection = Connection(model, ModelOptions.of(settings))
-        Budget(max_cost).require_price(self._connection.profile)
+        model, options = default_model() if model is None else model, ModelOptions.of(settings)
+        profile = resolve_profile(model, options) if isinstance(model, str) else preview_model(model, options)
+        Budget(max_cost).require_price(profile)
+        # A local engine must outlast the event loop of a run. Other models open on that loop, for that run.
+        self._new_session = partial(Session, model, **settings)
+        self._engine = self._new_session() if isinstance(model, str) and profile.provider == LOCAL else None
 
         self._config = AgentConfig(
             tool_runner, chosen, carry, max_steps, min_tokens, Prefix(uuid.uuid4().hex)
@@ -137,7 +144,9 @@ class Agent:
         asked = self._add_user_turn(text)
         episode = Episode(self._history, self._config, emit)
         try:
-            await episode.run(self._connection)
+            async with nullcontext(self._engine) if self._engine else self._new_session() as session:
+                opened = await session.lend(EngineRequirements(traces=1), _weakly(episode.run.warn))
+                await episode.play(opened.guarded(episode.run.budget))
         except ModelError as error:
             # Left in the history, this text would make every later run fail too.
             if error.kind in ("overflow", "filtered") and self._history.messages[-1] is asked:
@@ -179,3 +188,14 @@ class Agent:
         finally:
             self._runner = None
             self._in_use.release()
+
+
+def _weakly(warn: Notify) -> Notify:
+    """Return `warn` for an engine's thread, without letting the engine keep the agent alive through it."""
+    caller, reference = asyncio.get_running_loop(), weakref.WeakMethod(warn)
+
+    def notify(text: str) -> None:
+        if report := reference():
+            caller.call_soon_threadsafe(report, text)
+
+    return notify

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-from reread.agent.connection import Connection
 from reread.agent.events import AgentEvent, Emitter
 from reread.agent.history import History
 from reread.agent.reread import episode_block, has_grown_long, reread_episode
@@ -13,9 +12,9 @@ from reread.models.call import answered
 from reread.models.guards.budget import Budget
 from reread.models.profile import Profile
 from reread.models.protocol import Model, Prefix, Reply, Request
+from reread.models.run import Run, Stage
 from reread.models.tokens import estimate_text, prompt_tokens
 from reread.models.usage import Usage
-from reread.run import Run, Stage
 from reread.settings import Settings
 
 
@@ -53,25 +52,24 @@ class Episode:
         self._history = history
         self._config = config
         self._emit = emit
-        self._run = Run(Budget(config.settings.max_cost), emit.relay)
+        self.run = Run(Budget(config.settings.max_cost), emit.relay)
         self._so_far = AgentResult()
 
     @property
     def result(self) -> AgentResult:
-        budget, warnings = self._run.budget, tuple(self._run.warnings())
+        budget, warnings = self.run.budget, tuple(self.run.warnings())
         return replace(self._so_far, usage=budget.usage, cost_usd=budget.cost_usd, warnings=warnings)
 
-    async def run(self, connection: Connection) -> None:
-        async with connection.open(self._run) as model:
-            while self._so_far.steps < self._config.max_steps:
-                reply = await self._step(model)
-                message, calls = with_valid_calls(reply.message)
-                self._history.add(message, _reasoning_tokens(reply))
-                if not calls:
-                    await self._finish(model, reply.text)
-                    return
-                marks_errors = model.profile.wire == "anthropic"  # Other APIs have no such field.
-                await self._config.tool_runner.run(calls, self._history.add, self._emit, marks_errors)
+    async def play(self, model: Model) -> None:
+        while self._so_far.steps < self._config.max_steps:
+            reply = await self._step(model)
+            message, calls = with_valid_calls(reply.message)
+            self._history.add(message, _reasoning_tokens(reply))
+            if not calls:
+                await self._finish(model, reply.text)
+                return
+            marks_errors = model.profile.wire == "anthropic"  # Other APIs have no such field.
+            await self._config.tool_runner.run(calls, self._history.add, self._emit, marks_errors)
         raise StepLimitError(
             f"The agent took {self._config.max_steps} steps without reaching an answer. "
             "Call run() with no text to let it go on, or raise `max_steps`."
@@ -79,7 +77,7 @@ class Episode:
 
     async def _step(self, model: Model) -> Reply:
         await self._emit.flush()
-        (outcome,) = await self._run.call(Stage("step"), model, self._request(model.profile), [])
+        (outcome,) = await self.run.call(Stage("step"), model, self._request(model.profile), [])
         if isinstance(outcome, Reply):
             cut_short = outcome.text if outcome.finish == "length" else ""
             self._so_far = replace(self._so_far, steps=self._so_far.steps + 1, draft=cut_short or None)
@@ -118,14 +116,14 @@ class Episode:
         if not (settings.strategy.uses_traces and has_grown_long(messages, profile, self._config.min_tokens)):
             return None
         if not (block := episode_block(messages, settings, profile)):
-            self._run.warn(f"{profile.name} showed no reasoning to place, so there was no reread.")
+            self.run.warn(f"{profile.name} showed no reasoning to place, so there was no reread.")
             return None
         self._emit(AgentEvent("restart", "Reading the tool results again, with the reasoning placed first."))
         await self._emit.flush()
         try:
-            return await reread_episode(messages[:-1], block, model, settings, self._run)
+            return await reread_episode(messages[:-1], block, model, settings, self.run)
         except (ModelError, CostCapError) as error:
-            self._run.warn(f"The reread failed, so the answer is the first one. {error}")
+            self.run.warn(f"The reread failed, so the answer is the first one. {error}")
             self._emit(AgentEvent("restart", "The reread failed."))
             self._emit(AgentEvent("text", self._so_far.draft or ""))
             return None

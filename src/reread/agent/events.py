@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any, Literal, Self
 
 from reread.errors import InputError
-from reread.run import Event
-from reread.support.blocking import loop_is_running
+from reread.models.run import Event
+from reread.support.concurrency import loop_is_running
 
 Kind = Literal["reasoning", "text", "restart", "tool_call", "tool_result", "tool_error", "warning"]
 _KINDS_OF_RUN_EVENTS: dict[str, Kind] = {

@@ -9,7 +9,7 @@ from reread.carry import plain_messages, reasoning_text, with_every_result
 from reread.errors import InputError
 from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.models.tokens import estimate_text
-from reread.support.atomic_write import replacing
+from reread.support.files import replacing
 from reread.support.json_text import dumps, loads
 
 _FORMAT = "reread agent history"

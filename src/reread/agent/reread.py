@@ -19,9 +19,9 @@ from reread.method.trace_block import TraceBlock, numbered
 from reread.models.call import answered
 from reread.models.profile import Profile
 from reread.models.protocol import SYSTEM_ROLES, Message, Model, Reply
+from reread.models.run import Run
 from reread.models.tokens import estimate_messages, long_prompt
 from reread.prompts import Prompts, escape_closing_tags
-from reread.run import Run
 from reread.settings import Settings
 
 Piece = str | dict[str, Any]

@@ -17,7 +17,7 @@ from reread.errors import InputError
 from reread.models.messages import new_call_id, parsed_arguments
 from reread.models.protocol import Message
 from reread.prompts import Prompts
-from reread.support.blocking import in_thread
+from reread.support.concurrency import in_thread
 from reread.support.json_text import whole_characters
 
 Approve = Callable[[str, dict[str, Any]], bool | Awaitable[bool]]

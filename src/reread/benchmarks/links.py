@@ -8,10 +8,10 @@ from reread.benchmarks.base import Benchmark, Score
 from reread.benchmarks.lengths import bin_nearest
 from reread.benchmarks.links_generator import PEOPLE
 from reread.benchmarks.loading import Example, example_id
+from reread.citations.markers import cited_ranges
 from reread.documents import Document
 from reread.documents.document import STDIN
 from reread.documents.passages import Passages
-from reread.method.citations import cited_ranges
 from reread.method.problem import Problem
 from reread.models.tokens import estimate_text
 from reread.prompts import Prompts

@@ -7,7 +7,7 @@ from functools import cached_property
 from reread.benchmarks.lengths import bin_above, parse_bin, parse_tokens
 from reread.documents.read_context import Warn
 from reread.errors import InputError
-from reread.support.home import home
+from reread.support.files import home
 
 _CHARS_A_TOKEN = 4.8
 GENERATED_CHARS_A_TOKEN = 5.3  # measured on the generated prose with GPT-2's and SmolLM2's tokenizers

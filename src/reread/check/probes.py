@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from reread.asking.output_format import output_format
 from reread.carry import carry_request
 from reread.check.findings import Finding
 from reread.check.replies import RAISE_LIMIT, failure_finding, quoted
 from reread.errors import ModelError
-from reread.method.output_format import output_format
 from reread.models.call import call
 from reread.models.messages import parsed_arguments
 from reread.models.profile import JsonMode, Profile

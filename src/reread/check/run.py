@@ -26,7 +26,7 @@ from reread.models.profile_files import provider_tables
 from reread.models.protocol import Failed, WithProfile
 from reread.models.tokens import most_prompt_tokens, prompt_tokens
 from reread.settings import Settings
-from reread.support.atomic_write import replacing
+from reread.support.files import replacing
 
 _DEFAULT_CENTS = 5
 RECORDING_FILE, RECORDING_FORMAT, RECORDING_VERSION = "check.json", "reread check", 1

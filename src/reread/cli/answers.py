@@ -3,14 +3,14 @@
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
+from reread.asking.result import Result
+from reread.citations.sources import format_sources
 from reread.cli.terminal import printable, say, show, show_json, show_table, with_flag_names
 from reread.errors import RereadError
-from reread.method.citations import format_sources
-from reread.result import Result
-from reread.run import Call, total_cost, total_usage
+from reread.models.run import Call, total_cost, total_usage
 from reread.support.csv_text import csv_text
 
 _OWN_COLUMNS = ("file", "question", "answer", "sources", "warnings", "error")
@@ -27,18 +27,7 @@ class Answer:
         asked = ({"file": self.file} if self.file else {}) | {"question": self.question}
         if isinstance(result := self.result, RereadError):
             return asked | {"answer": None, "error": with_flag_names(str(result))}
-        return asked | {
-            "answer": result.answer,
-            "output": result.output,
-            "citations": [citation.to_json() for citation in result.citations],
-            "coverage": result.coverage and asdict(result.coverage),
-            "traces": result.traces,
-            "trace_source": result.trace_source,
-            "usage": result.usage.to_dict(),
-            "cost_usd": result.cost_usd,
-            "warnings": [*map(with_flag_names, result.warnings)],
-            "calls": [asdict(call) | {"usage": call.usage.to_dict()} for call in result.calls],
-        }
+        return asked | result.to_json() | {"warnings": [*map(with_flag_names, result.warnings)]}
 
 
 def show_text(answers: Sequence[Answer], *, listed: bool, streamed: bool) -> None:

@@ -15,13 +15,12 @@ from reread.cli.terminal import say, warn
 from reread.errors import CostCapError, InputError, RereadError, TooLongError
 from reread.settings import METHOD_DEFAULTS, Settings, options_used_by
 from reread.strategies import STRATEGIES
-from reread.support.money import dollars
-from reread.support.plural import counted
+from reread.support.amounts import counted, dollars
 
 if TYPE_CHECKING:
+    from reread.asking.each import EachJob
+    from reread.asking.job import Answers, Job
     from reread.cli.progress import ProgressDisplay
-    from reread.each import EachJob
-    from reread.job import Answers, Job
 
 
 @with_flags(MODEL, STRATEGY, METHOD, PROMPTS, COST)
@@ -68,11 +67,11 @@ def command(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a table for a spreadsheet.")] = False,
 ) -> None:
     """Ask a question of long documents."""
-    from reread.asking import AskArguments, ask_job, each_job
+    from reread.asking.arguments import AskArguments, ask_job, each_job
+    from reread.asking.each import EachJob
     from reread.cli import answers as output
     from reread.cli.progress import ProgressDisplay
-    from reread.each import EachJob
-    from reread.support.blocking import run_blocking
+    from reread.support.concurrency import run_blocking
 
     chosen = Settings.of(settings)
     asked = _questions(question or [], question_file, questions)
@@ -142,14 +141,14 @@ def _questions(typed: list[str], whole: Path | None, lines: Path | None) -> list
 
 
 def _run(job: "Job | EachJob", display: "ProgressDisplay", deliver: Callable[["Answers"], None]) -> None:
-    from reread.each import EachJob
-    from reread.models.pool import ModelPool
-    from reread.run import total_cost, total_usage
-    from reread.support.blocking import run_blocking
+    from reread.asking.each import EachJob
+    from reread.models.run import total_cost, total_usage
+    from reread.session import Session
+    from reread.support.concurrency import run_blocking
 
     async def answer() -> "Answers":
-        async with ModelPool() as pool:
-            return await job.answer(pool, deliver)
+        async with Session() as session:
+            return await session.run(budget, lambda models: job.answer(models, deliver))
 
     budget = job.run.budget
     try:

@@ -12,7 +12,7 @@ from reread.cli.options import MODEL, DryRun, Json, flag, with_flags
 from reread.cli.terminal import say, show, show_json, with_flag_names
 from reread.errors import InputError
 from reread.settings import Settings
-from reread.support.money import dollars
+from reread.support.amounts import dollars
 
 _MARGIN = " " * 17
 
@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Test whether reread works on a model's service, with a few tiny calls."""
     from reread.check.run import Check
-    from reread.support.blocking import run_blocking
+    from reread.support.concurrency import run_blocking
 
     check = Check(Settings.of(settings))
     plan = check.plan()

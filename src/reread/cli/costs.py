@@ -3,13 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from reread.cli.terminal import say, show, show_json, show_table, with_flag_names
-from reread.support.money import dollars
-from reread.support.plural import counted
+from reread.support.amounts import counted, dollars
 
 if TYPE_CHECKING:
+    from reread.asking.planning.estimate import Estimate
     from reread.models.guards.budget import Budget
     from reread.models.usage import Usage
-    from reread.planning.estimate import Estimate
 
 
 def spending_line(usage: "Usage", cost: float | None) -> str:
@@ -26,7 +25,7 @@ def say_spent(budget: "Budget") -> None:
 
 def show_estimate(estimate: "Estimate", as_json: bool) -> None:
     """Print a dry run's documents, calls, tokens and price range."""
-    from reread.planning.calls import SHORT_OUTPUT
+    from reread.models.planned import SHORT_OUTPUT
 
     if as_json:
         show_json(_estimate_json(estimate))

@@ -8,7 +8,7 @@ import typer
 
 from reread.cli.terminal import say, warn
 from reread.errors import InputError
-from reread.support.plural import counted
+from reread.support.amounts import counted
 
 command = typer.Typer(no_args_is_help=True, help="Make fresh, seeded benchmark problems.")
 

@@ -12,7 +12,7 @@ from typer import Argument, Option
 from reread.cli.options import Json
 from reread.cli.terminal import say, show, show_table, warn
 from reread.errors import InputError
-from reread.support.plural import counted
+from reread.support.amounts import counted
 
 if TYPE_CHECKING:
     from reread.ledger.ledger import Ledger

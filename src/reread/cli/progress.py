@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from reread.cli.terminal import printable, say, show, warn
 from reread.ledger.tracking.plan import READ, REREAD
-from reread.method.sweep import SEGMENT_STAGES
-from reread.run import Event
+from reread.models.run import Event
+from reread.selection.sweep import SEGMENT_STAGES
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

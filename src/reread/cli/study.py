@@ -12,8 +12,8 @@ from reread.cli.options import COST, MODEL, PROMPTS, Json, with_flags
 from reread.cli.terminal import say, show, show_json, show_table, warn
 from reread.errors import InputError
 from reread.settings import Settings
+from reread.support.amounts import counted
 from reread.support.extras import require_extra
-from reread.support.plural import counted
 
 if TYPE_CHECKING:
     from reread.evaluation.statistics import Mean
@@ -118,7 +118,7 @@ def carry_forward(
     require_extra("eval", "This study")
     from reread.studies.carry_forward.run import SCORES_FILE, Study
     from reread.studies.carry_forward.scores import Scores
-    from reread.support.blocking import run_blocking
+    from reread.support.concurrency import run_blocking
 
     if scores and not run:
         _show_scores(Scores.read(scores), as_json)

@@ -12,8 +12,7 @@ from reread.cli.ledger import show_exact, show_state
 from reread.cli.options import COST, MODEL, PROMPTS, DryRun, Json, with_flags
 from reread.cli.terminal import say, show, with_flag_names
 from reread.settings import Settings
-from reread.support.money import dollars
-from reread.support.plural import counted
+from reread.support.amounts import counted, dollars
 
 if TYPE_CHECKING:
     from reread.ledger.tracking.plan import TrackPlan
@@ -44,14 +43,14 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Follow every change in documents of any length, with a ledger."""
-    from reread.asking import track_job
+    from reread.asking.arguments import track_job
     from reread.cli.progress import ProgressDisplay
-    from reread.models.pool import ModelPool
-    from reread.support.blocking import run_blocking
+    from reread.session import Session
+    from reread.support.concurrency import run_blocking
 
     async def track() -> "TrackResult":
-        async with ModelPool(concurrency) as pool:
-            return await job.track(pool)
+        async with Session.with_concurrency(concurrency) as session:
+            return await session.run(job.run.budget, job.track)
 
     options = {"focus": focus, "chunk_chars": chunk_chars, "concurrency": concurrency, "fresh": fresh}
     with closing(ProgressDisplay()) as display:
@@ -70,7 +69,7 @@ def command(
 
 
 def _show_plan(plan: "TrackPlan", as_json: bool) -> None:
-    from reread.planning.estimate import Totals
+    from reread.models.planned import Totals
 
     total = Totals.of(plan.passes(), cached=False)
     usage, cost = total.usage, total.cost_usd

@@ -9,9 +9,9 @@ from pathlib import Path, PurePath
 from typing import Any, Literal
 
 from reread.errors import InputError
+from reread.support.amounts import counted
 from reread.support.extras import missing_extra
-from reread.support.home import home
-from reread.support.plural import counted
+from reread.support.files import home
 
 Warn = Callable[[str], None]
 

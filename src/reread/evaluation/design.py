@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from reread.asking.planning.calls import Plan
 from reread.benchmarks.base import find_benchmark
 from reread.benchmarks.loading import Selection
 from reread.errors import InputError
@@ -20,9 +21,8 @@ from reread.evaluation.settings import EvalSettings
 from reread.evaluation.workload import Workload
 from reread.ledger.tracking.chunks import ENGINE_REQUIREMENTS
 from reread.method.problem import Problem
-from reread.method.segments import local_prompt_tokens
 from reread.models.options import ModelOptions, Notify
-from reread.planning.calls import Plan
+from reread.selection import SELECTORS
 from reread.settings import METHOD_DEFAULTS, Settings, options_used_by
 
 Todo = list[tuple[Condition, list[int]]]
@@ -91,7 +91,7 @@ class Design:
             distinct.setdefault(condition.key, condition)
             if budget := condition.options["max_thinking"]:
                 self.profiles[condition.answerer] = with_thinking(self.profiles[ANSWERER], budget)
-            if condition.strategy.sweeps:  # Planning a sweep refuses segments that cannot fit the window.
+            if not condition.strategy.reads_all:  # Planning refuses a selection that cannot fit the window.
                 self.plan(self.workload.example(self.workload.entries[0]).problem, condition)
         self.conditions = list(distinct.values())
 
@@ -180,9 +180,10 @@ class Design:
         sizes = [entry.tokens * condition.strategy.context_copies for entry in entries]
         if condition.name == LEDGER:
             sizes = [ENGINE_REQUIREMENTS.prompt_tokens]
-        elif condition.strategy.sweeps:
+        elif not condition.strategy.reads_all:
             longest = max(entries, key=lambda entry: len(entry.facts.question))
-            sizes = [local_prompt_tokens(self.workload.example(longest).problem, settings)]
+            selector = SELECTORS[condition.strategy.selector]
+            sizes = [selector.requirements(self.workload.example(longest).problem, settings).prompt_tokens]
         return [size + (condition.options["max_thinking"] or 0) for size in sizes]
 
     def _resolved(self, condition: Condition) -> Condition:

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
+from reread.asking.planning.calls import Plan
+from reread.asking.planning.estimate import Estimate
 from reread.benchmarks.judge import judge_request
 from reread.benchmarks.loading import Example
 from reread.errors import InputError
@@ -14,9 +16,8 @@ from reread.evaluation.models import JUDGE
 from reread.method.layout import arrange
 from reread.models.guards.budget import output_ceiling
 from reread.models.guards.journal import call_keys
+from reread.models.planned import SHORT_OUTPUT, PlannedPass, by_kind
 from reread.models.tokens import prompt_tokens
-from reread.planning.calls import SHORT_OUTPUT, Plan, PlannedPass
-from reread.planning.estimate import Estimate, by_kind
 
 _JUDGED_ANSWER_TOKENS = 100
 

@@ -20,9 +20,10 @@ from reread.evaluation.runner import Runner
 from reread.evaluation.stopping import Stoppable, StopSignal
 from reread.models.guards.budget import Budget
 from reread.models.options import Notify
-from reread.models.pool import CONCURRENCY, ModelPool
+from reread.models.pool import CONCURRENCY
 from reread.models.protocol import Model
-from reread.support.blocking import run_blocking
+from reread.session import Session
+from reread.support.concurrency import run_blocking
 from reread.support.extras import require_extra
 
 if TYPE_CHECKING:
@@ -80,12 +81,14 @@ class Evaluation:
         design, stop, models = self._design, StopSignal(), dict[str, Model]()
         if tracers := [role for role in design.models if role not in (ANSWERER, JUDGE)]:
             self._notify(f"The documents go to {' and '.join(tracers)} too, as a trace model.")
-        async with ModelPool(design.eval_settings.concurrency or CONCURRENCY) as pool:
+        async with Session.with_concurrency(design.eval_settings.concurrency or CONCURRENCY) as session:
             for role, chosen in design.models.items():
                 if role == JUDGE and chosen.is_local and design.judge == design.profiles[ANSWERER].name:
                     models[role] = models[ANSWERER]  # One engine keeps one copy of the weights.
                     continue
-                opened = await pool.open(chosen.choice, chosen.options, chosen.requirements, self._notify)
+                opened = await session.models.open(
+                    chosen.choice, chosen.options, chosen.requirements, self._notify
+                )
                 models[role] = replace(opened, bare=Stoppable(opened.bare, stop)).guarded(self.budget, store)
             for condition in design.conditions:
                 if budget := condition.options["max_thinking"]:

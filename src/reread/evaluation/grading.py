@@ -10,7 +10,7 @@ from reread.errors import FailureKind, ModelError
 from reread.evaluation.records import JUDGE_METRIC, CallUsage, Failure
 from reread.models.protocol import Failed, Model, Outcome
 from reread.prompts import Prompts
-from reread.support.tasks import all_of
+from reread.support.concurrency import all_of
 
 # An answer's stored status is one of these two, or its kind of failure.
 SCORED, UNJUDGED = "scored", "unjudged"

@@ -6,17 +6,17 @@ from reread.documents import Document
 from reread.errors import CostCapError, InputError, ModelError
 from reread.evaluation.grading import Attempt
 from reread.ledger.ledger import Ledger
+from reread.ledger.tracking.job import track_text
 from reread.ledger.tracking.plan import TrackOptions, TrackPlan
-from reread.ledger.tracking.run import track_text
 from reread.ledger.tracking.store import ChunkStore
 from reread.method.problem import Problem
 from reread.models.messages import text_of
+from reread.models.planned import PlannedPass
 from reread.models.profile import Profile
 from reread.models.protocol import Failed, Model, Outcome, Reply
+from reread.models.run import Event, Run
 from reread.models.usage import Usage
-from reread.planning.calls import PlannedPass
 from reread.prompts import Prompts
-from reread.run import Event, Run
 
 
 def ledger_input(problem: Problem, prompts: Prompts, repeat: int = 0) -> tuple[str, TrackOptions]:

@@ -27,8 +27,8 @@ from reread.evaluation.records import (
 from reread.evaluation.run_store import NAME, RunStore
 from reread.models.protocol import Reply
 from reread.models.usage import Usage
+from reread.support.amounts import sum_costs
 from reread.support.json_text import loads
-from reread.support.money import sum_costs
 
 _NO_TRACE_CAP = 1 << 62
 

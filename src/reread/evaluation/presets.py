@@ -12,7 +12,7 @@ from reread.benchmarks.statebench_generator import Style, generate_statebench
 from reread.errors import InputError
 from reread.models.options import Notify
 from reread.prompts import default_prompts
-from reread.support.checks import check_count
+from reread.support.options import check_count
 from reread.support.rows import write_rows
 
 _PLACED = ("trace-append", "trace-as-state")

@@ -17,7 +17,7 @@ from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.protocol import Failed, Outcome, Reply, Request
 from reread.models.usage import Usage
 from reread.storage.database import Format, open_database, transaction
-from reread.support.folder_lock import locked_folder
+from reread.support.files import locked_folder
 from reread.support.json_text import dumps, loads
 
 NAME = "run.db"

@@ -24,10 +24,10 @@ from reread.models.guards.budget import Budget, output_ceiling, worst_cost
 from reread.models.options import Notify
 from reread.models.pool import CONCURRENCY
 from reread.models.protocol import Failed, Model
+from reread.models.run import warning_kind
 from reread.models.tokens import MARGIN
-from reread.run import warning_kind
-from reread.support.money import dollars
-from reread.support.tasks import all_of
+from reread.support.amounts import dollars
+from reread.support.concurrency import all_of
 
 _OUTAGE_PROBLEMS = 8  # The run stops after this many in a row with nothing but transient faults.
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from reread.errors import InputError
 from reread.models.protocol import Model
-from reread.support.checks import check_count
-from reread.support.options import option, options_of, parse_options
+from reread.support.options import check_count, option, options_of, parse_options
 
 _MOST_REPEATS = 256  # A repeat's sample number must stay below those of later rounds.
 

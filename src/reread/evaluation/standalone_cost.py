@@ -7,13 +7,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from reread.asking.planning.calls import Plan
 from reread.evaluation.records import CallUsage
 from reread.method.solve import Prepared
-from reread.method.sweep import SEGMENT_STAGES
+from reread.models.planned import PlannedPass
 from reread.models.protocol import Outcome, Reply
+from reread.models.run import Call
 from reread.models.usage import Usage
-from reread.planning.calls import Plan, PlannedPass
-from reread.run import Call
+from reread.selection.sweep import SEGMENT_STAGES
 
 
 def own_calls(plan: Plan, calls: Sequence[Call]) -> list[CallUsage]:

@@ -1,11 +1,14 @@
-"""Answer with a strategy through the two halves of `solve`, on first passes that the conditions share."""
+"""Answer with a strategy through the pipeline, on first passes that the conditions share."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from reread.asking.pipeline import Answer, answer_questions
+from reread.asking.planning.calls import Plan
 from reread.benchmarks.loading import Example
+from reread.citations.markers import without_markers
 from reread.errors import CostCapError, InputError, ModelError
 from reread.evaluation.conditions import Condition
 from reread.evaluation.design import Design
@@ -15,17 +18,14 @@ from reread.evaluation.records import Failure
 from reread.evaluation.run_store import RunStore
 from reread.evaluation.standalone_cost import own_calls, standalone_calls
 from reread.evaluation.stopping import StopSignal
-from reread.method.citations import without_markers
 from reread.method.first_passes import FirstPasses, sample_first_passes
-from reread.method.many_questions import answer_all, prepare_all
 from reread.method.passes import PassRunner, SolveOptions
 from reread.method.solve import Prepared, Solution
 from reread.method.voting import Voting
 from reread.models.protocol import Failed, Model, Reply
-from reread.planning.calls import Plan
 from reread.settings import Settings
 from reread.strategies import STRATEGIES
-from reread.support.tasks import all_of
+from reread.support.concurrency import all_of
 
 
 class StrategySolver:
@@ -71,7 +71,7 @@ class StrategySolver:
             raise_recoverable=True,
         )
         runners = [PassRunner(each.problem, options, index, repeat) for index, each in enumerate(examples)]
-        solutions = await _solve_all(runners, [first or FirstPasses() for first in given])
+        solutions = await _solve_all(runners, [Prepared(first or FirstPasses()) for first in given])
         blocks = [solution.block for solution in solutions if solution.block]
         sharers = [runner.calls for runner in runners] if len(blocks) > 1 and len(set(blocks)) == 1 else []
         attempts = []
@@ -79,8 +79,8 @@ class StrategySolver:
             prepared, outcome = solution.prepared, solution.outcome
             for warning in () if prepared.agreed else options.run.warnings(runner.index):
                 self._warn(example, warning)
-            if prepared.findings and isinstance(outcome, Reply) and not example.problem.passages:
-                # A sweep always cites, and a benchmark that does not ask for citations cannot read them.
+            if not (condition.strategy.reads_all or example.problem.passages) and isinstance(outcome, Reply):
+                # The answer to a selection always cites, but this benchmark cannot read the markers.
                 outcome = replace(outcome, text=without_markers(outcome.text))
             attempts.append(
                 Attempt(
@@ -172,14 +172,11 @@ class StrategySolver:
         return [e.id for e in entries if e.facts.subset == example.subset and not e.id.startswith(stem)]
 
 
-async def _solve_all(runners: Sequence[PassRunner], given: Sequence[FirstPasses]) -> list[Solution]:
+async def _solve_all(runners: Sequence[PassRunner], given: Sequence[Prepared]) -> list[Solution]:
     try:
-        prepared = await prepare_all(runners, share_reread=len(runners) > 1, first=given)
+        answers = await answer_questions(runners, share_reread=len(runners) > 1, given=given)
     except ModelError as error:
-        return [Solution(Failed(error), None, Prepared(first)) for first in given]
-    solutions = []
-    for solution in await answer_all(runners, prepared):
-        if isinstance(solution, CostCapError):
-            raise solution
-        solutions.append(solution)
-    return solutions
+        return [Solution(Failed(error), None, prepared) for prepared in given]
+    if stop := next((each for each in answers if isinstance(each, CostCapError)), None):
+        raise stop
+    return [each.solution for each in answers if isinstance(each, Answer)]

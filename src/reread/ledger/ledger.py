@@ -15,7 +15,7 @@ from reread.ledger.records import MISSING, Checkpoint, Commit, Difference, Event
 from reread.ledger.tools import ledger_tools
 from reread.ledger.updates import check_name
 from reread.ledger.verify import find_faults
-from reread.support.checks import check_count
+from reread.support.options import check_count
 
 Amount = int | float | str | values.Number
 Fresh = Mapping[str, Any] | Callable[[], Mapping[str, Any]]

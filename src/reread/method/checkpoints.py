@@ -12,8 +12,8 @@ from typing import Any
 from reread.method.trace_block import Origin, TraceBlock
 from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.protocol import Reply
+from reread.models.run import Call, RunJournal
 from reread.models.usage import Usage
-from reread.run import Call, RunJournal
 from reread.support.json_text import dumps, loads
 
 

@@ -13,8 +13,8 @@ from reread.method.window import PromptSize, fitted
 from reread.models.call import answered
 from reread.models.guards.budget import output_ceiling
 from reread.models.protocol import Failed, Outcome, Reply
+from reread.models.run import Stage
 from reread.models.tokens import prompt_tokens
-from reread.run import Stage
 
 _DISTIL_OUTPUT = 32_768  # this is enough for a short note and the reasoning behind it
 
@@ -50,7 +50,8 @@ async def further_rounds(runner: PassRunner, attempt: AnswerAttempt) -> AnswerAt
         if not isinstance(reply, Reply) or reply.finish == "tool_calls" or attempt.block is None:
             break
         try:
-            block = runner.stored_block(round) or await _next_block(runner, attempt.block, reply, round)
+            stored = runner.restore(f"round {round}")
+            block = (stored and stored.block) or await _next_block(runner, attempt.block, reply, round)
             later = await reread(runner, block, round)
             latest = answered(later.outcome, runner.options.answerer.profile).answer
         except (ModelError, CostCapError) as error:

@@ -15,9 +15,9 @@ from reread.models.failures import CHECK_HINT
 from reread.models.guards.budget import output_ceiling
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Outcome, Reasoning, Reply, Request
+from reread.models.run import Stage
 from reread.models.tokens import LEAST_REPORTED_SHARE, prompt_tokens
-from reread.run import Stage
-from reread.support.tasks import all_of
+from reread.support.concurrency import all_of
 
 _ANSWER_LINE = re.compile(r"(?<=\S)\s*\n[ \t#*]*(?:final )?answer\**:.*\s*\Z", re.IGNORECASE)
 

@@ -13,7 +13,7 @@ GAP = "\n\n"
 
 
 def arrange(problem: Problem, layout: str, block: str, profile: Profile, prompts: Prompts) -> Request:
-    """The request for `layout`, with `block` wherever it has a letter other than x or q.
+    """Build the request for `layout`, with `block` wherever it has a letter other than x or q.
 
     Every part but the last brings its own trailing gap, so two layouts of the same parts differ in
     order alone. Whatever precedes a conversation opens its first user message.
@@ -40,8 +40,8 @@ def arrange(problem: Problem, layout: str, block: str, profile: Profile, prompts
             pending += [problem.question, GAP if position < len(layout) else ""]
         elif block:
             pending.append(block + GAP)
-    if problem.closing:
-        pending.append(GAP + problem.closing)
+    if problem.ending:
+        pending.append(GAP + problem.ending)
     messages.append({"role": "user", **problem.fields, "content": _joined(pending)})
     tail = sum(len(piece) for piece in pending[shared or len(pending) :] if isinstance(piece, str))
     key = _prefix_key([*(message.get("content") for message in messages[:-1]), *pending[:shared]])

@@ -1,24 +1,19 @@
-"""Solve several questions about one context, so that they share its cached read."""
+"""Prepare several questions about one context, so that they share its cached read."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
-from reread.errors import CostCapError, InputError, ModelError
-from reread.method.first_passes import FirstPasses
+from reread.errors import InputError, ModelError
 from reread.method.passes import PassRunner
 from reread.method.reread import fit_to_window
-from reread.method.solve import Prepared, Solution, answer, prepare
+from reread.method.solve import Prepared, prepare
 from reread.method.trace_block import TraceBlock, numbered
 from reread.models.protocol import Failed
 from reread.settings import Settings
-from reread.support.tasks import all_of
-
-T = TypeVar("T")
+from reread.support.concurrency import few_at_a_time
 
 # A question in progress holds a prompt with a copy of the context. This many keep every connection busy.
-_QUESTIONS_AT_ONCE = 32
+QUESTIONS_AT_ONCE = 32
 
 
 def check_shared_reread(settings: Settings) -> None:
@@ -27,57 +22,30 @@ def check_shared_reread(settings: Settings) -> None:
 
 
 async def prepare_all(
-    runners: Sequence[PassRunner], *, share_reread: bool, first: Sequence[FirstPasses] | None = None
+    runners: Sequence[PassRunner], given: Sequence[Prepared | None], *, share_reread: bool
 ) -> list[Prepared]:
     """Make every question's first passes before any reread, while the context's cache is warm.
 
     With `share_reread`, every question gets the same block, so that the rereads share a cached read too.
     """
-    options = runners[0].options
-    hides_reasoning = False
+    if len(runners) == 1:
+        return [await prepare(runners[0], given[0])]
+    options, hides_reasoning = runners[0].options, False
 
     async def one(index: int) -> Prepared:
         runners[index].options = replace(options, reuse_prompts=True, hides_reasoning=hides_reasoning)
-        return await prepare(runners[index], first[index] if first else None)
+        return await prepare(runners[index], given[index])
 
     prepared = []
     if options.tracer.profile.reasoning == "unknown":  # one question finds out for all of them
         prepared.append(await one(0))
         hides_reasoning = bool(prepared[0].first.notes)
-    prepared += await _few_at_a_time(one, range(len(prepared), len(runners)))
+    prepared += await few_at_a_time(one, range(len(prepared), len(runners)), QUESTIONS_AT_ONCE)
 
     shares_prefix = share_reread or options.settings.strategy.opens_with_context
     for runner in runners:
         runner.options = replace(options, reuse_prompts=options.reuse_prompts or shares_prefix)
     return _with_shared_block(runners, prepared) if share_reread else prepared
-
-
-async def answer_all(
-    runners: Sequence[PassRunner],
-    prepared: Sequence[Prepared],
-    on_solved: Callable[[PassRunner, Solution], None] = lambda runner, solution: None,
-) -> list[Solution | CostCapError]:
-    """Answer every question. The cap fails only the questions that it stops, since the rest are paid for."""
-
-    async def one(index: int) -> Solution | CostCapError:
-        try:
-            solution = await answer(runners[index], prepared[index])
-        except CostCapError as error:
-            return error.with_traceback(None)  # the frames hold the prompt
-        on_solved(runners[index], solution)
-        return solution
-
-    return await _few_at_a_time(one, range(len(runners)))
-
-
-async def _few_at_a_time(work: Callable[[int], Awaitable[T]], indexes: range) -> list[T]:
-    slots = asyncio.Semaphore(_QUESTIONS_AT_ONCE)
-
-    async def in_turn(index: int) -> T:
-        async with slots:
-            return await work(index)
-
-    return await all_of(map(in_turn, indexes))
 
 
 def _with_shared_block(runners: Sequence[PassRunner], prepared: list[Prepared]) -> list[Prepared]:

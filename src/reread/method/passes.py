@@ -1,22 +1,33 @@
 """Build and send the passes over one problem, and keep the account of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 from reread.method.checkpoints import Checkpoint, Checkpoints
-from reread.method.citations import RenumberedStream
-from reread.method.layout import GAP, arrange
-from reread.method.output_format import OutputFormat
+from reread.method.layout import arrange
 from reread.method.problem import Problem
 from reread.method.request_fields import Role, fields_for
-from reread.method.trace_block import TraceBlock
 from reread.method.voting import Voting
 from reread.models.call import OnEvent
 from reread.models.guards.journal import call_keys
+from reread.models.profile import Profile
 from reread.models.protocol import Model, Outcome, Request
-from reread.run import Call, Run, Stage
+from reread.models.run import Call, Run, Stage
+from reread.prompts import Prompts
 from reread.settings import Settings
+
+
+class AnswerForm(Protocol):
+    """A form that the answer must have, such as a JSON Schema's."""
+
+    def instruction(self, prompts: Prompts) -> str: ...
+
+    def asking(self, problem: Problem, prompts: Prompts) -> Problem:
+        """Return the problem with the instructions that ask for this form."""
+
+    def fields(self, profile: Profile) -> dict[str, Any]:
+        """Return the request fields that hold a model to this form."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +40,14 @@ class SolveOptions:
     run: Run = field(default_factory=Run)
     voting: Voting = field(default_factory=Voting)
     fields: Mapping[str, Any] = field(default_factory=dict)  # `request_fields` says which pass gets which
-    output_format: OutputFormat | None = None
+    form: AnswerForm | None = None
     answer_output: int | None = None  # the caller's output limit for the answering pass
     reuse_prompts: bool = False  # the prompts will be sent again, so a cache write pays
     hides_reasoning: bool = False  # another question has shown that the trace model gives no reasoning
     relay: bool = False  # the answering pass streams to a client: see `Request.relay`
     # Conditions that are compared must place the very same block, so none may adapt it to its own prompt.
     fixed_block: bool = False
-    # A fault that a resume can mend is raised, where the method would otherwise go on with less.
+    # Raise retryable errors instead of continuing with fewer traces.
     raise_recoverable: bool = False
 
     @property
@@ -76,6 +87,7 @@ class PassRunner:
     limits: PassLimits = field(default_factory=PassLimits)
     checkpoints: Checkpoints | None = None
     calls: list[Call] = field(default_factory=list)
+    as_shown: Callable[[Model], Model] = lambda model: model  # wraps the pass whose text streams to the user
     _answer_keys: list[str] = field(default_factory=list)
 
     @property
@@ -89,24 +101,16 @@ class PassRunner:
         """Build the request that puts the problem's parts in the order of `layout`."""
         options, problem = self.options, self.problem
         fields = fields_for(role, options.fields, to_trace_model=model is options.trace_model)
-        if role != "trace" and (output := options.output_format):
-            prompts = self.settings.prompts
-            where = "cite_in_field" if output.lists_sources else "cite_in_strings"
-            cite = prompts[where] if problem.passages else ""
-            # The usual instruction to cite asks for prose, so it is left out.
-            own = problem.closing.removeprefix(prompts["cite_instruction"]).removeprefix(GAP)
-            closing = GAP.join(filter(None, [own, cite, output.instruction(prompts)]))
-            problem, fields = replace(problem, closing=closing), {**fields, **output.fields(model.profile)}
+        if role != "trace" and (form := options.form):
+            problem, fields = form.asking(problem, self.settings.prompts), fields | form.fields(model.profile)
         return replace(arrange(problem, layout, block, model.profile, self.settings.prompts), fields=fields)
 
     async def send(
         self, stage: Stage, model: Model, request: Request, watch: OnEvent | None = None
     ) -> list[Outcome]:
-        if self.options.output_format and request.purpose == "answer" and stage.name != "distil":
+        if self.options.form and request.purpose == "answer" and stage.name != "distil":
             self._answer_keys += call_keys(model.profile, request).values()
-        if stage.final and self.problem.passages:
-            model = RenumberedStream(model, self.problem.passages, self.problem.shown)
-        stage = replace(stage, question=self.index)
+        stage, model = replace(stage, question=self.index), self.as_shown(model) if stage.final else model
         return await self.options.run.call(stage, model, request, self.calls, watch)
 
     def forget_answers(self) -> None:
@@ -115,12 +119,8 @@ class PassRunner:
             for key in self._answer_keys:
                 journal.forget(key)
 
-    def stored_block(self, round: int) -> TraceBlock | None:
-        """Return the block that an earlier try used in this round, and take over the calls behind it."""
-        checkpoint = self.restore(f"round {round}")
-        return checkpoint.block if checkpoint else None
-
     def restore(self, step: str) -> Checkpoint | None:
+        """Return what an earlier try stored at this step, and take over its calls and warnings."""
         if checkpoint := self.checkpoints and self.checkpoints.load(step):
             self.calls[:] = checkpoint.calls
             for warning in checkpoint.warnings:

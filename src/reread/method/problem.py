@@ -13,7 +13,7 @@ Content = str | list[dict[str, Any]]
 
 @dataclass(frozen=True)
 class Problem:
-    """The plain prompt is `system`, `history`, then one user message: `context`, `question`, `closing`.
+    """The plain prompt is `system`, `history`, then one user message: `context`, `question`, `ending`.
 
     x is `history` and `context`; q is `question`. The two are joined with nothing between them, so
     that a published prompt keeps its bytes: `context` brings its own trailing blank line.
@@ -23,21 +23,27 @@ class Problem:
     question: Content
     system: tuple[Message, ...] = ()
     history: tuple[Message, ...] = ()
-    closing: str = ""  # an answer-format instruction, last in every layout, after a blank line
+    closing: str = ""  # an instruction about the answer's format
     fields: Message = field(default_factory=dict)  # other keys of the last user message
     episode: tuple[Message, ...] = ()  # tool calls and results that follow the question
     preamble: str = "trace_preamble"  # the name of the prompt that opens the trace block
     effort_in: Literal["user", "system"] = "user"  # where an effort instruction goes
     passages: Passages | None = field(default=None, compare=False)  # what the answer may cite, by number
     shown: frozenset[int] | None = None  # the passages in `context`, if it does not hold them all
+    cite: str | None = None  # the instruction to cite, if the answer's markers are to become citations
+
+    @property
+    def ending(self) -> str:
+        """The instructions that come last in every layout, after a blank line."""
+        return "\n\n".join(filter(None, [self.cite, self.closing]))
 
     def local_tokens(self) -> int:
         """Estimate the plain prompt for a local model, whose tokenizer splits numbers into single digits."""
-        parts = [{"content": part} for part in (self.context, self.question, self.closing) if part]
+        parts = [{"content": part} for part in (self.context, self.question, self.ending) if part]
         return estimate_messages([*self.system, *self.history, *parts, *self.episode], digits_per_token=1)
 
     def with_instruction(self, instruction: str) -> "Problem":
-        """The problem with `instruction` just before its question."""
+        """Return the problem with `instruction` just before its question."""
         text = f"{instruction}\n\n"
         if isinstance(self.question, str):
             return replace(self, question=text + self.question)

@@ -1,20 +1,14 @@
-"""The answering pass: fit the block to the window, send the prompt, and check the reply."""
+"""The answering pass: fit the block to the window, and send the prompt."""
 
 from dataclasses import dataclass, replace
 
-from reread.errors import ModelError
 from reread.method.checkpoints import Checkpoint
-from reread.method.citations import Citation, Renumberer
 from reread.method.passes import PassRunner
-from reread.method.problem import Problem
 from reread.method.trace_block import Origin, TraceBlock
 from reread.method.window import LEAST_TRACE_CHARS, PromptSize, fitted
-from reread.models.messages import text_of
 from reread.models.protocol import Failed, Outcome, Reply, Request
+from reread.models.run import Stage
 from reread.models.tokens import prompt_tokens
-from reread.prompts import escape_closing_tags, fill
-from reread.run import Stage
-from reread.support.json_text import is_json
 
 _MOST_SHORTENINGS = 4
 _SAMPLES_A_ROUND = 1000  # this is more than there can be rounds or traces
@@ -28,7 +22,7 @@ class AnswerAttempt:
 
 async def reread(runner: PassRunner, block: TraceBlock | None, round: int = 1) -> AnswerAttempt:
     options = runner.options
-    is_final = runner.settings.rounds == 1 and not options.output_format
+    is_final = runner.settings.rounds == 1 and not options.form
     stage, calls_before = Stage("reread" if block else "answer", round, is_final), tuple(runner.calls)
     block = block and fit_to_window(runner, block)
     if block and not block.stored:
@@ -46,54 +40,6 @@ async def reread(runner: PassRunner, block: TraceBlock | None, round: int = 1) -
         # Later rounds build on this answer, so its block must outlast a change of the output limits.
         runner.store(f"round {round}", Checkpoint(block, calls_before))
     return AnswerAttempt(block, outcome)
-
-
-async def checked_output(runner: PassRunner, outcome: Outcome) -> Outcome:
-    """If the caller asked for typed output, validate the answer. An invalid one gets one repair."""
-    output, model = runner.options.output_format, runner.options.answerer
-    if not (output and isinstance(outcome, Reply) and outcome.answer):
-        return outcome
-    if not (errors := output.errors_in(outcome.text)):
-        return outcome
-    runner.warn(f"The answer did not follow the schema, so the model was asked to repair it. {errors}")
-    text, question = escape_closing_tags(outcome.text, "reply"), text_of({"content": runner.problem.question})
-    prompt = fill(runner.settings.prompts["output_repair"], question=question, reply=text, errors=errors)
-    request = replace(runner, problem=Problem("", prompt)).request(model, "q", role="answer")
-    request = replace(request, prefix=None, fields=output.fields(model.profile))
-    (repair,) = await runner.send(Stage("repair"), model, request)
-    if isinstance(repair, Reply) and repair.answer and not (errors := output.errors_in(repair.text)):
-        return repair
-    if isinstance(repair, Failed):
-        errors += f" The repair failed: {repair.error}"
-    else:
-        runner.forget_answers()
-    raise ModelError(
-        f"{model.profile.name} gave no answer that follows the schema. {errors}\n"
-        f"Its answer was:\n{outcome.text}",
-        "invalid_output",
-        text=outcome.text,
-    )
-
-
-def cited_answer(runner: PassRunner, reply: Reply) -> tuple[str, list[Citation]]:
-    """Return the answer with `[1]`, `[2]` for the passages that it cites, and those citations."""
-    problem, output = runner.problem, runner.options.output_format
-    if not (problem.passages and reply.answer):
-        return reply.text, []
-    renumberer = Renumberer(problem.passages, problem.shown)
-    if output:
-        value, sources = output.split_sources(reply.text)
-        if output.errors_in(text := renumberer.in_json(value)):
-            runner.warn("Renumbered citations would break the schema, so the answer has none.")
-            return value, []
-        renumberer.add(sources)
-    elif "response_format" in runner.options.fields and is_json(reply.text):
-        text = renumberer.in_json(reply.text)  # A list of numbers in the caller's JSON is not a marker.
-    else:
-        text = renumberer.finish(reply.text)
-    for warning in renumberer.warnings:
-        runner.warn(warning)
-    return text, renumberer.citations
 
 
 def fit_to_window(runner: PassRunner, block: TraceBlock) -> TraceBlock:
@@ -129,7 +75,7 @@ def answer_request(runner: PassRunner, block: TraceBlock | None, round: int = 1)
 
 
 def first_sample_of_round(runner: PassRunner, round: int) -> int:
-    """A later round may repeat a prompt, so it numbers its samples apart to keep them apart in a journal."""
+    """Number a round's samples apart, since it may repeat a prompt that the journal holds."""
     return ((runner.sample + 1) * _SAMPLES_A_ROUND + round) * _SAMPLES_A_ROUND
 
 
@@ -144,5 +90,5 @@ def _prompt_size(runner: PassRunner, origin: Origin) -> PromptSize:
 
 
 def _may_be_too_long(outcome: Outcome) -> bool:
-    """The first passes were accepted, so a refusal with no other known cause may be due to the block."""
+    """Whether the block may have caused the failure, given that the first passes were accepted."""
     return isinstance(outcome, Failed) and outcome.error.may_be_overflow

@@ -1,4 +1,4 @@
-"""Trace as State. Every surface answers through `solve` or its two halves, `prepare` and `answer`.
+"""Trace as State. `prepare` makes the trace block, and `answer` rereads with it.
 
 A causal model M reads the context x before it knows what to look for. So the method lets it try, puts the
 reasoning of those tries before x, and has it read again. The numbers are the paper's equations.
@@ -17,8 +17,7 @@ from reread.errors import ModelError
 from reread.method.extensions import distil, further_rounds
 from reread.method.first_passes import FirstPasses, agreed_reply, sample_first_passes, serialize, vote
 from reread.method.passes import PassRunner
-from reread.method.reread import checked_output, reread
-from reread.method.sweep import Findings, Sweeper
+from reread.method.reread import reread
 from reread.method.trace_block import TraceBlock
 from reread.models.protocol import Failed, Outcome
 
@@ -29,9 +28,8 @@ class Prepared:
 
     first: FirstPasses = field(default_factory=FirstPasses)
     block: TraceBlock | None = None
-    outcome: Outcome | None = None  # the first passes settled the problem, so no reread follows
+    outcome: Outcome | None = None  # the problem is settled, so no reread follows
     agreed: bool = False
-    findings: Findings | None = None  # what a sweep found
 
 
 @dataclass(frozen=True)
@@ -43,22 +41,15 @@ class Solution:
     prepared: Prepared = field(default_factory=Prepared)
 
 
-async def solve(runner: PassRunner, first: FirstPasses | None = None) -> Solution:
-    """Solve one problem. A model's failure becomes the outcome; only the spending cap raises."""
-    return await answer(runner, await prepare(runner, first))
-
-
-async def prepare(runner: PassRunner, first: FirstPasses | None = None) -> Prepared:
-    """Make the trace block: equations 3 and 4. The caller may supply first passes that it already has."""
+async def prepare(runner: PassRunner, given: Prepared | None = None) -> Prepared:
+    """Make the trace block: equations 3 and 4. The caller may give first passes, a block or an outcome."""
     strategy = runner.settings.strategy
-    if strategy.sweeps:
-        return await _sweep(runner)
-    if not strategy.uses_first_passes:
-        return Prepared(first or FirstPasses())
-    if stored := runner.stored_block(round=1):
-        return Prepared(block=stored)
+    if stored := runner.restore("answer") or runner.restore("round 1"):
+        return Prepared(block=stored.block, outcome=stored.reply)
+    if not strategy.uses_first_passes or (given and (given.block or given.outcome)):
+        return given or Prepared()
 
-    first = first or await sample_first_passes(runner)  # (3)
+    first = given.first if given else await sample_first_passes(runner)  # (3)
     if reply := agreed_reply(runner, first):
         runner.warn(f"The first {runner.settings.agree} passes agreed, so no more were made.")
         return Prepared(first, outcome=reply, agreed=True)
@@ -72,22 +63,12 @@ async def prepare(runner: PassRunner, first: FirstPasses | None = None) -> Prepa
 
 
 async def answer(runner: PassRunner, prepared: Prepared) -> Solution:
-    """Answer from the trace block: equation 5."""
+    """Answer from the trace block: equation 5. A model's failure becomes the outcome; only the cap raises."""
+    if prepared.outcome:
+        return Solution(prepared.outcome, prepared.block, prepared)
     try:
-        if prepared.outcome:
-            return Solution(await checked_output(runner, prepared.outcome), None, prepared)
         attempt = await reread(runner, prepared.block)  # (5)
         attempt = await further_rounds(runner, attempt)
-        return Solution(await checked_output(runner, attempt.outcome), attempt.block, prepared)
+        return Solution(attempt.outcome, attempt.block, prepared)
     except ModelError as error:
         return Solution(Failed(error), None, prepared)
-
-
-async def _sweep(runner: PassRunner) -> Prepared:
-    """Replace an x that may not fit the window with the evidence in it."""
-    try:
-        findings = await Sweeper(runner).run()
-    except ModelError as error:
-        return Prepared(outcome=Failed(error))
-    runner.problem = findings.problem
-    return Prepared(outcome=findings.reply, findings=findings)

@@ -15,7 +15,7 @@ from reread.models.prices import listed_price
 from reread.models.profile import Profile
 from reread.models.profile_files import Table, profile_from, provider_tables, stacked
 from reread.models.usage import Price
-from reread.support.checks import check_count
+from reread.support.options import check_count
 
 LOCAL = "local"
 

@@ -7,8 +7,7 @@ from typing import Any, get_args
 from reread.errors import InputError
 from reread.models.profile import ReasoningVisibility
 from reread.models.usage import Price
-from reread.support.checks import check_amount, check_count
-from reread.support.options import option, parse_options
+from reread.support.options import check_amount, check_count, option, parse_options
 
 Notify = Callable[[str], None]
 

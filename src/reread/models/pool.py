@@ -1,9 +1,9 @@
-"""Open each model once, and guard it for each call. Every surface reaches its models through this."""
+"""Open each model once, and guard it for each call. Each `Session` has one pool."""
 
 import asyncio
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
-from typing import Protocol, Self, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from reread.models.connect import ModelChoice, open_model
 from reread.models.guards import guarded
@@ -48,17 +48,11 @@ class ModelPool:
     `concurrency` bounds the calls in flight to each model. None leaves that to the caller.
     """
 
-    def __init__(self, concurrency: int | None = CONCURRENCY) -> None:
-        self._concurrency = concurrency
+    def __init__(self) -> None:
+        self.concurrency: int | None = CONCURRENCY
         self._models: list[tuple[tuple[ModelChoice, ModelOptions], OpenModel]] = []
         self._opening = asyncio.Lock()
         self._stack = AsyncExitStack()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
 
     async def aclose(self) -> None:
         self._models.clear()
@@ -80,7 +74,7 @@ class ModelPool:
             return model
 
     def _limiter(self, profile: Profile) -> Limiter | None:
-        if self._concurrency is None:
+        if self.concurrency is None:
             return None
         # One request for several samples fills all the slots of a local engine.
-        return Limiter(1 if profile.one_at_a_time else self._concurrency)
+        return Limiter(1 if profile.one_at_a_time else self.concurrency)

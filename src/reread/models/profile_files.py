@@ -14,9 +14,8 @@ from reread.errors import InputError
 from reread.models.fields import merged
 from reread.models.profile import Profile, ReasoningReplay, ThinkingControls
 from reread.models.usage import Price
-from reread.support.checks import check_amount
-from reread.support.home import home
-from reread.support.settings_file import read_toml
+from reread.support.files import home, read_toml
+from reread.support.options import check_amount
 
 Table = dict[str, Any]
 

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from reread.errors import InputError
-from reread.support.settings_file import read_toml
+from reread.support.files import read_toml
 
 Prompts = Mapping[str, str]
 PromptSource = str | os.PathLike[str] | Mapping[str, str] | None

@@ -31,8 +31,8 @@ from reread.server.metrics import CONTENT_TYPE, Metrics
 from reread.server.request_body import BodyReader
 from reread.server.response_writer import ResponseWriter
 from reread.storage.reasoning import Bounds
-from reread.support.checks import check_amount, check_count
 from reread.support.json_text import dumps
+from reread.support.options import check_amount, check_count
 
 _WARNING_SECONDS = 60.0
 

@@ -7,16 +7,17 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from reread.asking.job import open_models
 from reread.carry.memory import ReasoningMemory
-from reread.job import open_models
 from reread.models.guards.budget import Budget
 from reread.models.options import EngineRequirements, Notify
-from reread.models.pool import ModelPool, OpenModel
+from reread.models.pool import OpenModel
 from reread.models.profile import Profile
 from reread.models.tokens import long_prompt
 from reread.server.config import ModelConfig
 from reread.server.errors import HttpError
 from reread.server.retry_journal import UnusedPasses
+from reread.session import Session
 from reread.storage.reasoning import Store
 
 # Providers' own names contain an @ too: claude-sonnet-4@20250514, text-bison@002, @cf/meta/llama-3.
@@ -95,12 +96,12 @@ async def open_backend(
         store = open_store()
         stack.push_async_callback(store.aclose)
         # The proxy bounds its requests itself, and its clients decide how to back off.
-        pool, models = await stack.enter_async_context(ModelPool(concurrency=None)), {}
+        session, models = await stack.enter_async_context(Session.with_concurrency(None)), {}
         for config in configs:
             needs = EngineRequirements(traces=config.settings.traces)
             caps = [cap for cap in (Budget(config.settings.max_cost), total) if cap.limit is not None]
             served = ServedModel(
-                config, *await open_models(pool, config.settings, needs, notify), capped=bool(caps)
+                config, *await open_models(session.models, config.settings, needs, notify), capped=bool(caps)
             )
             for budget in caps:
                 budget.require_price(served.profile)

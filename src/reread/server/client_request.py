@@ -10,9 +10,9 @@ from reread.errors import InputError
 from reread.models.protocol import Message
 from reread.server.apis.base import InboundApi, Json, Parsed, Shapes, check_shapes
 from reread.server.backend import ServedModel, find_model
-from reread.settings import Settings
+from reread.settings import Settings, options_used_by
 from reread.strategies import strategy_named
-from reread.support.checks import check_amount, check_count
+from reread.support.options import check_amount, check_count
 
 When = Literal["default", "never", "if_long", "always"]
 
@@ -137,11 +137,12 @@ def _chosen_settings(served: ServedModel, strategy: str | None, count: int | Non
             names = ", ".join(dict.fromkeys([settings.strategy.name, *allowed]))
             raise InputError(f"This proxy does not allow the strategy {strategy}. It allows {names}.")
         settings = settings.with_strategy(chosen)
-    unit, most = ("sweeps", max(most, settings.sweeps)) if settings.strategy.sweeps else ("traces", most)
+    unit = "sweeps" if "sweeps" in options_used_by(settings.strategy) else "traces"
+    most = most if unit == "traces" else max(most, settings.sweeps)
     if count is not None and count > most:
         raise InputError(f"This proxy allows at most {most} {unit}, not {count}. Ask for fewer.")
-    if settings.strategy.sweeps:
-        return replace(settings, sweeps=count or settings.sweeps)
+    if unit != "traces":
+        return settings.changed({unit: count})
     if count is None and settings.trace_count(served.tracing_profile) <= most:
         return settings
     traces = count or most

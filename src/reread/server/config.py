@@ -11,10 +11,9 @@ from reread.errors import InputError
 from reread.settings import Settings
 from reread.storage.reasoning import Bounds, SqliteStore, Store
 from reread.strategies import strategy_named
-from reread.support.checks import check_count
 from reread.support.extras import require_extra
-from reread.support.home import home
-from reread.support.settings_file import read_toml
+from reread.support.files import home, read_toml
+from reread.support.options import check_count
 
 # Each of these describes one model, so it cannot be a default for several.
 _OF_ONE_MODEL = ("model", "base_url", "api_key", "trace_base_url", "trace_api_key")

@@ -6,26 +6,25 @@ from dataclasses import asdict, dataclass, field, replace
 
 from starlette.types import Receive
 
+from reread.asking.conversation import problem_in
+from reread.asking.pipeline import Answer, answer_questions, check
+from reread.asking.planning.budgeting import limit_passes
 from reread.carry import TEXT_KEYS, carry_request, kept_from
 from reread.carry.memory import RequestMemory
+from reread.citations.sources import format_sources, with_passages
 from reread.errors import CostCapError, InputError
-from reread.method.citations import format_sources
-from reread.method.conversation import problem_in, with_passages
+from reread.method import solve
 from reread.method.layout import GAP, arrange
 from reread.method.passes import PassRunner, SolveOptions
 from reread.method.problem import Problem
-from reread.method.reread import cited_answer
-from reread.method.solve import Solution, answer, solve
-from reread.method.sweep import Findings
 from reread.method.window import least_window
 from reread.models.call import call
 from reread.models.guards.budget import Budget
 from reread.models.guards.journal import Journal
 from reread.models.protocol import Event, Failed, Model, Notice, Outcome, Reply, Request
+from reread.models.run import Run
 from reread.models.tokens import prompt_tokens
 from reread.models.usage import Usage
-from reread.planning.budgeting import limit_passes
-from reread.run import Run
 from reread.server.apis.base import Json
 from reread.server.client_request import ClientRequest
 from reread.server.errors import CLIENT_LEFT, NO_RETRY, HttpError, http_error
@@ -33,10 +32,9 @@ from reread.server.response_writer import ResponseWriter
 from reread.server.routing import Reason, Route, choose_route
 from reread.server.stream_to_client import StreamToClient
 from reread.server.upstream_fields import policy_for, split_limit, with_switches, with_thinking
-from reread.support.blocking import in_thread
+from reread.support.amounts import counted
+from reread.support.concurrency import all_of, in_thread
 from reread.support.json_text import dumps
-from reread.support.plural import counted
-from reread.support.tasks import all_of
 
 
 @dataclass
@@ -51,7 +49,7 @@ class RequestHandler:
     _strategy: str | None = None
     _traces: int = 0
     _warnings: list[str] = field(default_factory=list)
-    _sweep_report: Json = field(default_factory=dict)
+    _sources: Json = field(default_factory=dict)
     _episode: Json | None = None  # what the later steps of an episode need to keep this request's prefix
 
     async def respond(self, receive: Receive) -> int:
@@ -88,7 +86,7 @@ class RequestHandler:
             "restored": self.memory.restored,
             "missed": self.memory.missed,
             "warnings": list(dict.fromkeys([*self.client.parsed.warnings, *self._warnings])),
-            **self._sweep_report,
+            **self._sources,
         }
 
     async def _write_reply(self) -> int:
@@ -196,29 +194,31 @@ class RequestHandler:
             runner = PassRunner(await self._problem(request), self._solve_options(request, run, journal))
             await limit_passes([runner])
             client.parsed.on_reread()
-            solutions = [first := await solve(runner)]
-            if isinstance(first.outcome, Reply):
-                solutions += await self._other_choices(runner, first)
-            if all(map(_is_complete, solutions)):
+            (first,) = await answer_questions([runner])
+            if isinstance(first, CostCapError):
+                raise first
+            answers = [first, *await self._other_choices(first)]
+            if all(map(_is_complete, answers)):
                 journal.replies.clear()
-        self._traces = len(first.block.traces) if first.block else 0
+        self._traces = len(first.solution.block.traces) if first.solution.block else 0
         if client.has_tools:
             self._episode = self._episode_record(first)
-        outcomes = [_cut_at_stop(each, request.fields.get("stop")) for each in solutions]
-        if findings := first.prepared.findings:
-            self._sweep_report = {"coverage": asdict(findings.coverage)}
-            outcomes = outcomes if client.has_tools else [self._cited(runner, o, findings) for o in outcomes]
+        if coverage := first.selection.coverage:
+            citations = (
+                {} if client.has_tools else {"citations": [each.to_json() for each in first.citations]}
+            )
+            self._sources = {"coverage": asdict(coverage), **citations}
         self._warnings += run.warnings()
-        return outcomes
+        return [_cut_at_stop(self._with_sources(each), each, request.fields.get("stop")) for each in answers]
 
     async def _problem(self, request: Request) -> Problem:
         options = self.client.options
         problem = problem_in(request.messages, options.question)
-        if not options.settings.strategy.sweeps:
+        if options.settings.strategy.reads_all:
             return problem
         cited = await in_thread(lambda: with_passages(problem, options.settings.prompts))
         # An episode's later steps are relayed as they come, so their markers could not become citations.
-        return replace(cited, closing=problem.closing) if self.client.has_tools else cited
+        return replace(cited, cite=None) if self.client.has_tools else cited
 
     def _solve_options(self, request: Request, run: Run, journal: Journal) -> SolveOptions:
         client, settings = self.client, self.client.options.settings
@@ -234,49 +234,47 @@ class RequestHandler:
             fields=fields,
             answer_output=limit,
             reuse_prompts=client.has_tools or client.n > 1,
-            relay=client.has_tools or not settings.strategy.sweeps,  # a cited answer is renumbered first
+            relay=client.has_tools or settings.strategy.reads_all,  # a cited answer is renumbered first
         )
 
-    async def _other_choices(self, runner: PassRunner, first: Solution) -> list[Solution]:
+    async def _other_choices(self, first: Answer) -> list[Answer]:
         """Make the choices that the cap allows. Failing instead would lose those that are paid for."""
-        options = replace(runner.options, relay=False)
+        options, prepared = replace(first.runner.options, relay=False), first.solution.prepared
         # The first choice's block is known to fit. With rounds it is a later round's, and cannot start one.
-        prepared = (
-            replace(first.prepared, block=first.block) if runner.settings.rounds == 1 else first.prepared
-        )
+        prepared = replace(prepared, block=first.solution.block) if options.settings.rounds == 1 else prepared
 
-        async def choice(number: int) -> Solution | None:
+        async def choice(number: int) -> Answer | None:
+            runner = PassRunner(first.runner.problem, options, sample=number)
             try:
-                return await answer(PassRunner(runner.problem, options, sample=number), prepared)
+                return await check(runner, first.selection, await solve.answer(runner, prepared))
             except CostCapError:
                 runner.warn(f"The spending cap allowed fewer than the {self.client.n} choices.")
                 return None
 
-        return [each for each in await all_of(map(choice, range(1, self.client.n))) if each]
+        others = range(1, self.client.n if isinstance(first.solution.outcome, Reply) else 0)
+        return [each for each in await all_of(map(choice, others)) if each]
 
-    def _cited(self, runner: PassRunner, reply: Outcome, findings: Findings) -> Outcome:
-        """Renumber a sweep's citations. Most clients show only the text, so sources and gaps follow it."""
-        if not isinstance(reply, Reply):
+    def _with_sources(self, answer: Answer) -> Outcome:
+        """Return a cited reply with its sources and gaps after it, since most clients show only the text."""
+        reply, text = answer.solution.outcome, answer.text
+        if not isinstance(reply, Reply) or answer.runner.problem.cite is None:
             return reply
-        text, citations = cited_answer(runner, reply)
-        self._sweep_report.setdefault("citations", [citation.to_json() for citation in citations])
         if self.client.fields.get("response_format", {}).get("type", "text") == "text":
-            sources = format_sources(citations) if citations else ""
-            text = GAP.join(filter(None, [text, sources, _gaps(findings)]))
+            text = GAP.join(filter(None, [text, format_sources(answer.citations), _gaps(answer)]))
         # Signatures belong to the text as the model wrote it.
         unsigned = {key: reply.fields[key] for key in TEXT_KEYS if key in reply.fields}
         return replace(reply, text=text, fields=unsigned)
 
-    def _episode_record(self, solution: Solution) -> Json:
-        """The reasoning memory stores this, so its keys must not change."""
-        options, block, findings = self.client.options, solution.block, solution.prepared.findings
+    def _episode_record(self, answer: Answer) -> Json:
+        """Return what the episode's later steps need. It is stored, so its keys must not change."""
+        options, solution = self.client.options, answer.solution
         return {
             "strategy": self._strategy,
             "traces": self._traces,
             "layout": "xq" if solution.prepared.outcome else options.settings.strategy.layout,
-            "block": block.render() if block else "",
+            "block": solution.block.render() if solution.block else "",
             "question": options.question,
-            **({"evidence": findings.problem.context} if findings else {}),
+            **({"evidence": answer.selection.problem.context} if answer.selection.coverage else {}),
         }
 
     def _answerer(self, *, rereads: bool, journal: Journal | None = None) -> Model:
@@ -288,24 +286,26 @@ class RequestHandler:
             self._warnings.append(event.text)
 
 
-def _is_complete(solution: Solution) -> bool:
-    """After a cut or empty answer, or a sweep with gaps, a client is likely to ask again."""
-    reply, findings = solution.outcome, solution.prepared.findings
-    if not isinstance(reply, Reply) or (findings and findings.coverage.failed):
-        return False
-    return bool(reply.answer) or reply.finish == "tool_calls"
+def _is_complete(answer: Answer) -> bool:
+    """Whether a client is unlikely to ask again: the answer is whole, and no segment failed."""
+    reply = answer.solution.outcome
+    return (
+        isinstance(reply, Reply)
+        and not _gaps(answer)
+        and (bool(reply.answer) or reply.finish == "tool_calls")
+    )
 
 
-def _gaps(findings: Findings) -> str:
-    unread = counted(len(findings.coverage.failed), "part")
-    warning = f"Warning: {unread} of the input could not be read, so this may be incomplete. Ask again."
-    return warning if findings.coverage.failed else ""
+def _gaps(answer: Answer) -> str:
+    if not (failed := answer.selection.coverage and answer.selection.coverage.failed):
+        return ""
+    parts = counted(len(failed), "part")
+    return f"Warning: {parts} of the input could not be read, so this may be incomplete. Ask again."
 
 
-def _cut_at_stop(solution: Solution, stop: str | list[str] | None) -> Outcome:
-    """A first pass that won a vote was not sent the client's stop sequences, so they are applied here."""
-    reply = solution.outcome
-    if not (stop and solution.prepared.outcome and isinstance(reply, Reply)):
+def _cut_at_stop(reply: Outcome, answer: Answer, stop: str | list[str] | None) -> Outcome:
+    """Apply the client's stop sequences to a first pass that won a vote, which was not sent them."""
+    if not (stop and answer.solution.prepared.outcome and isinstance(reply, Reply)):
         return reply
     ends = [reply.text.find(each) for each in ([stop] if isinstance(stop, str) else stop) if each]
     return replace(reply, text=reply.text[: min((end for end in ends if end >= 0), default=None)])

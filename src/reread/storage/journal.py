@@ -19,7 +19,7 @@ from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.options import Notify
 from reread.models.protocol import Outcome, Reply, Request
 from reread.storage.database import Format, open_database
-from reread.support.home import home
+from reread.support.files import home
 from reread.support.json_text import loads
 
 MOST_BYTES = 64 << 20

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from reread.errors import InputError
-from reread.support.atomic_write import replacing
 from reread.support.extras import require_extra
+from reread.support.files import replacing
 from reread.support.json_text import dumps, loads
 
 T = TypeVar("T")

@@ -1,6 +1,6 @@
 """Several jobs on one engine. The scripted provider stands in for the engine's process."""
 
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 import pytest
 
@@ -33,7 +33,7 @@ async def open_for(provider, tmp_path, monkeypatch):
     monkeypatch.setenv("REREAD_LLAMA_SERVER", "bundled")
     monkeypatch.setattr(model, "start_engine", start)
     monkeypatch.setattr(machine, "free_memory", lambda: 16 << 30)
-    async with ModelPool() as pool:
+    async with aclosing(ModelPool()) as pool:
         yield opened
 
 

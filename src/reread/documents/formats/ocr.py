@@ -10,7 +10,7 @@ from typing import Any
 
 from reread.documents.formats.layout import Word, lay_out, lines_of
 from reread.documents.read_context import ReadContext, ReadProgress
-from reread.support.atomic_write import replacing
+from reread.support.files import replacing
 
 MARKER = "[Read by OCR, which can make mistakes]"
 MAX_PIXELS = 4_000_000  # An A4 page at 200 dots an inch has about this many.

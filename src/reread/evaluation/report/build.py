@@ -12,8 +12,8 @@ from reread.evaluation.report.scoreboard import Scoreboard
 from reread.evaluation.report.scores import Cell, Contrast, find_cells, find_contrasts
 from reread.evaluation.report.verdict import Verdict, find_verdict
 from reread.evaluation.stored_format import encode_facts
+from reread.support.amounts import counted
 from reread.support.json_text import dumps, loads
-from reread.support.plural import counted
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from statistics import fmean
 from reread.evaluation.records import ConditionFacts, first_pass_role
 from reread.evaluation.report.scoreboard import Problems, Scoreboard
 from reread.models.usage import Usage
-from reread.support.money import sum_costs
+from reread.support.amounts import sum_costs
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from reread.evaluation.report import formatting, tables, transcripts
 from reread.evaluation.report.build import Report, partial_notice
 from reread.evaluation.report.scoreboard import Scoreboard
 from reread.evaluation.stored_format import SCORES_FILE, scores_lines
-from reread.support.atomic_write import replacing
+from reread.support.amounts import counted
 from reread.support.csv_text import csv_text
-from reread.support.plural import counted
+from reread.support.files import replacing
 
 Row = Mapping[str, Any]
 

@@ -11,8 +11,7 @@ from reread.evaluation.report.formatting import difference, metric_name
 from reread.evaluation.report.scoreboard import CUT, Scoreboard
 from reread.evaluation.report.verdict import Verdict, floor_or_ceiling
 from reread.evaluation.statistics import Difference, Interval, bootstrap, bootstrap_all, mean_score
-from reread.support.money import dollars
-from reread.support.plural import counted
+from reread.support.amounts import counted, dollars
 
 TOLERANCE = 10.0  # A comparison whose margin is wider than this many points needs more problems.
 CONFIRM = "Confirm it on other problems: a setting chosen on these may owe its score partly to luck."

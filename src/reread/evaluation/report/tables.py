@@ -15,8 +15,7 @@ from reread.evaluation.report.formatting import (
 from reread.evaluation.report.scoreboard import CUT
 from reread.evaluation.report.scores import Cell, Contrast
 from reread.evaluation.statistics import FEWEST_CLUSTERS
-from reread.support.money import dollars
-from reread.support.plural import counted
+from reread.support.amounts import counted, dollars
 
 
 @dataclass(frozen=True)

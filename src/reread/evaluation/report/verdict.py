@@ -9,8 +9,7 @@ from reread.evaluation.report.formatting import FAILURES, difference, kinds, met
 from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, SWEEP, TRACE_AS_STATE, Scoreboard, average
 from reread.evaluation.report.scores import Contrast, contrasted_pairs
 from reread.evaluation.statistics import FEWEST_CLUSTERS, Difference, Interval, bootstrap
-from reread.support.money import dollars
-from reread.support.plural import counted
+from reread.support.amounts import counted, dollars
 
 Kind = Literal["helps", "hurts", "too-few", "no-difference", "floor", "ceiling", "failed", "no-comparison"]
 

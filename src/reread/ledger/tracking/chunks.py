@@ -7,7 +7,8 @@ from reread.documents.splitting import break_strength, statement_spans
 from reread.errors import InputError
 from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
-from reread.models.tokens import MARGIN, estimate_text, room_left
+from reread.models.tokens import estimate_text
+from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
 
 Span = tuple[int, int]
 
@@ -17,7 +18,7 @@ CONTEXT_CHARS = 400  # shown on each side of a chunk, for the statements that cr
 UPDATE_TOKENS = 45  # what the model writes for one update
 _STATEMENT_TOKENS = UPDATE_TOKENS + 5  # what a statement's number and its update add to a reread's prompt
 _MAX_STATEMENTS, _MAX_TOKENS = 300, 8000  # Beyond these a model skips statements, whatever its window.
-_DEFAULT_WINDOW, _DEFAULT_OUTPUT = 16_384, 4096
+_DEFAULT_OUTPUT = 4096
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,9 @@ class Limits:
 
 def limits_for(profile: Profile, rules_tokens: int, chunk_chars: int | None) -> Limits:
     """A reply must have room for one update a statement, and the reread's prompt for all of them."""
-    window = profile.window or _DEFAULT_WINDOW
+    window = profile.window or UNKNOWN_WINDOW
     output = min(profile.output_limit or profile.max_output or _DEFAULT_OUTPUT, window // 3)
-    fixed_tokens = rules_tokens + CONTEXT_CHARS * 2 // 3
-    room = int(room_left(window - output, fixed_tokens, margin_share=1) / MARGIN)
+    room = prompt_room(window, output, rules_tokens + CONTEXT_CHARS * 2 // 3)
     if room < 3 * _STATEMENT_TOKENS:
         raise InputError(
             f"The {window:,}-token window of {profile.name} is too small to track a document. "

@@ -15,12 +15,12 @@ from reread.ledger.tracking.chunks import UPDATE_TOKENS, Limits, chunk_spans, li
 from reread.ledger.tracking.messages import chunk_messages
 from reread.ledger.tracking.store import ChunkStore, ReusableChunks, StoredDocument
 from reread.models.options import Notify
+from reread.models.planned import PlannedPass
 from reread.models.profile import Profile
+from reread.models.run import Stage
 from reread.models.tokens import estimate_messages, estimate_text
-from reread.planning.calls import PlannedPass
 from reread.prompts import Prompts, default_prompts
-from reread.run import Stage
-from reread.support.checks import check_count
+from reread.support.options import check_count
 
 READ, REREAD, ANSWER = Stage("chunk read"), Stage("chunk reread"), Stage("answer", final=True)
 

@@ -14,8 +14,9 @@ from reread.ledger.tracking.plan import READ, REREAD, TrackPlan
 from reread.ledger.tracking.replies import CheckedUpdates, parse_reply
 from reread.ledger.tracking.store import ChunkStore
 from reread.models.protocol import Request
-from reread.run import Event, Listener, Stage
-from reread.support.tasks import all_of
+from reread.models.run import Event, Listener, Stage
+from reread.selection.segments import SegmentReader
+from reread.support.concurrency import all_of
 
 Ask = Callable[[Stage, Request], Awaitable[str]]
 """It returns the text of a whole reply, or raises `ModelError`."""
@@ -29,14 +30,17 @@ class Reader:
 
     def __init__(self, ask: Ask, store: ChunkStore, plan: TrackPlan, emit: Listener) -> None:
         self._ask, self._store, self._plan, self._emit = ask, store, plan, emit
-        self.failures: list[tuple[Source, ChunkResult, ModelError]] = []
         self.refreshed = False  # whether the store holds the plan's documents yet
         self._names = Names(store.user_keys())
         reusable = {document.source.id: document.chunks for document in plan.reusable}
         for id in plan.order:
             self._names.learn(reusable[id] if id in reusable else store.chunks(id))
-        self._has_read = any(reusable.values())
-        self._failures_in_a_row = 0
+        self.segments = SegmentReader[tuple[Source, ChunkResult], ChunkResult](
+            lambda pair: self._one_pass(*pair),
+            lambda pair: self._halves(*pair),
+            _MAX_HALVINGS,
+            has_read=any(reusable.values()),
+        )
         self._recent_halvings = deque([0, 0], maxlen=2)
         self._done = 0
         self._total = sum((c.end - c.start) * (ALL_PASSES - c.passes) for _, c in plan.to_read)
@@ -55,12 +59,8 @@ class Reader:
             for (source, _), chunks in zip(batch, results, strict=True):
                 self._names.learn(chunks)
                 read_once.extend((source, chunk) for chunk in chunks if chunk.passes < ALL_PASSES)
-            if (unread or read_once) and self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW:
-                # Bad chunks only leave gaps, unless the provider is down or the model can read nothing.
-                _, _, error = self.failures[-1]
-                if error.transient or not self._has_read:
-                    message = f"Stopped after {self._failures_in_a_row} failures in a row. {error}"
-                    raise ModelError(message, error.kind)
+            if unread or read_once:
+                self.segments.stop_after(_MAX_FAILURES_IN_A_ROW)
             width = 1 if unread and len(self._names.keys) > known else min(limit, 2 * width)
         if not self._plan.to_read:
             self._save()
@@ -68,33 +68,18 @@ class Reader:
     async def _advance(self, source: Source, chunk: ChunkResult) -> list[ChunkResult]:
         """Make one more pass over a chunk, in halves if it is too long. Return the parts that succeeded."""
         # If the latest chunks all had to be halved, this one is halved before a call is wasted on it.
-        planned_depth = 0 if chunk.passes else min(self._recent_halvings)
-        done: list[ChunkResult] = []
-        pending, deepest = [(chunk, 0)], 0
-        while pending:
-            part, depth = pending.pop()
-            cut = middle(source.text, part.start, part.end) if depth < planned_depth else None
-            if cut is None:
-                try:
-                    done.append(await self._one_pass(source, part))
-                    deepest = max(deepest, depth)
-                    continue
-                except ModelError as error:
-                    if error.fatal:
-                        raise
-                    if depth < _MAX_HALVINGS and error.kind in ("truncated", "overflow"):
-                        cut = middle(source.text, part.start, part.end)
-                    if cut is None:
-                        self.failures.append((source, part, error))
-                        continue
-            halves = [part.between(cut, part.end), part.between(part.start, cut)]
-            if part.passes:
-                self._save(*((source, half.with_fingerprint(source.text)) for half in halves))
-            pending += [(half, depth + 1) for half in halves]
+        done = await self.segments.read((source, chunk), 0 if chunk.passes else min(self._recent_halvings))
         if done and not chunk.passes:
-            self._recent_halvings.append(deepest)
-        self._failures_in_a_row = 0 if done else self._failures_in_a_row + 1
-        return done
+            self._recent_halvings.append(max(halvings for _, halvings in done))
+        return [part for part, _ in done]
+
+    def _halves(self, source: Source, chunk: ChunkResult) -> list[tuple[Source, ChunkResult]]:
+        if (cut := middle(source.text, chunk.start, chunk.end)) is None:
+            return []
+        halves = chunk.between(chunk.start, cut), chunk.between(cut, chunk.end)
+        if chunk.passes:
+            self._save(*((source, half.with_fingerprint(source.text)) for half in halves))
+        return [(source, half) for half in halves]
 
     async def _one_pass(self, source: Source, chunk: ChunkResult) -> ChunkResult:
         listed, wrong = await self._request_updates(source, chunk)
@@ -118,7 +103,6 @@ class Reader:
         result = replace(chunk, passes=chunk.passes + 1, found=found, refused=refused)
         result = replace(result, model=self._plan.profile.name).with_fingerprint(source.text)
         self._save((source, result))
-        self._has_read = True
         self._done += chunk.end - chunk.start
         self._emit(Event("progress", f"tracking: {self._done * 100 // self._total}% read", READ.name))
         return result

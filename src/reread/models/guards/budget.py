@@ -14,7 +14,7 @@ from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Model, Notice, Reply, Request, Wrapper, output_chars
 from reread.models.tokens import MARGIN, most_prompt_tokens, unreported_input
 from reread.models.usage import Usage
-from reread.support.checks import check_amount
+from reread.support.options import check_amount
 
 _UNKNOWN_OUTPUT = 32_768  # the limit sent under a cap when the model's own is not known
 

@@ -19,7 +19,7 @@ import httpx2
 from reread.errors import InputError, RereadError
 from reread.models.local.engine import EngineConfig, start_engine
 from reread.models.options import Notify
-from reread.support.home import home
+from reread.support.files import home
 from reread.support.json_text import digest
 
 _VARIABLE = "REREAD_LLAMA_SERVER"

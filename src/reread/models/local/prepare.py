@@ -11,7 +11,7 @@ from reread.models.local.sizing import Sizing, fit
 from reread.models.local.sources import ModelSource, file_shape, locate
 from reread.models.options import EngineRequirements, Notify
 from reread.models.profile import Profile
-from reread.support.blocking import in_thread
+from reread.support.concurrency import in_thread
 
 
 @dataclass(frozen=True)

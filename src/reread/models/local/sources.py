@@ -13,7 +13,7 @@ from reread.errors import InputError
 from reread.models.local import hub
 from reread.models.local.defaults import PUBLISHED, ModelDefaults, defaults_for
 from reread.models.local.shape import ModelShape, read_metadata, shape_of
-from reread.support.home import home
+from reread.support.files import home
 
 _QUANTISATIONS = ("Q8_0", "Q4_K_M")  # The first is preferred.
 _PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$")

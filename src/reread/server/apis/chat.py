@@ -9,7 +9,7 @@ from reread.models.protocol import Message
 from reread.models.wires.blocks import OUTPUT_LIMITS
 from reread.server.apis.base import InboundApi, Json, Parsed, Shapes, check_shapes
 from reread.server.apis.chat_reply import JsonRenderer, SseRenderer, error_body
-from reread.support.checks import check_count
+from reread.support.options import check_count
 
 _MOST_CHOICES = 128
 _NOT_FORWARDED = ("model", "messages", "stream", "stream_options", "n", "reread")

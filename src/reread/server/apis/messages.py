@@ -23,8 +23,8 @@ from reread.server.apis.translation import (
     user_message,
     without,
 )
-from reread.support.checks import check_count
 from reread.support.json_text import dumps
+from reread.support.options import check_count
 
 _WIRE = "anthropic"
 _SHAPES: Shapes = {

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from reread.asking.job import Job
+from reread.asking.result import Result
 from reread.errors import InputError
-from reread.job import Job
-from reread.result import Result
-from reread.run import Event
+from reread.models.run import Event
 from reread.server.mcp.session import ToolSession
-from reread.support.blocking import in_thread
+from reread.support.concurrency import in_thread
 from reread.support.json_text import digest
 
 MOST_RUNNING = 32

@@ -7,14 +7,13 @@ from typing import Literal
 from mcp.types import CallToolResult, TextContent
 from pydantic import BaseModel
 
-from reread.method.citations import Citation, format_sources
-from reread.method.sweep import Coverage
-from reread.planning.estimate import Estimate
-from reread.result import Result
-from reread.support.home import home
+from reread.asking.planning.estimate import Estimate
+from reread.asking.result import Result
+from reread.citations.sources import Citation, format_sources
+from reread.selection.selector import Coverage
+from reread.support.amounts import counted, dollars
+from reread.support.files import home
 from reread.support.json_text import digest, dumps, whole_characters
-from reread.support.money import dollars
-from reread.support.plural import counted
 
 _ANSWER_CHARS = 6000
 _CITATIONS = 30

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reread.asking import AskArguments, ask_job, check_citable, job_from_inputs
+from reread.asking.arguments import AskArguments, ask_job, check_citable, job_from_inputs
+from reread.asking.job import Job, preview_models
+from reread.asking.planning.estimate import Estimate
+from reread.asking.result import Result
 from reread.errors import ModelError, TooLongError
-from reread.job import Job, preview_models
 from reread.models.guards.budget import Budget
-from reread.planning.estimate import Estimate
-from reread.result import Result
-from reread.run import Listener, total_cost, total_usage
+from reread.models.run import Listener, total_cost, total_usage
 from reread.server.mcp.roots import Roots
 from reread.session import Session
-from reread.support.blocking import in_thread
+from reread.support.concurrency import in_thread
 
 _SWEEP_SETTINGS = ("sweeps", "segment_tokens")
 
@@ -24,11 +24,11 @@ class ToolSession(Session):
     def __init__(self, roots: Roots, settings: Mapping[str, Any]) -> None:
         for_sweeps = {name: settings[name] for name in _SWEEP_SETTINGS if name in settings}
         super().__init__(**{name: value for name, value in settings.items() if name not in for_sweeps})
-        self._sweep_settings = self._settings.changed({"strategy": "sweep", **for_sweeps})
-        if self._settings.strategy.sweeps:
-            self._settings = self._sweep_settings
+        self._sweep_settings = self.settings.changed({"strategy": "sweep", **for_sweeps})
+        if not self.settings.strategy.reads_all:
+            self.settings = self._sweep_settings
         self.roots = roots
-        self.prompts = self._settings.prompts
+        self.prompts = self.settings.prompts
         self._check_settings()
 
     @property
@@ -38,7 +38,7 @@ class ToolSession(Session):
 
     async def read(self, paths: Sequence[str], question: str, on_event: Listener | None = None) -> Job:
         arguments = AskArguments([*map(self.roots.absolute, paths)], cite=True, on_event=on_event)
-        return await ask_job([question], arguments, self._settings, roots=self.roots.folders)
+        return await ask_job([question], arguments, self.settings, roots=self.roots.folders)
 
     async def price(self, job: Job) -> Estimate:
         try:
@@ -50,7 +50,9 @@ class ToolSession(Session):
         try:
             return (await self._answer(job))[0]
         except (TooLongError, ModelError) as error:
-            if job.settings.strategy.sweeps or (isinstance(error, ModelError) and not _too_long(error, job)):
+            if not job.settings.strategy.reads_all or (
+                isinstance(error, ModelError) and not _too_long(error, job)
+            ):
                 raise
         (result,) = await self._answer(await self._as_sweep(job))
         calls = (*job.calls, *result.calls)  # The first try may have paid for its first passes.
@@ -65,9 +67,9 @@ class ToolSession(Session):
 
     def _check_settings(self) -> None:
         """Refuse at the start what would fail every call. A key is not needed until a call is paid for."""
-        check_citable(self._settings)
-        for budget in (Budget(self._settings.max_cost), self._total):
-            preview_models(self._settings, budget)
+        check_citable(self.settings)
+        for budget in (Budget(self.settings.max_cost), self._total):
+            preview_models(self.settings, budget)
 
 
 def _too_long(error: ModelError, job: Job) -> bool:

@@ -11,15 +11,15 @@ from reread.errors import ModelError, RereadError, StepLimitError
 from reread.models.guards.budget import Budget
 from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.options import EngineRequirements, Notify
-from reread.models.pool import ModelPool
 from reread.models.profile import Profile
 from reread.models.protocol import Model, Outcome, Reply, Request
+from reread.session import Session
 from reread.settings import Settings
 from reread.storage.database import Format, open_database
 from reread.studies.carry_forward.scores import POLICIES, Attempt, Scores
 from reread.studies.carry_forward.tasks import Task, make_tasks
-from reread.support.folder_lock import locked_folder
-from reread.support.tasks import all_of
+from reread.support.concurrency import all_of
+from reread.support.files import locked_folder
 
 FORMAT = Format("study", b"RRst", [["CREATE TABLE replies (key TEXT PRIMARY KEY, reply BLOB NOT NULL)"]])
 SCORES_FILE = "scores.jsonl"
@@ -42,8 +42,8 @@ class Study:
     ) -> tuple[Scores, RereadError | None]:
         """Return the scores of the tasks that ran both ways, and the error that stopped the rest, if any."""
         settings, needs = self._settings, EngineRequirements(traces=1, may_fall_back=False)
-        async with ModelPool() as pool:
-            opened = await pool.open(settings.model, settings.model_options, needs, warn)
+        async with Session() as session:
+            opened = await session.models.open(settings.model, settings.model_options, needs, warn)
             self.budget.require_price(opened.profile)
             scores = Scores({**self._plan, **self._model_facts(opened.profile)})
             waiting = list(self.tasks)

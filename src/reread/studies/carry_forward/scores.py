@@ -9,7 +9,7 @@ from typing import Any
 from reread.carry import Policy
 from reread.errors import InputError
 from reread.evaluation.statistics import Difference, Mean, bootstrap, mean_score
-from reread.support.atomic_write import replacing
+from reread.support.files import replacing
 from reread.support.json_text import dumps, loads
 
 POLICIES: dict[str, Policy] = {"on": "episode", "off": "drop"}

@@ -7,26 +7,35 @@
 So early segments are read again in the light of what late ones said. The answer then comes from the evidence.
 """
 
+import math
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import timedelta
-from itertools import zip_longest
+from functools import cached_property, partial
+from itertools import chain, zip_longest
 
 from reread.errors import ModelError
 from reread.method.passes import PassRunner
 from reread.method.problem import Problem
-from reread.method.segments import SweepPrompts, chosen_passages
+from reread.method.solve import Prepared
 from reread.models.call import answered, why_no_answer
 from reread.models.guards.journal import call_keys
+from reread.models.options import EngineRequirements
+from reread.models.planned import PlannedPass
 from reread.models.pool import CONCURRENCY
+from reread.models.profile import Profile
 from reread.models.protocol import Model, Outcome, Reply, Request
-from reread.run import Event, Stage
-from reread.support.blocking import in_thread
+from reread.models.run import Event, Stage
+from reread.models.tokens import MARGIN
+from reread.selection.segments import TOO_LONG, SegmentReader
+from reread.selection.selector import Coverage, Selection, Selector
+from reread.selection.sweep_prompts import LOCAL_SEGMENT_TOKENS, SweepPrompts, chosen_passages
+from reread.settings import Settings
+from reread.support.amounts import counted
+from reread.support.concurrency import all_of, in_thread
 from reread.support.json_text import dumps, loads
-from reread.support.plural import counted
-from reread.support.tasks import all_of
 
 SEGMENT_STAGES = ("sweep", "narrowing")
 _MANY_PASSAGES = 30
@@ -38,40 +47,38 @@ _MAX_FAILURES_IN_A_ROW = 8
 _MAX_HALVINGS = 2
 _SAMPLES_A_SEGMENT = 2
 
-
-@dataclass(frozen=True)
-class Coverage:
-    """How much of the input was read."""
-
-    sweeps: int
-    segments: int
-    failed: list[str] = field(default_factory=list)  # the places that the last sweep could not read
+Segment = Sequence[int]  # the numbers of some passages
 
 
-@dataclass(frozen=True)
-class Findings:
-    problem: Problem  # the question, with the evidence as its context
-    coverage: Coverage
-    reasoning: list[str]  # what the model wrote between the sweeps
-    reply: Reply | None = None  # With no evidence, this replaces an answer that could only be invented.
+class Sweep(Selector):
+    @staticmethod
+    def requirements(problem: Problem, settings: Settings) -> EngineRequirements:
+        """Return room for a segment and a state, whatever the input's length."""
+        rest = replace(problem, context="", history=()).local_tokens()
+        segment = settings.segment_tokens or LOCAL_SEGMENT_TOKENS
+        return EngineRequirements(math.ceil(2 * (segment + rest) * MARGIN), traces=1)
+
+    @cached_property
+    def _prompts(self) -> SweepPrompts:
+        return SweepPrompts(self.problem, self.settings, self.answerer, self.tracer, self.form)
+
+    def passes(self, *, full: bool) -> list[PlannedPass]:
+        return self._prompts.passes(full=full)
+
+    def prompt_tokens(self, layout: str, profile: Profile, *, full: bool) -> int:
+        return self._prompts.answer_tokens(full=full)
+
+    async def select(self, runner: PassRunner) -> Selection:
+        return await _Sweeper(runner, self._prompts).run()
 
 
-@dataclass(frozen=True)
-class _Reading:
-    segment: Sequence[int]
-    chosen: Sequence[int] = ()  # in the model's order
-    error: ModelError | None = None
-
-
-class Sweeper:
-    def __init__(self, runner: PassRunner) -> None:
-        self._runner, self._options = runner, runner.options
-        profiles = self._options.answerer.profile, self._options.tracer.profile
-        self._prompts = SweepPrompts(runner.problem, runner.settings, *profiles, self._options.output_format)
+class _Sweeper:
+    def __init__(self, runner: PassRunner, prompts: SweepPrompts) -> None:
+        self._runner, self._options, self._prompts = runner, runner.options, prompts
         self._calls_left = self._timed_calls = 0
         self._started = time.monotonic()
 
-    async def run(self) -> Findings:
+    async def run(self) -> Selection:
         """Sweep up to the limit, or until a sweep adds nothing."""
         prompts, limit = self._prompts, self._runner.settings.sweeps
         # Cutting a large input on the event loop would stall a server's other requests.
@@ -81,27 +88,28 @@ class Sweeper:
         reasoning: list[str] = []
         state = latest = ""
         for number in range(1, limit + 1):
-            readings = await self._read_all(Stage("sweep", number), prompts.segments, state)
-            chosen = {passage for reading in readings for passage in reading.chosen}
+            choices, failures = await self._read_all(Stage("sweep", number), prompts.segments, state)
+            chosen = set(chain(*choices))
             evidence = await self._narrowed(sorted({*evidence, *chosen}), latest, number)
             added_nothing = chosen <= found
             found |= chosen
             if added_nothing or number == limit:
                 break
-            basis = self._as_first_used(evidence, number)
+            basis = self._stored_evidence(evidence, number)
             reasoning.append(latest := await self._reason(basis, number))
             state = prompts.state(basis, latest)
 
-        failed = self._report_failures(readings)
+        failed = self._report_failures(failures)
         if self._looks_like_counting(found):
             self._runner.warn(
                 f"The sweep pointed at {len(found):,} passages, and may have missed others like them. It "
                 "suits finding and linking a few facts, so do not rely on a count, a total or a full list."
             )
         problem = prompts.answer_problem(evidence, latest, complete=not failed)
-        can_answer = found or self._options.output_format or any(map(self._options.fields.get, _SHAPED))
-        reply = None if can_answer else Reply(_NOT_IN_PARTS_READ if failed else NOT_FOUND)
-        return Findings(problem, Coverage(number, len(prompts.segments), failed), reasoning, reply)
+        can_answer = found or self._options.form or any(map(self._options.fields.get, _SHAPED))
+        # With no evidence, an answer could only be invented.
+        settled = None if can_answer else Prepared(outcome=Reply(_NOT_IN_PARTS_READ if failed else NOT_FOUND))
+        return Selection(problem, Coverage(number, len(prompts.segments), failed), reasoning, settled)
 
     def _looks_like_counting(self, found: set[int]) -> bool:
         """Whether the evidence is large, or has lines that differ only in their digits, as a log's do.
@@ -120,8 +128,8 @@ class Sweeper:
         text = outcome.text.strip() if isinstance(outcome, Reply) else ""
         return self._prompts.shortened(text or answered(outcome, model.profile).text)
 
-    def _as_first_used(self, evidence: Sequence[int], number: int) -> Sequence[int]:
-        """The evidence from which an earlier try made this state.
+    def _stored_evidence(self, evidence: Sequence[int], number: int) -> Sequence[int]:
+        """Return the evidence from which an earlier try made this state, or else store this evidence.
 
         A failed segment may be read on a resume. If that changed the state, the next sweep would be repaid.
         """
@@ -135,15 +143,17 @@ class Sweeper:
         return evidence
 
     async def _narrowed(self, evidence: Sequence[int], reasoning: str, number: int) -> Sequence[int]:
-        """The evidence, or the most important part of it if it does not fit the window."""
+        """Return the evidence, or the most important part of it if it does not fit the window."""
         prompts = self._prompts
         if prompts.fits(evidence):
             return evidence
         segments = list(prompts.cut(evidence))
         self._calls_left += len(segments)
-        readings = await self._read_all(Stage("narrowing", number), segments, prompts.state((), reasoning))
+        choices, failures = await self._read_all(
+            Stage("narrowing", number), segments, prompts.state((), reasoning)
+        )
         # Each segment's first choice comes first, then each one's second, and so on.
-        choices = (reading.segment if reading.error else reading.chosen for reading in readings)
+        choices = sorted([*choices, *(segment for segment, _ in failures)], key=min)
         ranked = [passage for turn in zip_longest(*choices) for passage in turn if passage] or list(evidence)
         while not prompts.fits(kept := sorted(ranked)):
             del ranked[len(ranked) * 9 // 10 :]
@@ -153,37 +163,34 @@ class Sweeper:
         )
         return kept
 
-    async def _read_all(self, stage: Stage, segments: Sequence[Sequence[int]], state: str) -> list[_Reading]:
-        """Read the segments in parallel. A prompt is made only when its turn comes, to bound the memory."""
-        waiting = list(reversed(segments))
-        readings: list[_Reading] = []
-        done = failures_in_a_row = 0
+    async def _read_all(
+        self, stage: Stage, segments: Sequence[Segment], state: str
+    ) -> tuple[list[Segment], list[tuple[Segment, ModelError]]]:
+        """Read the segments in parallel. Return the passages chosen in each, and the failures."""
+        reader = SegmentReader(
+            partial(self._read, stage, state), _halves, _MAX_HALVINGS, self._options.raise_recoverable
+        )
+        waiting, choices, done = list(reversed(segments)), list[Segment](), 0
 
+        # A prompt is made only when its turn comes, which bounds the memory.
         async def work() -> None:
-            nonlocal done, failures_in_a_row
+            nonlocal done
             try:
                 while waiting:
-                    parts = await self._read(stage, waiting.pop(), state)
-                    readings.extend(parts)
+                    found = await reader.read(waiting.pop())
+                    choices.extend(chosen for chosen, _ in found if chosen)
                     done, self._calls_left = done + 1, self._calls_left - 1
                     self._show_progress(stage, done, len(segments))
-                    error = parts[0].error if all(part.error for part in parts) else None
-                    failures_in_a_row = failures_in_a_row + 1 if error else 0
-                    # If the provider is down or refuses everything, the job stops and can be resumed.
-                    too_many = failures_in_a_row >= min(len(segments), _MAX_FAILURES_IN_A_ROW)
-                    if error and too_many and (error.transient or failures_in_a_row == done):
-                        raise error
+                    reader.stop_after(min(len(segments), _MAX_FAILURES_IN_A_ROW))
             finally:
                 waiting.clear()  # After an error, the other workers finish only the calls that they started.
 
         self._show_progress(stage, 0, len(segments))
         await all_of(work() for _ in range(min(CONCURRENCY, len(segments))))
-        return sorted(readings, key=lambda reading: reading.segment[0])
+        return choices, sorted(reader.failures, key=lambda failure: failure[0][0])
 
-    async def _read(
-        self, stage: Stage, segment: Sequence[int], state: str, halvings: int = 0
-    ) -> list[_Reading]:
-        """Read one segment. It is halved if it was too long, and asked again if the reply was unusable."""
+    async def _read(self, stage: Stage, state: str, segment: Segment) -> Segment:
+        """Return the passages that the model chooses, in its order. An unusable reply gets one more try."""
         profile = self._options.tracer.profile
         request = self._prompts.segment_request(segment, state, narrow=stage.name == "narrowing")
         first = self._runner.sample * _SAMPLES_A_SEGMENT
@@ -192,21 +199,15 @@ class Sweeper:
             outcome = await self._send(stage, self._options.tracer, request, sample)
             chosen = chosen_passages(outcome.text, segment, state) if isinstance(outcome, Reply) else None
             if chosen is not None:
-                return [_Reading(segment, chosen)]
+                return chosen
             error = why_no_answer(outcome, profile) or ModelError(_NO_LIST.format(profile.name), "empty")
-            if error.fatal or (error.transient and self._options.raise_recoverable):
-                raise error
-            if error.kind in ("overflow", "truncated") and len(segment) > 1 and halvings < _MAX_HALVINGS:
-                halves = segment[: len(segment) // 2], segment[len(segment) // 2 :]
-                return [
-                    part for half in halves for part in await self._read(stage, half, state, halvings + 1)
-                ]
-            if error.transient:  # The model's guards have already retried it.
+            # The model's guards have already retried a transient error.
+            if error.fatal or error.transient or (error.kind in TOO_LONG and len(segment) > 1):
                 break
         if journal := self._options.run.journal:  # A resume must ask again, and not replay unusable replies.
             for key in call_keys(profile, replace(request, samples=samples)).values():
                 journal.forget(key)
-        return [_Reading(segment, error=error)]
+        raise error
 
     async def _send(self, stage: Stage, model: Model, request: Request, sample: int) -> Outcome:
         request = replace(request, samples=(sample,), reserved_usd=self._runner.limits.reserved_usd)
@@ -224,13 +225,17 @@ class Sweeper:
             text += f", about {timedelta(seconds=round(seconds))} left"
         self._options.run.emit(Event("progress", text, stage.name, self._runner.index, stage.round))
 
-    def _report_failures(self, readings: Sequence[_Reading]) -> list[str]:
-        failed = [reading for reading in readings if reading.error]
-        places = [place for reading in failed for place in self._prompts.passages.places(reading.segment)]
+    def _report_failures(self, failed: Sequence[tuple[Segment, ModelError]]) -> list[str]:
+        """Warn of the segments that were not read, and return their places."""
+        places = [place for segment, _ in failed for place in self._prompts.passages.places(segment)]
         if failed:
             listed = "; ".join(places[:5]) + (f"; and {len(places) - 5:,} more" if len(places) > 5 else "")
             self._runner.warn(
                 f"The sweep could not read {counted(len(failed), 'segment')}, so the answer may miss what "
-                f"is in {listed}. {failed[0].error}"
+                f"is in {listed}. {failed[0][1]}"
             )
         return places
+
+
+def _halves(segment: Segment) -> Sequence[Segment]:
+    return (segment[:middle], segment[middle:]) if (middle := len(segment) // 2) else ()

@@ -1,25 +1,25 @@
 """Ask the same questions of each document apart, under one spending cap and one journal."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from reread.asking.job import Answers, Job, is_finished, open_models
+from reread.asking.planning.estimate import Estimate
+from reread.asking.resuming import job_identity, open_journal
 from reread.documents import Document, Inputs
 from reread.errors import InputError, ModelError, RereadError, TooLongError
-from reread.job import Answers, Job, is_complete, open_journal, open_models
 from reread.models.pool import ModelPool
-from reread.planning.estimate import Estimate
-from reread.run import Call, Event, Run, warning_kind
+from reread.models.run import Call, Event, Run, warning_kind
+from reread.support.concurrency import few_at_a_time
 from reread.support.json_text import digest
-from reread.support.tasks import all_of
 
 _DOCUMENTS_AT_ONCE = 8  # A local engine takes one, because it caches only the last document that it read.
 _REPLY_CHARS = 20_000  # A document's share of the cap allows for replies that cost as much as this much text.
 
 
 class EachJob:
-    """This has the methods of a `Job`. Its answers are in the order of `rows`."""
+    """A job for each document, with the methods of one `Job`. Its answers are in the order of `rows`."""
 
     def __init__(
         self, inputs: Inputs, questions: Sequence[str], run: Run, job_for: Callable[[Document, Run], Job]
@@ -32,7 +32,7 @@ class EachJob:
             # Each document has its own warnings, and all of them spend from one budget.
             job = job_for(document, Run(run.budget, partial(self._relay, document.name)))
             share = (len(document.text) + _REPLY_CHARS) / total
-            self.jobs[document.name] = replace(job, journal="shared", cap_share=share)
+            self.jobs[document.name] = replace(job, resumable=False, cap_share=share)
 
     @property
     def rows(self) -> list[tuple[str, str]]:
@@ -67,38 +67,35 @@ class EachJob:
         answerer, _ = await open_models(pool, smallest.settings, smallest.requirements(), self.run.warn)
         self.run.budget.require_price(answerer.profile)
         # The scope leaves out the documents, so that mending or adding one keeps the others' calls.
-        identity = smallest.identity(answerer.profile, context="each document")
+        identity = job_identity(smallest.problems, "each document", smallest.settings, answerer.profile)
         identity = replace(identity, command=digest([identity.command, list(self.jobs)]))
         with open_journal(identity, self.run, fresh=smallest.fresh) as journal:
-            answers = await self._answer_all(
-                pool, 1 if answerer.profile.one_at_a_time else _DOCUMENTS_AT_ONCE
-            )
-            deliver(answers)
-            if all(map(is_complete, answers)):
+            at_once = 1 if answerer.profile.one_at_a_time else _DOCUMENTS_AT_ONCE
+            deliver(answers := await self._answer_all(pool, at_once))
+            if all(map(is_finished, answers)):
                 journal.clear()
             return answers
 
     async def _answer_all(self, pool: ModelPool, at_once: int) -> Answers:
-        turns, done = asyncio.Semaphore(at_once), 0
-        fatal: list[ModelError] = []
+        done, fatal = 0, list[ModelError]()
 
-        async def one(name: str, job: Job) -> Answers:
+        async def one(name: str) -> Answers:
             nonlocal done
+            job = self.jobs[name]
             job.run.journal = self.run.journal
             for text in self.inputs.warnings[name]:  # A row must say if its file was read only in part.
                 job.run.warn(text)
             answers: Answers
-            async with turns:
-                try:
-                    answers = [fatal[0]] * len(self.questions) if fatal else await job.answer(pool)
-                except RereadError as error:
-                    answers = [error] * len(self.questions)
+            try:
+                answers = [fatal[0]] * len(self.questions) if fatal else await job.answer(pool)
+            except RereadError as error:
+                answers = [error] * len(self.questions)
             fatal.extend(each for each in answers if isinstance(each, ModelError) and each.fatal)
             done += 1
             self.run.emit(Event("progress", f"{done:,}/{len(self.jobs):,} files", "files"))
             return answers
 
-        answered = await all_of(one(name, job) for name, job in self.jobs.items())
+        answered = await few_at_a_time(one, self.jobs, at_once)
         unreadable = [InputError(each.error) for each in self.inputs.skipped if each.error]
         answered += ([error] * len(self.questions) for error in unreadable)
         return [answer for answers in answered for answer in answers]

@@ -6,18 +6,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from reread.asking.conversation import system_document_warning
+from reread.asking.planning.calls import Plan
 from reread.errors import CostCapError
-from reread.method.conversation import system_document_warning
 from reread.method.passes import PassLimits, PassRunner
 from reread.method.reread import answer_request
 from reread.method.solve import Prepared
 from reread.method.window import output_past
 from reread.models.guards.budget import Budget, output_ceiling, worst_cost
 from reread.models.guards.output_limit import AMPLE_OUTPUT, LEAST_OUTPUT
+from reread.models.planned import PlannedPass
 from reread.models.profile import Profile
 from reread.models.tokens import MARGIN, most_prompt_tokens
-from reread.planning.calls import SHORT_LIST_OUTPUT, Plan, PlannedPass
-from reread.support.blocking import in_thread
+from reread.support.concurrency import in_thread
 
 _LEAST_VOTE_OUTPUT = 4096  # a first pass that is cut short has no answer to vote with
 _TRACE_SHARE = 3  # a cut trace is still of use and a cut answer is not, so a trace gets less
@@ -84,8 +85,8 @@ async def limit_passes(
         plan.check_fit()
         return fit_to_budget(plan, options.run.budget, finished, cap_share)
 
-    # Planning a sweep reads the whole input, which would hold up every other job on the event loop.
-    limits = await in_thread(fit) if strategy.sweeps else fit()
+    # A selector may go through the whole input, which would hold up every other job on the event loop.
+    limits = fit() if strategy.reads_all else await in_thread(fit)
     for runner in runners:
         runner.limits = limits
         for warning in filter(None, [system_document_warning(runner.problem, strategy), *limits.warnings]):
@@ -96,7 +97,7 @@ def limit_answers(runners: Sequence[PassRunner], prepared: Sequence[Prepared], *
     """Divide what is left of the cap evenly among several answers. A lone answer may take all of it."""
     options, budget = runners[0].options, runners[0].options.run.budget
     due = [(runner, each.block) for runner, each in zip(runners, prepared, strict=True) if not each.outcome]
-    if budget.limit is None or not due:
+    if budget.limit is None or not due or len(runners) == 1:
         return
     profile = options.answerer.profile
     prompts = [most_prompt_tokens(answer_request(runner, block), profile) for runner, block in due]
@@ -119,8 +120,8 @@ def fit_to_budget(plan: Plan, budget: Budget, finished: int = 0, share: float | 
 
 def _fit_to_cap(plan: Plan, left: float, finished: int, cap_name: str) -> PassLimits:
     """Return the limits that `left` dollars allow. A journal holds `finished` first passes."""
-    if plan.settings.strategy.sweeps:
-        return _fit_sweep(plan, left, finished, cap_name)
+    if plan.selector_passes(full=False):
+        return _fit_unshrunk(plan, left, finished, cap_name)
     full_job = _Candidate(plan, finished, plan.traces)
     if full_job.cost() <= left:
         return _limits_of(full_job, full_job, cap_name)
@@ -140,16 +141,16 @@ def _fit_to_cap(plan: Plan, left: float, finished: int, cap_name: str) -> PassLi
     return _limits_of(_best(candidates), full_job, cap_name)
 
 
-def _fit_sweep(plan: Plan, left: float, finished: int, cap_name: str) -> PassLimits:
-    """A sweep cannot be made smaller, so it starts only if the cap can pay for all of it."""
+def _fit_unshrunk(plan: Plan, left: float, finished: int, cap_name: str) -> PassLimits:
+    """A selector's calls cannot be made smaller, so the job starts only if the cap can pay for them all."""
     least = 0.0
-    for planned in (passes := plan.sweep_passes(SHORT_LIST_OUTPUT, LEAST_OUTPUT, full=False)):
+    for planned in (passes := plan.passes(plan.traces, LEAST_OUTPUT, LEAST_OUTPUT, full=False)):
         due, finished = max(0, planned.calls - finished), max(0, finished - planned.calls)
         least += replace(planned, calls=due, misses=due).cost(cached=False) or 0.0
     if least > left:
         raise CostCapError(
-            f"`{cap_name}` leaves ${max(left, 0):g}, and this sweep needs about ${least:.4f}. "
-            "Nothing was spent. Raise the cap, or name a cheaper `trace_model` to read the segments."
+            f"`{cap_name}` leaves ${max(left, 0):g}, and this {plan.settings.strategy.name} needs about "
+            f"${least:.4f}. Nothing was spent. Raise the cap, or name a cheaper `trace_model` to read."
         )
     return PassLimits(reserved_usd=passes[-1].cost(cached=False, margin=MARGIN) or 0.0)
 

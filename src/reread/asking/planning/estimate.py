@@ -1,34 +1,13 @@
 """The result of a dry run: a job's calls, tokens and price range."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
 from reread.documents import Skipped
 from reread.errors import CostCapError
-from reread.models.usage import Usage
-from reread.planning.calls import PlannedPass
-from reread.support.money import sum_costs
-
-
-@dataclass(frozen=True)
-class Totals:
-    calls: int
-    usage: Usage
-    cost_usd: float | None  # None means that the price is unknown
-
-    @classmethod
-    def of(cls, passes: Sequence[PlannedPass], *, cached: bool) -> "Totals":
-        return cls(
-            sum(planned.calls for planned in passes),
-            sum((planned.usage(cached=cached) for planned in passes), Usage(estimated=True)),
-            sum_costs(planned.cost(cached=cached) for planned in passes),
-        )
-
-    def __add__(self, other: "Totals") -> "Totals":
-        cost = sum_costs([self.cost_usd, other.cost_usd])
-        return Totals(self.calls + other.calls, self.usage + other.usage, cost)
+from reread.models.planned import PlannedPass, Totals, by_kind
 
 
 @dataclass(frozen=True)
@@ -69,18 +48,3 @@ class Estimate:
     @property
     def calls(self) -> int:
         return self.high.calls
-
-
-def by_kind(passes: Iterable[PlannedPass]) -> list[PlannedPass]:
-    """Join the passes that have one stage and model. Each kind is listed at its largest size."""
-    kinds: dict[tuple[str, str], PlannedPass] = {}
-    for each in passes:
-        so_far = kinds.get(key := (each.stage, each.profile.name), replace(each, calls=0, misses=0))
-        kinds[key] = replace(
-            each,
-            calls=so_far.calls + each.calls,
-            misses=so_far.misses + each.misses,
-            prompt=max(so_far.prompt, each.prompt),
-            output=max(so_far.output, each.output),
-        )
-    return list(kinds.values())

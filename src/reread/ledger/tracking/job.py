@@ -19,9 +19,9 @@ from reread.models.call import answered
 from reread.models.connect import preview_model
 from reread.models.pool import ModelPool
 from reread.models.protocol import Model, Request
-from reread.run import Call, Run, Stage, total_cost, total_usage
+from reread.models.run import Call, Run, Stage, total_cost, total_usage
 from reread.settings import Settings
-from reread.support.plural import counted
+from reread.support.amounts import counted
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,9 @@ async def _read_and_apply(reader: Reader, store: ChunkStore, plan: TrackPlan) ->
         documents |= {new.id: (new.name, len(new.text), list(chunks)) for new, chunks, _ in plan.reusable}
     for id, (name, length, chunks) in documents.items():
         failures = {
-            chunk.start: (chunk, error) for source, chunk, error in reader.failures if source.id == id
+            chunk.start: (chunk, error)
+            for (source, chunk), error in reader.segments.failures
+            if source.id == id
         }
         result.chunks += len(chunks)
         result.gaps += _gaps(name, length, chunks, failures)

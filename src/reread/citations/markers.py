@@ -3,11 +3,10 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
+from collections.abc import AsyncGenerator, Collection, Iterator
 from contextlib import aclosing
-from dataclasses import dataclass
-from typing import Any
 
+from reread.citations.sources import Citation
 from reread.documents.passages import CLOSING_BRACKETS, MARKER_WORDS, OPENING_BRACKETS, Passage, Passages
 from reread.models.protocol import Event, Model, Reply, Request, Restart, Text, Wrapper
 
@@ -26,30 +25,6 @@ _MARKER = re.compile(
 # The end of a streamed text that more text could turn into a marker.
 _UNFINISHED = re.compile(rf" ?\\?(?:{_OPEN}[\w #＃^:,;，、；&†.*/+\\\n~～‐‑–—－-]{{0,{_MARKER_CHARS}}})?\Z")
 _JSON_STRING = re.compile(r'("(?:[^"\\\n]|\\.)*+")(\s*:)?')  # The second group marks a key.
-_QUOTE_CHARS = 1000  # A longer quotation is whole only in a `Citation`.
-
-
-@dataclass(frozen=True)
-class Citation:
-    """A source of an answer. It shows that the words are there, and not that they prove the claim."""
-
-    number: int  # The answer refers to it as `[number]`.
-    file: str
-    page: int | None  # the physical page, from 1
-    line: int | None
-    place: str  # for people, such as `lease.pdf, page 6`
-    quote: str
-    header: str = ""  # the header row, if the quotation is from a table
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "number": self.number,
-            "file": self.file,
-            "page": self.page,
-            "line": self.line,
-            "place": self.place,
-            "quote": self.quote,
-        } | ({"header": self.header} if self.header else {})
 
 
 class Renumberer:
@@ -209,18 +184,6 @@ class RenumberedStream(Wrapper):
                 elif isinstance(event, Reply) and (rest := samples[event.sample].finish()):
                     yield Text(rest, event.sample)
                 yield event
-
-
-def format_sources(citations: Sequence[Citation]) -> str:
-    """Each source's place, and the document's own words under it."""
-    lines = []
-    for citation in citations:
-        quote = citation.quote[:_QUOTE_CHARS] + " […]" * (len(citation.quote) > _QUOTE_CHARS)
-        lines.append(f"[{citation.number}] {' '.join(citation.place.splitlines())}")
-        lines += (
-            f"    > {line.strip()}" for line in f"{citation.header}\n{quote}".splitlines() if line.strip()
-        )
-    return "\n".join(lines)
 
 
 def without_markers(answer: str) -> str:

@@ -1,4 +1,4 @@
-"""Add up costs and write them. None stands for a cost whose price is unknown."""
+"""Add up costs, and write costs and counts. None stands for a cost whose price is unknown."""
 
 import math
 from collections.abc import Iterable
@@ -15,3 +15,7 @@ def dollars(cost: float | None) -> str:
     if cost is None:
         return "unknown"
     return f"${cost:,.{max(2, 2 - math.floor(math.log10(cost))) if cost > 0 else 2}f}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -8,25 +8,25 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import IO, Any
 
+from reread.asking.conversation import problem_in
+from reread.asking.each import EachJob
+from reread.asking.job import Job
+from reread.asking.output_format import OutputFormat, SchemaSource, output_format
 from reread.carry import Policy, carry_request
+from reread.citations.sources import with_passages
 from reread.documents import Document, Inputs, join_documents, read_inputs
-from reread.documents.passages import Passages
-from reread.each import EachJob
 from reread.errors import InputError
-from reread.job import Job
+from reread.ledger.tracking.job import TrackJob
 from reread.ledger.tracking.plan import TrackOptions
-from reread.ledger.tracking.run import TrackJob
-from reread.method.conversation import problem_in, with_passages
 from reread.method.layout import GAP
 from reread.method.many_questions import check_shared_reread
-from reread.method.output_format import OutputFormat, SchemaSource, output_format
 from reread.method.problem import Problem
 from reread.models.connect import preview_model
 from reread.models.guards.budget import Budget
 from reread.models.protocol import Message, Request
-from reread.run import Event, Listener, Run
+from reread.models.run import Event, Listener, Run
 from reread.settings import Settings
-from reread.support.blocking import in_thread
+from reread.support.concurrency import in_thread
 from reread.support.json_text import whole_characters
 
 File = str | os.PathLike[str] | IO[bytes]
@@ -49,7 +49,7 @@ class AskArguments:
     on_event: Listener | None = None
 
 
-async def keyword_job(
+async def job_from_kwargs(
     question: Any, keywords: Mapping[str, Any], settings_of: Callable[[Mapping[str, Any]], Settings]
 ) -> Job:
     """Make the job of a library call, whose keyword arguments mix `AskArguments` with the settings."""
@@ -130,7 +130,7 @@ def job_from_inputs(
         inputs,
         output_format=output.with_sources() if output and problems[0].passages else output,
         share_reread=arguments.share_reread,
-        journal="own",
+        resumable=True,
         fresh=arguments.fresh,
     )
 
@@ -140,13 +140,11 @@ def _problems(
 ) -> list[Problem]:
     context, system = whole_characters(arguments.context or ""), whole_characters(arguments.system or "")
     base = Problem("", "", ({"role": "system", "content": system},) if system.strip() else ())
-    if arguments.cite or settings.strategy.sweeps:
-        passages = Passages([*documents, Document("context", context)])
-        base = with_passages(base, settings.prompts, passages)
-    if base.passages is not None and not settings.strategy.sweeps:  # A sweep numbers one segment at a time.
+    texts, reads_all = [join_documents(documents), context], settings.strategy.reads_all
+    if arguments.cite or not reads_all:
+        base = with_passages(base, settings.prompts, [*documents, Document("context", context)])
+    if base.passages is not None and reads_all:  # A selector numbers only the passages that it shows.
         texts = [base.passages.numbered_text]
-    else:
-        texts = [join_documents(documents), context]
     text = GAP.join([*filter(None, texts), ""])
     return [replace(base, context=text, question=whole_characters(each.strip())) for each in questions]
 
@@ -188,7 +186,7 @@ def conversation_job(
     request = Request(messages, fields={"tools": list(tools)} if tools else {})
     request = carry_request(request, profile, carry, prompts=settings.prompts)
     problem, output = problem_in(request.messages, question), output_format(output_type, schema)
-    if output and settings.strategy.sweeps:
+    if output and not settings.strategy.reads_all:
         output = output.with_sources()
     return Job([problem], settings, _new_run(settings, on_event), fields=request.fields, output_format=output)
 

@@ -1,14 +1,36 @@
-"""Call async code from blocking code, and blocking code from async code."""
+"""Run coroutines together, from blocking code, and beside blocking code."""
 
 import asyncio
 import contextlib
 import contextvars
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Return every job's result. One that raises does not cancel the others, whose calls are paid for."""
+    results: list[T] = []
+    for result in await asyncio.gather(*jobs, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results
+
+
+async def few_at_a_time(work: Callable[[Item], Awaitable[T]], items: Iterable[Item], at_once: int) -> list[T]:
+    """Return the result of `work` on each item, as `all_of` does, with at most `at_once` running."""
+    slots = asyncio.Semaphore(at_once)
+
+    async def in_turn(item: Item) -> T:
+        async with slots:
+            return await work(item)
+
+    return await all_of(map(in_turn, items))
 
 
 def run_blocking(job: Coroutine[Any, Any, T]) -> T:

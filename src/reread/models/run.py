@@ -12,7 +12,7 @@ from reread.models.guards.budget import Budget
 from reread.models.guards.journal import Journal
 from reread.models.protocol import Failed, Model, Notice, Outcome, Reply, Request, Restart, output_chars
 from reread.models.usage import Usage
-from reread.support.money import sum_costs
+from reread.support.amounts import sum_costs
 
 EventKind = Literal[
     "started", "reasoning", "text", "answer", "restarted", "ended", "spent", "progress", "warning"

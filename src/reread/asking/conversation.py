@@ -1,22 +1,15 @@
-"""Find the context and the question in a conversation, and the passages that an answer may cite."""
+"""Find the context and the question in a conversation."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from reread.carry import episode_start
-from reread.documents.document import Content as DocumentContent
-from reread.documents.document import Document, Section
-from reread.documents.passages import Passages
 from reread.errors import InputError
 from reread.method.layout import GAP
 from reread.method.problem import Content, Problem
-from reread.models.messages import parts_of, text_of
 from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.models.tokens import estimate_messages
-from reread.prompts import Prompts
 from reread.strategies import Strategy
-from reread.support.json_text import dumps
 
 _LONGEST_QUESTION = 4000
 _DOCUMENT_TOKENS = 1000
@@ -118,29 +111,3 @@ def _question_start(text: str) -> int:
 
 def _asks(text: str) -> bool:
     return "?" in text or "？" in text or bool(_LABEL.match(text))
-
-
-def with_passages(problem: Problem, prompts: Prompts, passages: Passages | None = None) -> Problem:
-    """Return the problem with an instruction to cite `passages`, which are by default those of its x."""
-    if problem.passages is not None:
-        return problem
-    if passages is None:
-        passages = Passages([_as_document(problem)])
-    closing = GAP.join(filter(None, [prompts["cite_instruction"], problem.closing]))
-    return replace(problem, closing=closing, passages=passages)
-
-
-def _as_document(problem: Problem) -> Document:
-    """Return the earlier messages and the context as one document, with a section for each message."""
-    content = DocumentContent()
-    messages = [*problem.history, {"role": "user", "content": problem.context}]
-    for number, message in enumerate(messages, len(problem.system) + 1):
-        if any("text" not in part for part in parts_of(message.get("content"))):
-            raise InputError(f"A sweep reads only text, and message {number} holds an image or a file.")
-        calls = [dumps(call.get("function")).decode() for call in message.get("tool_calls") or ()]
-        if (text := "\n".join([text_of(message), *calls])).strip():
-            content.add(f"[{message.get('role')}]\n" * bool(problem.history), Section(kind="marker"))
-            content.add(text.rstrip() + GAP, Section(label=f"message {number}", unit="line"))
-    if not content.size:
-        raise InputError("There is nothing to sweep. Put the text before the question, in a user message.")
-    return Document("conversation", content.text, sections=content.sections)

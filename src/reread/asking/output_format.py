@@ -1,17 +1,23 @@
-"""Typed output: the schema that an answer must follow, and its validation."""
+"""Typed output: the schema that an answer must follow, its validation, and one repair."""
 
 import json
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from reread.documents import read_text
-from reread.errors import InputError
+from reread.errors import InputError, ModelError
+from reread.method.layout import GAP
+from reread.method.passes import PassRunner
+from reread.method.problem import Problem
+from reread.models.messages import text_of
 from reread.models.profile import Profile
+from reread.models.protocol import Failed, Outcome, Reply
+from reread.models.run import Stage
 from reread.models.schemas import schema_fields
-from reread.prompts import Prompts, fill
+from reread.prompts import Prompts, escape_closing_tags, fill
 
 SchemaSource = Mapping[str, Any] | str | os.PathLike[str]
 
@@ -49,6 +55,14 @@ class OutputFormat:
     def instruction(self, prompts: Prompts) -> str:
         return fill(prompts["output_instruction"], schema=json.dumps(self.schema, ensure_ascii=False))
 
+    def asking(self, problem: Problem, prompts: Prompts) -> Problem:
+        """Return the problem with the schema, and an instruction to cite that suits JSON."""
+        cite = (
+            prompts["cite_in_field" if self.lists_sources else "cite_in_strings"] if problem.passages else ""
+        )
+        closing = GAP.join(filter(None, [problem.closing, cite, self.instruction(prompts)]))
+        return replace(problem, cite=None, closing=closing)
+
     def fields(self, profile: Profile) -> dict[str, Any]:
         return schema_fields(profile, self.schema)
 
@@ -64,6 +78,29 @@ class OutputFormat:
         except (ValueError, RecursionError) as error:
             return str(error)
         return ""
+
+
+async def validated(runner: PassRunner, outcome: Outcome) -> Outcome:
+    """Return an answer that follows the caller's schema, if there is one. An invalid one gets one repair."""
+    output, model = runner.options.form, runner.options.answerer
+    if not (isinstance(output, OutputFormat) and isinstance(outcome, Reply) and outcome.answer):
+        return outcome
+    if not (errors := output.errors_in(outcome.text)):
+        return outcome
+    runner.warn(f"The answer did not follow the schema, so the model was asked to repair it. {errors}")
+    text, question = escape_closing_tags(outcome.text, "reply"), text_of({"content": runner.problem.question})
+    prompt = fill(runner.settings.prompts["output_repair"], question=question, reply=text, errors=errors)
+    request = replace(runner, problem=Problem("", prompt)).request(model, "q", role="answer")
+    request = replace(request, prefix=None, fields=output.fields(model.profile))
+    (repair,) = await runner.send(Stage("repair"), model, request)
+    if isinstance(repair, Reply) and repair.answer and not (errors := output.errors_in(repair.text)):
+        return repair
+    if isinstance(repair, Failed):
+        errors += f" The repair failed: {repair.error}"
+    else:
+        runner.forget_answers()
+    message = f"{model.profile.name} gave no answer that follows the schema. {errors}\nIts answer was:\n"
+    return Failed(ModelError(message + outcome.text, "invalid_output", text=outcome.text))
 
 
 def output_format(output_type: Any, schema: SchemaSource | None) -> OutputFormat | None:

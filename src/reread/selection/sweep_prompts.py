@@ -6,25 +6,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from reread.citations.markers import parse_ranges
+from reread.citations.sources import with_passages
 from reread.documents.passages import Passages
 from reread.errors import InputError
-from reread.method.citations import parse_ranges
-from reread.method.conversation import with_passages
 from reread.method.layout import GAP
-from reread.method.output_format import OutputFormat
+from reread.method.passes import AnswerForm
 from reread.method.problem import Problem
 from reread.models.guards.budget import output_ceiling
 from reread.models.messages import text_of
+from reread.models.planned import PlannedPass
 from reread.models.profile import Profile
 from reread.models.protocol import Message, Request
 from reread.models.schemas import schema_fields
-from reread.models.tokens import MARGIN, estimate_messages, estimate_text, room_left
+from reread.models.tokens import estimate_messages, estimate_text
 from reread.prompts import fill
+from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
 from reread.settings import Settings
 
 # A model overlooks more as a segment grows, but every segment repeats the question and the state.
 SEGMENT_TOKENS, LOCAL_SEGMENT_TOKENS = 8000, 1000
-_UNKNOWN_WINDOW = 16_384
+_SHORT_LIST_TOKENS, _LITTLE_EVIDENCE_TOKENS = 50, 250  # at the low end of an estimate
 _MAX_REPLY_TOKENS = 8192  # This leaves room for a model whose thinking cannot be turned off.
 _MIN_ROOM = 400
 _MIN_STATE_TOKENS = 1000
@@ -44,18 +46,6 @@ _NOTHING = re.compile(r"(?:-1|\W|none|null|n/a|0)*+", re.I)
 
 
 @dataclass(frozen=True)
-class SweepSizes:
-    """The figures from which a sweep is priced. All but the first are in tokens."""
-
-    segments: int
-    segment_prompt: int  # the mean, without a state
-    reply: int
-    state: int
-    answer_prompt: int  # without the evidence
-    evidence: int
-
-
-@dataclass(frozen=True)
 class SweepPrompts:
     """The prompts for one question. `reader` reads the segments, and `answerer` reasons and answers."""
 
@@ -63,7 +53,7 @@ class SweepPrompts:
     settings: Settings
     answerer: Profile
     reader: Profile
-    output_format: OutputFormat | None = None
+    form: AnswerForm | None = None
 
     @cached_property
     def passages(self) -> Passages:
@@ -77,14 +67,14 @@ class SweepPrompts:
 
     def cut(self, numbers: Sequence[int]) -> Iterator[Sequence[int]]:
         """Cut between passages, into segments that are as long as they may be."""
-        start, chars_a_token, room = 0, 4.0, self._segment_room
+        start, chars_per_token, room = 0, 4.0, self._segment_room
         while start < len(numbers):
             # The density of the last segment gives a guess at the end, which a count then corrects.
             end, chars = start + 1, self.passages.chars(numbers[start]) + _NUMBER_CHARS
-            while end < len(numbers) and chars < room * chars_a_token * 1.1:
+            while end < len(numbers) and chars < room * chars_per_token * 1.1:
                 end, chars = end + 1, chars + self.passages.chars(numbers[end]) + _NUMBER_CHARS
             tokens = _tokens(self._render(numbers[start:end]), self.reader)
-            chars_a_token = chars / tokens
+            chars_per_token = chars / tokens
             while tokens > room and end - start > 1:
                 end = start + max(1, (end - start) * room // tokens)
                 tokens = _tokens(self._render(numbers[start:end]), self.reader)
@@ -92,7 +82,7 @@ class SweepPrompts:
             start = end
 
     def segment_request(self, segment: Iterable[int], state: str = "", *, narrow: bool = False) -> Request:
-        """`[question, state, segment, question]`, with thinking off."""
+        """Build the request `[question, state, segment, question]`, with thinking off."""
         task = self._fill("sweep_narrow" if narrow else "sweep_again" if state else "sweep_first")
         text = self._fill("sweep_segment", state=state, segment=self._render(segment), task=task)
         fields = schema_fields(self.reader, _REPLY_SCHEMA, "passages")
@@ -106,14 +96,14 @@ class SweepPrompts:
         )
 
     def state(self, evidence: Sequence[int], reasoning: str) -> str:
-        """What goes before each segment. Evidence that does not fit here still reaches the answer."""
+        """Return what goes before each segment. Evidence that does not fit here still reaches the answer."""
         whole = self._fill("sweep_state", evidence=self._render(evidence), reasoning=reasoning)
         if evidence and _tokens(whole, self.reader) <= self.state_room:
             return whole
         return reasoning and self._fill("sweep_note", reasoning=reasoning)
 
     def shortened(self, reasoning: str) -> str:
-        """The reasoning, without its middle if it is too long. Its end says what is still to find."""
+        """Return the reasoning, without its middle if it is too long. Its end says what is still to find."""
         room = self._reasoning_room
         while (tokens := max(_tokens(reasoning, self.reader), _tokens(reasoning, self.answerer))) > room:
             keep = len(reasoning) * room // tokens * 2 // 5
@@ -121,7 +111,7 @@ class SweepPrompts:
         return reasoning
 
     def answer_problem(self, evidence: Sequence[int], reasoning: str, *, complete: bool) -> Problem:
-        """`[state, evidence, question]`. Each passage comes with its neighbours, if they fit."""
+        """Return `[state, evidence, question]`. Each passage comes with its neighbours, if they fit."""
         passages = self.passages
         wider = {
             near
@@ -134,17 +124,30 @@ class SweepPrompts:
         context += "" if complete else self._fill("sweep_incomplete") + GAP
         return replace(self._cited, context=context, history=(), shown=frozenset(shown))
 
-    def sizes(self) -> SweepSizes:
-        text = sum(_tokens(self._render(segment), self.reader) for segment in self.segments)
+    def passes(self, *, full: bool) -> list[PlannedPass]:
+        """List the calls before the answer, without retries and narrowing, which only replies can show."""
+        count, reply = len(self.segments), _reply_tokens(self.reader)
+        reply = reply if full else min(reply, _SHORT_LIST_TOKENS)
         wording = estimate_messages(self.segment_request(()).messages, self.reader.digits_per_token)
-        return SweepSizes(
-            segments=len(self.segments),
-            segment_prompt=wording + math.ceil(text / len(self.segments)),
-            reply=_reply_tokens(self.reader),
-            state=min(self.state_room, text + self._reasoning_room),
-            answer_prompt=self.answer_problem((), "", complete=False).local_tokens(),
-            evidence=min(self._answer_room, text + self._reasoning_room),
-        )
+        prompt = wording + math.ceil(self._text_tokens / count)
+        planned = [PlannedPass("sweep 1", self.reader, count, count, prompt)]
+        for number in range(2, self.settings.sweeps + 1):
+            state = self._found_tokens(self.state_room, full=full)
+            planned.append(PlannedPass("reasoning", self.answerer, 1, 1, self.answer_tokens(full=full)))
+            planned.append(PlannedPass(f"sweep {number}", self.reader, count, count, prompt + state))
+        return [each.with_output(reply) for each in planned]
+
+    def answer_tokens(self, *, full: bool) -> int:
+        """Estimate the answer's prompt, with as much evidence as fits if `full`, and else with little."""
+        wording = self.answer_problem((), "", complete=False).local_tokens()
+        return wording + self._found_tokens(self._answer_room, full=full)
+
+    def _found_tokens(self, room: int, *, full: bool) -> int:
+        return min(room, self._text_tokens + self._reasoning_room, room if full else _LITTLE_EVIDENCE_TOKENS)
+
+    @cached_property
+    def _text_tokens(self) -> int:
+        return sum(_tokens(self._render(segment), self.reader) for segment in self.segments)
 
     def fits(self, evidence: Sequence[int]) -> bool:
         return _tokens(self._render(evidence), self.answerer) <= self.evidence_room
@@ -180,18 +183,18 @@ class SweepPrompts:
     def _answer_room(self) -> int:
         problem, profile = self._cited, self.answerer
         texts = [self._fill(name) for name in ("sweep_answer", "sweep_note", "sweep_incomplete")]
-        texts += [self._question, problem.closing]
-        texts += [self.output_format.instruction(self.settings.prompts)] if self.output_format else []
-        share = (profile.window or _UNKNOWN_WINDOW) // (2 if profile.output_limit else 3)
+        texts += [self._question, problem.ending]
+        texts += [self.form.instruction(self.settings.prompts)] if self.form else []
+        share = (profile.window or UNKNOWN_WINDOW) // (2 if profile.output_limit else 3)
         fixed = [*problem.system, *map(_user, texts), *problem.episode]
         return self._room(profile, fixed, min(output_ceiling(profile), share))
 
     def _room(self, profile: Profile, fixed: Sequence[Message], reply_tokens: int) -> int:
-        """The estimated tokens that a prompt may hold besides `fixed`."""
+        """Return the estimated tokens that a prompt may hold besides `fixed`."""
         # A user who sets the size of a segment knows that an unknown window has room for it.
-        window = profile.window or _UNKNOWN_WINDOW + 2 * (self.settings.segment_tokens or 0)
+        window = profile.window or UNKNOWN_WINDOW + 2 * (self.settings.segment_tokens or 0)
         taken = estimate_messages(fixed, profile.digits_per_token)
-        if (room := int(room_left(window - reply_tokens, taken, margin_share=1) / MARGIN)) < _MIN_ROOM:
+        if (room := prompt_room(window, reply_tokens, taken)) < _MIN_ROOM:
             raise InputError(
                 f"The {window:,}-token window of {profile.name} is too small for a sweep: the question and "
                 f"the instructions take {taken:,} tokens, and the reply {reply_tokens:,}. Shorten them, "
@@ -214,14 +217,8 @@ class SweepPrompts:
         return self.passages.render(numbers).rstrip()
 
 
-def local_prompt_tokens(problem: Problem, settings: Settings) -> int:
-    """The prompt that a local engine must have room for, which does not depend on the input's length."""
-    rest = replace(problem, context="", history=()).local_tokens()
-    return math.ceil((2 * (settings.segment_tokens or LOCAL_SEGMENT_TOKENS) + 2 * rest) * MARGIN)
-
-
 def chosen_passages(reply: str, segment: Sequence[int], state: str) -> list[int] | None:
-    """The passages of the segment that a reply lists, in its order, or None if it holds no such list.
+    """Return the segment's passages that a reply lists, in its order, or None if it holds no such list.
 
     A model with no schema writes code fences, `"#12"` and ranges, so this does not insist on valid JSON.
     """
@@ -241,7 +238,7 @@ def chosen_passages(reply: str, segment: Sequence[int], state: str) -> list[int]
 
 
 def _reply_tokens(profile: Profile) -> int:
-    return min(_MAX_REPLY_TOKENS, output_ceiling(profile), (profile.window or _UNKNOWN_WINDOW) // 4)
+    return min(_MAX_REPLY_TOKENS, output_ceiling(profile), (profile.window or UNKNOWN_WINDOW) // 4)
 
 
 def _tokens(text: str, profile: Profile) -> int:

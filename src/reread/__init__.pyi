@@ -1,0 +1,34 @@
+from .agent import Agent as Agent
+from .agent import AgentEvent as AgentEvent
+from .agent import AgentResult as AgentResult
+from .api import ask as ask
+from .api import ask_async as ask_async
+from .api import complete as complete
+from .api import complete_async as complete_async
+from .api import estimate as estimate
+from .api import track as track
+from .api import track_async as track_async
+from .asking.result import Result as Result
+from .carry import carry_fields as carry_fields
+from .carry import carry_forward as carry_forward
+from .errors import CostCapError as CostCapError
+from .errors import InputError as InputError
+from .errors import ModelError as ModelError
+from .errors import RereadError as RereadError
+from .errors import StepLimitError as StepLimitError
+from .evaluation.evaluate import evaluate as evaluate
+from .ledger.ledger import Ledger as Ledger
+from .ledger.records import MismatchError as MismatchError
+from .ledger.tracking.result import IncompleteError as IncompleteError
+from .ledger.tracking.result import TrackResult as TrackResult
+from .models.protocol import Model as Model
+from .models.protocol import Reasoning as Reasoning
+from .models.protocol import Reply as Reply
+from .models.protocol import Request as Request
+from .models.protocol import Text as Text
+from .models.run import Event as Event
+from .models.usage import Usage as Usage
+from .server.app import Proxy as Proxy
+from .session import Session as Session
+
+__version__: str

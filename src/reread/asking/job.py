@@ -1,0 +1,170 @@
+"""A job is some questions about one context. It can be priced, or answered under a journal."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from reread.asking.output_format import OutputFormat
+from reread.asking.pipeline import Answer, answer_questions
+from reread.asking.planning.budgeting import fit_to_budget, limit_passes
+from reread.asking.planning.calls import Plan
+from reread.asking.planning.estimate import DocumentSize, Estimate
+from reread.asking.result import Result, result_of
+from reread.asking.resuming import job_identity, open_journal, question_key, recover_old_answers
+from reread.citations.markers import without_markers
+from reread.documents import Inputs
+from reread.errors import CostCapError, RereadError
+from reread.method.checkpoints import Checkpoints
+from reread.method.passes import PassRunner, SolveOptions
+from reread.method.problem import Problem
+from reread.method.voting import Voting
+from reread.models.connect import preview_model
+from reread.models.guards.budget import Budget
+from reread.models.options import EngineRequirements, Notify
+from reread.models.pool import ModelPool, OpenModel
+from reread.models.profile import Profile
+from reread.models.run import Call, Run
+from reread.models.tokens import estimate_text
+from reread.selection import SELECTORS
+from reread.settings import Settings
+from reread.storage.journal import JobJournal
+from reread.support.json_text import digest
+
+Answers = list[Result | RereadError]
+
+
+async def open_models(
+    pool: ModelPool, settings: Settings, requirements: EngineRequirements, notify: Notify
+) -> tuple[OpenModel, OpenModel | None]:
+    """Open the model that answers, and the trace model if there is one."""
+    answerer = await pool.open(settings.model, settings.model_options, requirements, notify)
+    if settings.trace_model is None:
+        return answerer, None
+    tracer = await pool.open(settings.trace_model, settings.trace_options, requirements, notify)
+    notify(f"The document goes to both models: {tracer.profile.name} and {answerer.profile.name}.")
+    return answerer, tracer
+
+
+def preview_models(
+    settings: Settings, budget: Budget, requirements: EngineRequirements | None = None
+) -> tuple[Profile, Profile]:
+    """Return the profiles of the model that answers and the one that traces, if `budget` can price them."""
+    answerer = tracer = preview_model(settings.model, settings.model_options, requirements)
+    if settings.trace_model is not None:
+        tracer = preview_model(settings.trace_model, settings.trace_options, requirements)
+    budget.require_price(answerer)
+    budget.require_price(tracer)
+    return answerer, tracer
+
+
+@dataclass
+class Job:
+    problems: Sequence[Problem]
+    settings: Settings
+    run: Run
+    inputs: Inputs | None = None  # the documents behind the context
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    output_format: OutputFormat | None = None
+    share_reread: bool = False
+    resumable: bool = False  # its finished calls are journaled
+    fresh: bool = False
+    cap_share: float | None = None  # its part of the cap, if it shares that and the journal with other jobs
+    _runners: list[PassRunner] = field(default_factory=list, init=False)
+
+    @property
+    def calls(self) -> list[Call]:
+        """The calls of every question, answered or not."""
+        return [call for runner in self._runners for call in runner.calls]
+
+    def estimate(self) -> Estimate:
+        """Price the job, once it is known to fit. This needs no key, download or engine."""
+        settings, warnings = self.settings, self.run.warnings()
+        answerer, tracer = preview_models(settings, self.run.budget, self.requirements())
+        if settings.trace_model is not None:
+            warnings.append("The document would go to both models.")
+        problems = list(self._distinct_problems().values())
+        repairs = self.output_format is not None
+        plan = Plan(
+            problems, settings, answerer, tracer, share_reread=self.share_reread, repairs_output=repairs
+        )
+        plan.check_fit()
+        refusal = None
+        try:
+            warnings += fit_to_budget(plan, self.run.budget, share=self.cap_share).warnings
+        except CostCapError as error:
+            refusal = error
+        documents, skipped = (self.inputs.documents, self.inputs.skipped) if self.inputs else ((), ())
+        sizes = [
+            DocumentSize(each.name, estimate_text(each.text, answerer.digits_per_token)) for each in documents
+        ]
+        return replace(
+            Estimate.of(plan.best_case(), plan.worst_case()),
+            documents=sorted(sizes, key=lambda size: -size.tokens),
+            skipped=skipped,
+            warnings=warnings,
+            refusal=refusal,
+        )
+
+    async def answer(self, pool: ModelPool, deliver: Callable[[Answers], None] = lambda _: None) -> Answers:
+        """Return each question's result or failure. The journal is cleared only after `deliver` has them."""
+        answerer, tracer = await open_models(pool, self.settings, self.requirements(), self.run.warn)
+        if not self.resumable:
+            return await self._answer(answerer, tracer, None)
+        identity = job_identity(self.problems, self.problems[0].context, self.settings, answerer.profile)
+        with open_journal(identity, self.run, fresh=self.fresh) as journal:
+            deliver(answers := await self._answer(answerer, tracer, journal))
+            if all(map(is_finished, answers)):
+                journal.clear()
+            return answers
+
+    async def _answer(
+        self, answerer: OpenModel, tracer: OpenModel | None, journal: JobJournal | None
+    ) -> Answers:
+        run, share_reread = self.run, self.share_reread
+        options = SolveOptions(
+            answerer.guarded(run.budget, run.journal),
+            self.settings,
+            tracer.guarded(run.budget, run.journal) if tracer else None,
+            run,
+            fields=self.fields,
+            form=self.output_format,
+            voting=Voting.ignoring(without_markers) if self.problems[0].passages else Voting(),
+        )
+        self._runners = runners = [
+            PassRunner(problem, options, index, checkpoints=self._checkpoints(problem, options))
+            for index, problem in self._distinct_problems().items()
+        ]
+        if journal is not None:
+            await recover_old_answers(runners, journal, share_reread=share_reread)
+        if due := [runner for runner in runners if not runner.restore("answer")]:
+            finished = max(0, len(journal or ()) - len(self.calls))
+            await limit_passes(due, share_reread=share_reread, finished=finished, cap_share=self.cap_share)
+        answers = await answer_questions(runners, share_reread=share_reread)
+        results = {
+            str(runner.problem.question): result_of(answer) if isinstance(answer, Answer) else answer
+            for runner, answer in zip(runners, answers, strict=True)
+        }
+        return [results[str(problem.question)] for problem in self.problems]
+
+    def _distinct_problems(self) -> dict[int, Problem]:
+        """Return the problems by index. A question that is listed twice is answered once."""
+        first_index: dict[str, int] = {}
+        for index, problem in enumerate(self.problems):
+            first_index.setdefault(str(problem.question), index)
+        return {index: self.problems[index] for index in first_index.values()}
+
+    def requirements(self) -> EngineRequirements:
+        longest = max(self.problems, key=lambda problem: len(problem.question))
+        return SELECTORS[self.settings.strategy.selector].requirements(longest, self.settings)
+
+    def _checkpoints(self, problem: Problem, options: SolveOptions) -> Checkpoints | None:
+        if self.run.journal is None:
+            return None
+        key = question_key(problem, options, share_reread=self.share_reread)
+        # A journal that several documents share leaves the context out of its scope.
+        return Checkpoints(self.run.journal, digest([key, problem.context]) if self.cap_share else key)
+
+
+def is_finished(answer: Result | RereadError) -> bool:
+    """Whether the same command would have nothing left to do for this question."""
+    return isinstance(answer, Result) and not (answer.coverage and answer.coverage.failed)

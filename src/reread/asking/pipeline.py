@@ -1,0 +1,101 @@
+"""Select, solve, check. The command, the library, MCP, the proxy and the evaluation all answer here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from reread.asking.output_format import OutputFormat, validated
+from reread.asking.planning.budgeting import limit_answers
+from reread.citations.markers import RenumberedStream, Renumberer
+from reread.citations.sources import Citation
+from reread.errors import CostCapError, ModelError
+from reread.method import solve
+from reread.method.checkpoints import Checkpoint
+from reread.method.many_questions import QUESTIONS_AT_ONCE, prepare_all
+from reread.method.passes import PassRunner
+from reread.method.solve import Prepared, Solution
+from reread.models.protocol import Failed, Reply
+from reread.selection import SELECTORS
+from reread.selection.selector import Selection
+from reread.support.concurrency import few_at_a_time
+from reread.support.json_text import is_json
+
+
+@dataclass(frozen=True)
+class Answer:
+    """How one question ended. The solution's outcome is the model's own reply, or a failure."""
+
+    runner: PassRunner  # its problem holds what was selected
+    selection: Selection
+    solution: Solution
+    text: str = ""  # the reply, with `[1]`, `[2]` for the passages that it cites
+    citations: Sequence[Citation] = ()
+
+
+async def answer_questions(
+    runners: Sequence[PassRunner], *, share_reread: bool = False, given: Sequence[Prepared] = ()
+) -> list[Answer | CostCapError]:
+    """Answer some questions about one context. `given` holds any first passes that the caller has."""
+    # Select: the strategy's selector picks what the model is shown.
+    selections = await few_at_a_time(_select, runners, QUESTIONS_AT_ONCE)
+    runners = [_showing(runner, each) for runner, each in zip(runners, selections, strict=True)]
+
+    # Solve: every first pass comes before any reread, while the context's cache is warm.
+    starts = [each.prepared or (given[i] if given else None) for i, each in enumerate(selections)]
+    prepared = await prepare_all(runners, starts, share_reread=share_reread)
+    limit_answers(runners, prepared, share_reread=share_reread)
+
+    async def finish(index: int) -> Answer | CostCapError:
+        try:
+            solution = await solve.answer(runners[index], prepared[index])
+            # Check: code validates the reply, and finds its sources.
+            return await check(runners[index], selections[index], solution)
+        except CostCapError as error:  # The other questions are paid for, so only this one fails.
+            return error.with_traceback(None)  # the frames hold the prompt
+
+    return await few_at_a_time(finish, range(len(runners)), QUESTIONS_AT_ONCE)
+
+
+async def check(runner: PassRunner, selection: Selection, solution: Solution) -> Answer:
+    """Hold the reply to the caller's schema, store it for a resume, and turn its markers into citations."""
+    solution = replace(solution, outcome=(reply := await validated(runner, solution.outcome)))
+    if not isinstance(reply, Reply):
+        return Answer(runner, selection, solution)
+    # A selector's calls are replayed instead, because the citations and the coverage come from them.
+    if reply.answer and runner.settings.strategy.reads_all:
+        runner.store("answer", Checkpoint(solution.block, tuple(runner.calls), reply))
+    return Answer(runner, selection, solution, *_cited(runner, reply))
+
+
+async def _select(runner: PassRunner) -> Selection:
+    options, selector = runner.options, SELECTORS[runner.settings.strategy.selector]
+    profiles = options.answerer.profile, options.tracer.profile
+    try:
+        return await selector(runner.problem, runner.settings, *profiles, options.form).select(runner)
+    except ModelError as error:
+        return Selection(runner.problem, prepared=Prepared(outcome=Failed(error)))
+
+
+def _showing(runner: PassRunner, selection: Selection) -> PassRunner:
+    """Return a runner for the selection. It adds to the same list of calls."""
+    runner = replace(runner, problem=(problem := selection.problem))
+    if problem.passages and problem.cite is not None:
+        runner.as_shown = partial(RenumberedStream, passages=problem.passages, shown=problem.shown)
+    return runner
+
+
+def _cited(runner: PassRunner, reply: Reply) -> tuple[str, list[Citation]]:
+    problem, form = runner.problem, runner.options.form
+    if not (problem.passages and reply.answer) or problem.cite is None:
+        return reply.text, []
+    renumberer = Renumberer(problem.passages, problem.shown)
+    plain, listed = form.split_sources(reply.text) if isinstance(form, OutputFormat) else (reply.text, "")
+    is_typed = form or ("response_format" in runner.options.fields and is_json(plain))
+    text = renumberer.in_json(plain) if is_typed else renumberer.finish(plain)
+    if isinstance(form, OutputFormat) and form.errors_in(text):
+        runner.warn("Renumbered citations would break the schema, so the answer has none.")
+        return plain, []
+    renumberer.add(listed)
+    for warning in renumberer.warnings:
+        runner.warn(warning)
+    return text, renumberer.citations

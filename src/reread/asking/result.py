@@ -1,0 +1,77 @@
+"""What `ask` and `complete` return."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from reread.asking.output_format import OutputFormat
+from reread.asking.pipeline import Answer
+from reread.asking.resuming import RESUMING
+from reread.citations.sources import Citation
+from reread.errors import ModelError, RereadError
+from reread.method.trace_block import TraceSource
+from reread.models.call import why_no_answer
+from reread.models.protocol import Message, Reply
+from reread.models.run import Call, total_cost, total_usage
+from reread.models.usage import Usage
+from reread.selection.selector import Coverage
+
+
+@dataclass(frozen=True)
+class Result:
+    """A whole answer. A failure never becomes a result: it raises."""
+
+    answer: str
+    traces: list[str] = field(repr=False)  # the traces as they were placed
+    trace_source: TraceSource | None
+    usage: Usage  # the sum over all passes
+    cost_usd: float | None  # None means that the price is unknown
+    warnings: list[str]
+    message: Message = field(repr=False)  # the assistant message, to append to a conversation
+    calls: tuple[Call, ...] = field(repr=False)
+    output: Any = None  # the validated value, with `output_type` or `schema`
+    citations: list[Citation] = field(default_factory=list)  # in the order of their markers
+    coverage: Coverage | None = None  # how much of the input a sweep read
+
+    @property
+    def complete(self) -> bool:
+        """Whether every part of the input that should have been read was read."""
+        return not (self.coverage and self.coverage.failed)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "answer": self.answer,
+            "output": self.output,
+            "citations": [citation.to_json() for citation in self.citations],
+            "coverage": self.coverage and asdict(self.coverage),
+            "traces": self.traces,
+            "trace_source": self.trace_source,
+            "usage": self.usage.to_dict(),
+            "cost_usd": self.cost_usd,
+            "warnings": self.warnings,
+            "calls": [asdict(call) | {"usage": call.usage.to_dict()} for call in self.calls],
+        }
+
+
+def result_of(answer: Answer) -> Result | RereadError:
+    """Return the result of a whole answer, or else the error that says why there is none."""
+    runner, reply, block = answer.runner, answer.solution.outcome, answer.solution.block
+    profile, form = runner.options.answerer.profile, runner.options.form
+    if error := why_no_answer(reply, profile):
+        return error
+    assert isinstance(reply, Reply)
+    if reply.answer is None and not runner.options.fields.get("tools"):
+        return ModelError(f"{profile.name} called a tool, though none was offered. Ask again.", "empty")
+    is_resumed = {call.replayed for call in runner.calls} == {True, False}
+    return Result(
+        answer=answer.text,
+        traces=block.traces if block else answer.selection.notes,
+        trace_source=block.origin.source if block and block.traces else None,
+        usage=total_usage(runner.calls),
+        cost_usd=total_cost(runner.calls),
+        warnings=[RESUMING] * is_resumed + runner.options.run.warnings(runner.index),
+        message=reply.message | ({"content": answer.text} if runner.problem.passages else {}),
+        calls=tuple(runner.calls),
+        output=form.parse(answer.text) if isinstance(form, OutputFormat) and reply.answer else None,
+        citations=list(answer.citations),
+        coverage=answer.selection.coverage,
+    )

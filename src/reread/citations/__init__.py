@@ -1,0 +1,1 @@
+"""Turn the passages that a model points at into sources that code copies from the documents."""

@@ -1,0 +1,6 @@
+"""Pick what the model is shown of a long input. A strategy names one of these selectors."""
+
+from reread.selection.selector import Selector
+from reread.selection.sweep import Sweep
+
+SELECTORS: dict[str, type[Selector]] = {"all": Selector, "sweep": Sweep}

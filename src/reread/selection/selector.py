@@ -1,0 +1,58 @@
+"""What every selector does, and the plainest one, which shows the whole context."""
+
+from dataclasses import dataclass, field
+
+from reread.method.layout import arrange
+from reread.method.passes import AnswerForm, PassRunner
+from reread.method.problem import Problem
+from reread.method.solve import Prepared
+from reread.models.options import EngineRequirements
+from reread.models.planned import PlannedPass
+from reread.models.profile import Profile
+from reread.models.tokens import estimate_messages
+from reread.settings import Settings
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How much of the input was read."""
+
+    sweeps: int
+    segments: int
+    failed: list[str] = field(default_factory=list)  # the places that the last sweep could not read
+
+
+@dataclass(frozen=True)
+class Selection:
+    problem: Problem  # the question, with what was picked as its context
+    coverage: Coverage | None = None  # None if the context is whole
+    notes: list[str] = field(default_factory=list)  # what the model wrote while it read
+    prepared: Prepared | None = None  # what the method starts from, such as a failure or "not found"
+
+
+@dataclass
+class Selector:
+    """Plans and makes the selection for one question."""
+
+    problem: Problem
+    settings: Settings
+    answerer: Profile
+    tracer: Profile
+    form: AnswerForm | None = None
+
+    @staticmethod
+    def requirements(problem: Problem, settings: Settings) -> EngineRequirements:
+        """Return what a local engine must have room for."""
+        return EngineRequirements(problem.local_tokens() * settings.strategy.context_copies, settings.traces)
+
+    def passes(self, *, full: bool) -> list[PlannedPass]:
+        """List the selector's own calls. With `full`, they write and find as much as they can."""
+        return []
+
+    def prompt_tokens(self, layout: str, profile: Profile, *, full: bool) -> int:
+        """Estimate the prompt that holds the selection, without any trace block."""
+        request = arrange(self.problem, layout, "", profile, self.settings.prompts)
+        return estimate_messages(request.messages, profile.digits_per_token)
+
+    async def select(self, runner: PassRunner) -> Selection:
+        return Selection(self.problem)

@@ -1,5 +1,0 @@
-"""Write a count and its noun the same way everywhere."""
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
