@@ -5,6 +5,7 @@ from pathlib import Path
 
 import typer
 
+from docs.markdown import table
 from reread.cli.main import build_app
 from reread.settings import Settings
 from reread.support.options import options_of
@@ -13,9 +14,9 @@ PAGE = Path(__file__).with_name("settings.md")
 _GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
-def _table(title: str, rows: list[tuple[str, str]]) -> str:
-    lines = (f"| `{name}` | {meaning} |\n" for name, meaning in rows)
-    return f"## {title}\n\n| Flag | Meaning |\n|---|---|\n{''.join(lines)}\n"
+def _section(title: str, flags: list[tuple[str, str]]) -> str:
+    rows = ((f"`{name}`", meaning) for name, meaning in flags)
+    return f"## {title}\n\n{table(['Flag', 'Meaning'], rows)}\n"
 
 
 def tables() -> str:
@@ -29,7 +30,8 @@ def tables() -> str:
         for flag in typer.main.get_command(build_app()).commands["ask"].params
         if flag.name not in options and flag.opts[-1].startswith("--")
     ]
-    return _table("The model", model) + _table("The method and the cap", method) + _table("Only for ask", own)
+    sections = {"The model": model, "The method and the cap": method, "Only for ask": own}
+    return "".join(_section(*each) for each in sections.items())
 
 
 def updated_page() -> str:

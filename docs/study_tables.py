@@ -1,10 +1,11 @@
 """Rewrite our own figures in the README and studies.md from scores/: `python -m docs.study_tables`."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from docs.markdown import table
 from reread.evaluation.load_run import read_run
 from reread.evaluation.report.formatting import difference, with_interval
 from reread.evaluation.report.scoreboard import Problems, Scoreboard, average
@@ -48,18 +49,13 @@ def _failed(board: Scoreboard, label: str) -> str:
     return str(sum(board.failures(board.finished(label, board.problems)).values()))
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    head, *body = (f"| {' | '.join(row)} |\n" for row in (header, *rows))
-    return "".join([head, f"{'|---' * len(header)}|\n", *body])
-
-
 def placement() -> str:
     board = _board("placement")
     rows = (
         [f"`{x}`", _score(board, x), _gap(board, _STATE, x), _score(board, x, "em"), _failed(board, x)]
         for x in ("first-pass", _EQUAL_THINKING, "question-first", "trace-append", _STATE)
     )
-    return _table(["Condition", "Set F1", "State minus this", "Exact match", "Failed or cut"], rows)
+    return table(["Condition", "Set F1", "State minus this", "Exact match", "Failed or cut"], rows)
 
 
 def links() -> str:
@@ -76,7 +72,7 @@ def links() -> str:
         for label, name in _SWEEPS.items()
     )
     header = ["Condition", "Right", "Two sweeps minus this", "Two facts", "Three facts"]
-    return _table([*header, "Citation precision", "Citation recall", "Failed or cut"], rows)
+    return table([*header, "Citation precision", "Citation recall", "Failed or cut"], rows)
 
 
 def links_long() -> str:
@@ -91,7 +87,7 @@ def state() -> str:
         [name, _right(board, "first-pass", group), _right(board, "ledger", group)]
         for name, group in groups.items()
     )
-    return _table(["Tier", "Directly", "Through the ledger"], rows)
+    return table(["Tier", "Directly", "Through the ledger"], rows)
 
 
 def carry_forward() -> str:
@@ -103,7 +99,7 @@ def carry_forward() -> str:
         ]
         for measure, found in _carried().items()
     )
-    return _table(["A task", "Carried", "Dropped", "Difference"], rows)
+    return table(["A task", "Carried", "Dropped", "Difference"], rows)
 
 
 def headline() -> str:
@@ -127,7 +123,7 @@ def headline() -> str:
             difference(tasks.difference.mean, tasks.difference.ci),
         ],
     ]
-    return _table(["Comparison", "Problems", "Percent", "Difference, with its 95% interval"], rows)
+    return table(["Comparison", "Problems", "Percent", "Difference, with its 95% interval"], rows)
 
 
 _BLOCKS: dict[str, Callable[[], str]] = {

@@ -18,8 +18,8 @@ from reread.models.call import call
 from reread.models.catalog import resolve_profile
 from reread.models.guards import guarded
 from reread.models.http import HttpModel
-from reread.models.local import open_local
 from reread.models.local.defaults import FALLBACK
+from reread.models.local.model import open_local
 from reread.models.options import EngineRequirements, ModelOptions
 from reread.models.protocol import Request
 from reread.models.usage import Usage

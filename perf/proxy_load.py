@@ -15,7 +15,7 @@ from contextlib import suppress
 
 from perf.processes import REREAD, free_port, resident_mb, running
 from perf.proxy import text
-from reread.server.run import TRIM_SECONDS
+from reread.server.listener import TRIM_SECONDS
 from tests.provider import Gate, Provider, Turn
 
 STREAMS, WAVES, WORDS = 200, 8, 40

@@ -10,7 +10,7 @@ import pytest
 
 from reread import Agent, carry_forward
 from reread.models.catalog import resolve_profile
-from reread.models.local import open_local
+from reread.models.local.model import open_local
 from reread.models.options import EngineRequirements, ModelOptions
 from tests.carry.messages import assistant, result, user
 

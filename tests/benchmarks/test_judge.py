@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from reread.benchmarks.judge import judge
 from reread.benchmarks.loading import Example
+from reread.benchmarks.qa import judge
 from reread.method.problem import Problem
 from reread.models.connect import open_model
 from reread.models.guards import guarded

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from reread.benchmarks.base import Selection, find_benchmark
-from reread.benchmarks.links_generator import PEOPLE, generate_links
+from reread.benchmarks.links import PEOPLE, generate_links
 from reread.errors import InputError
 from reread.models.tokens import estimate_text
 from reread.prompts import load_prompts

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from reread.check import probes
-from reread.check.run import Check
+from reread.check.model_check import Check
 from reread.settings import Settings
 from tests.helpers import run_cli
 from tests.models.test_chat_streams import delta, sse

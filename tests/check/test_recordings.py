@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from reread.check.run import RECORDING_FORMAT, RECORDING_VERSION, Check
+from reread.check.model_check import RECORDING_FORMAT, RECORDING_VERSION, Check
 from reread.models import catalog
 from reread.settings import Settings
 from tests.check.test_check import sound

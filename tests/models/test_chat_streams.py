@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from reread.carry.reasoning import visible_text
 from reread.models.call import call
 from reread.models.catalog import resolve_profile
+from reread.models.chunks import EventReader
 from reread.models.connect import open_model
 from reread.models.options import ModelOptions
 from reread.models.protocol import Failed, Reasoning, Reply, Request, Text
-from reread.models.sse import EventReader
 from reread.models.think_tags import ThinkSplitter
 from reread.models.usage import Price, Usage
 from reread.models.wires.chat import ChatDecoder, read_usage

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reread.models.catalog import resolve_profile
-from reread.models.passthrough import joined
+from reread.models.chunks import joined, read_ahead
 from reread.models.protocol import Request
-from reread.models.read_ahead import read_ahead
 from reread.models.wires.chat import ChatDecoder
 
 TEXTS = st.sampled_from(["", "a", "<think>", "</th", "ink>", None])

@@ -1,22 +1,30 @@
-"""What every benchmark provides: its examples, a scorer and a vote."""
+"""What every benchmark provides: its data files, its examples, a scorer and a vote."""
 
+import hashlib
+import tomllib
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from reread.benchmarks.files import data_files, describe_files, download
 from reread.benchmarks.loading import Example, Selection, select
 from reread.documents.read_context import Warn
 from reread.errors import InputError
 from reread.method.voting import majority
 from reread.prompts import Prompts
-from reread.support.rows import Row, read_rows
+from reread.support.extras import require_extra
+from reread.support.rows import ROW_SUFFIXES, Row, read_rows
 
 # Each name is a module of this package that defines `BENCHMARK`.
 BENCHMARKS = ("graphwalks", "mrcr", "statebench", "links", "qa")
+# Generated rows have this as `date_added`, so that a seed always gives the same bytes.
+GENERATED = "generated"
+WORDS: dict[str, list[str]] = {
+    name: text.split()
+    for name, text in tomllib.loads(Path(__file__).with_name("words.toml").read_text("utf-8")).items()
+}
 
 
 @dataclass(frozen=True)
@@ -100,3 +108,42 @@ def find_benchmark(name: str) -> Benchmark:
         raise InputError(f"There is no benchmark named {name!r}. Choose one of: {', '.join(BENCHMARKS)}.")
     benchmark: Benchmark = import_module(f"reread.benchmarks.{name}").BENCHMARK
     return benchmark
+
+
+def data_files(path: Path) -> list[Path]:
+    """The file itself, or a folder's JSON Lines and Parquet files."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        # A pipe is refused too, because the data is read twice.
+        raise InputError(f"There is no file or folder {path}. Check `data`.")
+    files = sorted(file for file in path.rglob("*") if file.suffix.lower() in ROW_SUFFIXES)
+    if not files:
+        raise InputError(f"The folder {path} holds no .jsonl or .parquet file. Check `data`.")
+    return files
+
+
+def describe_files(path: Path, files: Sequence[Path]) -> str:
+    """Identify the data that a run used by its name and hash."""
+    digest = hashlib.sha256()
+    try:
+        for file in files:
+            with file.open("rb") as stream:
+                hashlib.file_digest(stream, lambda: digest)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    return f"{path.resolve().name} (SHA-256 {digest.hexdigest()[:12]})"
+
+
+def download(repository: str, commit: str, names: Iterable[str]) -> list[Path]:
+    """Fetch a data set's files from the Hugging Face hub, or from its cache."""
+    require_extra("eval", f"Loading {repository}")
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return [Path(hf_hub_download(repository, n, repo_type="dataset", revision=commit)) for n in names]
+    except Exception as error:  # The hub's errors and those of its HTTP client share no base class.
+        raise InputError(
+            f"Cannot download {repository} from the Hugging Face hub ({type(error).__name__}). "
+            "Check the connection, or give `data` a copy or a file from `reread generate`."
+        ) from error

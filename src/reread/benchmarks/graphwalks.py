@@ -18,7 +18,7 @@ PUBLISHED_BINS = ("1K", "2K", "4K", "8K", "16K", "32K", "64K", "128K", "256K", "
 SUBSETS = ("bfs", "parents")
 OPERATION = "Operation:"
 
-PROSE_CHARS_A_TOKEN = 4
+PROSE_CHARS_PER_TOKEN = 4
 
 _TERMINAL_LINE = re.compile(r"Final Answer:\s*\[([^\[\]]*)\]")
 _ANY_LIST = re.compile(r"\[([^\[\]]*)\]")
@@ -37,7 +37,7 @@ def edge_size(words: int) -> tuple[float, float]:
 def estimate_tokens(prompt: str, words: int = 0) -> float:
     chars, tokens = edge_size(words)
     edges = prompt.count(" -> ")
-    return edges * tokens + max(0, len(prompt) - edges * chars) / PROSE_CHARS_A_TOKEN
+    return edges * tokens + max(0, len(prompt) - edges * chars) / PROSE_CHARS_PER_TOKEN
 
 
 class GraphWalks(Benchmark):

@@ -6,7 +6,7 @@ from itertools import count
 from random import Random
 from typing import Any
 
-from reread.benchmarks.generated import GENERATED, WORDS
+from reread.benchmarks.base import GENERATED, WORDS
 from reread.benchmarks.graphwalks import OPERATION, SUBSETS, edge_size, estimate_tokens
 from reread.errors import InputError
 from reread.prompts import Prompts, fill

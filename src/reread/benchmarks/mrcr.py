@@ -1,25 +1,95 @@
 """OpenAI's MRCR: repeat one of several look-alike replies from a long conversation."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import cached_property
 
-from reread.benchmarks.base import Benchmark, Score
-from reread.benchmarks.generated import GENERATED
-from reread.benchmarks.lengths import parse_bin
+from reread.benchmarks.base import GENERATED, Benchmark, Score
+from reread.benchmarks.lengths import bin_above, parse_bin, parse_tokens
 from reread.benchmarks.loading import Example, Selection, example_id, select
-from reread.benchmarks.mrcr_bins import Binner
 from reread.documents.read_context import Warn
 from reread.errors import InputError
 from reread.method.problem import Problem
 from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.prompts import Prompts
+from reread.support.home import home
 from reread.support.json_text import loads
 from reread.support.rows import Row, read_rows
 
 PUBLISHED_BINS = ("8K", "16K", "32K", "64K", "128K", "256K", "512K", "1M")
 NEEDLES = (2, 4, 8)
+_CHARS_PER_TOKEN = 4.8
+GENERATED_CHARS_PER_TOKEN = 5.3  # measured on the generated prose with GPT-2's and SmolLM2's tokenizers
+_DENSEST, _SPARSEST = 3.0, 7.0  # English conversations lie well within these characters a token.
+_FIRST_PUBLISHED = 4096  # Only the 8K bin includes its lower bound.
+
+
+class Binner:
+    """Finds a row's length bin, which follows from its `o200k_base` token count.
+
+    Tokens are counted where that can change which rows are chosen, and estimated elsewhere. The paper's
+    bins hold hundreds of megabytes of text, so each count is cached on disk.
+    """
+
+    def __init__(self, wanted: Sequence[str], warn: Warn, *, estimate_if_offline: bool) -> None:
+        self._bounds = [parse_tokens(parse_bin(name)) for name in wanted]
+        self._warn = warn
+        self._estimate_if_offline = estimate_if_offline
+        self._warned = False
+        self._folder = home() / "token-counts" / "o200k_base-v1"
+
+    def bin(self, identity: str, texts: Sequence[str], *, generated: bool) -> str:
+        chars = sum(map(len, texts))
+        if not generated:
+            if not self._bounds:
+                self._warn_estimated("Choose bins by name to have the tokens counted.")
+            elif self._may_be_wanted(chars) and (tokens := self._count(identity, texts)) is not None:
+                return bin_above(tokens + (tokens == _FIRST_PUBLISHED))
+        return bin_above(chars / (GENERATED_CHARS_PER_TOKEN if generated else _CHARS_PER_TOKEN))
+
+    def _may_be_wanted(self, chars: int) -> bool:
+        least, most = max(chars / _SPARSEST, 1024), max(chars / _DENSEST, 1024)
+        return any(least <= bound and most >= bound / 2 for bound in self._bounds)
+
+    def _count(self, identity: str, texts: Sequence[str]) -> int | None:
+        kept = self._folder / f"{identity}-{len(texts[-1])}"
+        with suppress(OSError, ValueError):
+            return int(kept.read_text())
+        if self._counter is None:
+            return None
+        tokens = sum(map(self._counter, texts))
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            kept.write_text(str(tokens))
+        return tokens
+
+    @cached_property
+    def _counter(self) -> Callable[[str], int] | None:
+        """tiktoken fetches the vocabulary on first use, and keeps it."""
+        try:
+            import tiktoken
+
+            encoding = tiktoken.get_encoding("o200k_base")
+            return lambda text: len(encoding.encode_ordinary(text))
+        except (ImportError, OSError, ValueError) as error:
+            cause = f"tiktoken could not load o200k_base ({type(error).__name__})."
+            if not self._estimate_if_offline:
+                raise InputError(
+                    f"MRCR's bins need token counts, and {cause} Install the [eval] extra and check the "
+                    "connection, or set TIKTOKEN_CACHE_DIR to a folder that holds the vocabulary."
+                ) from error
+            self._warn_estimated(cause)
+            return None
+
+    def _warn_estimated(self, remark: str) -> None:
+        if not self._warned:
+            self._warn(
+                f"MRCR's bins are estimated from characters, so a row near an edge may be one off. {remark}"
+            )
+        self._warned = True
 
 
 class Mrcr(Benchmark):

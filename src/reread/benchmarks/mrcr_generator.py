@@ -6,9 +6,8 @@ from itertools import product
 from random import Random
 from typing import Any
 
-from reread.benchmarks.generated import GENERATED, WORDS
-from reread.benchmarks.mrcr import NEEDLES
-from reread.benchmarks.mrcr_bins import GENERATED_CHARS_A_TOKEN
+from reread.benchmarks.base import GENERATED, WORDS
+from reread.benchmarks.mrcr import GENERATED_CHARS_PER_TOKEN, NEEDLES
 from reread.errors import InputError
 from reread.prompts import Prompts, fill
 from reread.support.json_text import dumps
@@ -41,7 +40,7 @@ def _problem(random: Random, tokens: int, needles: int, prompts: Prompts) -> dic
         prompts["mrcr_question"], prefix=prefix, ordinal=ordinal, format=target[0], topic=target[1]
     )
     introduction = prompts["mrcr_introduction"]
-    room = int(tokens * GENERATED_CHARS_A_TOKEN * _FILL) - len(introduction + question + prefix)
+    room = int(tokens * GENERATED_CHARS_PER_TOKEN * _FILL) - len(introduction + question + prefix)
     pairs = _exchanges(random, target, needles, room, prompts)
 
     messages = [{"role": "user", "content": introduction}]

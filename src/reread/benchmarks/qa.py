@@ -1,8 +1,11 @@
-"""The user's own questions about their own documents, scored by comparing words."""
+"""The user's own questions about their own documents, scored by comparing words or by a model as judge."""
 
+import json
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import BinaryIO
@@ -12,9 +15,11 @@ from reread.benchmarks.loading import Example, Selection, example_id, select
 from reread.documents import Document, join_documents, read_documents
 from reread.documents.questions import Question, read_question_rows
 from reread.documents.read_context import Warn
-from reread.errors import InputError
+from reread.errors import InputError, ModelError
 from reread.method.problem import Problem
 from reread.method.voting import normalise
+from reread.models.call import call, why_no_answer
+from reread.models.protocol import Failed, Model, Request
 from reread.prompts import Prompts
 
 Words = tuple[str, ...]
@@ -34,6 +39,7 @@ _HAN_NUMERALS = frozenset("〇零一二两三四五六七八九十百千万亿")
 _LABEL = re.compile(r"(?:final answer|最终答案|最終答案|^[ \t*_#]*(?:answer|答案))[ \t*_]*[:：]", re.I | re.M)
 _NUB_QUESTIONS = "probs.txt"
 _LISTED_AT_MOST = 25
+ATTEMPTS = 3
 
 
 class Qa(Benchmark):
@@ -181,6 +187,49 @@ def _refuse_blank_references(rows: Iterable[Question]) -> None:
             f"These questions have a blank reference answer. The columns are: {', '.join(blank[0].columns)}. "
             "Fill in a column named answer, or remove the questions:\n" + "\n".join(listed)
         )
+
+
+@dataclass(frozen=True)
+class Judgement:
+    correct: bool | None  # None is a judge failure, and `reason` then says what went wrong
+    reason: str
+    error: ModelError | None = None  # set when the call itself failed; a transient one is worth a retry
+
+
+def judge_request(example: Example, answer: str, prompts: Prompts) -> Request:
+    """The case is sent as JSON, so that an answer cannot pass for the reference or for an instruction."""
+    case = {"question": example.problem.question, "reference": example.gold, "answer": final_answer(answer)}
+    return Request(
+        [
+            {"role": "system", "content": prompts["judge_system"]},
+            {"role": "user", "content": json.dumps(case, ensure_ascii=False, indent=1)},
+        ]
+    )
+
+
+async def judge(model: Model, example: Example, answer: str, prompts: Prompts) -> Judgement:
+    """The caller decides whether the error of a failed call stops the run."""
+    request, trouble = judge_request(example, answer, prompts), ""
+    for sample in range(ATTEMPTS):
+        # Each attempt has its own sample number, or the journal would replay the unreadable reply.
+        [outcome] = await call(model, replace(request, samples=(sample,)))
+        if isinstance(outcome, Failed):
+            return Judgement(None, f"The judge's call failed: {outcome.error}", outcome.error)
+        if outcome.answer and (verdict := _read_verdict(outcome.answer)):
+            return verdict
+        trouble = str(why_no_answer(outcome, model.profile) or f"It said: {outcome.text.strip()[:200]}")
+    return Judgement(None, f"The judge gave no readable verdict in {ATTEMPTS} attempts. {trouble}")
+
+
+def _read_verdict(reply: str) -> Judgement | None:
+    """The JSON object with a Boolean `correct`, amid any prose. Objects that disagree are no verdict."""
+    verdicts, decoder = [], json.JSONDecoder(strict=False)
+    for opening in re.finditer(r'\{\s*"', reply):
+        with suppress(ValueError, RecursionError):
+            found = decoder.raw_decode(reply, opening.start())[0]
+            if isinstance(found.get("correct"), bool):
+                verdicts.append(Judgement(found["correct"], str(found.get("reason") or "")))
+    return verdicts[-1] if len({verdict.correct for verdict in verdicts}) == 1 else None
 
 
 BENCHMARK = Qa()

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from reread.benchmarks.base import Benchmark, Score
-from reread.benchmarks.files import data_files
+from reread.benchmarks.base import Benchmark, Score, data_files
 from reread.benchmarks.lengths import bin_above
 from reread.benchmarks.loading import Example, Selection, example_id
 from reread.benchmarks.state_traces import TIERS

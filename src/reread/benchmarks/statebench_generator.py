@@ -7,7 +7,7 @@ from functools import cache
 from random import Random
 from typing import Any
 
-from reread.benchmarks.generated import WORDS
+from reread.benchmarks.base import WORDS
 from reread.benchmarks.loading import example_id
 from reread.benchmarks.state_traces import MAX_LENGTH, Assignment, Shape, Trace, source_trace, twins
 from reread.documents.read_context import Warn

@@ -9,9 +9,8 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
-from reread.carry.history import plain_messages
+from reread.carry.history import call_ids, plain_messages, with_every_result
 from reread.carry.reasoning import remove_reasoning
-from reread.carry.tool_results import call_ids, with_every_result
 from reread.errors import InputError
 from reread.models.catalog import resolve_profile
 from reread.models.fields import merged

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from reread.carry import carry_request
-from reread.check.findings import Finding
-from reread.check.replies import RAISE_LIMIT, failure_finding, quoted
+from reread.check.findings import RAISE_LIMIT, Finding, failure_finding, quoted
 from reread.errors import ModelError
 from reread.method.output_format import output_format
 from reread.models.call import call

@@ -27,7 +27,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Test whether reread works on a model's service, with a few tiny calls."""
-    from reread.check.run import Check
+    from reread.check.model_check import Check
     from reread.support.blocking import run_blocking
 
     check = Check(Settings.of(settings))

@@ -105,7 +105,7 @@ def links(
     prompts: Wording = None,
 ) -> None:
     """Two or three facts that lie far apart among similar ones, and must be joined and cited."""
-    from reread.benchmarks.links_generator import generate_links
+    from reread.benchmarks.links import generate_links
     from reread.prompts import load_prompts
 
     _write(output, generate_links(_tokens(tokens, least="200"), problems, seed, load_prompts(prompts)))

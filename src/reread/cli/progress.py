@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 _MANY_CALL_STAGES = (*SEGMENT_STAGES, READ.name, REREAD.name)
-_CHARS_A_TOKEN = 4
+_CHARS_PER_TOKEN = 4
 _STATUS_SECONDS = 10  # between the lines of a sweep's progress in a log
 _REASONING_CHARS = 600  # the live view shows this much of the end of one sample's reasoning
 
@@ -40,7 +40,7 @@ class _PassProgress:
             parts += ["reading the prompt"] if self.ended < self.samples else []
         else:
             is_exact = self.ended == self.samples and self.tokens > 0
-            tokens = self.tokens if is_exact else self.chars // _CHARS_A_TOKEN
+            tokens = self.tokens if is_exact else self.chars // _CHARS_PER_TOKEN
             parts.append(f"{'' if is_exact else 'about '}{tokens:,} tokens")
             if now - self.first_output >= 1:
                 parts.append(f"{tokens / (now - self.first_output):,.1f} tokens/s")

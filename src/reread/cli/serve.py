@@ -45,7 +45,7 @@ def command(
 ) -> None:
     """Serve a proxy for the OpenAI and Anthropic APIs that rereads long requests."""
     from reread.server.app import Proxy
-    from reread.server.run import serve
+    from reread.server.listener import serve
 
     log_to_stderr()
     settings["client_keys"] = settings.pop("api_key", None)

@@ -38,8 +38,7 @@ def omissions(
     """Skip one update at a time, and count how often the ending changes."""
     from reread.benchmarks.lengths import parse_numbers
     from reread.benchmarks.state_traces import Shape
-    from reread.studies.omissions import audit_omissions
-    from reread.studies.omissions_chart import check_chart, draw_chart
+    from reread.studies.omissions import audit_omissions, check_chart, draw_chart
 
     shapes = [Shape(length, registers, values, constants) for length in parse_numbers(lengths, "--lengths")]
     if chart:
@@ -116,8 +115,8 @@ def carry_forward(
 ) -> None:
     """Run the same tool tasks on a model with its reasoning carried forward, and dropped."""
     require_extra("eval", "This study")
-    from reread.studies.carry_forward.run import SCORES_FILE, Study
     from reread.studies.carry_forward.scores import Scores
+    from reread.studies.carry_forward.study import SCORES_FILE, Study
     from reread.support.blocking import run_blocking
 
     if scores and not run:

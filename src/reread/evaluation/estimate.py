@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from reread.benchmarks.judge import judge_request
 from reread.benchmarks.loading import Example
+from reread.benchmarks.qa import judge_request
 from reread.errors import InputError
 from reread.evaluation.conditions import LEDGER, Condition
 from reread.evaluation.design import Design, Todo

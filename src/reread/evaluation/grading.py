@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reread.benchmarks.base import Benchmark
-from reread.benchmarks.judge import judge
 from reread.benchmarks.loading import Example
+from reread.benchmarks.qa import judge
 from reread.errors import FailureKind, ModelError
 from reread.evaluation.records import JUDGE_METRIC, CallUsage, Failure
 from reread.models.protocol import Failed, Model, Outcome

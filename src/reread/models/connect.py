@@ -11,6 +11,7 @@ from reread.models.options import EngineRequirements, ModelOptions, Notify
 from reread.models.profile import Profile
 from reread.models.protocol import Model, WithProfile
 from reread.models.replicas import Replicas
+from reread.support.extras import require_extra
 
 ModelChoice = str | Model | None
 """`provider:name`, a model of the caller's own, or None for the default."""
@@ -25,7 +26,7 @@ def preview_model(
     profile = resolve_profile(choice, options)
     if not _starts_engine(profile):
         return profile
-    from reread.models.local import preview_local
+    from reread.models.local.prepare import preview_local
 
     return preview_local(profile, requirements or EngineRequirements())
 
@@ -48,7 +49,7 @@ async def open_model(
     options = options or ModelOptions()
     profile = resolve_profile(choice, options)
     if _starts_engine(profile):
-        from reread.models.local import open_local
+        from reread.models.local.model import open_local
 
         async with open_local(profile, requirements or EngineRequirements(), notify) as local:
             yield local
@@ -85,9 +86,13 @@ def find_key(profile: Profile, options: ModelOptions) -> str | None:
 
 
 def _starts_engine(profile: Profile) -> bool:
-    if profile.provider == LOCAL and profile.base_url:
+    """Say whether the model runs on our own engine, after checking that it can."""
+    if profile.provider != LOCAL:
+        return False
+    if profile.base_url:
         raise InputError("`base_url` needs a `model` that names the server's model, as in compatible:NAME.")
-    return profile.provider == LOCAL
+    require_extra("local", "A local model")
+    return True
 
 
 def _custom_model(model: Model, options: ModelOptions | None) -> Model:

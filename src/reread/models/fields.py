@@ -40,22 +40,6 @@ def request_fields(profile: Profile, request: Request) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def cache_marks(profile: Profile, request: Request) -> list[Any]:
-    """Return the `cache_control` marks that the caller has put anywhere in the request."""
-    fields = request_fields(profile, request)
-    holders = [fields, *(fields.get("tools") or ()), *request.messages]
-    for message in request.messages:
-        if isinstance(content := message.get("content"), list):
-            holders += content
-    return [mark for holder in holders if isinstance(holder, dict) and (mark := holder.get("cache_control"))]
-
-
-def wants_hour_long_cache(profile: Profile, request: Request) -> bool:
-    """Say whether the request asks for cache writes that last an hour, which cost more."""
-    marks = [*cache_marks(profile, request), request_fields(profile, request).get("prompt_cache_options")]
-    return any(isinstance(mark, Mapping) and mark.get("ttl") == "1h" for mark in marks)
-
-
 def _default_fields(profile: Profile, max_thinking: int | None) -> dict[str, Any]:
     """Return the profile's fields, with its effort and the thinking budget among them."""
     thinking = profile.thinking

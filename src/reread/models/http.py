@@ -14,16 +14,13 @@ from urllib.parse import urlsplit
 import httpx2
 
 from reread.errors import InputError, ModelError
+from reread.models.chunks import EventReader, joined, read_ahead, relayed
 from reread.models.failures import UnreadableReplyError, provider_error
-from reread.models.passthrough import joined, relayed
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Relayed, Reply, Request
-from reread.models.read_ahead import read_ahead
-from reread.models.sse import EventReader
 from reread.models.tokens import unreported_input
 from reread.models.usage import Usage
-from reread.models.wires import wire_named
-from reread.models.wires.base import Decoder
+from reread.models.wires import Decoder, wire_named
 from reread.support.json_text import dumps, loads
 from reread.support.loopback import is_loopback
 

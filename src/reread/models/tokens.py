@@ -4,9 +4,13 @@ Characters divided by four is out by a factor of two or more on hashes and on Ch
 what byte-pair tokenizers split on: words, groups of digits, punctuation and wide characters.
 """
 
+import base64
 import math
+import re
 import string
+import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -34,6 +38,11 @@ _KINDS = {
 }
 _KIND_OF = b"".join(next((k for k, group in _KINDS.items() if byte in group), b".") for byte in range(256))
 _ONLY = {kind: bytes(byte if byte == ord(kind) else 32 for byte in range(256)) for kind in "a0.\n"}
+_PAGE_TOKENS = 3000 + ATTACHMENT_TOKENS  # the text of a dense page, and its image
+_BASE64_PDF = re.compile(r"(?:data:[^,]{0,200},)?(?=JVBERi)")  # "JVBERi" is "%PDF" in base64.
+_PAGE = re.compile(rb"/Type\s*/Page\b")
+_OBJECT_STREAM = re.compile(rb"/ObjStm.{0,500}?stream\r?\n(.*?)(?:endstream|\Z)", re.DOTALL)
+_MOST_STREAM_BYTES = 4 << 20
 
 
 def estimate_text(text: str, digits_per_token: int = 3) -> int:
@@ -153,3 +162,27 @@ def _inside(part: dict[str, Any]) -> Any:
         case {"type": "text", "data": inner} | {"type": "content", "content": inner}:
             return inner
     return part.get("text", part.get("content", part.get("thinking")))
+
+
+def most_pdf_tokens(messages: Iterable[Message]) -> int:
+    """Bound the tokens of the PDFs that the messages hold. Each page is billed as text and as an image."""
+    return _PAGE_TOKENS * sum(_pages(pdf) for message in messages for pdf in _pdfs(message.get("content")))
+
+
+def _pdfs(value: Any) -> Iterator[bytes]:
+    """Each API nests a file's data differently, so the data is recognised by how it starts."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _pdfs(item)
+    elif isinstance(value, str) and (start := _BASE64_PDF.match(value)):
+        with suppress(ValueError):  # The provider will refuse it, at no cost.
+            yield base64.b64decode(value[start.end() :])
+
+
+def _pages(pdf: bytes) -> int:
+    """Count the page objects. PDFium is not used, because a client's file could crash the proxy with it."""
+    count = len(_PAGE.findall(pdf))
+    for stream in _OBJECT_STREAM.finditer(pdf):
+        with suppress(zlib.error):
+            count += len(_PAGE.findall(zlib.decompressobj().decompress(stream[1], _MOST_STREAM_BYTES)))
+    return count

@@ -11,9 +11,9 @@ import pytest
 
 from reread.errors import InputError
 from reread.models.catalog import resolve_profile
-from reread.models.local import convert, preview_local, sources
-from reread.models.local.defaults import DEFAULT, FALLBACK, PUBLISHED, QWEN
-from reread.models.local.prepare import prepare
+from reread.models.local import convert, sources
+from reread.models.local.defaults import DEFAULT, DEFAULT_BUILD, DEFAULT_FILE, FALLBACK
+from reread.models.local.prepare import prepare, preview_local
 from reread.models.local.sources import converted_path, locate
 from reread.models.options import EngineRequirements, ModelOptions
 from tests.models.local.toys import gguf_bytes, llama_repository
@@ -26,20 +26,19 @@ async def prepared(name="", options=None, **needs):
     return *model.sized_for(requirements), warnings
 
 
-async def test_a_known_model_is_sized_by_its_own_header(hub, tmp_path):
-    hub.repos[QWEN] = {"Qwen3-1.7B-Q8_0.gguf": gguf_bytes(tmp_path, 32_768, "<think>")}
-    profile, launch, warnings = await prepared(QWEN, ModelOptions(temperature=1))
-    assert (profile.model, profile.window, profile.reasoning, warnings) == (QWEN, 32_768, "raw", [])
-    assert (profile.fields["temperature"], profile.fields["top_k"]) == (1, 20)
+async def test_a_model_is_sized_by_its_own_header(hub, tmp_path):
+    hub.repos["a/Qwen3"] = {"Qwen3-1.7B-Q8_0.gguf": gguf_bytes(tmp_path, 32_768, "<think>")}
+    profile, launch, warnings = await prepared("a/Qwen3", ModelOptions(temperature=1))
+    assert (profile.model, profile.window, profile.reasoning, warnings) == ("a/Qwen3", 32_768, "raw", [])
+    assert profile.fields["temperature"] == 1
     assert profile.control_tokens == ("<|im_end|>",)
     assert launch.path.endswith("Qwen3-1.7B-Q8_0.gguf")
     assert (launch.template, profile.max_thinking) == ("", None)
 
 
 async def test_the_default_is_the_published_file_with_our_template(hub, tmp_path):
-    published = PUBLISHED[DEFAULT]
-    hub.repos[published.repo] = {published.filename: gguf_bytes(tmp_path, 65_536, "<think>", "smollm3")}
-    for name in ("", DEFAULT, published.repo, str(tmp_path / "toy.gguf")):
+    hub.repos[DEFAULT_BUILD] = {DEFAULT_FILE: gguf_bytes(tmp_path, 65_536, "<think>", "smollm3")}
+    for name in ("", DEFAULT, DEFAULT_BUILD, str(tmp_path / "toy.gguf")):
         profile, launch, warnings = await prepared(name)
         assert (profile.model, profile.reasoning, warnings) == (name or DEFAULT, "raw", [])
         assert (profile.fields["temperature"], Path(launch.template).name) == (0.6, "smollm3.jinja")
@@ -56,14 +55,6 @@ async def test_the_default_is_converted_if_the_published_file_is_refused(hub):
 
     hub.requests.clear()
     assert ((await prepared())[1], hub.requests) == (launch, [])
-
-
-async def test_a_reasoning_model_on_disk_is_preferred_to_the_tiny_one(hub, tmp_path):
-    hub.repos = {FALLBACK: llama_repository(), QWEN: {PUBLISHED[QWEN].filename: gguf_bytes(tmp_path)}}
-    assert (await prepared())[0].model == FALLBACK
-    await prepared(QWEN)
-    profile, _, [warning] = await prepared()
-    assert profile.model == QWEN and QWEN in warning
 
 
 @pytest.mark.parametrize("name", ["a/published", "a/converted"])

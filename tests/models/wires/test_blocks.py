@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from reread.errors import ModelError
+from reread.models.cache_marks import mark_shared_end
 from reread.models.catalog import resolve_profile
+from reread.models.chunks import EventReader
 from reread.models.protocol import Failed, Prefix, Reasoning, Reply, Request, Text
-from reread.models.sse import EventReader
 from reread.models.wires import wire_named
-from reread.models.wires.cache_marks import mark_shared_end
 from tests.helpers import shared_data
 from tests.models.wires.exchanges import TOOLS, results, send, user
 from tests.provider import Call, Turn

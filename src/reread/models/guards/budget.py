@@ -7,12 +7,11 @@ from contextlib import aclosing, contextmanager
 from dataclasses import replace
 
 from reread.errors import CostCapError, InputError
-from reread.models.fields import wants_hour_long_cache
+from reread.models.cache_marks import wants_hour_long_cache
 from reread.models.guards.output_limit import LEAST_OUTPUT, output_room
-from reread.models.pdf_parts import most_pdf_tokens
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Model, Notice, Reply, Request, Wrapper, output_chars
-from reread.models.tokens import MARGIN, most_prompt_tokens, unreported_input
+from reread.models.tokens import MARGIN, most_pdf_tokens, most_prompt_tokens, unreported_input
 from reread.models.usage import Usage
 from reread.support.checks import check_amount
 
@@ -58,7 +57,7 @@ class Budget:
         self.on_spend = on_spend
         self._charged = 0.0  # as `cost_usd`, but taking the worst case where usage was not reported
         self._holds: list[float] = []
-        self._waiters: list[asyncio.Future[None]] = []
+        self._released = asyncio.Event()
         self._chain = [self]  # this budget, and the total that it is part of
         self._reserved_usd: dict[Budget, float] = {}  # what each job within this total needs for its answer
 
@@ -105,10 +104,8 @@ class Budget:
     def release(self, held: float) -> None:
         for budget in self._chain:
             budget._holds.remove(held)
-            waiters, budget._waiters = budget._waiters, []
-            for waiter in waiters:
-                if not waiter.done():
-                    waiter.set_result(None)
+            budget._released.set()
+            budget._released = asyncio.Event()
 
     def spend(self, profile: Profile, usage: Usage, at_most: float = 0.0) -> None:
         if usage == Usage():
@@ -126,8 +123,7 @@ class Budget:
         for budget in self._chain:
             free = budget._left_for(self) - sum(budget._holds) - reserved_usd + 1e-12
             if free < amount and budget._holds:
-                budget._waiters.append(asyncio.get_running_loop().create_future())
-                await budget._waiters[-1]
+                await budget._released.wait()
                 return None
             if free < least:
                 raise CostCapError(

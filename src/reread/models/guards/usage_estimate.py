@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from reread.errors import ModelError
-from reread.models.fields import wants_hour_long_cache
+from reread.models.cache_marks import wants_hour_long_cache
 from reread.models.guards.trace_cap import PartialReply
 from reread.models.profile import Profile
 from reread.models.protocol import (

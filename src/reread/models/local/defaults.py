@@ -8,7 +8,9 @@ from typing import Any
 from reread.models.local.shape import ModelShape
 
 DEFAULT = "HuggingFaceTB/SmolLM3-3B"
-QWEN = "Qwen/Qwen3-1.7B-GGUF"
+# The default's GGUF build on the hub. Its shape is recorded here so that a dry run needs no network.
+DEFAULT_BUILD, DEFAULT_FILE = "ggml-org/SmolLM3-3B-GGUF", "SmolLM3-Q4_K_M.gguf"
+DEFAULT_SHAPE = ModelShape(window=65_536, token_bytes=73_728, weight_bytes=1_915_305_312, reasons=True)
 FALLBACK = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -27,28 +29,6 @@ class ModelDefaults:
     quantisation: str = "Q8_0"  # This applies if the model has to be converted.
 
 
-@dataclass(frozen=True)
-class PublishedFile:
-    """A GGUF file on the hub. Its shape is recorded here so that a dry run needs no network."""
-
-    repo: str
-    filename: str
-    shape: ModelShape
-
-
-PUBLISHED = {
-    DEFAULT: PublishedFile(
-        "ggml-org/SmolLM3-3B-GGUF",
-        "SmolLM3-Q4_K_M.gguf",
-        ModelShape(window=65_536, token_bytes=73_728, weight_bytes=1_915_305_312, reasons=True),
-    ),
-    QWEN: PublishedFile(
-        QWEN,
-        "Qwen3-1.7B-Q8_0.gguf",
-        ModelShape(window=40_960, token_bytes=114_688, weight_bytes=1_834_426_016, reasons=True),
-    ),
-}
-
 _DEFAULTS = {
     # The sampling is the model card's. The limits keep an answer to minutes on a CPU.
     DEFAULT: ModelDefaults(
@@ -61,7 +41,6 @@ _DEFAULTS = {
         template=Path(__file__).with_name("smollm3.jinja"),
         quantisation="Q4_0",
     ),
-    QWEN: ModelDefaults(sampling={"temperature": 0.6, "top_p": 0.95, "top_k": 20, "min_p": 0}),
     # A model this small drifts when it samples freely, and loops when it writes at length. The `dry_`
     # fields penalise repeating a run of tokens, and the bias favours token 2, which ends a reply.
     FALLBACK: ModelDefaults(

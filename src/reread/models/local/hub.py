@@ -1,10 +1,10 @@
 """Reach the Hugging Face hub and its cache. A refusal or a network failure raises `Unavailable`."""
 
 import contextlib
-import io
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -113,22 +113,8 @@ def gguf_metadata(repo: str, filename: str) -> dict[str, Any]:
         hub.get_session().stream("GET", url, headers=headers, timeout=_TIMEOUT_SECONDS) as response,
     ):
         response.raise_for_status()
-        return read_metadata(io.BufferedReader(_Body(response.iter_bytes())).read, f"{repo}/{filename}")
-
-
-class _Body(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks = chunks
-        self._rest = b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        chunk = self._rest or next(self._chunks, b"")
-        count = min(len(buffer), len(chunk))
-        buffer[:count], self._rest = chunk[:count], chunk[count:]
-        return count
+        body = chain.from_iterable(response.iter_bytes())
+        return read_metadata(lambda count: bytes(islice(body, count)), f"{repo}/{filename}")
 
 
 @contextlib.contextmanager

@@ -1,8 +1,8 @@
 """A model on our own engine. The engine restarts when a job outgrows it, or after it has crashed."""
 
 import asyncio
-from collections.abc import AsyncGenerator
-from contextlib import AsyncExitStack, aclosing
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -10,11 +10,23 @@ from reread.errors import ModelError
 from reread.models.http import HttpModel
 from reread.models.llamacpp import LlamaCpp
 from reread.models.local.engine import Engine, EngineConfig, start_engine
-from reread.models.local.prepare import PreparedModel
+from reread.models.local.installed import choose_server
+from reread.models.local.prepare import PreparedModel, prepare
 from reread.models.local.sizing import fields_set_budget, thinking_share
-from reread.models.options import EngineRequirements
+from reread.models.options import EngineRequirements, Notify
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Request
+
+
+@asynccontextmanager
+async def open_local(
+    base: Profile, requirements: EngineRequirements, notify: Notify
+) -> AsyncIterator["LocalModel"]:
+    """Fetch the model, and keep its engine running until the block ends."""
+    prepared = await prepare(base, requirements, notify)
+    _, config = prepared.sized_for(requirements)
+    async with aclosing(SharedEngine(prepared, await choose_server(config, notify))) as engine:
+        yield await engine.model_for(requirements)
 
 
 @dataclass(frozen=True)

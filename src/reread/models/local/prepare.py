@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reread.errors import InputError
 from reread.models.local import hub, machine
-from reread.models.local.defaults import DEFAULT, FALLBACK, PUBLISHED, QWEN
+from reread.models.local.defaults import DEFAULT, FALLBACK, defaults_for
 from reread.models.local.engine import EngineConfig
 from reread.models.local.sizing import Sizing, fit
 from reread.models.local.sources import ModelSource, file_shape, locate
@@ -34,12 +34,13 @@ class PreparedModel:
             slots=profile.slots,
             cache_tokens=sizing.cache_tokens,
             threads=machine.cores(),
-            template=str(self.source.defaults.template or ""),
+            template=str(defaults_for(self.source.repo, self.source.shape).template or ""),
             budget_message=profile.thinking.with_budget.get("reasoning_budget_message", ""),
         )
 
 
-def preview(base: Profile, requirements: EngineRequirements) -> Profile:
+def preview_local(base: Profile, requirements: EngineRequirements) -> Profile:
+    """Return the profile without downloading weights or starting an engine. Refuse a job that cannot fit."""
     return _fit(base, locate(base.model or DEFAULT), requirements, machine.free_memory()).profile
 
 
@@ -54,15 +55,11 @@ async def prepare(base: Profile, requirements: EngineRequirements, notify: Notif
             raise InputError(
                 f'{error} To try reread on a tiny model, use `model="local:{FALLBACK}"`.'
             ) from error
-        if hub.cached(QWEN, PUBLISHED[QWEN].filename):
-            substitute, remark = QWEN, "It is already on this machine."
-        else:
-            substitute = FALLBACK
-            remark = (
-                "It is tiny and does not reason, so it only shows the machinery: do not trust its answers."
-            )
-        notify(f"{DEFAULT} could not be downloaded: {error.reason}. Using {substitute} instead. {remark}")
-    return await in_thread(lambda: _fetch(base, substitute, requirements))
+        notify(
+            f"{DEFAULT} could not be downloaded: {error.reason}. Using {FALLBACK} instead. "
+            "It is tiny and does not reason, so it only shows the machinery: do not trust its answers."
+        )
+    return await in_thread(lambda: _fetch(base, FALLBACK, requirements))
 
 
 def _fetch(base: Profile, name: str, requirements: EngineRequirements) -> PreparedModel:
@@ -74,4 +71,5 @@ def _fetch(base: Profile, name: str, requirements: EngineRequirements) -> Prepar
 
 
 def _fit(base: Profile, source: ModelSource, requirements: EngineRequirements, memory: int) -> Sizing:
-    return fit(replace(base, model=source.name), source.shape, requirements, memory, source.defaults)
+    defaults = defaults_for(source.repo, source.shape)
+    return fit(replace(base, model=source.name), source.shape, requirements, memory, defaults)

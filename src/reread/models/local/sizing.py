@@ -19,7 +19,7 @@ _SMALL_WINDOW = 8192  # A window this small costs little, and absorbs a poor est
 _ANSWER_TOKENS = 1024
 _REASONED_ANSWER_TOKENS = 8192
 _MOST_SLOTS = 8
-_CHARS_A_TOKEN = 4
+_CHARS_PER_TOKEN = 4
 
 _LARGER_MODEL = '`model="deepseek:deepseek-v4-pro"` (hosted, with a window of a million tokens)'
 
@@ -58,7 +58,7 @@ def fit(
     # The traces share what the answer leaves, because they join the prompt of the second read.
     trace_room = max(room - output, room // 4)
     traces = requirements.traces or max(1, min(defaults.traces, trace_room // min(output, _LEAST_TRACE)))
-    trace_chars = max(1, min(output, trace_room // traces)) * _CHARS_A_TOKEN
+    trace_chars = max(1, min(output, trace_room // traces)) * _CHARS_PER_TOKEN
 
     window = longest
     if requirements.prompt_tokens and not base.window:

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from reread.errors import InputError
 from reread.models.local import hub
-from reread.models.local.defaults import PUBLISHED, ModelDefaults, defaults_for
+from reread.models.local.defaults import DEFAULT, DEFAULT_BUILD, DEFAULT_FILE, DEFAULT_SHAPE, defaults_for
 from reread.models.local.shape import ModelShape, read_metadata, shape_of
 from reread.support.home import home
 
@@ -28,13 +28,9 @@ class ModelSource:
     fetch: Callable[[], Path]
     repo: str = ""
 
-    @property
-    def defaults(self) -> ModelDefaults:
-        return defaults_for(self.repo, self.shape)
-
 
 def locate(spec: str) -> ModelSource:
-    """This downloads no weights."""
+    """Find the model that `spec` names, without downloading its weights."""
     path = Path(os.path.expanduser(spec))  # noqa: PTH111 - Path.expanduser raises on an unknown user
     if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a name that is too long
         return ModelSource(spec, file_shape(path), lambda: path)
@@ -63,8 +59,8 @@ def converted_path(repo: str) -> Path:
 def _in_repository(spec: str, repo: str, filename: str | None, quantisation: str | None) -> ModelSource:
     if spec == repo and (done := converted_path(repo)).exists():
         return ModelSource(spec, file_shape(done), lambda: done, repo)
-    if spec in PUBLISHED:
-        return ModelSource(spec, PUBLISHED[spec].shape, lambda: _download_or_convert(repo), repo)
+    if spec == DEFAULT:
+        return ModelSource(spec, DEFAULT_SHAPE, _fetch_default, repo)
     if not filename:
         files = hub.files(repo)
         if spec == repo and "config.json" in files and not any(name.endswith(".gguf") for name in files):
@@ -97,14 +93,11 @@ def _parts(filename: str) -> list[str]:
     return [f"{stem}-{number:05}-of-{count}.gguf" for number in range(1, max(1, int(count)) + 1)]
 
 
-def _download_or_convert(repo: str) -> Path:
-    published = PUBLISHED[repo]
+def _fetch_default() -> Path:
     try:
-        return hub.download(published.repo, [published.filename])[0]
+        return hub.download(DEFAULT_BUILD, [DEFAULT_FILE])[0]
     except hub.Unavailable:
-        if published.repo == repo:
-            raise
-    return _to_convert(repo, hub.files(repo)).fetch()
+        return _to_convert(DEFAULT, hub.files(DEFAULT)).fetch()
 
 
 def _to_convert(repo: str, files: Sequence[str]) -> ModelSource:

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from reread.models.cache_marks import add_cache_control
 from reread.models.fields import merged
 from reread.models.profile import Profile
 from reread.models.protocol import Request
+from reread.models.wires import Wire
 from reread.models.wires.anthropic_content import conversation
 from reread.models.wires.anthropic_stream import MessagesDecoder
-from reread.models.wires.base import Wire
 from reread.models.wires.blocks import Block, common_fields, stop_sequences
-from reread.models.wires.cache_marks import add_cache_control
 
 _RENAMED = {
     "user": "metadata.user_id",

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from reread.errors import ModelError
+from reread.models.cache_marks import add_cache_control
 from reread.models.failures import provider_error
 from reread.models.fields import request_fields
 from reread.models.messages import parts_of
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Message, Reply, Request
 from reread.models.usage import Usage
-from reread.models.wires.base import Wire
-from reread.models.wires.cache_marks import add_cache_control
+from reread.models.wires import Wire
 from reread.models.wires.chat_choice import Choice
 
 # Message keys that only the other wires read.

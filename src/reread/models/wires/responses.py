@@ -2,14 +2,13 @@
 
 from typing import Any
 
+from reread.models.cache_marks import mark_shared_end
 from reread.models.fields import merged
 from reread.models.messages import parts_of
 from reread.models.profile import Profile
 from reread.models.protocol import Message, Prefix, Request
-from reread.models.wires import chat
-from reread.models.wires.base import Wire
+from reread.models.wires import Wire, chat
 from reread.models.wires.blocks import Block, common_fields, in_order, verbatim
-from reread.models.wires.cache_marks import mark_shared_end
 from reread.models.wires.responses_stream import ResponsesDecoder
 
 _RENAMED = {"verbosity": "text.verbosity", **dict.fromkeys(("top_logprobs", "prediction", "modalities"), "")}

@@ -15,9 +15,7 @@ from reread.support.json_text import dumps
 
 _CHUNK, _COMPLETION = "chat.completion.chunk", "chat.completion"
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
-_DECODED = frozenset(
-    {"role", "content", "tool_calls", "reasoning_details", *TEXT_KEYS}
-)  # a `Reply` has these
+_DECODED = {"role", "content", "tool_calls", "reasoning_details", *TEXT_KEYS}  # a `Reply` has these
 _GROWING = ("refusal", "arguments", "data", "transcript")  # text that arrives in pieces
 _OF_ONE_CHUNK = ("obfuscation",)
 

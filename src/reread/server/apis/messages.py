@@ -4,25 +4,22 @@ from reread.errors import InputError
 from reread.models.messages import parts_of
 from reread.models.profile import Profile
 from reread.models.protocol import THINKING_BLOCKS, Message
-from reread.server.apis.base import InboundApi, Json, Parsed, Shapes, check_shapes
-from reread.server.apis.messages_reply import OUR_SIGNATURE, MessagesRenderer, error_body
-from reread.server.apis.translation import (
+from reread.server.apis.base import (
     GAP,
     NOT_FORWARDED,
-    add_instruction,
-    assistant_message,
-    hosted_tool_warnings,
-    instruction,
-    limit_field,
+    InboundApi,
+    Json,
+    Parsed,
+    Shapes,
+    Translator,
+    check_shapes,
     only,
     reading,
     simplest,
-    thinking_fields,
     tool_call,
-    untranslatable,
-    user_message,
     without,
 )
+from reread.server.apis.messages_reply import OUR_SIGNATURE, MessagesRenderer, error_body
 from reread.support.checks import check_count
 from reread.support.json_text import dumps
 
@@ -45,98 +42,82 @@ def _parse(body: Json, profile: Profile, model: str) -> Parsed:
     check_count("max_tokens", body.get("max_tokens"))
     if not isinstance(body.get("messages"), list) or not body["messages"]:
         raise InputError('`messages` must be a list such as [{"role": "user", "content": "Hello"}].')
-    conversation = _Conversation(profile)
+    translator = _MessagesTranslator(profile, _WIRE)
     with reading("`system`"):
         if body.get("system"):
-            conversation.add({"role": "system", "content": body["system"]})
+            translator.add({"role": "system", "content": body["system"]})
     for index, turn in enumerate(body["messages"]):
         with reading(f"messages[{index}]"):
-            conversation.add(turn)
+            translator.add(turn)
     with reading("`tools` or `tool_choice`"):
-        tool_fields, warnings = _tool_fields(body, profile)
+        tool_fields = translator.tool_fields(body)
     with reading("`output_config` or `thinking`"):
-        fields = _fields(body, profile) | tool_fields
+        fields = translator.fields(body) | tool_fields
     shows_thinking = (body.get("thinking") or {}).get("type", "disabled") != "disabled"
     renderer = MessagesRenderer(model, stream=bool(body.get("stream")), shows_thinking=shows_thinking)
     user = (body.get("metadata") or {}).get("user_id")
     return Parsed(
-        conversation.messages,
+        translator.messages,
         fields,
         renderer,
         user=(user, None),
-        warnings=warnings,
+        warnings=translator.warnings,
         on_reread=renderer.hide_unasked_thinking,
     )
 
 
-def _fields(body: Json, profile: Profile) -> Json:
-    output = body.get("output_config") or {}
-    if profile.wire == _WIRE:
-        fields = without(body, *NOT_FORWARDED, *_CONVERTED)
-        if rest := without(output, "format"):
-            fields["output_config"] = rest
-    else:
-        if refused := [name for name in _NEED_THE_PROVIDER if body.get(name)]:
-            raise untranslatable(f"`{refused[0]}`", profile)
-        fields = only(body, "temperature", "top_p") | _thinking(body.get("thinking") or {}, output, profile)
-    if stops := body.get("stop_sequences"):
-        if not all(isinstance(stop, str) for stop in stops):
-            raise InputError("Each of `stop_sequences` must be text.")
-        fields["stop"] = stops
-    if output.get("format"):
-        schema = {"name": "output", "schema": output["format"]["schema"]}
-        fields["response_format"] = {"type": "json_schema", "json_schema": schema}
-    return fields | limit_field(profile, body.get("max_tokens"))
-
-
-def _thinking(thinking: Json, output: Json, profile: Profile) -> Json:
-    if thinking.get("type") == "disabled":
-        return thinking_fields(profile, "none")
-    budget = thinking.get("budget_tokens")
-    check_count("thinking.budget_tokens", budget)
-    implied = "low" if budget and budget < _HIGH_EFFORT_BUDGET else "high"
-    return (
-        thinking_fields(profile, output.get("effort") or implied, budget)
-        if thinking or "effort" in output
-        else {}
-    )
-
-
-def _tool_fields(body: Json, profile: Profile) -> tuple[Json, list[str]]:
-    native, tools, hosted = profile.wire == _WIRE, [], []
-    for tool in body.get("tools") or ():
-        if tool.get("type") in (None, "custom"):
-            function = {
-                "name": tool["name"],
-                **only(tool, "description", "strict"),
-                "parameters": tool["input_schema"],
-            }
-            rest = without(tool, *function, "type", "input_schema") if native else {}
-            tools.append({"type": "function", "function": function, **rest})
-        elif native:
-            tools.append(tool)
+class _MessagesTranslator(Translator):
+    def fields(self, body: Json) -> Json:
+        output = body.get("output_config") or {}
+        if self.native:
+            fields = without(body, *NOT_FORWARDED, *_CONVERTED)
+            if rest := without(output, "format"):
+                fields["output_config"] = rest
         else:
-            hosted.append(tool["type"])
-    fields: Json = {"tools": tools} if tools else {}
-    if tools and (choice := body.get("tool_choice")):
-        named = choice["type"] not in _TOOL_CHOICES
-        fields["tool_choice"] = (
-            {"type": "function", "function": {"name": choice["name"]}}
-            if named
-            else _TOOL_CHOICES[choice["type"]]
-        )
-        if choice.get("disable_parallel_tool_use"):
-            fields["parallel_tool_calls"] = False
-    return fields, hosted_tool_warnings(hosted, tools, profile)
+            if refused := [name for name in _NEED_THE_PROVIDER if body.get(name)]:
+                raise self.refusal(f"`{refused[0]}`")
+            fields = only(body, "temperature", "top_p") | self._thinking(body.get("thinking") or {}, output)
+        if stops := body.get("stop_sequences"):
+            if not all(isinstance(stop, str) for stop in stops):
+                raise InputError("Each of `stop_sequences` must be text.")
+            fields["stop"] = stops
+        if output.get("format"):
+            schema = {"name": "output", "schema": output["format"]["schema"]}
+            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return fields | self.limit_field(body.get("max_tokens"))
 
+    def _thinking(self, thinking: Json, output: Json) -> Json:
+        if thinking.get("type") == "disabled":
+            return self.thinking_fields("none")
+        budget = thinking.get("budget_tokens")
+        check_count("thinking.budget_tokens", budget)
+        implied = "low" if budget and budget < _HIGH_EFFORT_BUDGET else "high"
+        is_asked = thinking or "effort" in output
+        return self.thinking_fields(output.get("effort") or implied, budget) if is_asked else {}
 
-class _Conversation:
-    """Converts turns to messages. For a provider with the same API, nothing is dropped or refused."""
-
-    def __init__(self, profile: Profile) -> None:
-        self.messages: list[Message] = []
-        self._profile = profile
-        self._native = profile.wire == _WIRE
+    def tool_fields(self, body: Json) -> Json:
+        tools, hosted = [], []
+        for tool in body.get("tools") or ():
+            if tool.get("type") in (None, "custom"):
+                function = {
+                    "name": tool["name"],
+                    **only(tool, "description", "strict"),
+                    "parameters": tool["input_schema"],
+                }
+                rest = without(tool, *function, "type", "input_schema") if self.native else {}
+                tools.append({"type": "function", "function": function, **rest})
+            elif self.native:
+                tools.append(tool)
+            else:
+                hosted.append(tool["type"])
+        fields: Json = {"tools": tools} if tools else {}
+        if tools and (choice := body.get("tool_choice")):
+            kind = _TOOL_CHOICES.get(choice["type"])
+            fields["tool_choice"] = kind or {"type": "function", "function": {"name": choice["name"]}}
+            if choice.get("disable_parallel_tool_use"):
+                fields["parallel_tool_calls"] = False
+        self.leave_out(hosted, tools)
+        return fields
 
     def add(self, turn: Json) -> None:
         blocks = parts_of(turn["content"])
@@ -146,47 +127,45 @@ class _Conversation:
             case "user":
                 self.messages += [self._result(block) for block in blocks if block["type"] == "tool_result"]
                 if rest := [self._part(block) for block in blocks if block["type"] != "tool_result"]:
-                    self.messages.append(user_message(rest))
+                    self.add_user(rest)
             case "assistant":
-                self.messages.append(self._assistant(blocks))
+                self._add_assistant(blocks)
             case other:
                 raise InputError(f"A message's role must be user, assistant or system, not {other!r:.40}.")
 
     def _add_system(self, turn: Json, blocks: list[Json]) -> None:
         texts = (part["text"] for part in map(self._part, blocks) if part["type"] == "text")
         text = GAP.join(text for text in texts if not text.startswith(_ATTRIBUTION))
-        if self._native:
-            self.messages.append(instruction(text, leading=not self.messages) | {"verbatim": {_WIRE: turn}})
-        else:
-            add_instruction(self.messages, text)
+        self.add_instruction(text, **({"verbatim": {_WIRE: turn}} if self.native else {}))
 
-    def _assistant(self, blocks: list[Json]) -> Message:
+    def _add_assistant(self, blocks: list[Json]) -> None:
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         calls = [
             tool_call(block["id"], block["name"], dumps(block["input"]).decode())
             for block in blocks
             if block["type"] == "tool_use"
         ]
-        if self._native:
+        if self.native:
             kept = [block for block in blocks if block.get("signature") != OUR_SIGNATURE]
             signed = [block for block in kept if block["type"] in THINKING_BLOCKS]
             original = {_WIRE: {"role": "assistant", "content": kept}}
-            return assistant_message(text, calls, thinking_blocks=signed, verbatim=original)
+            self.add_assistant(text, calls, thinking_blocks=signed, verbatim=original)
+            return
         for block in blocks:
             if block["type"] not in ("text", "tool_use", *THINKING_BLOCKS):
-                raise self._refusal(block)
+                raise self._unknown_block(block)
         thinking = "".join(block["thinking"] for block in blocks if block["type"] == "thinking")
-        return assistant_message(text, calls, reasoning_content=thinking)
+        self.add_assistant(text, calls, reasoning_content=thinking)
 
     def _result(self, block: Json) -> Message:
         content = simplest([self._part(inner) for inner in parts_of(block.get("content"))])
-        marks = only(block, "is_error", *(["cache_control"] if self._native else []))
+        marks = only(block, "is_error", *(["cache_control"] if self.native else []))
         return {"role": "tool", "tool_call_id": block["tool_use_id"], "content": content, **marks}
 
     def _part(self, block: Json) -> Json:
         if block["type"] == "text" and not isinstance(block["text"], str):
             raise TypeError
-        if self._native:
+        if self.native:
             return block
         match block:
             case {"type": "text", "text": text} | {"type": "tool_reference", "tool_name": text}:
@@ -200,12 +179,12 @@ class _Conversation:
             case {"type": "document", "source": {"type": "base64"} as source}:
                 name = block.get("title") or "document.pdf"
                 return {"type": "file", "file": {"filename": name, "file_data": _data_url(source)}}
-        raise self._refusal(block)
+        raise self._unknown_block(block)
 
-    def _refusal(self, block: Json) -> InputError:
+    def _unknown_block(self, block: Json) -> InputError:
         source = block.get("source")
         origin = f" with a source of type {source.get('type')!r:.40}" if isinstance(source, dict) else ""
-        return untranslatable(f"A block of type {block['type']!r:.40}{origin}", self._profile)
+        return self.refusal(f"A block of type {block['type']!r:.40}{origin}")
 
 
 def _data_url(source: Json) -> str:

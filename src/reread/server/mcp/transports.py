@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from reread.server.access import Access
 from reread.server.errors import HttpError
-from reread.server.run import serve
+from reread.server.listener import serve
 
 _PATH = "/mcp"
 

@@ -13,7 +13,7 @@ from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.options import EngineRequirements, Notify
 from reread.models.pool import ModelPool
 from reread.models.profile import Profile
-from reread.models.protocol import Model, Outcome, Reply, Request
+from reread.models.protocol import Model, Outcome, Reply, Request, WithProfile
 from reread.settings import Settings
 from reread.storage.database import Format, open_database
 from reread.studies.carry_forward.scores import POLICIES, Attempt, Scores
@@ -46,14 +46,15 @@ class Study:
             opened = await pool.open(settings.model, settings.model_options, needs, warn)
             self.budget.require_price(opened.profile)
             scores = Scores({**self._plan, **self._model_facts(opened.profile)})
-            waiting = list(self.tasks)
+            waiting, once = list(self.tasks), replace(opened.profile, attempts=1)
 
             async def work(db: sqlite3.Connection) -> None:
                 try:
                     while waiting:
                         task = waiting.pop(0)
                         journal = _TaskJournal(db, f"{task.id} {settings.model_options.max_output}")
-                        model = _WithoutRetries(opened.guarded(self.budget, journal))
+                        # The guards already retry, so the agent makes one attempt at each call.
+                        model = WithProfile(opened.guarded(self.budget, journal), once)
                         for carry in POLICIES:
                             scores.attempts.append(attempt := await self._attempt(task, carry, model, warn))
                             on_attempt(attempt)
@@ -117,11 +118,3 @@ class _TaskJournal:
             self.db.execute(
                 "REPLACE INTO replies VALUES (?, ?)", (f"{self.scope} {key}", encode_reply(outcome))
             )
-
-
-class _WithoutRetries:
-    """A guarded model already retries, so this tells the agent to make one attempt at each call."""
-
-    def __init__(self, model: Model) -> None:
-        self.profile = replace(model.profile, attempts=1)
-        self.stream = model.stream

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from reread.check import replies
-from reread.check.findings import Finding, price_finding, window_finding
+from reread.check import findings
+from reread.check.findings import Finding
 from reread.check.probes import Prober, cacheable_request
 from reread.check.recording import Recorder
 from reread.errors import CostCapError, InputError
@@ -93,8 +93,10 @@ class Check:
         with self._recorder.listening():
             async with open_model(self._settings.model, self._options, self._requirements, say) as model:
                 planned, self.profile = self.profile, model.profile
-                self._add(window_finding(self.profile, planned, self._options, await self._listed_window()))
-                self._add(price_finding(self.profile, self._options))
+                self._add(
+                    findings.window_finding(self.profile, planned, self._options, await self._listed_window())
+                )
+                self._add(findings.price_finding(self.profile, self._options))
                 # A check reports a failing service after one retry.
                 brief = WithProfile(model, replace(self.profile, attempts=min(self.profile.attempts, 2)))
                 prober = Prober(guarded(brief, budget=self.budget), self._max_output, say)
@@ -106,11 +108,11 @@ class Check:
     def report(self) -> dict[str, Any]:
         why = "The spending cap stopped the check." if self.stopped else "An earlier call failed."
         names = [name for name in _ORDER.split() if name != "samples" or self.profile.fan_out == "n"]
-        findings = [self._findings.get(name) or Finding(name, "skip", why) for name in names]
+        lines = [self._findings.get(name) or Finding(name, "skip", why) for name in names]
         report: dict[str, Any] = self._recorder.redacted(
             {
                 "model": self.profile.name,
-                "ok": "schema" in self._findings and all(each.status != "fail" for each in findings),
+                "ok": "schema" in self._findings and all(each.status != "fail" for each in lines),
                 "checks": [
                     {
                         "name": each.name,
@@ -119,7 +121,7 @@ class Check:
                         "remedy": each.remedy,
                         "profile": each.profile_lines(self.profile),
                     }
-                    for each in findings
+                    for each in lines
                 ],
                 "usage": self.budget.usage.to_dict(),
                 "cost_usd": self.budget.cost_usd,
@@ -152,16 +154,16 @@ class Check:
         prober.progress("Checking the reply.")
         (first,) = await prober.send(request)
         has_key = bool(given_key(profile, self._options))
-        self._add(replies.key_finding(first, profile, has_key))
+        self._add(findings.key_finding(first, profile, has_key))
         if self._findings["key"].status != "fail":
-            self._add(replies.reply_finding(first, profile))
+            self._add(findings.reply_finding(first, profile))
         if isinstance(first, Failed):
             return
-        self._add(replies.model_finding(first, profile))
-        self._add(replies.usage_finding(first, prompt_tokens(request, profile), profile))
+        self._add(findings.model_finding(first, profile))
+        self._add(findings.usage_finding(first, prompt_tokens(request, profile), profile))
         samples = [prober.samples] if profile.fan_out == "n" else []
         for probe in (prober.cache, *samples, prober.tools, prober.schema):
-            self._add(replies.reasoning_finding(prober.replies, profile))
+            self._add(findings.reasoning_finding(prober.replies, profile))
             prober.progress(f"Checking the {probe.__name__}.")
             self._add(await probe())
 
