@@ -4,9 +4,9 @@ import json
 import logging
 
 import pytest
-from reread.asking.planning import budgeting
 
 import reread
+from reread.asking.planning import budgeting
 from reread.support.concurrency import loop_is_running
 from tests import sweeping
 from tests.provider import Turn

@@ -7,8 +7,7 @@ from typing import Any
 
 from reread.asking.output_format import output_format
 from reread.carry import carry_request
-from reread.check.findings import Finding
-from reread.check.replies import RAISE_LIMIT, failure_finding, quoted
+from reread.check.findings import RAISE_LIMIT, Finding, failure_finding, quoted
 from reread.errors import ModelError
 from reread.models.call import call
 from reread.models.messages import parsed_arguments

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from reread.asking.planning.calls import Plan
 from reread.asking.planning.estimate import Estimate
-from reread.benchmarks.judge import judge_request
 from reread.benchmarks.loading import Example
+from reread.benchmarks.qa import judge_request
 from reread.errors import InputError
 from reread.evaluation.conditions import LEDGER, Condition
 from reread.evaluation.design import Design, Todo
