@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reread.documents.document import Content, Document, Section
+from reread.documents.document import Document, DocumentBuilder, Section
 from reread.documents.passages import Passages
 from reread.documents.splitting import MAX_PASSAGE_CHARS
 
@@ -18,7 +18,7 @@ def quotes(text, **section):
 
 
 def paged(*pages):
-    content = Content()
+    content = DocumentBuilder()
     for number, text in enumerate(pages, 1):
         content.add(f"[Page {number}]\n", Section(kind="marker", page=number))
         content.add(f"{text}\n\n", Section(kind="prose", page=number))

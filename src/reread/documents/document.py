@@ -88,7 +88,7 @@ class Document:
         return array("I", (match.end() for match in _LINE_END.finditer(self.text)))
 
 
-class Content:
+class DocumentBuilder:
     """The text and sections that a reader builds up, one section at a time."""
 
     def __init__(self, text: str = "", section: Section | None = None) -> None:
@@ -131,7 +131,7 @@ class Content:
             title = title if len(title) <= 60 else title[:57].rstrip() + "..."
             self.add(text[start:end], Section(kind="prose", label=f'under "{title}"'))
 
-    def include(self, other: "Content", label: str = "") -> None:
+    def include(self, other: "DocumentBuilder", label: str = "") -> None:
         """Append the content of an attachment or a member, with `label` before its own labels."""
         self.sections += (
             replace(inner, start=self.size + inner.start, label=", ".join(filter(None, (label, inner.label))))

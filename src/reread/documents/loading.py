@@ -13,7 +13,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import IO
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.formats import extract, may_hold_text
 from reread.documents.read_context import (
     LIMITS,
@@ -28,7 +28,9 @@ from reread.documents.read_context import (
 from reread.documents.text import HEAD_BYTES
 from reread.errors import InputError
 
-_Outcome = Content | Unreadable | None  # None stands for a file that has been read under another name.
+_Outcome = (
+    DocumentBuilder | Unreadable | None
+)  # None stands for a file that has been read under another name.
 
 _MAX_THREADS = 4
 _READ_AHEAD = 8  # files whose bytes are in memory at once
@@ -53,7 +55,7 @@ class Entry:
 def read_in_parallel(entries: list[Entry], job: ReadContext) -> Iterator[tuple[Entry, _Outcome]]:
     """Yield the outcomes in order. Warnings and progress are passed on in the caller's thread."""
     progress: SimpleQueue[ReadProgress | None] = SimpleQueue()
-    pending: deque[tuple[Entry, Future[Content | None]]] = deque()
+    pending: deque[tuple[Entry, Future[DocumentBuilder | None]]] = deque()
     waiting, seen, cancelled = iter(entries), set[object](), threading.Event()
     threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
     try:
@@ -80,9 +82,9 @@ def read_in_parallel(entries: list[Entry], job: ReadContext) -> Iterator[tuple[E
 
 def _start(
     entry: Entry, context: ReadContext, seen: set[object], threads: ThreadPoolExecutor, warn: Warn
-) -> Future[Content | None]:
+) -> Future[DocumentBuilder | None]:
     """Load a file's bytes here, where Ctrl-C can end a wait on a pipe, and parse them in a thread."""
-    future: Future[Content | None] = Future()
+    future: Future[DocumentBuilder | None] = Future()
     try:
         if (identity := _identity(entry.path) if entry.path else entry.source) in seen:
             future.set_result(None)

@@ -16,10 +16,10 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.read_context import ReadContext, Unreadable
 
-Reader = Callable[[bytes, ReadContext], Content]
+Reader = Callable[[bytes, ReadContext], DocumentBuilder]
 
 CPU_SECONDS = 120.0  # for one file, or for one page of a PDF
 OCR_MEMORY = 4_000_000_000
@@ -31,7 +31,9 @@ _idle: list["_Worker"] = []
 _alive: set["_Worker"] = set()
 
 
-def run_isolated(reader: Reader, data: bytes, context: ReadContext, memory: int = 2_000_000_000) -> Content:
+def run_isolated(
+    reader: Reader, data: bytes, context: ReadContext, memory: int = 2_000_000_000
+) -> DocumentBuilder:
     """Call `reader` in a worker, whose memory may grow by `memory` bytes and a few copies of the file."""
     if context.cancelled is None:  # This process is already a worker.
         return reader(data, context)
@@ -74,7 +76,9 @@ class _Worker:
         _alive.add(self)
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def run(self, reader: Reader, data: bytes, context: ReadContext, memory: int) -> Content | Exception:
+    def run(
+        self, reader: Reader, data: bytes, context: ReadContext, memory: int
+    ) -> DocumentBuilder | Exception:
         assert self.process.stdin and self.process.stdout
         self._memory, self._memory_at_start = memory, self._usage.memory_info().rss
         self._steps += 1
@@ -94,7 +98,7 @@ class _Worker:
             raise self._failure(context) from None
         finally:
             self._context = None
-        outcome: Content | Exception = message[1]
+        outcome: DocumentBuilder | Exception = message[1]
         context.used.update(message[2])
         return outcome
 

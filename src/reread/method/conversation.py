@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from reread.carry import episode_start
-from reread.documents.document import Content as DocumentContent
-from reread.documents.document import Document, Section
+from reread.documents.document import Document, DocumentBuilder, Section
 from reread.documents.passages import Passages
 from reread.errors import InputError
 from reread.method.layout import GAP
@@ -132,7 +131,7 @@ def with_passages(problem: Problem, prompts: Prompts, passages: Passages | None 
 
 def _as_document(problem: Problem) -> Document:
     """Return the earlier messages and the context as one document, with a section for each message."""
-    content = DocumentContent()
+    content = DocumentBuilder()
     messages = [*problem.history, {"role": "user", "content": problem.context}]
     for number, message in enumerate(messages, len(problem.system) + 1):
         if any("text" not in part for part in parts_of(message.get("content"))):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from importlib import import_module
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.read_context import Damaged, Empty, Encrypted, ReadContext, Unreadable, Unsupported
 from reread.documents.text import ascii_head, is_binary
 from reread.documents.workers import run_isolated
@@ -21,14 +21,14 @@ class Format:
     start: str = ""  # a pattern for the start of a text format
     memory: int = 0  # in MB. A reader with this limit uses a native parser, and runs in a worker.
 
-    def read(self, data: bytes, context: ReadContext) -> Content:
+    def read(self, data: bytes, context: ReadContext) -> DocumentBuilder:
         if self.memory:
             return run_isolated(self._call_reader, data, context, self.memory * 1_000_000)
         return self._call_reader(data, context)
 
-    def _call_reader(self, data: bytes, context: ReadContext) -> Content:
+    def _call_reader(self, data: bytes, context: ReadContext) -> DocumentBuilder:
         module, _, function = self.reader.rpartition(".")
-        content: Content = getattr(import_module(f"{__name__}.{module}"), function)(data, context)
+        content: DocumentBuilder = getattr(import_module(f"{__name__}.{module}"), function)(data, context)
         return content
 
 
@@ -87,7 +87,7 @@ _UNSUPPORTED_ZIPS = {
 _DOCUMENT_SUFFIXES = ".zip .doc .xls .xlsb .ppt .msg .odt .odp .pages .numbers .key"
 
 
-def extract(data: bytes, context: ReadContext) -> Content:
+def extract(data: bytes, context: ReadContext) -> DocumentBuilder:
     """The content of a file in any supported format. Its text is never blank."""
     if not data:
         raise Empty(context.name)

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.folders import describe_skipped, is_hidden
 from reread.documents.formats import extract, may_hold_text
 from reread.documents.formats.embedded import Embedded
@@ -39,7 +39,7 @@ _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 _Member = tuple[str, int, Callable[[], IO[bytes] | None] | None]
 
 
-def read_compressed(data: bytes, context: ReadContext) -> Content:
+def read_compressed(data: bytes, context: ReadContext) -> DocumentBuilder:
     outer = PurePosixPath(context.inner_name or context.name)
     inner = context.inside("", outer.stem if context.suffix in (".gz", ".bz2", ".xz") else outer.name)
     buffer = io.BytesIO()
@@ -61,7 +61,7 @@ def open_zip(data: bytes, context: ReadContext) -> zipfile.ZipFile:
         raise Damaged(context.name, "its zip archive is cut short or corrupt") from error
 
 
-def read_zip(data: bytes, context: ReadContext) -> Content:
+def read_zip(data: bytes, context: ReadContext) -> DocumentBuilder:
     archive = open_zip(data, context)
     files = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
     if files and all(info.flag_bits & _ENCRYPTED for info in files):
@@ -90,7 +90,7 @@ def read_zip(data: bytes, context: ReadContext) -> Content:
     return _read_members(map(member, files), context)
 
 
-def read_tar(data: bytes, context: ReadContext) -> Content:
+def read_tar(data: bytes, context: ReadContext) -> DocumentBuilder:
     members: list[_Member] = []
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:", errors="replace") as archive:
         for info in archive:
@@ -103,9 +103,9 @@ def read_tar(data: bytes, context: ReadContext) -> Content:
         return _read_members(members, context)
 
 
-def _read_members(members: Iterable[_Member], context: ReadContext) -> Content:
+def _read_members(members: Iterable[_Member], context: ReadContext) -> DocumentBuilder:
     """Read members by the rules for a folder, and in the same order."""
-    embedded = Embedded(Content(), context)
+    embedded = Embedded(DocumentBuilder(), context)
     excluded = exclusion_rules(context.exclude)
     named = ((PurePosixPath(name), size, open_file) for name, size, open_file in members)
     for path, size, open_file in sorted(named, key=lambda item: (item[0].parent.parts, item[0].name)):

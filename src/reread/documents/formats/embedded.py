@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.folders import report_skipped
 from reread.documents.formats import extract
 from reread.documents.read_context import ReadContext, Skipped, TooLarge, Unreadable
@@ -12,7 +12,7 @@ from reread.documents.read_context import ReadContext, Skipped, TooLarge, Unread
 class Embedded:
     """Adds inner files to a document's content. One that cannot be read is skipped with a warning."""
 
-    def __init__(self, content: Content, context: ReadContext) -> None:
+    def __init__(self, content: DocumentBuilder, context: ReadContext) -> None:
         self.content = content
         self.skipped: list[Skipped] = []
         self._context = context

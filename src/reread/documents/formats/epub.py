@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import replace
 from functools import partial
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.formats.css import StyleSheet
 from reread.documents.formats.html import parse_html
 from reread.documents.formats.package import Package
@@ -14,14 +14,14 @@ _CONTAINER = "META-INF/container.xml"
 _ENCRYPTION = "META-INF/encryption.xml"
 
 
-def read_epub(data: bytes, context: ReadContext) -> Content:
+def read_epub(data: bytes, context: ReadContext) -> DocumentBuilder:
     package = Package(data, context)
     chapters = _spine(package)
     # Fonts are listed there too when they are only obfuscated, which does not touch the text.
     if _encrypted_members(package) & {chapter.lower() for chapter in chapters}:
         raise Unreadable(f"{context.name} is encrypted (DRM). Give a copy without DRM.")
     context.check(sum(map(package.size, chapters)))
-    content, pictures = Content(), 0
+    content, pictures = DocumentBuilder(), 0
     for chapter in chapters:
         sheet = StyleSheet(partial(_linked_text, package, chapter))
         inner = replace(context, name=f"{context.name} ({chapter})")

@@ -9,7 +9,7 @@ from typing import Literal
 
 from lxml import etree
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.formats.css import StyleSheet
 from reread.documents.formats.formulas import mathml_text
 from reread.documents.formats.notation import (
@@ -47,7 +47,7 @@ _STYLED = {"sup", "sub", *_STRUCK}
 _MAX_NESTING = 16
 
 
-def read_html(data: bytes, context: ReadContext) -> Content:
+def read_html(data: bytes, context: ReadContext) -> DocumentBuilder:
     page = parse_html(data, context, "page")
     if not page.has_text:
         raise Unreadable(
@@ -60,7 +60,7 @@ def read_html(data: bytes, context: ReadContext) -> Content:
     return page.content()
 
 
-def read_mail_body(data: bytes, context: ReadContext) -> Content:
+def read_mail_body(data: bytes, context: ReadContext) -> DocumentBuilder:
     page = parse_html(data, context, "mail")
     # Nearly every message has a logo, so pictures matter only if they are all there is.
     if not page.has_text:
@@ -176,11 +176,11 @@ class Page:
         self._tables: list[_Table] = []
         self._cells: list[tuple[_Flow, Mapping[str, str]]] = []  # with the flow that each interrupted
 
-    def content(self, untitled: str = "") -> Content:
+    def content(self, untitled: str = "") -> DocumentBuilder:
         whole = "".join(self.flow.parts)
         text = whole.strip("\n") + "\n"
         offsets = list(accumulate(map(len, self.flow.parts), initial=len(whole.lstrip("\n")) - len(whole)))
-        content = Content()
+        content = DocumentBuilder()
         content.add_prose(text, (offsets[index] for index in self.flow.headings), untitled)
         return content
 

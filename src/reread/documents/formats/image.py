@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from reread.documents.document import Content, Section
+from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats import extract, ocr
 from reread.documents.read_context import NeedsOcr, ReadContext, ReadProgress, TooLarge, Unreadable
 
@@ -19,7 +19,7 @@ class NoText(Unreadable):
     is_routine = True
 
 
-def read_image(data: bytes, context: ReadContext) -> Content:
+def read_image(data: bytes, context: ReadContext) -> DocumentBuilder:
     if context.ocr_missing:
         raise NeedsOcr(f"{context.name} is an image. {context.ocr_missing}")
     from PIL import Image
@@ -28,7 +28,7 @@ def read_image(data: bytes, context: ReadContext) -> Content:
     count = image.n_frames if image.format == "TIFF" else 1
     context.spend(count, "pages")
     digest = hashlib.sha256(data).hexdigest()
-    content, blank = Content(), []
+    content, blank = DocumentBuilder(), []
     for page in range(1, count + 1):
         progress = ReadProgress(context.name, page - 1, count, "pages")
         if text := ocr.recognise(digest, page, partial(_upright, image, page - 1), progress, context):

@@ -11,7 +11,7 @@ from email.message import Message
 from email.policy import Compat32
 from typing import Any
 
-from reread.documents.document import Content, Section
+from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats import Format
 from reread.documents.formats.embedded import Embedded
 from reread.documents.read_context import Damaged, ReadContext, TooLarge, Unreadable
@@ -36,14 +36,14 @@ class _RawHeaders(Compat32):
         return decode_text(text.encode(errors="surrogateescape"), name, lambda _: None)
 
 
-def read_message(data: bytes, context: ReadContext) -> Content:
+def read_message(data: bytes, context: ReadContext) -> DocumentBuilder:
     reader = _MailReader(context)
     reader.add_message(_parse(_as_bytes(data, context), context), "", context)
     reader.embedded.report()
     return reader.content
 
 
-def read_mailbox(data: bytes, context: ReadContext) -> Content:
+def read_mailbox(data: bytes, context: ReadContext) -> DocumentBuilder:
     reader = _MailReader(context)
     messages = [message for message in _SEPARATOR.split(_as_bytes(data, context)) if message.strip()]
     context.spend(len(messages), "members")
@@ -72,7 +72,7 @@ def _parse(data: bytes, context: ReadContext) -> Message:
 
 class _MailReader:
     def __init__(self, context: ReadContext) -> None:
-        self.content = Content()
+        self.content = DocumentBuilder()
         self.embedded = Embedded(self.content, context)
         self._name = context.name
 

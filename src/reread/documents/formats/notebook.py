@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from reread.documents.document import Content, Kind, Section
+from reread.documents.document import DocumentBuilder, Kind, Section
 from reread.documents.formats import HTML
 from reread.documents.read_context import ReadContext, Unreadable, Unsupported
 from reread.documents.text import decode_text
@@ -15,11 +15,11 @@ _DRAWN = re.compile("^image/|/pdf|plotly|vega")
 _IMAGE = "[An image, which was not read]"
 
 
-def read_notebook(data: bytes, context: ReadContext) -> Content:
+def read_notebook(data: bytes, context: ReadContext) -> DocumentBuilder:
     notebook = json.loads(decode_text(data, context.name, context.warn))
     if "cells" not in notebook:
         raise Unsupported(context.name, "a notebook older than format 4", "Save it again from Jupyter")
-    content, pictured = Content(), []
+    content, pictured = DocumentBuilder(), []
     for number, cell in enumerate(notebook["cells"], 1):
         label, cell_type = f"cell {number}", cell.get("cell_type", "code")
         kind: Kind = "prose" if cell_type == "markdown" else "lines"

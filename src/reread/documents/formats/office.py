@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.formats.embedded import Embedded
 from reread.documents.formats.formulas import OFFICE_MATH, office_math_text
 from reread.documents.formats.notation import from_symbol_font, joined_runs, list_bullet, roman, styled
@@ -81,7 +81,7 @@ def local_name(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def add_embedded_files(part: Part, content: Content, context: ReadContext, within: str = "") -> None:
+def add_embedded_files(part: Part, content: DocumentBuilder, context: ReadContext, within: str = "") -> None:
     """Add the documents that were inserted into a part as objects, such as a workbook in a report."""
     embedded = Embedded(content, context)
     for file in (*part.related("package"), *part.related("oleObject")):

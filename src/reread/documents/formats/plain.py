@@ -5,7 +5,7 @@ import io
 import re
 from itertools import islice
 
-from reread.documents.document import Content, Section
+from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats.tables import header_index, starts_table
 from reread.documents.read_context import ReadContext
 from reread.documents.text import HEAD_BYTES, decode_text
@@ -19,7 +19,7 @@ _EMPTY_ROWS = re.compile(r"\n(?:[,;\t]*+\r?\n)++")
 _MAX_TABLES = 1000
 
 
-def read_plain(data: bytes, context: ReadContext) -> Content:
+def read_plain(data: bytes, context: ReadContext) -> DocumentBuilder:
     text = decode_text(data, context.name, context.warn)
     if context.suffix in (".csv", ".tsv"):
         return _delimited(text)
@@ -27,10 +27,10 @@ def read_plain(data: bytes, context: ReadContext) -> Content:
     has_lines = context.suffix in _LINE_SUFFIXES.split() or _ROTATED.search(
         context.inner_name or context.name
     )
-    return Content(text, Section(kind="lines" if has_lines else None, unit="line"))
+    return DocumentBuilder(text, Section(kind="lines" if has_lines else None, unit="line"))
 
 
-def _delimited(text: str) -> Content:
+def _delimited(text: str) -> DocumentBuilder:
     """Find the header row of each table. It may stand below a title."""
     readings = {delimiter: _records(text, 0, delimiter, 30) for delimiter in "\t;,|"}
 
@@ -45,7 +45,7 @@ def _delimited(text: str) -> Content:
         is_below_header = gap.start() >= sum(map(len, tables[0][1][: header_index(tables[0][0]) + 1]))
         if is_below_header and starts_table((top := _records(text, gap.end(), delimiter, 3))[0]):
             tables[gap.end()] = top
-    content, line = Content(), 1
+    content, line = DocumentBuilder(), 1
     for (start, (rows, sources)), end in zip(tables.items(), [*list(tables)[1:], len(text)], strict=True):
         index = header_index(rows)
         middle = min(start + sum(map(len, sources[:index])), end)

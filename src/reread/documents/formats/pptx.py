@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reread.documents.document import Content, Section
+from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats.image import picture_text
 from reread.documents.formats.notation import comment
 from reread.documents.formats.office import (
@@ -21,7 +21,7 @@ _TITLES = ("title", "ctrTitle")
 _TOP_BAND = 180_000  # Shapes whose tops are within half a centimetre are read from left to right.
 
 
-def read_pptx(data: bytes, context: ReadContext) -> Content:
+def read_pptx(data: bytes, context: ReadContext) -> DocumentBuilder:
     presentation = Part(Package(data, context), "ppt/presentation.xml")
     authors = {
         author.get("id"): author.get("name", "")
@@ -30,7 +30,7 @@ def read_pptx(data: bytes, context: ReadContext) -> Content:
     }
     references = presentation.root.findall("{*}sldIdLst/{*}sldId")
     context.spend(len(references), "pages")
-    content, pictured, missing = Content(), [], []
+    content, pictured, missing = DocumentBuilder(), [], []
     for number, reference in enumerate(references, 1):
         if (slide := presentation.follow(reference)) is None:
             missing.append(number)

@@ -2,7 +2,7 @@
 
 import re
 
-from reread.documents.document import Content, Section
+from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats.docx.numbering import Numbering
 from reread.documents.formats.docx.story import Shared, Story
 from reread.documents.formats.docx.styles import Styles, W
@@ -15,7 +15,7 @@ from reread.documents.read_context import Damaged, Empty, ReadContext, Unreadabl
 _HEADING = re.compile(r"^#{1,6} .*", re.M)
 
 
-def read_docx(data: bytes, context: ReadContext) -> Content:
+def read_docx(data: bytes, context: ReadContext) -> DocumentBuilder:
     parts = Part(Package(data, context), "").related("officeDocument", "word/document.xml")
     if not parts:
         raise Damaged(context.name, "word/document.xml is missing")
@@ -30,7 +30,7 @@ def read_docx(data: bytes, context: ReadContext) -> Content:
         raise Unreadable(
             f"{context.name} holds only images, and no text to read. {context.ocr_missing}".strip()
         )
-    content = Content()
+    content = DocumentBuilder()
     if body.strip():
         starts = (match.start() for match in _HEADING.finditer(body) if match[0] in headings)
         content.add_prose(body + "\n", starts)

@@ -12,7 +12,7 @@ from typing import Any
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from reread.documents.document import Content, Section
+from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats import ocr
 from reread.documents.formats.embedded import Embedded
 from reread.documents.formats.layout import Layout, OpenTable, lay_out
@@ -48,7 +48,7 @@ class _Page:
         return self.is_scan and not self.ocr_text
 
 
-def read_pdf(data: bytes, context: ReadContext) -> Content:
+def read_pdf(data: bytes, context: ReadContext) -> DocumentBuilder:
     attachments: list[tuple[str, bytes]] = []
     try:
         with closing(pdfium.PdfDocument(data)) as pdf:
@@ -72,7 +72,7 @@ def read_pdf(data: bytes, context: ReadContext) -> Content:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise Encrypted(context.name) from error
         raise Damaged(context.name, "it does not open as a PDF") from error
-    content = Content()
+    content = DocumentBuilder()
     for page in pages:
         _add_page(content, page)
     embedded = Embedded(content, context)
@@ -165,7 +165,7 @@ def _render(pdf: Any, page: _Page) -> Any:
         return source.render(scale=scale, draw_annots=False, may_draw_forms=False).to_pil()
 
 
-def _add_page(content: Content, page: _Page) -> None:
+def _add_page(content: DocumentBuilder, page: _Page) -> None:
     printed = "" if page.label == str(page.number) else page.label
     marker = f"[Page {page.number}, numbered {printed}]" if printed else f"[Page {page.number}]"
     if page.is_unread_scan:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.formats.notation import comment, styled
 from reread.documents.formats.package import Element, Package
 from reread.documents.formats.sheets.numbers import general
@@ -23,7 +23,7 @@ _PARAGRAPH, _NOTE, _ROW, _COLUMN = (
 _MANIFEST = "META-INF/manifest.xml"
 
 
-def read_ods(data: bytes, context: ReadContext) -> Content:
+def read_ods(data: bytes, context: ReadContext) -> DocumentBuilder:
     package = Package(data, context)
     if _MANIFEST in package and b"encryption-data" in package.read(_MANIFEST):
         raise Encrypted(context.name)

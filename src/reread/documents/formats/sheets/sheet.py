@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from reread.documents.document import Content, Section
+from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats.tables import MERGED_WITH_ABOVE, header_index, row_text, starts_table
 from reread.documents.read_context import Empty, ReadContext, TooLarge
 
@@ -45,8 +45,8 @@ class Sheet:
         return f"[formula with no stored value: ={source}]" if source else "[formula with no stored value]"
 
 
-def workbook_content(sheets: Iterable[Sheet], context: ReadContext) -> Content:
-    content = Content()
+def workbook_content(sheets: Iterable[Sheet], context: ReadContext) -> DocumentBuilder:
+    content = DocumentBuilder()
     for sheet in sheets:
         label = f"sheet {sheet.name}"
         state = ", hidden" * sheet.hidden + ", empty" * (not sheet.rows and not sheet.text_boxes)
@@ -65,7 +65,7 @@ def workbook_content(sheets: Iterable[Sheet], context: ReadContext) -> Content:
     return content
 
 
-def _add_rows(content: Content, sheet: Sheet, label: str) -> None:
+def _add_rows(content: DocumentBuilder, sheet: Sheet, label: str) -> None:
     """Write one line for each row. Rows and columns that are wholly empty are left out."""
     rows, context = sheet.rows, sheet.context
     numbers = sorted(rows)

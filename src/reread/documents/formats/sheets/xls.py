@@ -6,7 +6,7 @@ from typing import Any
 
 import xlrd
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.formats.notation import comment, styled
 from reread.documents.formats.sheets.numbers import BUILT_IN, number_format
 from reread.documents.formats.sheets.sheet import Sheet, workbook_content
@@ -22,7 +22,7 @@ _DRAWING = re.compile(
 )
 
 
-def read_xls(data: bytes, context: ReadContext) -> Content:
+def read_xls(data: bytes, context: ReadContext) -> DocumentBuilder:
     try:
         book = xlrd.open_workbook(
             file_contents=data, formatting_info=True, ragged_rows=True, on_demand=True, logfile=io.StringIO()

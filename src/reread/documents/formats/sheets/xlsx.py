@@ -11,7 +11,7 @@ from functools import cache
 
 from lxml import etree
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.formats.notation import SHIFTS, TICKED, UNTICKED, comment, styled
 from reread.documents.formats.office import Part, add_embedded_files, graphic_text, local_name, shape_text
 from reread.documents.formats.package import Element, Package
@@ -32,7 +32,7 @@ class _Style:
     font: Element | None = None  # set only if the font changes what the text means
 
 
-def read_xlsx(data: bytes, context: ReadContext) -> Content:
+def read_xlsx(data: bytes, context: ReadContext) -> DocumentBuilder:
     workbook = _Workbook(Part(Package(data, context), "xl/workbook.xml"), context)
     content = workbook_content(workbook.sheets(), context)
     for name, part in workbook.parts.items():
