@@ -72,6 +72,15 @@ def test_a_folder_of_huge_files_is_read_under_caps_on_memory_and_time(tmp_path):
         assert name in skipped[name] and limit in skipped[name]
 
 
+def test_a_worker_runs_no_module_of_the_current_folder(tmp_path):
+    for module in ("random", "signal", "pickle"):
+        (tmp_path / f"{module}.py").write_text("open('ran', 'w')")
+    (tmp_path / "a.pdf").write_bytes(pdf(pdf_text("Fine")))
+    script = "from reread.documents import read_inputs; print(read_inputs('a.pdf').documents[0].text)"
+    assert b"Fine" in subprocess.check_output([sys.executable, "-P", "-c", script], cwd=tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
 def test_members_count_together(tmp_path, monkeypatch):
     monkeypatch.setitem(LIMITS, "bytes", 1_000_000)
     with pytest.raises(InputError, match=r"a\.zip, member b\.txt .* 1 MB"):

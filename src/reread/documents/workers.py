@@ -1,20 +1,24 @@
 """Run a reader in a separate process, so that a crash or a runaway in a native parser ends one file only.
 
-The workers are plain subprocesses. With `multiprocessing`, each would import the user's script again.
+The workers are plain subprocesses. `multiprocessing` imports the user's script again in each, and loky's
+helper processes import from the current folder, so they would run a `random.py` among the documents.
 """
 
-import atexit
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import threading
-import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import psutil
 
 from reread.documents.document import DocumentBuilder
 from reread.documents.read_context import ReadContext, Unreadable
@@ -26,40 +30,38 @@ OCR_MEMORY = 4_000_000_000
 _POLL_SECONDS = 0.02
 _IDLE_SECONDS = 10
 
-_lock = threading.Lock()
-_idle: list["_Worker"] = []
-_alive: set["_Worker"] = set()
+_idle: dict[int, list["_Worker"]] = defaultdict(list)  # by owner, so that a fork takes none of its parent's
+_send: Callable[..., None] = lambda *_: None  # noqa: E731  (A worker replaces it.)
 
 
-def run_isolated(
-    reader: Reader, data: bytes, context: ReadContext, memory: int = 2_000_000_000
-) -> DocumentBuilder:
+def run_isolated(reader: Reader, data: bytes, context: ReadContext, memory: int) -> DocumentBuilder:
     """Call `reader` in a worker, whose memory may grow by `memory` bytes and a few copies of the file."""
     if context.cancelled is None:  # This process is already a worker.
         return reader(data, context)
-    with _lock:
-        worker = _idle.pop() if _idle else None
-    if worker is None or worker.process.poll() is not None:
-        worker = _Worker()
+    worker = _take_idle_worker() or _Worker()
     try:
         outcome = worker.run(reader, data, context, memory + 4 * len(data))
     except BaseException:
         worker.stop()
         raise
-    worker.idle_since = time.monotonic()
-    with _lock:
-        _idle.append(worker)
+    worker.release()
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
 
+def _take_idle_worker() -> "_Worker | None":
+    with suppress(IndexError):
+        worker = _idle[os.getpid()].pop()
+        worker.idle_timer.cancel()
+        return worker if worker.process.poll() is None else None
+    return None
+
+
 class _Worker:
-    """One process, and a thread that ends it when it passes a limit or has been idle for a while."""
+    """One process. It ends when it passes a limit, has been idle for a while, or loses its parent."""
 
     def __init__(self) -> None:
-        import psutil
-
         # With -P, a file such as email.py in the current folder is not imported in place of a library.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
@@ -68,96 +70,83 @@ class _Worker:
             stderr=subprocess.DEVNULL,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path)))},
         )
-        self.idle_since = 0.0
-        self._usage = psutil.Process(self.process.pid)
-        self._context: ReadContext | None = None
-        self._memory = self._memory_at_start = self._steps = 0
-        self._stopped_for = ""
-        _alive.add(self)
-        threading.Thread(target=self._watch, daemon=True).start()
+        self._messages: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+        threading.Thread(target=self._receive, daemon=True).start()
+        # In a Windows venv, Popen starts a launcher, and the parser is the launcher's child.
+        self._parser = psutil.Process(self._messages.get()[1] or self.process.pid)
 
     def run(
         self, reader: Reader, data: bytes, context: ReadContext, memory: int
     ) -> DocumentBuilder | Exception:
-        assert self.process.stdin and self.process.stdout
-        self._memory, self._memory_at_start = memory, self._usage.memory_info().rss
-        self._steps += 1
-        self._context = context
-        try:
+        """Send one file, pass on the reader's warnings and progress, and watch the limits."""
+        assert self.process.stdin and context.cancelled
+        cause = "crashed"
+        with suppress(OSError, psutil.Error):
+            memory_at_start, cpu_at_step = self._parser.memory_info().rss, self._cpu_seconds()
             portable = replace(context, warn=print, on_progress=print, cancelled=None)
             pickle.dump((reader, data, portable), self.process.stdin)
             self.process.stdin.flush()
-            while (message := pickle.load(self.process.stdout))[0] != "done":
-                self._steps += 1
-                if message[0] == "warning":
-                    context.warn(message[1])
-                elif message[0] == "ocr":
-                    self._memory = max(memory, OCR_MEMORY)
-                    context.on_progress(message[1])
-        except (EOFError, OSError, pickle.UnpicklingError):
-            raise self._failure(context) from None
-        finally:
-            self._context = None
-        outcome: DocumentBuilder | Exception = message[1]
-        context.used.update(message[2])
-        return outcome
+            while not context.cancelled.is_set():
+                with suppress(Empty):
+                    match self._messages.get(timeout=_POLL_SECONDS):
+                        case "done", (outcome, used):
+                            context.used.update(used)
+                            return outcome  # type: ignore[no-any-return]
+                        case "warning", text:
+                            context.warn(text)
+                        case "ocr", progress:
+                            memory = max(memory, OCR_MEMORY)
+                            context.on_progress(progress)
+                        case "exit", _:
+                            break
+                    cpu_at_step = self._cpu_seconds()
+                if self._parser.memory_info().rss - memory_at_start > memory:
+                    cause = f"passed the limit of {memory // 1_000_000:,} MB of memory"
+                    break
+                if self._cpu_seconds() - cpu_at_step > CPU_SECONDS:
+                    cause = f"passed the limit of {CPU_SECONDS:g} seconds"
+                    break
+        self.stop()
+        if self.process.returncode == -signal.SIGINT:  # Ctrl-C reaches the workers too.
+            raise KeyboardInterrupt
+        if context.cancelled.is_set():
+            raise CancelledError
+        raise Unreadable(f"{context.name} could not be read: its parser {cause}. Save it again, or split it.")
+
+    def release(self) -> None:
+        """Offer this worker for the next file, and stop it if none comes."""
+        self.idle_timer = threading.Timer(_IDLE_SECONDS, self._stop_if_idle)
+        self.idle_timer.daemon = True
+        self.idle_timer.start()
+        _idle[os.getpid()].append(self)
 
     def stop(self) -> None:
-        self.process.kill()
-        self.process.wait()
-        _alive.discard(self)
-        for pipe in filter(None, (self.process.stdin, self.process.stdout)):
-            with suppress(OSError):
-                pipe.close()
-
-    def _failure(self, context: ReadContext) -> BaseException:
-        if self.process.wait() == -signal.SIGINT:  # Ctrl-C reaches the workers too.
-            return KeyboardInterrupt()
-        if context.cancelled and context.cancelled.is_set():
-            return CancelledError()
-        cause = f"passed the limit of {self._stopped_for}" if self._stopped_for else "crashed"
-        return Unreadable(
-            f"{context.name} could not be read: its parser {cause}. Save it again, or split it."
-        )
-
-    def _watch(self) -> None:
-        import psutil
-
-        steps, cpu_at_step = 0, 0.0
         with suppress(psutil.Error):
-            while self.process.poll() is None:
-                time.sleep(_POLL_SECONDS)
-                if (context := self._context) is None:
-                    self._retire_if_idle()
-                    continue
-                cpu = sum(self._usage.cpu_times()[:2])
-                if steps != self._steps:
-                    steps, cpu_at_step = self._steps, cpu
-                if self._usage.memory_info().rss - self._memory_at_start > self._memory:
-                    self._stopped_for = f"{self._memory // 1_000_000:,} MB of memory"
-                elif cpu - cpu_at_step > CPU_SECONDS:
-                    self._stopped_for = f"{CPU_SECONDS:g} seconds"
-                must_stop = self._stopped_for or (context.cancelled and context.cancelled.is_set())
-                if must_stop and self._context is context:  # By now it may be reading another job's file.
-                    self.process.kill()
-                    return
-                self._stopped_for = ""
+            self._parser.kill()
+        self.process.wait()
+        assert self.process.stdin
+        with suppress(OSError):
+            self.process.stdin.close()
 
-    def _retire_if_idle(self) -> None:
-        with _lock:
-            if self not in _idle or time.monotonic() - self.idle_since < _IDLE_SECONDS:
-                return
-            _idle.remove(self)
-        self.stop()
+    def _stop_if_idle(self) -> None:
+        with suppress(ValueError):
+            _idle[os.getpid()].remove(self)
+            self.stop()
 
+    def _cpu_seconds(self) -> float:
+        return sum(self._parser.cpu_times()[:2])
 
-_send: Callable[..., None] | None = None
+    def _receive(self) -> None:
+        assert self.process.stdout
+        with self.process.stdout as pipe, suppress(Exception):
+            while True:
+                self._messages.put(pickle.load(pipe))
+        self._messages.put(("exit", None))
 
 
 def finish_step() -> None:
     """Tell the parent that a page is done, which restarts the limit on time."""
-    if _send:
-        _send("step")
+    _send("step", None)
 
 
 def serve() -> None:
@@ -172,6 +161,7 @@ def serve() -> None:
         replies.flush()
 
     _send = send
+    send("started", os.getpid())
     with suppress(EOFError):
         while True:
             reader, data, context = pickle.load(sys.stdin.buffer)
@@ -184,22 +174,4 @@ def serve() -> None:
                 outcome = error
             except Exception as error:  # A library's own errors may not survive pickling.
                 outcome = RuntimeError(str(error) or type(error).__name__)
-            send("done", outcome, context.used)
-
-
-@atexit.register
-def _stop_all() -> None:
-    for worker in list(_alive):
-        worker.process.kill()
-
-
-def _forget_all() -> None:
-    """A forked child must not share its parent's workers."""
-    global _lock
-    _lock = threading.Lock()
-    _idle.clear()
-    _alive.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_all)
+            send("done", (outcome, context.used))
