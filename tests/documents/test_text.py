@@ -32,7 +32,7 @@ LEGACY = [
     (JAPANESE, "iso2022_jp"),
     ("本合約自雙方簽字之日起生效，有效期為三年。", "big5"),
     ("이 계약은 양 당사자가 서명한 날부터 효력이 발생한다.", "euc_kr"),
-    *((RUSSIAN, encoding) for encoding in ("cp1251", "koi8-r", "cp866", "utf-16-le", "utf-16-be")),
+    *((RUSSIAN, encoding) for encoding in ("cp1251", "koi8-r", "utf-16-le", "utf-16-be")),
     *((CZECH, encoding) for encoding in ("cp1250", "iso8859-2", "utf-16-le", "utf-16-be")),
     ("plain words", "utf-32-le"),
 ]

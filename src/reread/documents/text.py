@@ -6,12 +6,6 @@ from reread.documents.read_context import Binary, Warn
 
 HEAD_BYTES = 8192
 
-# With every encoding that chardet knows, a short Western table is taken for a rare DOS code page.
-_ENCODINGS = (
-    "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp866 cp874 cp1250 cp1251 "
-    "cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258 iso8859-2 iso8859-5 iso8859-7 iso8859-8 iso8859-15 "
-    "koi8-r koi8-u mac-roman gb18030 big5hkscs cp932 euc_jis_2004 iso2022_jp_2 cp949"
-)
 # chardet takes these for binary data, but logs hold bells, backspaces and colours, and exports separators.
 _TEXT_CONTROLS = bytes.maketrans(b"\x01\x07\x08\x1e\x1f", b"     ")
 
@@ -22,8 +16,8 @@ def decode_text(data: bytes, name: str, warn: Warn = warnings.warn) -> str:
 
     found = chardet.detect(
         data.translate(_TEXT_CONTROLS).replace(b"\x1b[", b" ["),
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
         max_bytes=len(data) or 1,
-        include_encodings=_ENCODINGS.split(),
         no_match_encoding=None,
         prefer_superset=True,
     )
