@@ -1,7 +1,7 @@
 import pytest
 
 from reread import InputError
-from reread.documents.formats.docx.number_formats import format_number
+from reread.documents.formats.list_numbers import format_number
 from tests.documents.samples import docx, places, read, run, zipped
 from tests.documents.samples import paragraph as p
 

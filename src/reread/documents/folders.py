@@ -12,8 +12,8 @@ from reread.support.extras import missing_extra
 _NAMES_SHOWN = 3
 
 
-def walk_folder(folder: Path, excluded: Rules) -> Iterator[str | Skipped]:
-    """Yield the relative path of each file to read, and each entry that is left out.
+def walk_folder(folder: Path, excluded: Rules) -> Iterator[tuple[str, Skipped | None]]:
+    """Yield the relative path of each file, with why it is left out if it is. So too for folders left out.
 
     The order is by name, with a folder's own files before its subfolders. Links are never followed,
     because they can loop, and can lead to files that the user did not mean to send.
@@ -27,7 +27,8 @@ def walk_folder(folder: Path, excluded: Rules) -> Iterator[str | Skipped]:
         try:
             entries = sorted(os.scandir(directory), key=lambda entry: entry.name)
         except OSError as error:
-            yield Skipped(prefix or "./", "unreadable", f"Cannot read {folder / prefix}: {error.strerror}.")
+            name = prefix or "./"
+            yield name, Skipped(name, "unreadable", f"Cannot read {folder / prefix}: {error.strerror}.")
             continue
         rules = rules_within(directory, rules)
         subfolders = []
@@ -35,13 +36,13 @@ def walk_folder(folder: Path, excluded: Rules) -> Iterator[str | Skipped]:
             is_folder = entry.is_dir(follow_symlinks=False)
             relative = prefix + entry.name + "/" * is_folder
             if excluded and any(is_ignored(base / relative, is_folder, excluded) for base in bases):
-                yield Skipped(relative, "excluded")
+                yield relative, Skipped(relative, "excluded")
             elif reason := _reason_to_skip(entry, is_folder, rules):
-                yield Skipped(relative, reason)
+                yield relative, Skipped(relative, reason)
             elif is_folder:
                 subfolders.append((Path(entry.path), relative, rules))
             else:
-                yield relative
+                yield relative, None
         pending += reversed(subfolders)
 
 

@@ -4,24 +4,16 @@ import io
 import os
 import stat
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
 from reread.documents.document import STDIN, Document
 from reread.documents.folders import describe_skipped, report_skipped, walk_folder
-from reread.documents.gitignore import exclusion_rules, is_excluded
-from reread.documents.loading import Entry, explained, file_status, read_bytes, read_in_parallel
-from reread.documents.read_context import (
-    LIMITS,
-    Binary,
-    ReadContext,
-    ReadProgress,
-    Skipped,
-    Unreadable,
-    Warn,
-)
+from reread.documents.gitignore import Rules, exclusion_rules, is_excluded
+from reread.documents.loading import Entry, explained, read_bytes, read_in_parallel
+from reread.documents.read_context import LIMITS, Binary, ReadContext, ReadProgress, Skipped, Unreadable, Warn
 from reread.documents.text import decode_text
 from reread.errors import InputError
 
@@ -53,35 +45,18 @@ def read_inputs(
     it raises InputError, unless `skip_unreadable` is set. With `roots`, only regular files and folders
     inside those folders may be named. Both callbacks are called in the caller's thread.
     """
-    given = _distinct(sources)
+    given = _as_list(sources)
     globs = [exclude] if isinstance(exclude, str) else list(exclude)
-    excluded = exclusion_rules(globs)
     # Every name is checked before any slow file is read.
-    folders = {source for source in given if isinstance(source, str) and _is_folder(source, roots)}
-    entries: list[Entry] = []
-    for source in given:
-        if not isinstance(source, str):
-            name = getattr(source, "name", None)
-            entries.append(Entry(source, name if isinstance(name, str) else "file"))
-        elif source in folders:
-            prefix = Path(source if len(given) > 1 else "")
-            for found in walk_folder(Path(source), excluded):
-                skipped, relative = (found, found.name) if isinstance(found, Skipped) else (None, found)
-                path = str(Path(source, relative))
-                name = (prefix / relative).as_posix() + "/" * relative.endswith("/")
-                # A file called "-" must not be taken for standard input.
-                entries.append(Entry("./-" if path == "-" else path, name, source, skipped))
-        else:
-            skipped = Skipped(source, "excluded") if is_excluded(Path(source), excluded) else None
-            entries.append(Entry(source, STDIN if source == "-" else source, skipped=skipped))
+    folders = [source for source in given if isinstance(source, str) and _is_folder(source, roots)]
+    entries = list(_list_entries(given, folders, exclusion_rules(globs)))
     job = ReadContext("", warn, on_progress, globs)
-    documents = _read_entries(entries, skip_unreadable, job)
-    for folder in (source for source in given if isinstance(source, str) and source in folders):
+    inputs = _read_entries(entries, skip_unreadable, job)
+    for folder in folders:
         _report_folder(folder, [entry for entry in entries if entry.folder == folder], skip_unreadable, job)
-    left_out = [replace(entry.skipped, name=entry.name) for entry in entries if entry.skipped]
-    if given and not documents and not skip_unreadable:
-        raise InputError(f"There is no file to read: skipped {describe_skipped(left_out)}.")
-    return Inputs(documents, left_out, {entry.name: entry.warnings for entry in entries if entry.was_read})
+    if given and not inputs.documents and not skip_unreadable:
+        raise InputError(f"There is no file to read: skipped {describe_skipped(inputs.skipped)}.")
+    return inputs
 
 
 def read_documents(paths: Sequence[Source], warn: Warn) -> list[Document]:
@@ -98,7 +73,7 @@ def read_text(path: PathLike, warn: Warn = warnings.warn) -> str:
     return decode_text(data, name, warn)
 
 
-def _distinct(sources: Source | Sequence[Source]) -> list[str | IO[bytes]]:
+def _as_list(sources: Source | Sequence[Source]) -> list[str | IO[bytes]]:
     given: list[str | IO[bytes]] = []
     for source in [sources] if isinstance(sources, str | bytes | os.PathLike | io.IOBase) else sources:
         if isinstance(source, str | os.PathLike):
@@ -122,37 +97,62 @@ def _is_folder(path: str, roots: Sequence[PathLike] | None) -> bool:
             raise InputError(f"{path} is outside the folders that may be read: {', '.join(map(str, roots))}.")
     if path == "-":
         return False
-    mode = file_status(path).st_mode
+    if not path:
+        raise InputError("A file name is empty. Give a file, a folder, or - for standard input.")
+    with explained(path):
+        mode = Path(path).stat().st_mode
     if roots is not None and not (stat.S_ISDIR(mode) or stat.S_ISREG(mode)):
         raise InputError(f"{path} is a pipe or a device. Give a file or a folder.")
     return stat.S_ISDIR(mode)
 
 
-def _read_entries(entries: list[Entry], skip_unreadable: bool, job: ReadContext) -> list[Document]:
-    """Give each document a name of its own, and mark the entries that fail as skipped."""
-    documents: dict[str, Document] = {}
-    size = 0
-    for entry, outcome in read_in_parallel([entry for entry in entries if not entry.skipped], job):
+def _list_entries(given: list[str | IO[bytes]], folders: list[str], excluded: Rules) -> Iterator[Entry]:
+    """Yield an entry for each source, or for each file in it if it is a folder."""
+    for source in given:
+        if not isinstance(source, str):
+            yield Entry(source, name if isinstance(name := getattr(source, "name", None), str) else "file")
+        elif source in folders:
+            for relative, skipped in walk_folder(Path(source), excluded):
+                path = str(Path(source, relative))
+                name = Path(path if len(given) > 1 else relative).as_posix() + "/" * relative.endswith("/")
+                # A file called "-" must not be taken for standard input.
+                yield Entry("./-" if path == "-" else path, name, source, skipped)
+        else:
+            skipped = Skipped(source, "excluded") if is_excluded(Path(source), excluded) else None
+            yield Entry(source, STDIN if source == "-" else source, skipped=skipped)
+
+
+def _read_entries(entries: list[Entry], skip_unreadable: bool, job: ReadContext) -> Inputs:
+    """Read each file once, under a name of its own. Mark the entries that fail as skipped."""
+    distinct: dict[object, Entry] = {}
+    for entry in entries:
+        if not entry.skipped:
+            distinct.setdefault(entry.identity, entry)
+    documents, warnings, size = [], dict[str, list[str]](), 0
+    for entry, reading in read_in_parallel(list(distinct.values()), job):
         name = entry.name
-        if isinstance(outcome, Unreadable):
+        try:
+            content = reading.result()
+        except Unreadable as error:
             if not (entry.folder or skip_unreadable):
-                raise outcome
+                raise
             # A program or a video in a folder is no document, so it has not failed.
-            is_no_document = isinstance(outcome, Binary) and entry.folder
-            entry.skipped = Skipped(name, outcome.reason, "" if is_no_document else str(outcome))
-            if not (outcome.is_routine and entry.folder):
-                job.warn(f"Skipped: {outcome}")
-        elif outcome:
-            if (size := size + outcome.size) > LIMITS["bytes"]:
-                raise InputError(
-                    f"{name} takes the input past the limit of {LIMITS['bytes'] // 1_000_000} MB of text, "
-                    "which counts all files together. Give fewer files, or exclude some."
-                )
-            while name in documents:
-                name += " (another)"
-            entry.name, entry.was_read = name, True
-            documents[name] = Document(name, outcome.text, entry.path, outcome.sections)
-    return list(documents.values())
+            is_no_document = isinstance(error, Binary) and entry.folder
+            entry.skipped = Skipped(name, error.reason, "" if is_no_document else str(error))
+            if not (error.is_routine and entry.folder):
+                job.warn(f"Skipped: {error}")
+            continue
+        if (size := size + content.size) > LIMITS["bytes"]:
+            raise InputError(
+                f"{name} takes the input past the limit of {LIMITS['bytes'] // 1_000_000} MB of text, "
+                "which counts all files together. Give fewer files, or exclude some."
+            )
+        while name in warnings:
+            name += " (another)"
+        warnings[name] = entry.warnings
+        documents.append(Document(name, content.text, entry.path, content.sections))
+    skipped = [replace(entry.skipped, name=entry.name) for entry in entries if entry.skipped]
+    return Inputs(documents, skipped, warnings)
 
 
 def _report_folder(folder: str, entries: list[Entry], may_be_empty: bool, job: ReadContext) -> None:

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -28,9 +28,7 @@ from reread.documents.read_context import (
 from reread.documents.text import HEAD_BYTES
 from reread.errors import InputError
 
-_Outcome = (
-    DocumentBuilder | Unreadable | None
-)  # None stands for a file that has been read under another name.
+_Reading = Future[DocumentBuilder]
 
 _MAX_THREADS = 4
 _READ_AHEAD = 8  # files whose bytes are in memory at once
@@ -45,65 +43,57 @@ class Entry:
     folder: str | None = None  # the named folder in which the file was found
     skipped: Skipped | None = None
     warnings: list[str] = field(default_factory=list)
-    was_read: bool = False
 
     @property
     def path(self) -> str:
         return self.source if isinstance(self.source, str) and self.source != "-" else ""
 
+    @property
+    def identity(self) -> object:
+        """What two entries share if they are the same file under different names."""
+        with suppress(OSError):
+            if self.path and (status := Path(self.path).stat()).st_ino:
+                return status.st_dev, status.st_ino
+        return os.path.realpath(self.path) if self.path else self.source
 
-def read_in_parallel(entries: list[Entry], job: ReadContext) -> Iterator[tuple[Entry, _Outcome]]:
-    """Yield the outcomes in order. Warnings and progress are passed on in the caller's thread."""
+
+def read_in_parallel(entries: list[Entry], job: ReadContext) -> Iterator[tuple[Entry, _Reading]]:
+    """Yield each entry once it is read, in order. The callbacks are called in the caller's thread."""
     progress: SimpleQueue[ReadProgress | None] = SimpleQueue()
-    pending: deque[tuple[Entry, Future[DocumentBuilder | None]]] = deque()
-    waiting, seen, cancelled = iter(entries), set[object](), threading.Event()
+    cancelled = threading.Event()
+    job_in_threads = replace(job, on_progress=progress.put, cancelled=cancelled)
     threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
+    started = ((entry, _start(entry, job_in_threads, threads)) for entry in entries)
+    pending: deque[tuple[Entry, _Reading]] = deque()
     try:
         for done in range(len(entries)):
-            for entry in islice(waiting, _READ_AHEAD - len(pending)):
-                context = replace(job, name=entry.path or entry.name, used={}, cancelled=cancelled)
-                context = replace(context, warn=entry.warnings.append, on_progress=progress.put)
-                future = _start(entry, context, seen, threads, job.warn)
-                future.add_done_callback(lambda _: progress.put(None))
-                pending.append((entry, future))
+            pending += islice(started, _READ_AHEAD - len(pending))
             entry, future = pending.popleft()
+            future.add_done_callback(lambda _: progress.put(None))
             job.on_progress(ReadProgress(entry.name, done, len(entries), "files"))
-            while not (future.done() and progress.empty()):
-                if step := progress.get():
-                    job.on_progress(step)
+            for step in iter(progress.get, None):
+                job.on_progress(step)
             for warning in dict.fromkeys(entry.warnings):
                 job.warn(warning)
-            error = future.exception()
-            yield entry, error if isinstance(error, Unreadable) else future.result()
+            yield entry, future
     finally:
         cancelled.set()
         threads.shutdown(cancel_futures=True)
 
 
-def _start(
-    entry: Entry, context: ReadContext, seen: set[object], threads: ThreadPoolExecutor, warn: Warn
-) -> Future[DocumentBuilder | None]:
+def _start(entry: Entry, job: ReadContext, threads: ThreadPoolExecutor) -> _Reading:
     """Load a file's bytes here, where Ctrl-C can end a wait on a pipe, and parse them in a thread."""
-    future: Future[DocumentBuilder | None] = Future()
+    context = replace(job, name=entry.path or entry.name, warn=entry.warnings.append, used={})
     try:
-        if (identity := _identity(entry.path) if entry.path else entry.source) in seen:
-            future.set_result(None)
-            return future
-        if entry.folder:
-            _refuse_binary(Path(entry.path))
-        data = read_bytes(entry.source, context.name, warn)
+        if entry.folder:  # It may hold gigabytes of video or weights, so the first bytes are tried first.
+            with explained(entry.path), Path(entry.path).open("rb") as file:
+                if not may_hold_text(file.read(HEAD_BYTES), context.suffix):
+                    raise Binary(entry.path)
+        return threads.submit(extract, read_bytes(entry.source, context.name, job.warn), context)
     except Unreadable as error:
-        future.set_exception(error)
-        return future
-    seen.add(identity)
-    return threads.submit(extract, data, context)
-
-
-def _refuse_binary(path: Path) -> None:
-    """Look at the first bytes only, because a folder may hold gigabytes of video or weights."""
-    with explained(str(path)), path.open("rb") as file:
-        if not may_hold_text(file.read(HEAD_BYTES), path.suffix.lower()):
-            raise Binary(str(path))
+        failed: _Reading = Future()
+        failed.set_exception(error)
+        return failed
 
 
 def read_bytes(source: str | IO[bytes], name: str, warn: Warn) -> bytes:
@@ -134,18 +124,6 @@ def _read_stdin(warn: Warn) -> bytes:
     if not hasattr(sys.stdin, "buffer"):  # Notebooks replace standard input with a text stream.
         return sys.stdin.read(LIMITS["bytes"] + 1).encode(errors="replace")
     return sys.stdin.buffer.read(LIMITS["bytes"] + 1)
-
-
-def _identity(path: str) -> object:
-    status = file_status(path)
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
-
-
-def file_status(path: str) -> os.stat_result:
-    if not path:
-        raise InputError("A file name is empty. Give a file, a folder, or - for standard input.")
-    with explained(path):
-        return Path(path).stat()
 
 
 @contextmanager

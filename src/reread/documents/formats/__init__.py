@@ -7,7 +7,6 @@ from importlib import import_module
 from reread.documents.document import DocumentBuilder
 from reread.documents.read_context import Damaged, Empty, Encrypted, ReadContext, Unreadable, Unsupported
 from reread.documents.text import ascii_head, is_binary
-from reread.documents.workers import run_isolated
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,8 @@ class Format:
 
     def read(self, data: bytes, context: ReadContext) -> DocumentBuilder:
         if self.memory:
+            from reread.documents.workers import run_isolated
+
             return run_isolated(self._call_reader, data, context, self.memory * 1_000_000)
         return self._call_reader(data, context)
 

@@ -8,6 +8,8 @@ from reread.documents.folders import report_skipped
 from reread.documents.formats import extract
 from reread.documents.read_context import ReadContext, Skipped, TooLarge, Unreadable
 
+Load = Callable[[ReadContext], bytes]
+
 
 class Embedded:
     """Adds inner files to a document's content. One that cannot be read is skipped with a warning."""
@@ -17,28 +19,30 @@ class Embedded:
         self.skipped: list[Skipped] = []
         self._context = context
 
-    def add(self, noun: str, name: str, load: Callable[[ReadContext], bytes], within: str = "") -> None:
-        """Add a file under a marker such as `[Attachment: lease.pdf]`. `load` gives its bytes."""
+    def read(self, label: str, name: str, load: Load) -> DocumentBuilder | None:
+        """Read an inner file, or list it as skipped and return None."""
         if self._context.cancelled and self._context.cancelled.is_set():
             raise CancelledError
-        name = " ".join(name.split())
-        label = ", ".join(filter(None, (within, f"{noun} {name}")))
         context = self._context.inside(label, name)
         try:
-            inner = extract(load(context), context)
+            return extract(load(context), context)
         except TooLarge:
             raise
         except Unreadable as error:
             self.skipped.append(Skipped(name, error.reason, str(error)))
             if not error.is_routine:
                 context.warn(f"Skipped: {error}")
-            if noun != "member":  # The text around an attachment may refer to it.
-                self.content.add_marker(
-                    f"[{noun.capitalize()}: {name}, which could not be read]", label=label
-                )
-            return
-        self.content.add_marker(f"[{noun.capitalize()}: {name}]", label=label)
-        self.content.include(inner, label)
+            return None
+
+    def add(self, noun: str, name: str, load: Load, within: str = "") -> None:
+        """Add an inner file under a marker such as `[Attachment: lease.pdf]`."""
+        name = " ".join(name.split())
+        label = ", ".join(filter(None, (within, f"{noun} {name}")))
+        if inner := self.read(label, name, load):
+            self.content.add_marker(f"[{noun.capitalize()}: {name}]", label=label)
+            self.content.include(inner, label)
+        elif noun != "member":  # The text around an attachment may refer to it.
+            self.content.add_marker(f"[{noun.capitalize()}: {name}, which could not be read]", label=label)
 
     def report(self) -> None:
         report_skipped(self._context.name, self.skipped, self._context)

@@ -12,15 +12,8 @@ from lxml import etree
 from reread.documents.document import DocumentBuilder
 from reread.documents.formats.css import StyleSheet
 from reread.documents.formats.formulas import mathml_text
-from reread.documents.formats.notation import (
-    TICKED,
-    UNTICKED,
-    from_symbol_font,
-    is_symbol_font,
-    lowered,
-    raised,
-    roman,
-)
+from reread.documents.formats.list_numbers import format_number
+from reread.documents.formats.notation import TICKED, UNTICKED, from_symbol_font, is_symbol_font, styled
 from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, table_text, whole_number
 from reread.documents.read_context import ReadContext, Unreadable
 from reread.documents.text import decode_text
@@ -122,12 +115,7 @@ class _List:
     def next_marker(self, value: str | None) -> str:
         number = whole_number(value, self.number)
         self.number = number + self.step
-        label = str(number)
-        if self.style in ("i", "I"):
-            label = roman(number)
-        elif self.style in ("a", "A") and 0 < number <= 702:
-            first, last = divmod(number - 1, 26)
-            label = (chr(96 + first) if first else "") + chr(97 + last)
+        label = format_number(number, {"i": "lowerRoman", "a": "alphabetic"}.get(self.style.lower(), ""))
         return f"{label.upper() if self.style.isupper() else label}. " if self.style else "- "
 
 
@@ -368,7 +356,7 @@ def _apply_style(style: str, flow: _Flow, start: int) -> None:
     elif style in ("sup", "sub") and len(flow.parts) - start <= _MAX_NESTING:
         text = "".join(flow.parts[start:])
         if text and "\n" not in text.strip() and not text.lstrip().startswith(("^", "#", "- ")):
-            marked = raised(text) if style == "sup" else lowered(text)
+            marked = styled(text, shift=1 if style == "sup" else -1)
             flow.parts[start:] = [""] * (len(flow.parts) - start - 1) + [marked]
 
 

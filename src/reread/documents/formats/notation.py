@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import groupby
 
-_ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
-_ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 # These mean the same whether or not they are raised: ordinal endings, signs, and bracketed references.
 _SAME_WHEN_RAISED = re.compile(r"st|nd|rd|th|TM|SM|[^\w+−-]*|\[.*", re.S)
 _ONE_TERM = re.compile(r"[-−+]?\d+([.,–-] ?\d+)*[^\w(+−-]?|[-−+]?[^\W\d]?|\(.*\)", re.S)
@@ -115,16 +113,6 @@ def comment(text: str, author: str = "", about: str = "") -> str:
     about = f"{about[:60]} ... {about[-40:]}" if len(about) > 120 else about
     source = (f" by {author.strip()}" if author.strip() else "") + (f' on "{about}"' if about else "")
     return f"[Comment{source}: {' '.join(text.split())}]"
-
-
-def roman(number: int) -> str:
-    if not 0 < number < 4000:
-        return str(number)
-    numeral = ""
-    for letters, value in _ROMAN.items():
-        count, number = divmod(number, value)
-        numeral += letters * count
-    return numeral
 
 
 def _script(sign: str, text: str) -> str:

@@ -1,14 +1,16 @@
 """What Word, Excel and PowerPoint files share: linked XML parts, and the drawings inside them."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 
 from reread.documents.document import DocumentBuilder
 from reread.documents.formats.embedded import Embedded
 from reread.documents.formats.formulas import OFFICE_MATH, office_math_text
-from reread.documents.formats.notation import from_symbol_font, joined_runs, list_bullet, roman, styled
+from reread.documents.formats.list_numbers import format_number
+from reread.documents.formats.notation import from_symbol_font, joined_runs, list_bullet, styled
 from reread.documents.formats.package import Element, Package
 from reread.documents.formats.sheets.numbers import number_format
 from reread.documents.formats.tables import MERGED_WITH_ABOVE, table_text, whole_number
@@ -19,14 +21,13 @@ RELATIONSHIP = "{http://schemas.openxmlformats.org/officeDocument/2006/relations
 ALTERNATIVES = "{http://schemas.openxmlformats.org/markup-compatibility/2006}AlternateContent"
 
 # The "Strict" formats differ in their namespaces, and in nothing else that is read here.
-_STRICT = b"http://purl.oclc.org/ooxml/"
-_STRICT_FAMILIES = (
-    b"wordprocessingml/",
-    b"officeDocument/",
-    b"spreadsheetml/",
-    b"drawingml/",
-    b"presentationml/",
-)
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+ml|officeDocument)/")
+_NUMBER_FORMATS = {
+    "romanLc": "lowerRoman",
+    "romanUc": "upperRoman",
+    "alphaLc": "lowerLetter",
+    "alphaUc": "upperLetter",
+}
 
 
 class Part:
@@ -41,13 +42,11 @@ class Part:
         return self.package.parse(self.read(), self.name)
 
     def read(self) -> bytes:
-        data = self.package.read(self.name)
-        if _STRICT in data:
-            for family in _STRICT_FAMILIES:
-                data = data.replace(
-                    _STRICT + family, b"http://schemas.openxmlformats.org/" + family + b"2006/"
-                )
-        return data
+        return _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", self.package.read(self.name))
+
+    def load(self, _: ReadContext) -> bytes:
+        """The bytes of a part that is a file of its own, such as an embedded workbook."""
+        return self.package.read(self.name)
 
     def links(self, kind: str) -> dict[str, str]:
         """The targets of this part's relationships of one kind, by id."""
@@ -85,7 +84,7 @@ def add_embedded_files(part: Part, content: DocumentBuilder, context: ReadContex
     """Add the documents that were inserted into a part as objects, such as a workbook in a report."""
     embedded = Embedded(content, context)
     for file in (*part.related("package"), *part.related("oleObject")):
-        embedded.add("embedded file", posixpath.basename(file.name), partial(_contents, file), within)
+        embedded.add("embedded file", posixpath.basename(file.name), file.load, within)
     embedded.report()
 
 
@@ -116,10 +115,6 @@ def graphic_text(graphic: Element, part: Part) -> str:
             texts = (shape_text(body, diagram) for body in diagram.root.iterfind(".//{*}pt/{*}t"))
             return "\n".join(["[Diagram]", *filter(None, texts)])
     return ""
-
-
-def _contents(file: Part, _: ReadContext) -> bytes:
-    return file.package.read(file.name)
 
 
 def _runs(parent: Element, part: Part) -> Iterator[tuple[str, int]]:
@@ -163,12 +158,8 @@ def _bullet(properties: Element | None, level: int, counts: dict[int, int]) -> s
         font = properties.find("{*}buFont")
         return list_bullet(bullet.get("char", ""), "" if font is None else font.get("typeface", ""))
     number = counts[level] = counts.get(level, whole_number(numbering.get("startAt"), 1) - 1) + 1
-    scheme, label = numbering.get("type", ""), str(number)
-    if scheme.startswith("roman"):
-        label = roman(number)
-    elif scheme.startswith("alpha") and 0 < number <= 26:
-        label = chr(ord("a") + number - 1)
-    label = label.upper() if "Uc" in scheme else label
+    scheme = numbering.get("type", "")
+    label = format_number(number, _NUMBER_FORMATS.get(scheme[:7], "decimal"))
     return f"({label}) " if "ParenBoth" in scheme else f"{label}) " if "ParenR" in scheme else f"{label}. "
 
 

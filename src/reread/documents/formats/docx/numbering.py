@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reread.documents.formats.docx.number_formats import format_number
 from reread.documents.formats.docx.styles import Styles, W, child, is_on, value
+from reread.documents.formats.list_numbers import format_number
 from reread.documents.formats.notation import list_bullet
 from reread.documents.formats.office import Part
 from reread.documents.formats.package import Element

@@ -3,24 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from reread.documents.formats import extract
+from reread.documents.document import DocumentBuilder
 from reread.documents.formats.docx.numbering import Numbering
 from reread.documents.formats.docx.styles import Styles, W, child, is_on, value
+from reread.documents.formats.embedded import Embedded
 from reread.documents.formats.formulas import OFFICE_MATH, office_math_text
-from reread.documents.formats.notation import (
-    SHIFTS,
-    TICKED,
-    UNTICKED,
-    comment,
-    from_symbol_font,
-    is_symbol_font,
-    joined_runs,
-    roman,
-)
+from reread.documents.formats.list_numbers import format_number
+from reread.documents.formats.notation import SHIFTS, TICKED, UNTICKED, comment, from_symbol_font, joined_runs
 from reread.documents.formats.office import ALTERNATIVES, Part, graphic_text
 from reread.documents.formats.package import Element
 from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, table_text, whole_number
-from reread.documents.read_context import Empty, TooLarge, Unreadable
 
 _GRAPHIC = "{http://schemas.openxmlformats.org/drawingml/2006/main}graphicData"
 _WORD_ART = "{urn:schemas-microsoft-com:vml}textpath"
@@ -125,15 +117,8 @@ class Story:
             self._context.warn(f"{self._context.name} refers to an embedded file that it does not hold.")
             return ""
         name = chunk.name.rpartition("/")[2]
-        try:
-            inner = self._context.inside(f"embedded file {name}", name)
-            return extract(chunk.package.read(chunk.name), inner).text.strip("\n")
-        except TooLarge:
-            raise
-        except Unreadable as error:
-            if not isinstance(error, Empty):
-                self._context.warn(f"Skipped: {error}")
-            return ""
+        inner = Embedded(DocumentBuilder(), self._context).read(f"embedded file {name}", name, chunk.load)
+        return inner.text.strip("\n") if inner else ""
 
     def _floating(self, element: Element) -> str:
         if element.tag == _GRAPHIC:
@@ -227,8 +212,8 @@ class Story:
 
     def _note_mark(self, kind: str, note_id: str) -> str:
         marks = self._shared.marks[kind]
-        number = len(marks) + 1
-        return marks.setdefault(note_id, f"[^{number if kind == 'footnote' else roman(number)}]")
+        number = format_number(len(marks) + 1, "decimal" if kind == "footnote" else "lowerRoman")
+        return marks.setdefault(note_id, f"[^{number}]")
 
 
 def _members(container: Element, *tags: str) -> Iterator[Element]:
@@ -256,9 +241,9 @@ def _symbol(element: Element) -> str:
         code = int(element.get(W + "char", ""), 16)
     except ValueError:
         return ""
-    font = element.get(W + "font", "")
-    if is_symbol_font(font):
-        return from_symbol_font(chr(0xF000 | code & 0xFF), font)
+    private = chr(0xF000 | code & 0xFF)
+    if (shown := from_symbol_font(private, element.get(W + "font", ""))) != private:
+        return shown
     return chr(code) if 0x20 <= code < 0xD800 else f"[symbol {code & 0xFF:02X}]"
 
 
