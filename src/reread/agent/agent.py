@@ -19,7 +19,7 @@ from reread.agent.tool_calls import Approve, ToolRunner
 from reread.agent.tools import build_tools
 from reread.carry import Policy, check_policy, plain_messages
 from reread.errors import InputError, ModelError, RereadError
-from reread.method.problem import Content
+from reread.method.problem import MessageContent
 from reread.models.catalog import LOCAL, default_model, resolve_profile
 from reread.models.connect import ModelChoice, preview_model
 from reread.models.guards.budget import Budget
@@ -106,14 +106,16 @@ class Agent:
         """A copy of the whole history, with all of its reasoning."""
         return copy.deepcopy(self._history.messages)
 
-    def run(self, text: Content | None = None, *, on_event: OnEvent | None = None) -> AgentResult:
+    def run(self, text: MessageContent | None = None, *, on_event: OnEvent | None = None) -> AgentResult:
         """Work on `text` until the model answers. With no text, go on with a run that was stopped.
 
         A run with no whole answer raises `StepLimitError`, `CostCapError` or `ModelError`.
         """
         return run_blocking(self.run_async(text, on_event=on_event))
 
-    async def run_async(self, text: Content | None = None, *, on_event: OnEvent | None = None) -> AgentResult:
+    async def run_async(
+        self, text: MessageContent | None = None, *, on_event: OnEvent | None = None
+    ) -> AgentResult:
         """The form of `run` to await. Cancelling it closes the model's stream and cancels async tools."""
         emit = Emitter(on_event)
         await self._wait_for_cancelled_run()
@@ -126,7 +128,7 @@ class Agent:
             await emit.flush()
             return result
 
-    def stream(self, text: Content | None = None) -> EventStream:
+    def stream(self, text: MessageContent | None = None) -> EventStream:
         """Run inside a `for` or `async for` loop over the events. The result is then in `last_run`."""
         return EventStream(lambda on_event: self.run_async(text, on_event=on_event))
 
@@ -139,7 +141,7 @@ class Agent:
         with self._exclusive():
             self._history = History.load(Path(path)).with_system(self._system)
 
-    async def _run_episode(self, text: Content | None, emit: Emitter) -> AgentResult:
+    async def _run_episode(self, text: MessageContent | None, emit: Emitter) -> AgentResult:
         self._history.close_open_calls(self._config.settings.prompts["tool_interrupted"])
         asked = self._add_user_turn(text)
         episode = Episode(self._history, self._config, emit)
@@ -156,7 +158,7 @@ class Agent:
             self.last_run = episode.result
         return self.last_run
 
-    def _add_user_turn(self, text: Content | None) -> Message | None:
+    def _add_user_turn(self, text: MessageContent | None) -> Message | None:
         """Return the user's message as the history holds it, or None if a stopped run goes on."""
         last = self._history.messages[-1] if self._history.messages else {}
         if text is None:

@@ -12,7 +12,7 @@ from reread.carry import episode_start, reasoning_text, without_reasoning
 from reread.errors import ModelError
 from reread.method.layout import GAP
 from reread.method.passes import PassRunner, SolveOptions
-from reread.method.problem import Content, Problem
+from reread.method.problem import MessageContent, Problem
 from reread.method.request_fields import without_tools
 from reread.method.solve import Prepared, answer
 from reread.method.trace_block import TraceBlock, numbered
@@ -93,7 +93,7 @@ def _transcript(messages: Sequence[Message]) -> Iterator[Piece]:
             yield from _entry(role, message["content"])
 
 
-def _entry(kind: str, content: Content) -> Iterator[Piece]:
+def _entry(kind: str, content: MessageContent) -> Iterator[Piece]:
     yield f'<entry kind="{kind}">\n'
     for piece in _pieces(content):
         # A result is untrusted text, and must not be able to pose as the user.
@@ -101,13 +101,13 @@ def _entry(kind: str, content: Content) -> Iterator[Piece]:
     yield "\n</entry>\n"
 
 
-def _pieces(content: Content) -> list[Piece]:
+def _pieces(content: MessageContent) -> list[Piece]:
     if not isinstance(content, list):
         return [str(content)]
     return [part.get("text", "") if part.get("type") == "text" else part for part in content]
 
 
-def _content(pieces: Sequence[Piece]) -> Content:
+def _content(pieces: Sequence[Piece]) -> MessageContent:
     """Join the pieces as text, or as a list of parts if one is an image or another attachment."""
     parts: list[dict[str, Any]] = []
     for is_text, run in groupby(pieces, lambda piece: isinstance(piece, str)):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from reread.carry import episode_start
 from reread.errors import InputError
 from reread.method.layout import GAP
-from reread.method.problem import Content, Problem
+from reread.method.problem import MessageContent, Problem
 from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.models.tokens import estimate_messages
 from reread.strategies import Strategy
@@ -58,7 +58,9 @@ def system_document_warning(problem: Problem, strategy: Strategy) -> str | None:
     )
 
 
-def _split(content: Content, marked: str | None, has_earlier_text: bool) -> tuple[Content, Content]:
+def _split(
+    content: MessageContent, marked: str | None, has_earlier_text: bool
+) -> tuple[MessageContent, MessageContent]:
     if isinstance(content, str):
         return _split_text(content, marked, has_earlier_text)
     texts = [

@@ -11,7 +11,7 @@ from reread.asking.output_format import OutputFormat
 from reread.asking.pipeline import Answer, answer_questions
 from reread.method.checkpoints import Checkpoint
 from reread.method.passes import PassRunner, SolveOptions
-from reread.method.problem import Content, Problem
+from reread.method.problem import MessageContent, Problem
 from reread.models.guards.journal import replay_only
 from reread.models.profile import Profile
 from reread.models.protocol import Reply
@@ -39,7 +39,7 @@ def open_journal(identity: JobIdentity, run: Run, *, fresh: bool) -> Iterator[Jo
 
 
 def job_identity(
-    problems: Sequence[Problem], context: Content, settings: Settings, profile: Profile
+    problems: Sequence[Problem], context: MessageContent, settings: Settings, profile: Profile
 ) -> JobIdentity:
     # Each call's own key covers its prompt, and more traces only add calls.
     method = {"strategy": settings.strategy.name, "traces": None, "prompts": None}

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from reread.documents.document import Content as DocumentContent
-from reread.documents.document import Document, Section
+from reread.documents.document import Document, DocumentBuilder, Section
 from reread.documents.passages import Passages
 from reread.errors import InputError
 from reread.method.layout import GAP
@@ -56,7 +55,7 @@ def with_passages(problem: Problem, prompts: Prompts, documents: Sequence[Docume
 
 def _as_document(problem: Problem) -> Document:
     """Return the earlier messages and the context as one document, with a section for each message."""
-    content = DocumentContent()
+    content = DocumentBuilder()
     messages = [*problem.history, {"role": "user", "content": problem.context}]
     for number, message in enumerate(messages, len(problem.system) + 1):
         if any("text" not in part for part in parts_of(message.get("content"))):

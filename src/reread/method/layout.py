@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
-from reread.method.problem import Content, Problem
+from reread.method.problem import MessageContent, Problem
 from reread.models.profile import Profile
 from reread.models.protocol import Message, Prefix, Request
 from reread.prompts import Prompts, fill
@@ -19,7 +19,7 @@ def arrange(problem: Problem, layout: str, block: str, profile: Profile, prompts
     order alone. Whatever precedes a conversation opens its first user message.
     """
     messages = list(problem.system)
-    pending: list[Content] = []
+    pending: list[MessageContent] = []
     if profile.effort_prompt and (effort := fill(prompts["effort_instruction"], effort=profile.effort)):
         if problem.effort_in == "user":
             pending.append(effort + GAP)
@@ -49,15 +49,15 @@ def arrange(problem: Problem, layout: str, block: str, profile: Profile, prompts
     return Request([*messages, *problem.episode], prefix=Prefix(key, tail if plain else 0))
 
 
-def _opened(message: Message, pieces: Sequence[Content]) -> Message:
+def _opened(message: Message, pieces: Sequence[MessageContent]) -> Message:
     return {**message, "content": _joined([*pieces, message.get("content") or ""])}
 
 
-def _joined(pieces: Sequence[Content]) -> Content:
+def _joined(pieces: Sequence[MessageContent]) -> MessageContent:
     texts = [piece for piece in pieces if isinstance(piece, str)]
     if len(texts) == len(pieces):
         return "".join(texts)
-    # Content parts are apart already, and providers reject a part that is blank.
+    # MessageContent parts are apart already, and providers reject a part that is blank.
     kept = (piece for piece in pieces if not isinstance(piece, str) or piece.strip())
     return [part for piece in kept for part in ([_text(piece)] if isinstance(piece, str) else piece)]
 

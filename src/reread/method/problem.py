@@ -7,7 +7,7 @@ from reread.documents.passages import Passages
 from reread.models.protocol import Message
 from reread.models.tokens import estimate_messages
 
-Content = str | list[dict[str, Any]]
+MessageContent = str | list[dict[str, Any]]
 """A message's content: text, or a list of content parts."""
 
 
@@ -19,8 +19,8 @@ class Problem:
     that a published prompt keeps its bytes: `context` brings its own trailing blank line.
     """
 
-    context: Content
-    question: Content
+    context: MessageContent
+    question: MessageContent
     system: tuple[Message, ...] = ()
     history: tuple[Message, ...] = ()
     closing: str = ""  # an instruction about the answer's format
