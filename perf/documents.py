@@ -2,6 +2,7 @@
 
 Every figure comes from a new process. It reads a tiny file first, so imports are not counted. Times
 include the workers, and memory is the growth of the peak. The files hold plain prose or five-column rows.
+The second read comes from the cache, and is given as a ratio of the first.
 `--markitdown` takes a Python that has markitdown and psutil.
 """
 
@@ -9,6 +10,7 @@ import argparse
 import datetime
 import gzip
 import json
+import os
 import random
 import subprocess
 import sys
@@ -44,7 +46,10 @@ def used():
 read(tiny)
 before = used()
 read(path)
-print(json.dumps([after - start for after, start in zip(used(), before)]))
+first = used()
+if tool == "reread":
+    read(path)
+print(json.dumps([first[0] - before[0], first[1] - before[1], used()[0] - first[0]]))
 """
 _WORDS = "the tenant shall pay rent of 500 on first day each month and keep mill in good repair"
 _HEADER = ("Item", "Due", "Paid", "Owed", "Note")
@@ -156,10 +161,11 @@ FORMATS: dict[str, tuple[Callable[[int], bytes], int, str, bool]] = {
 }
 
 
-def measure(python: str, tool: str, tiny: Path, path: Path) -> tuple[float, float]:
-    """Processor seconds, and the growth of peak memory in MB."""
-    seconds, megabytes = json.loads(subprocess.check_output([python, "-c", _MEASURE, tool, tiny, path]))
-    return seconds, megabytes
+def measure(python: str, tool: str, tiny: Path, path: Path) -> list[float]:
+    """Processor seconds, the growth of peak memory in MB, and the seconds of a second read."""
+    with tempfile.TemporaryDirectory() as home:
+        command = [python, "-c", _MEASURE, tool, tiny, path]
+        return json.loads(subprocess.check_output(command, env={**os.environ, "REREAD_HOME": home}))
 
 
 def main() -> None:
@@ -167,15 +173,18 @@ def main() -> None:
     parser.add_argument("--markitdown", metavar="PYTHON", help="a Python that has markitdown and psutil")
     parser.add_argument("formats", nargs="*", default=list(FORMATS))
     arguments = parser.parse_args()
-    print("| Format | Usual size | CPU, ms | markitdown takes | Ten times the size: CPU | Memory, MB |")
-    print("|---|---|---|---|---|---|")
+    print(
+        "| Format | Usual size | CPU, ms | markitdown takes | Ten times the size: CPU | Memory, MB "
+        "| Second read |"
+    )
+    print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for suffix in arguments.formats:
             make, size, unit, is_shared = FORMATS[suffix]
             tiny, usual, large = paths = [Path(folder, f"{name}.{suffix}") for name in "abc"]
             for path, count in zip(paths, (1, size, 10 * size), strict=True):
                 path.write_bytes(make(count))
-            (cpu, memory), (large_cpu, large_memory) = (
+            (cpu, memory, again), (large_cpu, large_memory, _) = (
                 measure(sys.executable, "reread", tiny, path) for path in (usual, large)
             )
             other = "-"
@@ -183,7 +192,7 @@ def main() -> None:
                 other = f"{measure(arguments.markitdown, 'markitdown', tiny, usual)[0] / cpu:.1f}×"
             print(
                 f"| {suffix} | {size:,} {unit} | {cpu * 1000:.0f} | {other} | {large_cpu / cpu:.1f}× "
-                f"| {memory:.0f} → {large_memory:.0f} |",
+                f"| {memory:.0f} → {large_memory:.0f} | {again / cpu:.2f}× |",
                 flush=True,
             )
 

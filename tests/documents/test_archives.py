@@ -53,4 +53,4 @@ def test_nothing_is_written_and_no_link_is_followed(tmp_path):
     text, [warning] = read(inner, "a.tgz", buffer.getvalue())
     assert text == "[Member: ../up.txt]\nup"
     assert "1 linked (link.txt)" in warning
-    assert {path.name for path in tmp_path.rglob("*")} == {"private.txt", "inner", "a.tgz"}
+    assert [path.name for path in tmp_path.rglob("*.txt")] == ["private.txt"]

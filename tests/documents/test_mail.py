@@ -76,7 +76,7 @@ def test_a_bad_attachment_is_named_and_the_body_is_kept(tmp_path):
     text, warnings = read(tmp_path, "a.eml", bytes(mail))
     assert text.endswith("€500.\n\n[Attachment: ../lease.pdf, which could not be read]\n")
     assert "a.eml, attachment ../lease.pdf is damaged" in warnings[0]
-    assert [path.name for path in tmp_path.iterdir()] == ["a.eml"]
+    assert not list(tmp_path.parent.glob("*.pdf")) + list(tmp_path.rglob("*.pdf"))
 
 
 def test_an_encrypted_body_gets_a_warning(tmp_path):

@@ -3,7 +3,7 @@
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -72,6 +72,11 @@ class Document:
     def section(self, offset: int) -> Section:
         """The section that holds the character at `offset`."""
         return self.sections[bisect_right(self.sections, offset, key=lambda section: section.start) - 1]
+
+    def section_ends(self) -> Iterator[tuple[Section, int]]:
+        """Each section, with the offset at which it ends."""
+        ends = [*(section.start for section in self.sections[1:]), len(self.text)]
+        return zip(self.sections, ends, strict=True)
 
     def place(self, offset: int) -> Place:
         """The place of the character at `offset`."""

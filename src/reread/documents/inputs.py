@@ -14,7 +14,7 @@ from reread.documents.folders import describe_skipped, report_skipped, walk_fold
 from reread.documents.gitignore import Rules, exclusion_rules, is_excluded
 from reread.documents.loading import Entry, explained, read_bytes, read_in_parallel
 from reread.documents.read_context import LIMITS, Binary, ReadContext, ReadProgress, Skipped, Unreadable, Warn
-from reread.documents.text import decode_text
+from reread.documents.text import check_encoding, decode_text
 from reread.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -26,14 +26,21 @@ class Inputs:
     """The documents of one job, and what was left out of it."""
 
     documents: list[Document]
-    skipped: list[Skipped]
+    skipped: list[Skipped]  # whole files and folders
     warnings: dict[str, list[str]] = field(default_factory=dict)  # from reading each document, by its name
+    skipped_parts: list[Skipped] = field(default_factory=list)  # members, attachments and pages
+
+    @property
+    def gaps(self) -> list[Skipped]:
+        """The files and parts that were not read, and may hold text that the user meant to have read."""
+        return [each for each in (*self.skipped, *self.skipped_parts) if each.is_gap]
 
 
 def read_inputs(
     sources: Source | Sequence[Source],
     *,
     exclude: str | Sequence[str] = (),
+    encoding: str | None = None,
     roots: Sequence[PathLike] | None = None,
     skip_unreadable: bool = False,
     warn: Warn = warnings.warn,
@@ -43,14 +50,16 @@ def read_inputs(
 
     A file that cannot be read is skipped with a warning if it was found in a folder. If it was named,
     it raises InputError, unless `skip_unreadable` is set. With `roots`, only regular files and folders
-    inside those folders may be named. Both callbacks are called in the caller's thread.
+    inside those folders may be named. `encoding` is that of text files, in place of a guess. Both callbacks
+    are called in the caller's thread.
     """
+    check_encoding(encoding)
     given = _as_list(sources)
     globs = [exclude] if isinstance(exclude, str) else list(exclude)
     # Every name is checked before any slow file is read.
     folders = [source for source in given if isinstance(source, str) and _is_folder(source, roots)]
     entries = list(_list_entries(given, folders, exclusion_rules(globs)))
-    job = ReadContext("", warn, on_progress, globs)
+    job = ReadContext("", warn, on_progress, globs, encoding)
     inputs = _read_entries(entries, skip_unreadable, job)
     for folder in folders:
         _report_folder(folder, [entry for entry in entries if entry.folder == folder], skip_unreadable, job)
@@ -128,7 +137,7 @@ def _read_entries(entries: list[Entry], skip_unreadable: bool, job: ReadContext)
     for entry in entries:
         if not entry.skipped:
             distinct.setdefault(entry.identity, entry)
-    documents, warnings, size = [], dict[str, list[str]](), 0
+    inputs, size = Inputs([], []), 0
     for entry, reading in read_in_parallel(list(distinct.values()), job):
         name = entry.name
         try:
@@ -147,12 +156,15 @@ def _read_entries(entries: list[Entry], skip_unreadable: bool, job: ReadContext)
                 f"{name} takes the input past the limit of {LIMITS['bytes'] // 1_000_000} MB of text, "
                 "which counts all files together. Give fewer files, or exclude some."
             )
-        while name in warnings:
+        while name in inputs.warnings:
             name += " (another)"
-        warnings[name] = entry.warnings
-        documents.append(Document(name, content.text, entry.path, content.sections))
-    skipped = [replace(entry.skipped, name=entry.name) for entry in entries if entry.skipped]
-    return Inputs(documents, skipped, warnings)
+        inputs.documents.append(Document(name, content.text, entry.path, content.sections))
+        inputs.warnings[name] = entry.warnings
+        inputs.skipped_parts.extend(
+            replace(part, name=name + part.name, part_of=name) for part in entry.skipped_parts
+        )
+    inputs.skipped.extend(replace(entry.skipped, name=entry.name) for entry in entries if entry.skipped)
+    return inputs
 
 
 def _report_folder(folder: str, entries: list[Entry], may_be_empty: bool, job: ReadContext) -> None:

@@ -13,8 +13,9 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import IO
 
+from reread.documents.cache import ReadingCache
 from reread.documents.document import DocumentBuilder
-from reread.documents.formats import extract, may_hold_text
+from reread.documents.formats import may_hold_text
 from reread.documents.read_context import (
     LIMITS,
     Binary,
@@ -24,12 +25,14 @@ from reread.documents.read_context import (
     TooLarge,
     Unreadable,
     Warn,
+    suffixes_of,
 )
 from reread.documents.text import HEAD_BYTES
 from reread.errors import InputError
 
 _Reading = Future[DocumentBuilder]
 
+_NAME = "\0file\0"
 _MAX_THREADS = 4
 _READ_AHEAD = 8  # files whose bytes are in memory at once
 
@@ -43,6 +46,7 @@ class Entry:
     folder: str | None = None  # the named folder in which the file was found
     skipped: Skipped | None = None
     warnings: list[str] = field(default_factory=list)
+    skipped_parts: list[Skipped] = field(default_factory=list)  # Each name is what follows the file's own.
 
     @property
     def path(self) -> str:
@@ -63,7 +67,8 @@ def read_in_parallel(entries: list[Entry], job: ReadContext) -> Iterator[tuple[E
     cancelled = threading.Event()
     job_in_threads = replace(job, on_progress=progress.put, cancelled=cancelled)
     threads = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
-    started = ((entry, _start(entry, job_in_threads, threads)) for entry in entries)
+    cache = ReadingCache()
+    started = ((entry, _start(entry, job_in_threads, cache, threads)) for entry in entries)
     pending: deque[tuple[Entry, _Reading]] = deque()
     try:
         for done in range(len(entries)):
@@ -79,21 +84,48 @@ def read_in_parallel(entries: list[Entry], job: ReadContext) -> Iterator[tuple[E
     finally:
         cancelled.set()
         threads.shutdown(cancel_futures=True)
+        cache.trim()
 
 
-def _start(entry: Entry, job: ReadContext, threads: ThreadPoolExecutor) -> _Reading:
+def _start(entry: Entry, job: ReadContext, cache: ReadingCache, threads: ThreadPoolExecutor) -> _Reading:
     """Load a file's bytes here, where Ctrl-C can end a wait on a pipe, and parse them in a thread."""
-    context = replace(job, name=entry.path or entry.name, warn=entry.warnings.append, used={})
+    name = entry.path or entry.name
+    context = replace(job, name=name, suffixes=suffixes_of(name))
     try:
         if entry.folder:  # It may hold gigabytes of video or weights, so the first bytes are tried first.
-            with explained(entry.path), Path(entry.path).open("rb") as file:
-                if not may_hold_text(file.read(HEAD_BYTES), context.suffix):
-                    raise Binary(entry.path)
-        return threads.submit(extract, read_bytes(entry.source, context.name, job.warn), context)
+            with explained(name), Path(name).open("rb") as file:
+                if not may_hold_text(file.read(HEAD_BYTES), context):
+                    raise Binary(name)
+        return threads.submit(_parse, entry, read_bytes(entry.source, name, job.warn), context, cache)
     except Unreadable as error:
         failed: _Reading = Future()
         failed.set_exception(error)
         return failed
+
+
+def _parse(entry: Entry, data: bytes, context: ReadContext, cache: ReadingCache) -> DocumentBuilder:
+    """Parse under a placeholder for the name, so that what is cached also suits a copy of the file."""
+
+    def named(text: str) -> str:
+        return text.replace(_NAME, context.name)
+
+    unnamed = replace(
+        context,
+        name=_NAME,
+        warn=lambda text: entry.warnings.append(named(text)),
+        on_progress=lambda step: context.on_progress(replace(step, name=named(step.name))),
+        used={},
+        skipped=[],
+    )
+    try:
+        content = cache.extract(data, unnamed)
+    except Unreadable as error:
+        error.args = (named(str(error)),)
+        raise
+    entry.skipped_parts = [
+        Skipped(part.name.removeprefix(_NAME), part.reason, named(part.error)) for part in unnamed.skipped
+    ]
+    return content
 
 
 def read_bytes(source: str | IO[bytes], name: str, warn: Warn) -> bytes:

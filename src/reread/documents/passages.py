@@ -47,8 +47,7 @@ class Passage:
 def split(document: Document) -> Iterator[tuple[int, int]]:
     """The start and end of each passage. They cover the text, except blank sections and page markers."""
     text = document.text
-    ends = [*(section.start for section in document.sections[1:]), len(text)]
-    for section, end in zip(document.sections, ends, strict=True):
+    for section, end in document.section_ends():
         if section.kind == "marker":
             continue
         pieces = pairwise(chain(passage_starts(text, section.start, end, section), [end]))

@@ -26,13 +26,30 @@ LIMITS = {
 }
 
 
+# What is skipped for one of these reasons was left out on purpose, or holds no text.
+_BY_RULE = {"excluded", "hidden", "ignored by .gitignore", "secret", "linked", "special"}
+_WITHOUT_TEXT = {"binary", "empty", "without text"}
+_TEXT_SUFFIXES = (".txt", ".md", ".csv", ".tsv", ".log")
+
+
 @dataclass(frozen=True)
 class Skipped:
-    """A file or folder that was not read."""
+    """A file, a folder or a part of a file that was not read."""
 
-    name: str
+    name: str  # such as "old/", "lease.doc" or "mail.zip, member lease.doc"
     reason: str  # a word or two, such as "hidden", "excluded" or "unreadable"
     error: str = ""  # the whole message, if reading was tried and failed
+    part_of: str = ""  # the name of the document, if the rest of it was read
+
+    @property
+    def is_gap(self) -> bool:
+        """Whether it may hold text that the user meant to have read."""
+        if self.reason == "binary" and self.name.lower().endswith(_TEXT_SUFFIXES):
+            return True
+        return self.reason not in _BY_RULE | _WITHOUT_TEXT
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.reason})"
 
 
 @dataclass(frozen=True)
@@ -67,7 +84,7 @@ class Binary(Unreadable):
 
     def __init__(self, name: str) -> None:
         super().__init__(
-            f"{name} is a binary file in no format that reread reads. If it is text, save it as UTF-8."
+            f"{name} is a binary file in no format that reread reads. If it is text, name its `encoding`."
         )
 
 
@@ -82,6 +99,13 @@ class Empty(Unreadable):
 class NeedsOcr(Unreadable):
     reason = "needing OCR"
     is_routine = True
+
+
+class ParserFailed(Unreadable):
+    reason = "not parsed"
+
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"{name} could not be read: its parser {cause}. Save it again, or split it.")
 
 
 class Damaged(Unreadable):
@@ -119,17 +143,19 @@ class ReadContext:
     warn: Warn
     on_progress: Callable[[ReadProgress], None] = lambda _: None
     exclude: Sequence[str] = ()
+    encoding: str | None = None  # of text files, if the user named it
     ocr_cache: Path = field(default_factory=lambda: home() / "ocr-1")
     ocr_missing: str = field(default_factory=lambda: missing_extra("ocr", "OCR"))  # how to install it
     limits: dict[str, int] = field(default_factory=LIMITS.copy)
     used: dict[str, int] = field(default_factory=dict)  # shared with the files inside this one
+    skipped: list[Skipped] = field(default_factory=list)  # the parts that were not read; shared likewise
     depth: int = 0
-    inner_name: str = ""  # the file's own name, if it is inside another file
+    suffixes: str = ""  # of the file's own name, such as ".log.2.gz"
     cancelled: threading.Event | None = None  # None inside a worker process
 
     @property
     def suffix(self) -> str:
-        return PurePath(self.inner_name or self.name).suffix.lower()
+        return PurePath(f"file{self.suffixes}").suffix
 
     def left(self, what: str) -> int:
         return self.limits[what] - self.used.get(what, 0)
@@ -146,18 +172,39 @@ class ReadContext:
         """The context for a member or an attachment of this file."""
         self.check(self.depth + 1, "levels of nesting")
         name = f"{self.name}, {label}" if label else self.name
-        return replace(self, name=name, inner_name=file_name or "unnamed", depth=self.depth + 1)
+        return replace(self, name=name, suffixes=suffixes_of(file_name), depth=self.depth + 1)
+
+    def skip(self, part: str, warning: str, reason: str = "unreadable") -> None:
+        """Record that a part of this file, such as "slide 3", was not read, and warn of it."""
+        self.skipped.append(Skipped(f"{self.name}, {part}", reason, warning))
+        self.warn(warning)
+
+    def skip_missing(self, part: str) -> None:
+        self.skip(part, f"In {self.name}, {part} is missing from the file.", "missing")
 
     def warn_of_pictures(self, count: int) -> None:
         if count:
             self.warn(f"{self.name} has {counted(count, 'picture')}, which the model will not see.")
 
-    def warn_about(self, noun: str, numbers: Sequence[int], one: str, several: str, rest: str) -> None:
-        """Warn of some pages or slides, as in `In a.pdf, pages 2, 5-9 are images`."""
+    def warn_about(
+        self, noun: str, numbers: Sequence[int], one: str, several: str, rest: str, skipped_as: str = ""
+    ) -> None:
+        """Warn of some pages or slides, as in `In a.pdf, pages 2, 5-9 are images`.
+
+        `skipped_as` is the reason, if they were not read.
+        """
         if not numbers:
             return
         by_run = groupby(enumerate(numbers), lambda item: item[1] - item[0])
         runs = [[number for _, number in run] for _, run in by_run]
         listed = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-        subject = f"{noun} {listed} {one}" if len(numbers) == 1 else f"{noun}s {listed} {several}"
-        self.warn(f"In {self.name}, {subject}{rest}")
+        part, verb = (f"{noun} {listed}", one) if len(numbers) == 1 else (f"{noun}s {listed}", several)
+        warning = f"In {self.name}, {part} {verb}{rest}"
+        if skipped_as:
+            self.skip(part, warning, skipped_as)
+        else:
+            self.warn(warning)
+
+
+def suffixes_of(file_name: str) -> str:
+    return "".join(PurePath(file_name).suffixes).lower()

@@ -21,7 +21,7 @@ from typing import Any
 import psutil
 
 from reread.documents.document import DocumentBuilder
-from reread.documents.read_context import ReadContext, Unreadable
+from reread.documents.read_context import ParserFailed, ReadContext, Unreadable
 
 Reader = Callable[[bytes, ReadContext], DocumentBuilder]
 
@@ -83,13 +83,14 @@ class _Worker:
         cause = "crashed"
         with suppress(OSError, psutil.Error):
             memory_at_start, cpu_at_step = self._parser.memory_info().rss, self._cpu_seconds()
-            portable = replace(context, warn=print, on_progress=print, cancelled=None)
+            portable = replace(context, warn=print, on_progress=print, skipped=[], cancelled=None)
             pickle.dump((reader, data, portable), self.process.stdin)
             self.process.stdin.flush()
             while not context.cancelled.is_set():
                 with suppress(Empty):
                     match self._messages.get(timeout=_POLL_SECONDS):
-                        case "done", (outcome, used):
+                        case "done", (outcome, used, skipped):
+                            context.skipped.extend(skipped)
                             context.used.update(used)
                             return outcome  # type: ignore[no-any-return]
                         case "warning", text:
@@ -111,7 +112,7 @@ class _Worker:
             raise KeyboardInterrupt
         if context.cancelled.is_set():
             raise CancelledError
-        raise Unreadable(f"{context.name} could not be read: its parser {cause}. Save it again, or split it.")
+        raise ParserFailed(context.name, cause)
 
     def release(self) -> None:
         """Offer this worker for the next file, and stop it if none comes."""
@@ -174,4 +175,4 @@ def serve() -> None:
                 outcome = error
             except Exception as error:  # A library's own errors may not survive pickling.
                 outcome = RuntimeError(str(error) or type(error).__name__)
-            send("done", (outcome, context.used))
+            send("done", (outcome, context.used, context.skipped))

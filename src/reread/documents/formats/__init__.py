@@ -90,8 +90,6 @@ _DOCUMENT_SUFFIXES = ".zip .doc .xls .xlsb .ppt .msg .odt .odp .pages .numbers .
 
 def extract(data: bytes, context: ReadContext) -> DocumentBuilder:
     """The content of a file in any supported format. Its text is never blank."""
-    if not data:
-        raise Empty(context.name)
     try:
         content = _format_of(data, context).read(data, context)
     except Unreadable:
@@ -103,18 +101,26 @@ def extract(data: bytes, context: ReadContext) -> DocumentBuilder:
     return content
 
 
-def may_hold_text(head: bytes, suffix: str) -> bool:
+def is_plain_text(data: bytes, context: ReadContext) -> bool:
+    return not re.match(_ZIP + b"|" + _OLE, data) and _format_of(data, context) is TEXT
+
+
+def may_hold_text(head: bytes, context: ReadContext) -> bool:
     """Whether a file that was found in a folder or an archive is worth reading beyond its first bytes."""
+    suffix = context.suffix
     if suffix in _DOCUMENT_SUFFIXES.split() or any(suffix in row.suffixes.split() for row in FORMATS):
         return True
     if re.match(_ZIP, head):  # Programs, such as .jar files, are zip archives too.
         return b"word/" in head or b"epub+zip" in head or b"[Content_Types].xml" in head
     signatures = (*(row.signature for row in FORMATS if row.signature), *_UNSUPPORTED)
-    return any(re.match(signature, head, re.S) for signature in signatures) or not is_binary(head)
+    is_known = any(re.match(signature, head, re.S) for signature in signatures)
+    return is_known or not is_binary(head, context.encoding)
 
 
 def _format_of(data: bytes, context: ReadContext) -> Format:
     name, suffix = context.name, context.suffix
+    if not data:
+        raise Empty(name)
     if re.match(_ZIP, data):
         return _zip_format(data, context)
     if re.match(_OLE, data):

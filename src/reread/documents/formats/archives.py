@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterable
@@ -22,7 +23,6 @@ from reread.documents.read_context import (
     Damaged,
     Encrypted,
     ReadContext,
-    Skipped,
     Unreadable,
     Unsupported,
 )
@@ -40,12 +40,11 @@ _Member = tuple[str, int, Callable[[], IO[bytes] | None] | None]
 
 
 def read_compressed(data: bytes, context: ReadContext) -> DocumentBuilder:
-    outer = PurePosixPath(context.inner_name or context.name)
-    inner = context.inside("", outer.stem if context.suffix in (".gz", ".bz2", ".xz") else outer.name)
+    inner = context.inside("", "file" + re.sub(r"\.(gz|bz2|xz)$", "", context.suffixes))
     buffer = io.BytesIO()
     with _OPENERS[data[:1]](io.BytesIO(data)) as file:
         while chunk := file.read(1 << 20):
-            if not buffer.tell() and not may_hold_text(chunk[:HEAD_BYTES], inner.suffix):
+            if not buffer.tell() and not may_hold_text(chunk[:HEAD_BYTES], inner):
                 raise Binary(context.name)
             context.spend(len(chunk))
             buffer.write(chunk)
@@ -112,11 +111,11 @@ def _read_members(members: Iterable[_Member], context: ReadContext) -> DocumentB
         if "__MACOSX" in path.parts:  # The Finder adds this folder of file attributes.
             continue
         if excluded and is_excluded(path, excluded):
-            embedded.skipped.append(Skipped(str(path), "excluded"))
+            embedded.skip(f"member {path}", str(path), "excluded")
         elif any(is_hidden(part) for part in path.parts if part != ".."):
-            embedded.skipped.append(Skipped(str(path), "hidden"))
+            embedded.skip(f"member {path}", str(path), "hidden")
         elif open_file is None:
-            embedded.skipped.append(Skipped(str(path), "linked"))
+            embedded.skip(f"member {path}", str(path), "linked")
         else:
             embedded.add("member", str(path), partial(_unpack, open_file, size))
     if not embedded.content.size and embedded.skipped:
@@ -130,7 +129,7 @@ def _unpack(open_file: Callable[[], IO[bytes] | None], size: int, context: ReadC
         file = open_file()
         assert file
         head = file.read(HEAD_BYTES)
-        if not may_hold_text(head, context.suffix):
+        if not may_hold_text(head, context):
             raise Binary(context.name)
         context.spend(size)
         return head + file.read(size)

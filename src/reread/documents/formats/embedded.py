@@ -29,10 +29,14 @@ class Embedded:
         except TooLarge:
             raise
         except Unreadable as error:
-            self.skipped.append(Skipped(name, error.reason, str(error)))
+            self.skip(label, name, error.reason, str(error))
             if not error.is_routine:
                 context.warn(f"Skipped: {error}")
             return None
+
+    def skip(self, label: str, name: str, reason: str, error: str = "") -> None:
+        self.skipped.append(Skipped(name, reason, error))
+        self._context.skipped.append(Skipped(f"{self._context.name}, {label}", reason, error))
 
     def add(self, noun: str, name: str, load: Load, within: str = "") -> None:
         """Add an inner file under a marker such as `[Attachment: lease.pdf]`."""

@@ -56,9 +56,7 @@ def _spine(package: Package) -> list[str]:
         item = items.get(reference.get("idref"))
         member = "" if item is None else package.resolve(opf_path, item.get("href", ""))
         if item is None or member not in package:
-            package.context.warn(
-                f"{package.context.name} lacks its chapter {member or reference.get('idref')}."
-            )
+            package.context.skip_missing(f"chapter {member or reference.get('idref')}")
         elif "ml" in item.get("media-type", "html"):  # XHTML, HTML, SVG or XML, but no bitmap
             chapters.append(member)
     return list(dict.fromkeys(chapters))

@@ -63,7 +63,7 @@ def read_mail_body(data: bytes, context: ReadContext) -> DocumentBuilder:
 
 def parse_html(data: bytes, context: ReadContext, role: Role, sheet: StyleSheet | None = None) -> "Page":
     context.check(data.count(b"<"), "tags")
-    markup = decode_text(data, context.name, context.warn)
+    markup = decode_text(data, context.name, context.warn, context.encoding if role == "page" else None)
     if role == "chapter":
         markup = _CDATA.sub(lambda match: escape(match[1]), markup)
     # The page takes events and builds no tree, since libxml2 drops what is nested too deeply for its trees.

@@ -180,7 +180,7 @@ def _chart_text(chart: Part) -> str:
         tables.setdefault(tuple(categories.items()), []).append(column)
     if not tables:
         context = chart.package.context
-        context.warn(f"{context.name} has a chart whose values could not be read.")
+        context.skip("a chart", f"{context.name} has a chart whose values could not be read.")
     for labels, columns in tables.items():
         names = dict(labels)
         indices = sorted({index for _, values in columns for index in values})

@@ -20,13 +20,11 @@ _MAX_TABLES = 1000
 
 
 def read_plain(data: bytes, context: ReadContext) -> DocumentBuilder:
-    text = decode_text(data, context.name, context.warn)
+    text = decode_text(data, context.name, context.warn, context.encoding)
     if context.suffix in (".csv", ".tsv"):
         return _delimited(text)
     # A rotated log has a name such as app.log.1 or app.log-20240201.
-    has_lines = context.suffix in _LINE_SUFFIXES.split() or _ROTATED.search(
-        context.inner_name or context.name
-    )
+    has_lines = context.suffix in _LINE_SUFFIXES.split() or _ROTATED.search(context.suffixes)
     return DocumentBuilder(text, Section(kind="lines" if has_lines else None, unit="line"))
 
 

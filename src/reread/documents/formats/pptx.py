@@ -55,7 +55,7 @@ def read_pptx(data: bytes, context: ReadContext) -> DocumentBuilder:
         add_embedded_files(slide, content, context, label)
     if all(section.kind == "marker" for section in content.sections):
         raise Unreadable(f"{context.name} is empty or holds only images. {context.ocr_missing}".strip())
-    context.warn_about("slide", missing, "is", "are", " missing from the file.")
+    context.warn_about("slide", missing, "is", "are", " missing from the file.", skipped_as="missing")
     context.warn_about("slide", pictured, "has", "have", " pictures, which the model will not see.")
     return content
 

@@ -114,7 +114,7 @@ class Story:
     def _chunk(self, reference: Element) -> str:
         """Read a file, often HTML, that Word would merge in when it opens the document."""
         if (chunk := self._part.follow(reference)) is None:
-            self._context.warn(f"{self._context.name} refers to an embedded file that it does not hold.")
+            self._context.skip_missing("an embedded file")
             return ""
         name = chunk.name.rpartition("/")[2]
         inner = Embedded(DocumentBuilder(), self._context).read(f"embedded file {name}", name, chunk.load)

@@ -63,7 +63,7 @@ class _Workbook:
         for entry in self._part.root.iter(_X + "sheet"):
             sheet = Sheet(entry.get("name", ""), self._context, entry.get("state", "visible") != "visible")
             if (part := self._part.follow(entry)) is None:
-                self._context.warn(f"In {self._context.name}, sheet {sheet.name} is missing from the file.")
+                self._context.skip_missing(f"sheet {sheet.name}")
                 continue
             self.parts[sheet.name] = part
             self._read_cells(sheet, part)
