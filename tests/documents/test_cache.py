@@ -12,7 +12,7 @@ import pytest
 
 import reread.documents
 from reread.documents import cache, formats, read_context, read_inputs
-from reread.support.home import home
+from reread.support.files import home
 from tests.documents.samples import docx, paragraph, pdf, pdf_text, zipped
 
 LEASE = pdf(pdf_text("The rent is 500."), pdf_text("No pets."))

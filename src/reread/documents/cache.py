@@ -16,7 +16,7 @@ from typing import Any
 from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats import extract, is_plain_text
 from reread.documents.read_context import ParserFailed, ReadContext, Skipped
-from reread.support.home import home
+from reread.support.files import home
 
 MAX_BYTES = 500_000_000
 # The packages whose version can change what is read from a file.
