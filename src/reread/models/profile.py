@@ -43,6 +43,15 @@ class ThinkingControls:
 
 
 @dataclass(frozen=True)
+class Speed:
+    """The tokens a second at which a local model reads a prompt, and writes one reply."""
+
+    prompt: float
+    output: float
+    measured: bool  # both were seen on this machine, and are not estimates from the model's size
+
+
+@dataclass(frozen=True)
 class Profile:
     """A provider's entry in `profiles.toml`, with its model's entry and the user's settings laid over it."""
 
@@ -109,6 +118,7 @@ class Profile:
     slots: int | None = None
     traces: int | None = None
     trace_chars: int | None = None
+    speed: Speed | None = None  # reread sets this for its own engine, and a profiles file cannot
 
     idle_timeout: float = 660.0  # seconds without a byte; DeepSeek may queue a call for 600
     deadline: float = 7200.0  # seconds for a whole call

@@ -99,7 +99,7 @@ def _check_table(table: Any, where: str) -> None:
     if not isinstance(table, dict) or not isinstance(table.get("models", {}), dict):
         raise InputError(f"{where} must be a table, with its models in tables under it.")
     own = {name: value for name, value in table.items() if name != "models"}
-    if unknown := sorted(set(own) - {field.name for field in fields(Profile)}):
+    if unknown := sorted(set(own) - {field.name for field in fields(Profile) if field.name != "speed"}):
         raise InputError(
             f"{where} has the unknown key {unknown[0]!r}. reread/models/profile.py lists the keys."
         )

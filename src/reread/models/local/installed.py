@@ -22,7 +22,7 @@ from reread.models.options import Notify
 from reread.support.home import home
 from reread.support.json_text import digest
 
-_VARIABLE = "REREAD_LLAMA_SERVER"
+SERVER_VARIABLE = "REREAD_LLAMA_SERVER"
 _BUNDLED = "bundled"
 _TRIAL_WINDOW = 512
 _TRIAL_PROMPT = "one two three four five six seven eight " * 8
@@ -31,12 +31,12 @@ _START_SECONDS = 120  # An installed server has this long to load a model that w
 
 
 async def choose_server(config: EngineConfig, notify: Notify) -> EngineConfig:
-    chosen = os.environ.get(_VARIABLE)
+    chosen = os.environ.get(SERVER_VARIABLE)
     if chosen == _BUNDLED:
         return config
     server = shutil.which(chosen or "llama-server")
     if chosen and not server:
-        raise InputError(f"{_VARIABLE} must be the path of llama-server, or {_BUNDLED}, not {chosen}.")
+        raise InputError(f"{SERVER_VARIABLE} must be the path of llama-server, or {_BUNDLED}, not {chosen}.")
     if server and (chosen or await _is_faster(server, config, notify)):
         return replace(config, server=server)
     return config
@@ -63,7 +63,7 @@ async def _is_faster(server: str, config: EngineConfig, notify: Notify) -> bool:
         reason = "is faster than" if wins else "is slower than"
     notify(
         f"{server} {reason} the bundled llama.cpp, so {'it' if wins else 'the bundled one'} will be used. "
-        f"To choose for yourself, set {_VARIABLE} to its path or to {_BUNDLED}."
+        f"To choose for yourself, set {SERVER_VARIABLE} to its path or to {_BUNDLED}."
     )
     with suppress(OSError):  # Without the cache, the next run only repeats the trial.
         faster.parent.mkdir(parents=True, exist_ok=True)

@@ -1,10 +1,10 @@
 """A model on our own engine. The engine restarts when a job outgrows it, or after it has crashed."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reread.errors import ModelError
 from reread.models.http import HttpModel
@@ -13,6 +13,7 @@ from reread.models.local.engine import Engine, EngineConfig, start_engine
 from reread.models.local.installed import choose_server
 from reread.models.local.prepare import PreparedModel, prepare
 from reread.models.local.sizing import fields_set_budget, thinking_share
+from reread.models.local.speed import SpeedRecord
 from reread.models.options import EngineRequirements, Notify
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Request
@@ -42,6 +43,23 @@ class LocalModel:
 
     def stream(self, request: Request) -> AsyncGenerator[Event, None]:
         return self.engine.stream(self.profile, _with_room_to_answer(request, self.profile))
+
+
+class _TimedClient(HttpModel):
+    """Saves the speeds that the engine reports at the end of each call."""
+
+    def __init__(self, profile: Profile, key: str, speeds: SpeedRecord) -> None:
+        super().__init__(profile, key)
+        self._speeds = speeds
+
+    async def chunks(
+        self, body: Mapping[str, Any], headers: Mapping[str, str] | None = None, *, gather: bool = False
+    ) -> AsyncGenerator[list[dict[str, Any]], None]:
+        async with aclosing(super().chunks(body, headers, gather=gather)) as batches:
+            async for batch in batches:
+                if timings := next((chunk["timings"] for chunk in batch if chunk.get("timings")), None):
+                    self._speeds.save(timings, samples=body.get("n", 1))
+                yield batch
 
 
 class _Running(NamedTuple):
@@ -91,7 +109,8 @@ class SharedEngine:
         if not self._running or config != self._config:
             await self.aclose()
             process = await self._stack.enter_async_context(start_engine(config))
-            client = HttpModel(replace(profile, base_url=process.base_url), process.key)
+            speeds = SpeedRecord(profile.model, self._prepared.source.shape)
+            client = _TimedClient(replace(profile, base_url=process.base_url), process.key, speeds)
             self._stack.push_async_callback(client.aclose)
             self._config, self._running = config, _Running(process, client, LlamaCpp(client))
         return self._running

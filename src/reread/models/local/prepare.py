@@ -9,6 +9,7 @@ from reread.models.local.defaults import DEFAULT, FALLBACK, defaults_for
 from reread.models.local.engine import EngineConfig
 from reread.models.local.sizing import Sizing, fit
 from reread.models.local.sources import ModelSource, file_shape, locate
+from reread.models.local.speed import SpeedRecord
 from reread.models.options import EngineRequirements, Notify
 from reread.models.profile import Profile
 from reread.support.blocking import in_thread
@@ -72,4 +73,5 @@ def _fetch(base: Profile, name: str, requirements: EngineRequirements) -> Prepar
 
 def _fit(base: Profile, source: ModelSource, requirements: EngineRequirements, memory: int) -> Sizing:
     defaults = defaults_for(source.repo, source.shape)
-    return fit(replace(base, model=source.name), source.shape, requirements, memory, defaults)
+    named = replace(base, model=source.name, speed=SpeedRecord(source.name, source.shape).speed())
+    return fit(named, source.shape, requirements, memory, defaults)
