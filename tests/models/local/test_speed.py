@@ -9,7 +9,7 @@ from reread.models.local.defaults import DEFAULT, DEFAULT_SHAPE
 from reread.models.local.speed import SpeedRecord
 from reread.models.profile import Speed
 from reread.models.protocol import Request
-from reread.support.home import home
+from reread.support.files import home
 
 TIMINGS = {
     "cache_n": 20,

@@ -11,8 +11,7 @@ from reread.models.local.defaults import DEFAULT_SHAPE
 from reread.models.local.installed import SERVER_VARIABLE
 from reread.models.local.shape import ModelShape
 from reread.models.profile import Speed
-from reread.support.atomic_write import replacing
-from reread.support.home import home
+from reread.support.files import home, replacing
 from reread.support.json_text import digest, dumps, loads
 
 _DEFAULT_SPEED = Speed(prompt=18, output=7, measured=False)  # the default model, on two AVX2 cores
