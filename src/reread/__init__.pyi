@@ -9,8 +9,10 @@ from .api import estimate as estimate
 from .api import track as track
 from .api import track_async as track_async
 from .asking.result import Result as Result
+from .asking.result import Row as Row
 from .carry import carry_fields as carry_fields
 from .carry import carry_forward as carry_forward
+from .citations.sources import Citation as Citation
 from .errors import CostCapError as CostCapError
 from .errors import InputError as InputError
 from .errors import ModelError as ModelError

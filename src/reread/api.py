@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, overload
+from typing import Any, Unpack, cast, overload
 
-from reread.asking.arguments import File, Questions, job_from_kwargs
+from reread.asking.arguments import ask_job, listed, split_kwargs
+from reread.asking.keywords import AskKeywords, File, Questions
 from reread.asking.planning.estimate import Estimate
 from reread.asking.result import Result
 from reread.carry import Policy
@@ -18,10 +19,10 @@ from reread.support.options import options_of
 
 
 @overload
-def ask(question: str, **arguments: Any) -> Result: ...
+def ask(question: str, **arguments: Unpack[AskKeywords]) -> Result: ...
 @overload
-def ask(question: Questions, **arguments: Any) -> list[Result]: ...
-def ask(question: Any, **arguments: Any) -> Result | list[Result]:
+def ask(question: Questions, **arguments: Unpack[AskKeywords]) -> list[Result]: ...
+def ask(question: str | Questions, **arguments: Unpack[AskKeywords]) -> Result | list[Result]:
     """Answer a question, or a list of them, about `files` or a `context`.
 
     Finished calls are journaled, so after a failure the same call pays only for the rest.
@@ -29,23 +30,23 @@ def ask(question: Any, **arguments: Any) -> Result | list[Result]:
     Args:
         question: What to ask. A list gives a list of results.
         files: Files, folders or open binary files. `exclude` takes globs to leave out.
+        encoding: The encoding of text files that are not UTF-8.
         context: Text to read, in place of files or after them.
         system: A system message.
         output_type: A pydantic model for `result.output`. `schema` takes a JSON Schema, or its path.
-        cite: Give `result.citations`, the sources of the answer. A sweep always does.
+        cite: Give `result.citations`, the sources of the answer. A search or a sweep always does.
         share_reread: Place all the questions' traces in one block, so that they share the second read.
         fresh: Ignore what an unfinished call left in the journal.
         on_event: A function that receives each `reread.Event`.
         model, strategy, traces, max_cost: These and the other settings, spelt with `_` for `-`.
     """
-    answers: Result | list[Result] = run_blocking(ask_async(question, **arguments))
-    return answers
+    return cast("Result | list[Result]", run_blocking(ask_async(question, **arguments)))
 
 
 @overload
-async def ask_async(question: str, **arguments: Any) -> Result: ...
+async def ask_async(question: str, **arguments: Unpack[AskKeywords]) -> Result: ...
 @overload
-async def ask_async(question: Questions, **arguments: Any) -> list[Result]: ...
+async def ask_async(question: Questions, **arguments: Unpack[AskKeywords]) -> list[Result]: ...
 async def ask_async(question: Any, **arguments: Any) -> Result | list[Result]:
     """The form of `ask` to await."""
     async with _session_for(arguments) as session:
@@ -53,9 +54,9 @@ async def ask_async(question: Any, **arguments: Any) -> Result | list[Result]:
         return answers
 
 
-def estimate(question: str | Questions, **arguments: Any) -> Estimate:
+def estimate(question: str | Questions, **arguments: Unpack[AskKeywords]) -> Estimate:
     """Return the calls, tokens and price that `ask` would take. This needs no key, and sends nothing."""
-    return run_blocking(job_from_kwargs(question, arguments, Settings.of)).estimate()
+    return run_blocking(ask_job(listed(question), *split_kwargs(arguments, Settings.of))).estimate()
 
 
 def complete(

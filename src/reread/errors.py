@@ -33,7 +33,7 @@ class InputError(RereadError, ValueError):
 
 
 class TooLongError(InputError):
-    """The input does not fit the model's window, so only a sweep can read it."""
+    """The input does not fit the model's window, so it cannot be read whole."""
 
 
 class CostCapError(RereadError):

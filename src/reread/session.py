@@ -6,12 +6,13 @@ import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, Unpack, overload
 
-from reread.asking.arguments import File, Questions, conversation_job, job_from_kwargs, track_job
+from reread.asking.arguments import ask_job, conversation_job, each_job, listed, split_kwargs, track_job
 from reread.asking.job import Job
+from reread.asking.keywords import AskKeywords, File, Questions
 from reread.asking.output_format import SchemaSource
-from reread.asking.result import Result
+from reread.asking.result import Result, Row
 from reread.carry import Policy
 from reread.errors import InputError, RereadError
 from reread.ledger.tracking.plan import TrackOptions
@@ -76,21 +77,31 @@ class Session:
             await self._loop.aclose()
 
     @overload
-    def ask(self, question: str, **arguments: Any) -> Result: ...
+    def ask(self, question: str, **arguments: Unpack[AskKeywords]) -> Result: ...
     @overload
-    def ask(self, question: Questions, **arguments: Any) -> list[Result]: ...
+    def ask(self, question: Questions, **arguments: Unpack[AskKeywords]) -> list[Result]: ...
     def ask(self, question: Any, **arguments: Any) -> Result | list[Result]:
         """Answer a question, or a list of them, as `reread.ask` does."""
         answers: Result | list[Result] = self._wait_for(self.ask_async(question, **arguments))
         return answers
 
     @overload
-    async def ask_async(self, question: str, **arguments: Any) -> Result: ...
+    async def ask_async(self, question: str, **arguments: Unpack[AskKeywords]) -> Result: ...
     @overload
-    async def ask_async(self, question: Questions, **arguments: Any) -> list[Result]: ...
+    async def ask_async(self, question: Questions, **arguments: Unpack[AskKeywords]) -> list[Result]: ...
     async def ask_async(self, question: Any, **arguments: Any) -> Result | list[Result]:
-        results = await self._answer(await job_from_kwargs(question, arguments, self._settings_with))
+        results = await self._answer(
+            await ask_job(listed(question), *split_kwargs(arguments, self._settings_with))
+        )
         return results if isinstance(question, list | tuple) else results[0]
+
+    def ask_each(self, questions: str | Questions, **arguments: Unpack[AskKeywords]) -> list[Row]:
+        """Ask each document in `files` apart, as `--each` does. A row that fails does not stop the others."""
+        return self._wait_for(self.ask_each_async(questions, **arguments))
+
+    async def ask_each_async(self, questions: str | Questions, **arguments: Unpack[AskKeywords]) -> list[Row]:
+        job = await each_job(listed(questions), *split_kwargs(arguments, self._settings_with))
+        return job.rows(await self.run(job.run.budget, job.answer))
 
     def complete(self, messages: Sequence[Message], **arguments: Any) -> Result:
         """Answer a conversation, as `reread.complete` does."""
@@ -131,6 +142,7 @@ class Session:
         ledger: str | os.PathLike[str],
         question: str | None = None,
         focus: str | None = None,
+        encoding: str | None = None,
         chunk_chars: int | None = None,
         concurrency: int = TrackOptions.concurrency,
         fresh: bool = False,
@@ -146,6 +158,7 @@ class Session:
             on_event,
             question=question,
             focus=focus,
+            encoding=encoding,
             chunk_chars=chunk_chars,
             concurrency=concurrency,
             fresh=fresh,

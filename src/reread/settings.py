@@ -12,8 +12,15 @@ from reread.models.options import ModelOptions
 from reread.models.profile import Profile
 from reread.models.protocol import Model
 from reread.prompts import Prompts, default_prompts, load_prompts
-from reread.strategies import STRATEGIES, Strategy, strategy_named
-from reread.support.options import check_amount, check_count, option, options_of, parse_options
+from reread.strategies import DEFAULT_STRATEGY, STRATEGIES, Strategy, strategy_named
+from reread.support.options import (
+    check_amount,
+    check_count,
+    check_switches,
+    option,
+    options_of,
+    parse_options,
+)
 
 Keep = Literal["head", "tail", "ends"]
 
@@ -49,10 +56,10 @@ class Settings(ModelOptions):
     strategy: Strategy = option(
         "One of: "
         + ", ".join(name for name, s in STRATEGIES.items() if not s.eval_only)
-        + ". Default: the first.",
+        + ". Default: the first, or search for an input that is too long.",
         str,
         "NAME",
-        default=STRATEGIES["trace-as-state"],
+        default=DEFAULT_STRATEGY,
         group="strategy",
         parse=strategy_named,
     )
@@ -80,6 +87,12 @@ class Settings(ModelOptions):
     )
     agree: int | None = _method(
         "Skip the reread if the first K passes give the same answer.", int, "K", used_by=_FIRST_PASSES
+    )
+    read_tokens: int | None = _method(
+        "The most that a search shows the model. Default: 16000, or 2000 on a local model.",
+        int,
+        "N",
+        used_by=lambda strategy: strategy.selector == "search" or not strategy.named,
     )
     sweeps: int = _method(
         "The most sweeps over the segments. Default: 2.", int, "N", default=2, used_by=_selects_by("sweep")
@@ -118,12 +131,10 @@ class Settings(ModelOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_amount("max_cost", self.max_cost)
-        for name in ("traces", "trace_chars", "rounds", "sweeps", "segment_tokens"):
+        for name in ("traces", "trace_chars", "rounds", "read_tokens", "sweeps", "segment_tokens"):
             check_count(name, getattr(self, name))
         check_count("agree", self.agree, least=2)
-        for name in ("dedupe", "distil"):
-            if not isinstance(getattr(self, name), bool):
-                raise InputError(f"`{name}` must be true or false.")
+        check_switches(dedupe=self.dedupe, distil=self.distil)
         if max(self.traces or 0, self.rounds) > MOST_TRACES:
             raise InputError(f"`traces` and `rounds` can be at most {MOST_TRACES}.")
         if self.trace_keep not in get_args(Keep):

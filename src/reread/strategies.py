@@ -1,6 +1,6 @@
 """A strategy is a row: a selector that picks what is read, and a layout that orders the last prompt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from reread.errors import InputError
@@ -13,6 +13,7 @@ class Strategy:
     layout: str
     selector: str = "all"  # a name in `reread.selection.SELECTORS`
     eval_only: bool = False
+    named: bool = field(default=True, compare=False)  # One that the user named is never swapped.
 
     @property
     def reads_all(self) -> bool:
@@ -67,12 +68,16 @@ STRATEGIES = {
         Strategy("answer-feedback", "axq"),
         Strategy("trace-only", "Tq"),
         Strategy("majority", ""),
+        Strategy("search", "xq", selector="search"),
         Strategy("sweep", "xq", selector="sweep"),
         # The evaluation supplies another problem's first passes, and a vote that knows the gold answer.
         Strategy("random-trace", "Txq", eval_only=True),
         Strategy("oracle", "", eval_only=True),
     )
 }
+
+DEFAULT_STRATEGY = replace(STRATEGIES["trace-as-state"], named=False)
+"""It gives way to a search where the input is too long: see `reread.asking.choice`."""
 
 
 def strategy_named(name: str, *, in_eval: bool = False) -> Strategy:

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from reread.asking.conversation import problem_in
 from reread.asking.each import EachJob
 from reread.asking.job import Job
+from reread.asking.keywords import File, Questions
 from reread.asking.output_format import OutputFormat, SchemaSource, output_format
 from reread.carry import Policy, carry_request
-from reread.citations.sources import with_passages
 from reread.documents import Document, Inputs, join_documents, read_inputs
 from reread.errors import InputError
 from reread.ledger.tracking.job import TrackJob
@@ -28,9 +28,7 @@ from reread.models.run import Event, Listener, Run
 from reread.settings import Settings
 from reread.support.concurrency import in_thread
 from reread.support.json_text import whole_characters
-
-File = str | os.PathLike[str] | IO[bytes]
-Questions = list[str] | tuple[str, ...]
+from reread.support.options import check_switches
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,7 @@ class AskArguments:
     files: File | Sequence[File] | None = ()
     context: str | None = None  # text to read, in place of files or after them
     exclude: str | Sequence[str] = ()
+    encoding: str | None = None
     system: str | None = None
     output_type: Any = None
     schema: SchemaSource | None = None
@@ -49,14 +48,17 @@ class AskArguments:
     on_event: Listener | None = None
 
 
-async def job_from_kwargs(
-    question: Any, keywords: Mapping[str, Any], settings_of: Callable[[Mapping[str, Any]], Settings]
-) -> Job:
-    """Make the job of a library call, whose keyword arguments mix `AskArguments` with the settings."""
+def split_kwargs(
+    kwargs: Mapping[str, Any], settings_of: Callable[[Mapping[str, Any]], Settings]
+) -> tuple[AskArguments, Settings]:
+    """Separate a library call's own keyword arguments from its settings."""
     own = {each.name for each in fields(AskArguments)}
-    arguments = AskArguments(**{name: value for name, value in keywords.items() if name in own})
-    settings = settings_of({name: value for name, value in keywords.items() if name not in own})
-    return await ask_job(question if isinstance(question, list | tuple) else [question], arguments, settings)
+    arguments = AskArguments(**{name: value for name, value in kwargs.items() if name in own})
+    return arguments, settings_of({name: value for name, value in kwargs.items() if name not in own})
+
+
+def listed(question: str | Questions) -> Sequence[str]:
+    return question if isinstance(question, list | tuple) else [question]
 
 
 async def ask_job(
@@ -71,12 +73,14 @@ async def ask_job(
     output = output_format(arguments.output_type, arguments.schema)
     run = _new_run(settings, arguments.on_event)
     inputs = await _read(arguments, run, roots)
-    return await in_thread(lambda: job_from_inputs(inputs, questions, arguments, settings, run, output))
+    return await in_thread(lambda: _job_of(inputs, questions, arguments, settings, run, output))
 
 
 async def each_job(questions: Sequence[str], arguments: AskArguments, settings: Settings) -> EachJob:
     """Make a job for each document. Its answers are cited, if the strategy lets them be."""
     _check(questions, arguments, settings)
+    if arguments.context is not None:
+        raise InputError("Each file is asked apart, so there is no place for `context`. Give only `files`.")
     arguments = replace(arguments, cite=settings.strategy.sees_context)
     output = output_format(arguments.output_type, arguments.schema)
     run = _new_run(settings, arguments.on_event)
@@ -86,7 +90,10 @@ async def each_job(questions: Sequence[str], arguments: AskArguments, settings: 
         raise InputError(" ".join(["No file could be read.", *causes]))
 
     def job_for(document: Document, own_run: Run) -> Job:
-        return job_from_inputs(Inputs([document], []), questions, arguments, settings, own_run, output)
+        parts = [each for each in inputs.skipped_parts if each.part_of == document.name]
+        return _job_of(
+            Inputs([document], [], skipped_parts=parts), questions, arguments, settings, own_run, output
+        )
 
     return EachJob(inputs, questions, run, job_for)
 
@@ -99,6 +106,7 @@ def _check(questions: Sequence[str], arguments: AskArguments, settings: Settings
         raise InputError(f"`context` must be text, not {type(context).__name__}. Pass paths as `files`.")
     if not isinstance(system, str | None):
         raise InputError(f"`system` must be text, not {type(system).__name__}.")
+    check_switches(cite=arguments.cite, fresh=arguments.fresh, share_reread=arguments.share_reread)
     if not arguments.files and (not context or context.isspace()):
         raise InputError("There is nothing to read. Give files, or a context that is not empty.")
     if arguments.cite:
@@ -114,7 +122,7 @@ def check_citable(settings: Settings) -> None:
         )
 
 
-def job_from_inputs(
+def _job_of(
     inputs: Inputs,
     questions: Sequence[str],
     arguments: AskArguments,
@@ -122,31 +130,25 @@ def job_from_inputs(
     run: Run,
     output: OutputFormat | None = None,
 ) -> Job:
-    problems = _problems(inputs.documents, questions, arguments, settings)
+    context, system = whole_characters(arguments.context or ""), whole_characters(arguments.system or "")
+    base = Problem(
+        GAP.join([*filter(None, [join_documents(inputs.documents), context]), ""]),
+        "",
+        ({"role": "system", "content": system},) if system.strip() else (),
+        skipped=tuple(each.name for each in inputs.gaps),
+    )
     return Job(
-        problems,
+        [replace(base, question=whole_characters(each.strip())) for each in questions],
         settings,
         run,
         inputs,
-        output_format=output.with_sources() if output and problems[0].passages else output,
+        [*inputs.documents, Document("context", context)],
+        cite=arguments.cite,
+        output_format=output,
         share_reread=arguments.share_reread,
         resumable=True,
         fresh=arguments.fresh,
     )
-
-
-def _problems(
-    documents: Sequence[Document], questions: Sequence[str], arguments: AskArguments, settings: Settings
-) -> list[Problem]:
-    context, system = whole_characters(arguments.context or ""), whole_characters(arguments.system or "")
-    base = Problem("", "", ({"role": "system", "content": system},) if system.strip() else ())
-    texts, reads_all = [join_documents(documents), context], settings.strategy.reads_all
-    if arguments.cite or not reads_all:
-        base = with_passages(base, settings.prompts, [*documents, Document("context", context)])
-    if base.passages is not None and reads_all:  # A selector numbers only the passages that it shows.
-        texts = [base.passages.numbered_text]
-    text = GAP.join([*filter(None, texts), ""])
-    return [replace(base, context=text, question=whole_characters(each.strip())) for each in questions]
 
 
 async def track_job(
@@ -156,6 +158,7 @@ async def track_job(
     on_event: Listener | None,
     *,
     question: str | None,
+    encoding: str | None = None,
     **options: Any,
 ) -> TrackJob:
     """Check the input and read the documents. `options` are those of `TrackOptions`."""
@@ -167,7 +170,7 @@ async def track_job(
         raise InputError("There is nothing to read. Give `files`, the earliest first.")
     checked = TrackOptions(question or "", prompts=settings.prompts, **options)
     run = _new_run(settings, on_event)
-    inputs = await _read(AskArguments(files), run)
+    inputs = await _read(AskArguments(files, encoding=encoding), run)
     return TrackJob(inputs.documents, Path(ledger), checked, settings, run)
 
 
@@ -186,8 +189,6 @@ def conversation_job(
     request = Request(messages, fields={"tools": list(tools)} if tools else {})
     request = carry_request(request, profile, carry, prompts=settings.prompts)
     problem, output = problem_in(request.messages, question), output_format(output_type, schema)
-    if output and not settings.strategy.reads_all:
-        output = output.with_sources()
     return Job([problem], settings, _new_run(settings, on_event), fields=request.fields, output_format=output)
 
 
@@ -217,6 +218,7 @@ async def _read(
         lambda: read_inputs(
             files,
             exclude=arguments.exclude,
+            encoding=arguments.encoding,
             skip_unreadable=skip_unreadable,
             roots=roots,
             warn=lambda text: on_loop(run.warn, text),

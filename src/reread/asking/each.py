@@ -3,15 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 from reread.asking.job import Answers, Job, is_finished, open_models
 from reread.asking.planning.estimate import Estimate
+from reread.asking.result import Row
 from reread.asking.resuming import job_identity, open_journal
-from reread.documents import Document, Inputs
+from reread.documents import Document, Inputs, Skipped
 from reread.errors import InputError, ModelError, RereadError, TooLongError
 from reread.models.pool import ModelPool
 from reread.models.run import Call, Event, Run, warning_kind
-from reread.support.concurrency import few_at_a_time
+from reread.support.concurrency import few_at_a_time, in_thread
 from reread.support.json_text import digest
 
 _DOCUMENTS_AT_ONCE = 8  # A local engine takes one, because it caches only the last document that it read.
@@ -19,7 +21,7 @@ _REPLY_CHARS = 20_000  # A document's share of the cap allows for replies that c
 
 
 class EachJob:
-    """A job for each document, with the methods of one `Job`. Its answers are in the order of `rows`."""
+    """A job for each document, with the methods of one `Job`."""
 
     def __init__(
         self, inputs: Inputs, questions: Sequence[str], run: Run, job_for: Callable[[Document, Run], Job]
@@ -33,12 +35,19 @@ class EachJob:
             job = job_for(document, Run(run.budget, partial(self._relay, document.name)))
             share = (len(document.text) + _REPLY_CHARS) / total
             self.jobs[document.name] = replace(job, resumable=False, cap_share=share)
+        self._settings = job.settings  # before any document turns to a search
+
+    def rows(self, answers: Answers) -> list[Row]:
+        """Give each answer its file and question. Files that could not be read come last."""
+        names = [*self.jobs, *(each.name for each in self._unreadable)]
+        return [
+            Row.of(*asked, answer)
+            for asked, answer in zip(product(names, self.questions), answers, strict=True)
+        ]
 
     @property
-    def rows(self) -> list[tuple[str, str]]:
-        """The file and the question of each answer. Files that could not be read come last."""
-        unreadable = [each.name for each in self.inputs.skipped if each.error]
-        return [(name, question) for name in (*self.jobs, *unreadable) for question in self.questions]
+    def _unreadable(self) -> list[Skipped]:
+        return [each for each in self.inputs.skipped if each.error or each.is_gap]
 
     @property
     def calls(self) -> list[Call]:
@@ -63,11 +72,12 @@ class EachJob:
 
     async def answer(self, pool: ModelPool, deliver: Callable[[Answers], None] = lambda _: None) -> Answers:
         # A mistake in the settings stops the whole job here, where it would otherwise fail every row.
-        smallest = min(self.jobs.values(), key=lambda job: len(job.problems[0].context))
+        smallest = min(self.jobs.values(), key=lambda job: len(job.asked[0].context))
+        await in_thread(smallest.choose_strategy)
         answerer, _ = await open_models(pool, smallest.settings, smallest.requirements(), self.run.warn)
         self.run.budget.require_price(answerer.profile)
         # The scope leaves out the documents, so that mending or adding one keeps the others' calls.
-        identity = job_identity(smallest.problems, "each document", smallest.settings, answerer.profile)
+        identity = job_identity(smallest.asked, "each document", self._settings, answerer.profile)
         identity = replace(identity, command=digest([identity.command, list(self.jobs)]))
         with open_journal(identity, self.run, fresh=smallest.fresh) as journal:
             at_once = 1 if answerer.profile.one_at_a_time else _DOCUMENTS_AT_ONCE
@@ -96,7 +106,7 @@ class EachJob:
             return answers
 
         answered = await few_at_a_time(one, self.jobs, at_once)
-        unreadable = [InputError(each.error) for each in self.inputs.skipped if each.error]
+        unreadable = [InputError(each.error or f"{each.name} is {each.reason}.") for each in self._unreadable]
         answered += ([error] * len(self.questions) for error in unreadable)
         return [answer for answers in answered for answer in answers]
 

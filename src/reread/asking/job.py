@@ -1,9 +1,12 @@
 """A job is some questions about one context. It can be priced, or answered under a journal."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+from reread.asking import choice
 from reread.asking.output_format import OutputFormat
 from reread.asking.pipeline import Answer, answer_questions
 from reread.asking.planning.budgeting import fit_to_budget, limit_passes
@@ -12,9 +15,11 @@ from reread.asking.planning.estimate import DocumentSize, Estimate
 from reread.asking.result import Result, result_of
 from reread.asking.resuming import job_identity, open_journal, question_key, recover_old_answers
 from reread.citations.markers import without_markers
-from reread.documents import Inputs
-from reread.errors import CostCapError, RereadError
+from reread.citations.sources import with_passages
+from reread.documents import Document, Inputs
+from reread.errors import CostCapError, InputError, ModelError, RereadError, TooLongError
 from reread.method.checkpoints import Checkpoints
+from reread.method.layout import GAP
 from reread.method.passes import PassRunner, SolveOptions
 from reread.method.problem import Problem
 from reread.method.voting import Voting
@@ -26,8 +31,10 @@ from reread.models.profile import Profile
 from reread.models.run import Call, Run
 from reread.models.tokens import estimate_text
 from reread.selection import SELECTORS
+from reread.selection.selector import Selector
 from reread.settings import Settings
 from reread.storage.journal import JobJournal
+from reread.support.concurrency import in_thread
 from reread.support.json_text import digest
 
 Answers = list[Result | RereadError]
@@ -59,10 +66,12 @@ def preview_models(
 
 @dataclass
 class Job:
-    problems: Sequence[Problem]
+    asked: Sequence[Problem]  # with their plain context
     settings: Settings
     run: Run
-    inputs: Inputs | None = None  # the documents behind the context
+    inputs: Inputs | None = None  # the files behind the context
+    documents: Sequence[Document] = ()  # what can be cited, if the context is not a conversation
+    cite: bool = False
     fields: Mapping[str, Any] = field(default_factory=dict)
     output_format: OutputFormat | None = None
     share_reread: bool = False
@@ -72,12 +81,60 @@ class Job:
     _runners: list[PassRunner] = field(default_factory=list, init=False)
 
     @property
+    def problems(self) -> Sequence[Problem]:
+        """The problems as the strategy takes them. A selector numbers only the passages that it shows."""
+        if not self.settings.strategy.reads_all:
+            return self._citable
+        return self._numbered if self.cite else self.asked
+
+    @cached_property
+    def _citable(self) -> list[Problem]:
+        first = with_passages(self.asked[0], self.settings.prompts, self.documents)
+        return [replace(first, question=each.question) for each in self.asked]
+
+    @cached_property
+    def _numbered(self) -> list[Problem]:
+        context = passages.numbered_text + GAP if (passages := self._citable[0].passages) else ""
+        return [replace(each, context=context) for each in self._citable]
+
+    @property
     def calls(self) -> list[Call]:
         """The calls of every question, answered or not."""
         return [call for runner in self._runners for call in runner.calls]
 
+    def choose_strategy(self) -> None:
+        """Turn to a search if the user named no strategy, and the input is too long to read whole."""
+        # The plain text is tried first, because numbering the passages of a large input takes long.
+        if self._may_search and (
+            reason := self._why_not_whole(self.asked) or self._why_not_whole(self.problems)
+        ):
+            self._turn_to_search(reason)
+
+    def _why_not_whole(self, problems: Sequence[Problem]) -> str:
+        longest, settings = _longest(problems), self.settings
+        try:
+            profiles = preview_models(settings, Budget(), Selector.requirements(longest, settings))
+        except TooLongError:
+            return choice.too_long("the local model")
+        return choice.why_not_whole(Plan([longest], settings, *profiles))
+
+    @property
+    def _may_search(self) -> bool:
+        return not (self.settings.strategy.named or self.share_reread or self.fields.get("tools"))
+
+    def _turn_to_search(self, reason: str) -> bool:
+        with suppress(
+            InputError
+        ):  # A conversation that holds images, or only a question, cannot be searched.
+            if self._may_search and self._citable:
+                self.settings, message = choice.as_search(self.settings, reason)
+                self.run.warn(message)
+                return True
+        return False
+
     def estimate(self) -> Estimate:
         """Price the job, once it is known to fit. This needs no key, download or engine."""
+        self.choose_strategy()
         settings, warnings = self.settings, self.run.warnings()
         answerer, tracer = preview_models(settings, self.run.budget, self.requirements())
         if settings.trace_model is not None:
@@ -103,11 +160,23 @@ class Job:
             skipped=skipped,
             warnings=warnings,
             refusal=refusal,
+            strategy=settings.strategy.name,
         )
 
     async def answer(self, pool: ModelPool, deliver: Callable[[Answers], None] = lambda _: None) -> Answers:
         """Return each question's result or failure. The journal is cleared only after `deliver` has them."""
-        answerer, tracer = await open_models(pool, self.settings, self.requirements(), self.run.warn)
+        await in_thread(self.choose_strategy)
+        try:
+            return await self._answer_with_journal(pool, deliver)
+        except (TooLongError, ModelError) as error:  # Some servers show their window only when they are used.
+            is_too_long = isinstance(error, TooLongError) or self._is_overflow(error)
+            if not (is_too_long and self._turn_to_search(choice.too_long("the model"))):
+                raise
+        return await self._answer_with_journal(pool, deliver)
+
+    async def _answer_with_journal(self, pool: ModelPool, deliver: Callable[[Answers], None]) -> Answers:
+        requirements = await in_thread(self.requirements)  # This splits the input, if that is still to do.
+        answerer, tracer = await open_models(pool, self.settings, requirements, self.run.warn)
         if not self.resumable:
             return await self._answer(answerer, tracer, None)
         identity = job_identity(self.problems, self.problems[0].context, self.settings, answerer.profile)
@@ -127,11 +196,20 @@ class Job:
             tracer.guarded(run.budget, run.journal) if tracer else None,
             run,
             fields=self.fields,
-            form=self.output_format,
+            form=output.with_sources()
+            if (output := self.output_format) and self.problems[0].passages
+            else output,
             voting=Voting.ignoring(without_markers) if self.problems[0].passages else Voting(),
         )
+        paid = {runner.index: runner.calls for runner in self._runners}  # for a whole read that did not fit
         self._runners = runners = [
-            PassRunner(problem, options, index, checkpoints=self._checkpoints(problem, options))
+            PassRunner(
+                problem,
+                options,
+                index,
+                checkpoints=self._checkpoints(problem, options),
+                calls=paid.get(index, []),
+            )
             for index, problem in self._distinct_problems().items()
         ]
         if journal is not None:
@@ -144,7 +222,16 @@ class Job:
             str(runner.problem.question): result_of(answer) if isinstance(answer, Answer) else answer
             for runner, answer in zip(runners, answers, strict=True)
         }
+        overflows = [
+            each for each in results.values() if isinstance(each, ModelError) and self._is_overflow(each)
+        ]
+        if self._may_search and len(overflows) == len(results):
+            raise overflows[0]
         return [results[str(problem.question)] for problem in self.problems]
+
+    def _is_overflow(self, error: ModelError) -> bool:
+        """Whether the input was too long. Providers word that in many ways, so a first refusal may count."""
+        return error.kind == "overflow" or (error.may_be_overflow and not error.transient and not self.calls)
 
     def _distinct_problems(self) -> dict[int, Problem]:
         """Return the problems by index. A question that is listed twice is answered once."""
@@ -154,8 +241,7 @@ class Job:
         return {index: self.problems[index] for index in first_index.values()}
 
     def requirements(self) -> EngineRequirements:
-        longest = max(self.problems, key=lambda problem: len(problem.question))
-        return SELECTORS[self.settings.strategy.selector].requirements(longest, self.settings)
+        return SELECTORS[self.settings.strategy.selector].requirements(_longest(self.problems), self.settings)
 
     def _checkpoints(self, problem: Problem, options: SolveOptions) -> Checkpoints | None:
         if self.run.journal is None:
@@ -163,6 +249,10 @@ class Job:
         key = question_key(problem, options, share_reread=self.share_reread)
         # A journal that several documents share leaves the context out of its scope.
         return Checkpoints(self.run.journal, digest([key, problem.context]) if self.cap_share else key)
+
+
+def _longest(problems: Sequence[Problem]) -> Problem:
+    return max(problems, key=lambda problem: len(problem.question))
 
 
 def is_finished(answer: Result | RereadError) -> bool:

@@ -11,10 +11,12 @@ from reread.citations.sources import Citation
 from reread.errors import CostCapError, ModelError
 from reread.method import solve
 from reread.method.checkpoints import Checkpoint
+from reread.method.layout import GAP
 from reread.method.many_questions import QUESTIONS_AT_ONCE, prepare_all
 from reread.method.passes import PassRunner
 from reread.method.solve import Prepared, Solution
 from reread.models.protocol import Failed, Reply
+from reread.models.run import Event
 from reread.selection import SELECTORS
 from reread.selection.selector import Selection
 from reread.support.concurrency import few_at_a_time
@@ -28,7 +30,7 @@ class Answer:
     runner: PassRunner  # its problem holds what was selected
     selection: Selection
     solution: Solution
-    text: str = ""  # the reply, with `[1]`, `[2]` for the passages that it cites
+    text: str = ""  # the reply, with `[1]`, `[2]` for the passages that it cites, and any caveat after it
     citations: Sequence[Citation] = ()
 
 
@@ -64,7 +66,14 @@ async def check(runner: PassRunner, selection: Selection, solution: Solution) ->
     # A selector's calls are replayed instead, because the citations and the coverage come from them.
     if reply.answer and runner.settings.strategy.reads_all:
         runner.store("answer", Checkpoint(solution.block, tuple(runner.calls), reply))
-    return Answer(runner, selection, solution, *_cited(runner, reply))
+    text, citations = _cited(runner, reply)
+    if reply.answer and (caveat := selection.caveat(text, bool(citations))):
+        if runner.options.expects_structure:
+            runner.warn(caveat)
+        else:
+            text += (added := GAP + caveat)
+            runner.options.run.emit(Event("answer", added, "check", runner.index, sample=runner.sample))
+    return Answer(runner, selection, solution, text, citations)
 
 
 async def _select(runner: PassRunner) -> Selection:

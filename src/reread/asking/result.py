@@ -18,7 +18,7 @@ from reread.selection.selector import Coverage
 
 @dataclass(frozen=True)
 class Result:
-    """A whole answer. A failure never becomes a result: it raises."""
+    """An answer that the model finished. A failure raises, and `complete` says whether all was read."""
 
     answer: str
     traces: list[str] = field(repr=False)  # the traces as they were placed
@@ -30,17 +30,20 @@ class Result:
     calls: tuple[Call, ...] = field(repr=False)
     output: Any = None  # the validated value, with `output_type` or `schema`
     citations: list[Citation] = field(default_factory=list)  # in the order of their markers
-    coverage: Coverage | None = None  # how much of the input a sweep read
+    coverage: Coverage | None = None  # how much of the input was read, unless all of it was shown
+    strategy: str = ""  # the one that was used
 
     @property
     def complete(self) -> bool:
-        """Whether every part of the input that should have been read was read."""
-        return not (self.coverage and self.coverage.failed)
+        """Whether no file, page or segment failed to be read."""
+        return not (self.coverage and (self.coverage.failed or self.coverage.skipped))
 
     def to_json(self) -> dict[str, Any]:
         return {
             "answer": self.answer,
             "output": self.output,
+            "strategy": self.strategy,
+            "complete": self.complete,
             "citations": [citation.to_json() for citation in self.citations],
             "coverage": self.coverage and asdict(self.coverage),
             "traces": self.traces,
@@ -50,6 +53,22 @@ class Result:
             "warnings": self.warnings,
             "calls": [asdict(call) | {"usage": call.usage.to_dict()} for call in self.calls],
         }
+
+
+@dataclass(frozen=True)
+class Row:
+    """One question about one file. It has a `result` or an `error`."""
+
+    file: str | None  # None if the question was about all the files together
+    question: str
+    result: Result | None = None
+    error: RereadError | None = None
+
+    @classmethod
+    def of(cls, file: str | None, question: str, answer: Result | RereadError) -> "Row":
+        return (
+            cls(file, question, answer) if isinstance(answer, Result) else cls(file, question, error=answer)
+        )
 
 
 def result_of(answer: Answer) -> Result | RereadError:
@@ -74,4 +93,5 @@ def result_of(answer: Answer) -> Result | RereadError:
         output=form.parse(answer.text) if isinstance(form, OutputFormat) and reply.answer else None,
         citations=list(answer.citations),
         coverage=answer.selection.coverage,
+        strategy=runner.settings.strategy.name,
     )

@@ -59,11 +59,13 @@ def _as_document(problem: Problem) -> Document:
     messages = [*problem.history, {"role": "user", "content": problem.context}]
     for number, message in enumerate(messages, len(problem.system) + 1):
         if any("text" not in part for part in parts_of(message.get("content"))):
-            raise InputError(f"A sweep reads only text, and message {number} holds an image or a file.")
+            raise InputError(
+                f"A search or a sweep reads only text, and message {number} holds an image or a file."
+            )
         calls = [dumps(call.get("function")).decode() for call in message.get("tool_calls") or ()]
         if (text := "\n".join([text_of(message), *calls])).strip():
             content.add(f"[{message.get('role')}]\n" * bool(problem.history), Section(kind="marker"))
             content.add(text.rstrip() + GAP, Section(label=f"message {number}", unit="line"))
     if not content.size:
-        raise InputError("There is nothing to sweep. Put the text before the question, in a user message.")
+        raise InputError("There is nothing to read. Put the text before the question, in a user message.")
     return Document("conversation", content.text, sections=content.sections)

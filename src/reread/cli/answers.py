@@ -3,13 +3,11 @@
 import json
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from reread.asking.result import Result
+from reread.asking.result import Row
 from reread.citations.sources import format_sources
 from reread.cli.terminal import printable, say, show, show_json, show_table, with_flag_names
-from reread.errors import RereadError
 from reread.models.run import Call, total_cost, total_usage
 from reread.support.csv_text import csv_text
 
@@ -17,47 +15,34 @@ _OWN_COLUMNS = ("file", "question", "answer", "sources", "warnings", "error")
 _TABLE_QUOTE_CHARS = 200
 
 
-@dataclass(frozen=True)
-class Answer:
-    question: str
-    result: Result | RereadError
-    file: str | None = None  # the one document that was asked, with --each
-
-    def to_json(self) -> dict[str, Any]:
-        asked = ({"file": self.file} if self.file else {}) | {"question": self.question}
-        if isinstance(result := self.result, RereadError):
-            return asked | {"answer": None, "error": with_flag_names(str(result))}
-        return asked | result.to_json() | {"warnings": [*map(with_flag_names, result.warnings)]}
-
-
-def show_text(answers: Sequence[Answer], *, listed: bool, streamed: bool) -> None:
-    for number, answer in enumerate(answers, 1):
-        if isinstance(result := answer.result, RereadError):
+def show_text(rows: Sequence[Row], *, listed: bool, streamed: bool) -> None:
+    for number, row in enumerate(rows, 1):
+        if not (result := row.result):
             if listed:
-                say(f"Q{number} has no answer: {with_flag_names(str(result))}")
+                say(f"Q{number} has no answer: {with_flag_names(str(row.error))}")
             continue
         if not streamed:
-            show(f"Q{number}: {answer.question.strip()}\n{result.answer}" if listed else result.answer)
+            show(f"Q{number}: {row.question.strip()}\n{result.answer}" if listed else result.answer)
         if result.citations:
             show(f"\n{format_sources(result.citations)}")
         if listed:
             show("")
 
 
-def show_traces(answers: Sequence[Answer]) -> None:
+def show_traces(answers: Sequence[Row]) -> None:
     shown: list[str] = []
     for question, answer in enumerate(answers, 1):
         # A shared reread gives every question the same traces.
-        if isinstance(answer.result, Result) and answer.result.traces != shown:
+        if answer.result and answer.result.traces != shown:
             shown, of = answer.result.traces, f" of Q{question}" if len(answers) > 1 else ""
             for number, trace in enumerate(shown, 1):
                 say(f"[Trace {number}{of}]\n{trace}\n")
 
 
 def show_as_json(
-    answers: Sequence[Answer], calls: Sequence[Call], warnings: Sequence[str], *, listed: bool
+    answers: Sequence[Row], calls: Sequence[Call], warnings: Sequence[str], *, listed: bool
 ) -> None:
-    entries = [answer.to_json() for answer in answers]
+    entries = [_as_json(answer) for answer in answers]
     if listed:
         of_answers = (text for entry in entries for text in entry.get("warnings", ()))
         warnings = list(dict.fromkeys([*map(with_flag_names, warnings), *of_answers]))
@@ -67,7 +52,14 @@ def show_as_json(
         show_json(entries[0])
 
 
-def show_csv(answers: Sequence[Answer]) -> None:
+def _as_json(row: Row) -> dict[str, Any]:
+    asked = ({"file": row.file} if row.file else {}) | {"question": row.question}
+    if not row.result:
+        return asked | {"answer": None, "error": with_flag_names(str(row.error))}
+    return asked | row.result.to_json() | {"warnings": [*map(with_flag_names, row.result.warnings)]}
+
+
+def show_csv(answers: Sequence[Row]) -> None:
     """A spreadsheet expects UTF-8, whatever the terminal's encoding is."""
     rows = [_cells(answer, quote_chars=None) for answer in answers]
     columns = _columns(rows, always=("question", "sources", "warnings", "error"))
@@ -76,7 +68,7 @@ def show_csv(answers: Sequence[Answer]) -> None:
     sys.stdout.flush()
 
 
-def show_as_table(answers: Sequence[Answer]) -> None:
+def show_as_table(answers: Sequence[Row]) -> None:
     """Cells wrap on a terminal. Elsewhere each row is one line, for tools such as grep."""
     rows = [_cells(answer, _TABLE_QUOTE_CHARS) for answer in answers]
     for row in rows:
@@ -96,11 +88,11 @@ def show_as_table(answers: Sequence[Answer]) -> None:
     Console().print(table)
 
 
-def _cells(answer: Answer, quote_chars: int | None) -> dict[str, Any]:
+def _cells(answer: Row, quote_chars: int | None) -> dict[str, Any]:
     """One row of a table. The fields of a typed answer are its columns."""
     row: dict[str, Any] = {"file": answer.file, "question": answer.question.strip()}
-    if isinstance(result := answer.result, RereadError):
-        return row | {"error": with_flag_names(str(result))}
+    if not (result := answer.result):
+        return row | {"error": with_flag_names(str(answer.error))}
     if isinstance(result.output, dict):
         for name, value in result.output.items():
             cell = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict | bool) else value

@@ -4,13 +4,25 @@ import shlex
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from reread.cli.costs import show_estimate, spending_line
-from reread.cli.options import COST, METHOD, MODEL, PROMPTS, STRATEGY, DryRun, Json, with_flags
+from reread.cli.options import (
+    COST,
+    METHOD,
+    MODEL,
+    PROMPTS,
+    STRATEGY,
+    DryRun,
+    Encoding,
+    GroupedHelp,
+    Json,
+    with_flags,
+)
 from reread.cli.terminal import say, warn
 from reread.errors import CostCapError, InputError, RereadError, TooLongError
 from reread.settings import METHOD_DEFAULTS, Settings, options_used_by
@@ -20,7 +32,10 @@ from reread.support.amounts import counted, dollars
 if TYPE_CHECKING:
     from reread.asking.each import EachJob
     from reread.asking.job import Answers, Job
+    from reread.asking.result import Result
     from reread.cli.progress import ProgressDisplay
+
+HELP = GroupedHelp
 
 
 @with_flags(MODEL, STRATEGY, METHOD, PROMPTS, COST)
@@ -42,6 +57,7 @@ def command(
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="GLOB", help="Files to leave out of folders. Repeat it.")
     ] = None,
+    encoding: Encoding = None,
     system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system message.")] = None,
     schema: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A JSON Schema that the answer must follow.")
@@ -69,6 +85,7 @@ def command(
     """Ask a question of long documents."""
     from reread.asking.arguments import AskArguments, ask_job, each_job
     from reread.asking.each import EachJob
+    from reread.asking.result import Row
     from reread.cli import answers as output
     from reread.cli.progress import ProgressDisplay
     from reread.support.concurrency import run_blocking
@@ -84,6 +101,7 @@ def command(
     arguments = AskArguments(
         files or ["-"],
         exclude=exclude or (),
+        encoding=encoding,
         system=system,
         schema=schema,
         cite=cite,
@@ -94,10 +112,9 @@ def command(
 
     def deliver(results: "Answers") -> None:
         display.close()
-        rows = job.rows if isinstance(job, EachJob) else [(None, text) for text in asked]
-        answers = [
-            output.Answer(text, result, file) for (file, text), result in zip(rows, results, strict=True)
-        ]
+        answers = (
+            job.rows(results) if isinstance(job, EachJob) else [*map(partial(Row.of, None), asked, results)]
+        )
         if show_traces:
             output.show_traces(answers)
         if as_json:
@@ -167,6 +184,21 @@ def _run(job: "Job | EachJob", display: "ProgressDisplay", deliver: Callable[["A
     if replayed := sum(call.replayed for call in calls):
         summary += f"; {replayed} reused from the journal, so this command cost {dollars(budget.cost_usd)}"
     say(summary)
+    _report_coverage([each for each in answers if not isinstance(each, RereadError)])
+
+
+def _report_coverage(results: list["Result"]) -> None:
+    """Say how much a search read. Raise an error if any part of the input could not be read."""
+    from reread.selection.selector import unread_caveat
+
+    coverages = [each.coverage for each in results if each.coverage]
+    if searched := [each for each in coverages if each.searches and each.read_tokens < each.total_tokens]:
+        read, total = max((each.read_tokens, each.total_tokens) for each in searched)
+        say(f"The search read {'up to ' * (len(searched) > 1)}{read:,} of {total:,} tokens.{_sweep_advice()}")
+    if unread := [*dict.fromkeys(place for each in coverages for place in (*each.skipped, *each.failed))]:
+        retry = any(each.failed for each in coverages)
+        advice = "The same command pays only for what failed." if retry else "Mend it, or `exclude` it."
+        raise RereadError(f"{unread_caveat(unread)} {advice}")
 
 
 def _summed_up(errors: list[RereadError], rows: int) -> RereadError:
@@ -192,4 +224,4 @@ def _sweep_advice() -> str:
         elif name not in switches and "=" not in word:
             next(words, None)
     command = shlex.join(["reread", "ask", "--strategy", "sweep", *kept])
-    return f"\nTo read it in segments, run:\n  {command}"
+    return f"\nTo read all of it in segments, run:\n  {command}"

@@ -1,5 +1,6 @@
 """Print tokens and prices."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from reread.cli.terminal import say, show, show_json, show_table, with_flag_names
@@ -25,7 +26,6 @@ def say_spent(budget: "Budget") -> None:
 
 def show_estimate(estimate: "Estimate", as_json: bool) -> None:
     """Print a dry run's documents, calls, tokens and price range."""
-    from reread.models.planned import SHORT_OUTPUT
 
     if as_json:
         show_json(_estimate_json(estimate))
@@ -48,7 +48,11 @@ def show_estimate(estimate: "Estimate", as_json: bool) -> None:
         price = f"{dollars(low.cost_usd)} to {dollars(high.cost_usd)}"
     fewest = "" if low.calls == high.calls else f"{low.calls:,} to "
     show(f"\n{fewest}{counted(high.calls, 'call')}. Estimated cost: {price}. Nothing was sent.")
-    show(f"Low: {SHORT_OUTPUT:,}-token replies and cache hits. High: every reply at its limit, and no hits.")
+    if estimate.seconds:
+        speed = estimate.passes[-1].profile.speed
+        basis = "the speed last seen on this machine" if speed and speed.measured else "the model's size"
+        show(f"Estimated time: {counted(math.ceil(estimate.seconds / 60), 'minute')}, from {basis}.")
+    show("Low: short replies and cache hits. High: every reply at its limit, and no hits.")
 
 
 def _estimate_json(estimate: "Estimate") -> dict[str, Any]:
@@ -57,9 +61,11 @@ def _estimate_json(estimate: "Estimate") -> dict[str, Any]:
         for p in estimate.passes
     ]
     found: dict[str, Any] = {"dry_run": True, "calls": estimate.calls, "passes": passes}
+    found["seconds"] = round(estimate.seconds) if estimate.seconds else None
     for name, totals in (("low", estimate.low), ("high", estimate.high)):
         found[name] = {"calls": totals.calls, "usage": totals.usage.to_dict(), "cost_usd": totals.cost_usd}
     if estimate.documents:  # An evaluation has problems instead.
+        found["strategy"] = estimate.strategy or None
         found["documents"] = [{"file": each.name, "tokens": each.tokens} for each in estimate.documents]
         found["skipped"] = [{"file": s.name, "reason": s.error or s.reason} for s in estimate.skipped]
     return found | {"warnings": [*map(with_flag_names, estimate.warnings)]}

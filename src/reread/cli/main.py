@@ -12,7 +12,7 @@ import reread
 from reread.cli.terminal import KNOWN_FLAGS, say, with_flag_names
 from reread.errors import RereadError
 
-# Each is a module with `command`: a function, or a `typer.Typer` of subcommands.
+# Each is a module with `command`: a function, or a `typer.Typer` of subcommands. It may have `HELP` too.
 # The summaries stand here so that `reread --help` need not import the modules.
 COMMANDS = {
     "ask": "Ask a question of long documents.",
@@ -36,11 +36,12 @@ def build_app(names_only: bool = False) -> typer.Typer:
     )
     app.callback()(_options)
     for name, summary in COMMANDS.items():
-        command = (lambda: None) if names_only else import_module(f"reread.cli.{name}").command
+        module = None if names_only else import_module(f"reread.cli.{name}")
+        command = module.command if module else lambda: None
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, short_help=summary)
         else:
-            app.command(name, short_help=summary)(command)
+            app.command(name, short_help=summary, cls=getattr(module, "HELP", None))(command)
     return app
 
 

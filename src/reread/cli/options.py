@@ -7,8 +7,10 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from reread.errors import InputError
+from reread.models.options import ModelOptions
 from reread.settings import Settings
 from reread.support.options import options_of
 
@@ -17,6 +19,30 @@ Flags = dict[str, Any]
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the calls, tokens and price; send nothing.")]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The encoding of text that is not UTF-8, such as cp1252.")
+]
+
+# The headings of a long help page, each with its flags. The flags that are not listed come under the last.
+_HELP_GROUPS = {
+    "Everyday": "files question cite each model strategy dry_run max_cost as_json as_csv help",
+    "Questions and input": "question_file questions exclude encoding system schema fresh",
+    "Search and sweep": "read_tokens searches sweeps segment_tokens",
+    "The model": " ".join(options_of(ModelOptions)),
+    "Trace as State, and the paper's controls": "",
+}
+
+
+class GroupedHelp(TyperCommand):
+    """A command whose help lists its flags under headings, the everyday ones first."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        records = {p.name: record for p in self.get_params(ctx) if (record := p.get_help_record(ctx))}
+        for heading, names in _HELP_GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [records.pop(name) for name in names.split() or [*records] if name in records]
+                )
 
 
 def flag(kind: Any, metavar: str, help: str) -> Any:

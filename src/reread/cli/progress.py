@@ -80,6 +80,9 @@ class ProgressDisplay:
                 say(f"{name}: {event.text}")
             case "ended":
                 self._end(self._running[name], event)
+            case "answer" if name not in self._running:  # a caveat that follows the model's own words
+                if self.streamed:
+                    show(event.text.removeprefix("\n"))
             case "reasoning" | "text" | "answer":
                 self._write(self._running[name], event)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from reread.cli.options import Json
+from reread.cli.options import Encoding, Json
 from reread.cli.terminal import show, show_json, warn, with_flag_names
 
 if TYPE_CHECKING:
@@ -19,10 +19,7 @@ def command(
     exclude: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Leave out the files that match. May be repeated.")
     ] = None,
-    encoding: Annotated[
-        str | None,
-        Option(metavar="NAME", help="Text files' encoding, such as cp1252. Default: detect."),
-    ] = None,
+    encoding: Encoding = None,
     as_json: Json = False,
 ) -> None:
     """Print the text that a model would get from files, with its places. No model is called."""

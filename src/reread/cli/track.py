@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from reread.cli.costs import say_spent
 from reread.cli.ledger import show_exact, show_state
-from reread.cli.options import COST, MODEL, PROMPTS, DryRun, Json, with_flags
+from reread.cli.options import COST, MODEL, PROMPTS, DryRun, Encoding, Json, with_flags
 from reread.cli.terminal import say, show, with_flag_names
 from reread.settings import Settings
 from reread.support.amounts import counted, dollars
@@ -38,6 +38,7 @@ def command(
         int | None, Option(metavar="N", help="Smaller chunks than the model's limits call for.")
     ] = None,
     concurrency: Annotated[int, Option(metavar="N", help="Calls at once, at most.")] = 8,
+    encoding: Encoding = None,
     fresh: Annotated[bool, Option("--fresh", help="Read the files again from the start.")] = False,
     dry_run: DryRun = False,
     as_json: Json = False,
@@ -55,7 +56,9 @@ def command(
     options = {"focus": focus, "chunk_chars": chunk_chars, "concurrency": concurrency, "fresh": fresh}
     with closing(ProgressDisplay()) as display:
         chosen = Settings.of(settings)
-        job = run_blocking(track_job(files, ledger, chosen, display, question=question, **options))
+        job = run_blocking(
+            track_job(files, ledger, chosen, display, question=question, encoding=encoding, **options)
+        )
     if dry_run:
         _show_plan(job.plan(), as_json)
         return

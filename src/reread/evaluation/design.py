@@ -24,6 +24,7 @@ from reread.method.problem import Problem
 from reread.models.options import ModelOptions, Notify
 from reread.selection import SELECTORS
 from reread.settings import METHOD_DEFAULTS, Settings, options_used_by
+from reread.strategies import STRATEGIES
 
 Todo = list[tuple[Condition, list[int]]]
 """Conditions, each with the repeats that it has still to answer."""
@@ -31,7 +32,9 @@ Todo = list[tuple[Condition, list[int]]]
 _JUDGE_PROMPT_TOKENS = 2000
 _LOCKED = "pins"  # Existing runs hold their locked settings under this name.
 # The run's `Settings` has the default strategy, which would refuse these. Each condition checks its own.
-_OTHER_OPTIONS = [name for name in METHOD_DEFAULTS if name not in options_used_by(Settings().strategy)]
+_OTHER_OPTIONS = [
+    name for name in METHOD_DEFAULTS if name not in options_used_by(STRATEGIES["trace-as-state"])
+]
 
 
 class Design:

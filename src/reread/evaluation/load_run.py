@@ -27,7 +27,7 @@ from reread.evaluation.records import (
 from reread.evaluation.run_store import NAME, RunStore
 from reread.models.protocol import Reply
 from reread.models.usage import Usage
-from reread.support.amounts import sum_costs
+from reread.support.amounts import sum_known
 from reread.support.json_text import loads
 
 _NO_TRACE_CAP = 1 << 62
@@ -126,7 +126,7 @@ class _Reader:
             usage, price = stored_format.decode_usage(counts), self._prices.get(model)
             total += usage
             costs.append(price.cost(usage) if price else None)
-        return total, sum_costs(costs) if costs or self._prices.get(self._facts.model) else None
+        return total, sum_known(costs) if costs or self._prices.get(self._facts.model) else None
 
     def _transcript(self, problem: str) -> Transcript:
         with closing(RunStore(self._folder)) as store:

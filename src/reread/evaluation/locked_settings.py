@@ -14,7 +14,7 @@ from reread.support.json_text import digest
 
 # A run that never sends the prompts with one of these prefixes stays valid if a new version rewords them.
 _OPTIONAL_PROMPTS = {
-    *("tool", "episode", "output", "study", "check", "mcp", "judge", "track", "sweep", "cite"),
+    *("tool", "episode", "output", "study", "check", "mcp", "judge", "track", "sweep", "search", "cite"),
     *BENCHMARKS,
 }
 _TRACE_CAP = "--trace-chars"  # Existing runs hold the cap under this name.
@@ -31,7 +31,7 @@ def locked_settings(
     if has_cap and any(each.strategy.places_block for each in conditions):
         groups["cap"] = {_TRACE_CAP: settings.trace_cap(answerer.profile)}
     used = {benchmark, *models, *("track" if each.name == LEDGER else each.name for each in conditions)}
-    used |= {"cite"} if used & {"sweep", "links"} else set()
+    used |= {"cite"} if used & {"sweep", "search", "links"} else set()
     for name, text in settings.prompts.items():
         if name.partition("_")[0] not in _OPTIONAL_PROMPTS - used:
             groups[f"prompt {name}"] = {f"the prompt {name}": _fingerprint(text)}

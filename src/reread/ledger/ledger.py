@@ -15,7 +15,7 @@ from reread.ledger.records import MISSING, Checkpoint, Commit, Difference, Event
 from reread.ledger.tools import ledger_tools
 from reread.ledger.updates import check_name
 from reread.ledger.verify import find_faults
-from reread.support.options import check_count
+from reread.support.options import check_count, check_switches
 
 Amount = int | float | str | values.Number
 Fresh = Mapping[str, Any] | Callable[[], Mapping[str, Any]]
@@ -124,6 +124,7 @@ class Ledger:
 
     def check(self, fresh: Fresh, *, complete: bool = False) -> list[Difference]:
         """List how the state differs from `fresh`. With `complete`, keys that it lacks differ too."""
+        check_switches(complete=complete)
         read = fresh() if callable(fresh) else fresh
         if not isinstance(read, Mapping):
             raise InputError('A fresh read maps keys to values, such as {"bolts": 12}.')

@@ -51,6 +51,11 @@ class SolveOptions:
     raise_recoverable: bool = False
 
     @property
+    def expects_structure(self) -> bool:
+        """Whether the caller expects JSON or a tool call, so that a sentence of ours cannot be the answer."""
+        return bool(self.form or self.fields.get("tools") or self.fields.get("response_format"))
+
+    @property
     def tracer(self) -> Model:
         return self.trace_model or self.answerer
 

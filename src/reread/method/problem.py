@@ -31,6 +31,7 @@ class Problem:
     passages: Passages | None = field(default=None, compare=False)  # what the answer may cite, by number
     shown: frozenset[int] | None = None  # the passages in `context`, if it does not hold them all
     cite: str | None = None  # the instruction to cite, if the answer's markers are to become citations
+    skipped: tuple[str, ...] = ()  # the files and pages that `context` lacks, because they could not be read
 
     @property
     def ending(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from reread.models.guards.budget import output_ceiling, worst_cost
 from reread.models.profile import Profile
 from reread.models.usage import Usage
-from reread.support.amounts import sum_costs
+from reread.support.amounts import sum_known
 
 SHORT_OUTPUT = 1000  # tokens a reply, at the low end of an estimate
 
@@ -27,6 +27,16 @@ class PlannedPass:
         """Return the pass with replies of `wanted` tokens, or as many as the model and its window allow."""
         room = self.profile.window - self.prompt if self.profile.window else wanted
         return replace(self, output=max(1, min(wanted, output_ceiling(self.profile), room)))
+
+    @property
+    def reading_seconds(self) -> float | None:
+        """How long a local model takes to read the prompts that it has not cached."""
+        return self.misses * self.prompt / speed.prompt if (speed := self.profile.speed) else None
+
+    @property
+    def seconds(self) -> float | None:
+        speed = self.profile.speed
+        return (self.reading_seconds or 0.0) + self.calls * self.output / speed.output if speed else None
 
     def usage(self, *, cached: bool) -> Usage:
         misses = self.misses if cached else self.calls
@@ -52,11 +62,11 @@ class Totals:
         return cls(
             sum(planned.calls for planned in passes),
             sum((planned.usage(cached=cached) for planned in passes), Usage(estimated=True)),
-            sum_costs(planned.cost(cached=cached) for planned in passes),
+            sum_known(planned.cost(cached=cached) for planned in passes),
         )
 
     def __add__(self, other: "Totals") -> "Totals":
-        cost = sum_costs([self.cost_usd, other.cost_usd])
+        cost = sum_known([self.cost_usd, other.cost_usd])
         return Totals(self.calls + other.calls, self.usage + other.usage, cost)
 
 

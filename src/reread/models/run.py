@@ -12,7 +12,7 @@ from reread.models.guards.budget import Budget
 from reread.models.guards.journal import Journal
 from reread.models.protocol import Failed, Model, Notice, Outcome, Reply, Request, Restart, output_chars
 from reread.models.usage import Usage
-from reread.support.amounts import sum_costs
+from reread.support.amounts import sum_known
 
 EventKind = Literal[
     "started", "reasoning", "text", "answer", "restarted", "ended", "spent", "progress", "warning"
@@ -75,7 +75,7 @@ def total_usage(calls: Sequence[Call]) -> Usage:
 
 
 def total_cost(calls: Sequence[Call]) -> float | None:
-    return sum_costs(each.cost_usd for each in calls)
+    return sum_known(each.cost_usd for each in calls)
 
 
 def warning_kind(text: str) -> str:

@@ -1,5 +1,6 @@
 """What every selector does, and the plainest one, which shows the whole context."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from reread.method.layout import arrange
@@ -9,25 +10,42 @@ from reread.method.solve import Prepared
 from reread.models.options import EngineRequirements
 from reread.models.planned import PlannedPass
 from reread.models.profile import Profile
-from reread.models.tokens import estimate_messages
+from reread.models.tokens import estimate_messages, estimate_text
 from reread.settings import Settings
+
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True)
+class SectionPlace:
+    file: str
+    page: int | None
+    line: int | None
+    place: str  # for people, such as `lease.pdf, page 6`
 
 
 @dataclass(frozen=True)
 class Coverage:
     """How much of the input was read."""
 
-    sweeps: int
-    segments: int
+    read_tokens: int
+    total_tokens: int
+    searches: list[str] = field(default_factory=list)  # the queries, in order
+    read: list[SectionPlace] = field(default_factory=list)  # the sections that a search showed
+    sweeps: int = 0
+    segments: int = 0
     failed: list[str] = field(default_factory=list)  # the places that the last sweep could not read
+    skipped: list[str] = field(default_factory=list)  # the files and pages that could not be turned into text
 
 
 @dataclass(frozen=True)
 class Selection:
     problem: Problem  # the question, with what was picked as its context
-    coverage: Coverage | None = None  # None if the context is whole
+    coverage: Coverage | None = None  # None if every file was read, and is shown whole
     notes: list[str] = field(default_factory=list)  # what the model wrote while it read
     prepared: Prepared | None = None  # what the method starts from, such as a failure or "not found"
+    # This takes the answer and whether it cites anything, and returns what its reader must be told.
+    caveat: Callable[[str, bool], str] = lambda answer, is_cited: ""
 
 
 @dataclass
@@ -55,4 +73,20 @@ class Selector:
         return estimate_messages(request.messages, profile.digits_per_token)
 
     async def select(self, runner: PassRunner) -> Selection:
-        return Selection(self.problem)
+        if not self.problem.skipped:
+            return Selection(self.problem)
+        tokens = self.total_tokens()
+        return Selection(self.problem, Coverage(tokens, tokens, skipped=[*self.problem.skipped]))
+
+    def total_tokens(self) -> int:
+        problem, digits = self.problem, self.answerer.digits_per_token
+        if problem.passages:
+            return sum(estimate_text(each.text, digits) for each in problem.passages.documents)
+        return estimate_messages([*problem.history, {"content": problem.context}], digits)
+
+
+def unread_caveat(places: Sequence[str]) -> str:
+    """Name what could not be read, if there is any such part."""
+    more = f"; and {len(places) - _MOST_NAMED:,} more" if len(places) > _MOST_NAMED else ""
+    named = "; ".join(places[:_MOST_NAMED]) + more
+    return named and f"This may be incomplete, because part of the input could not be read: {named}."

@@ -30,7 +30,7 @@ from reread.models.protocol import Model, Outcome, Reply, Request
 from reread.models.run import Event, Stage
 from reread.models.tokens import MARGIN
 from reread.selection.segments import TOO_LONG, SegmentReader
-from reread.selection.selector import Coverage, Selection, Selector
+from reread.selection.selector import Coverage, Selection, Selector, unread_caveat
 from reread.selection.sweep_prompts import LOCAL_SEGMENT_TOKENS, SweepPrompts, chosen_passages
 from reread.settings import Settings
 from reread.support.amounts import counted
@@ -42,7 +42,6 @@ _MANY_PASSAGES = 30
 NOT_FOUND = "Not found: every part of the input was read, and no passage bears on the question."
 _NOT_IN_PARTS_READ = "The parts that were read hold no answer, but it may be in those that could not be read."
 _NO_LIST = "{} did not reply with a list of passages. A `trace_model` can read the segments in its place."
-_SHAPED = ("tools", "response_format")  # With these fields, the caller does not expect a sentence.
 _MAX_FAILURES_IN_A_ROW = 8
 _MAX_HALVINGS = 2
 _SAMPLES_A_SEGMENT = 2
@@ -69,11 +68,12 @@ class Sweep(Selector):
         return self._prompts.answer_tokens(full=full)
 
     async def select(self, runner: PassRunner) -> Selection:
-        return await _Sweeper(runner, self._prompts).run()
+        return await _Sweeper(runner, self._prompts, self.total_tokens()).run()
 
 
 class _Sweeper:
-    def __init__(self, runner: PassRunner, prompts: SweepPrompts) -> None:
+    def __init__(self, runner: PassRunner, prompts: SweepPrompts, total_tokens: int) -> None:
+        self._total_tokens = total_tokens
         self._runner, self._options, self._prompts = runner, runner.options, prompts
         self._calls_left = self._timed_calls = 0
         self._started = time.monotonic()
@@ -105,11 +105,15 @@ class _Sweeper:
                 f"The sweep pointed at {len(found):,} passages, and may have missed others like them. It "
                 "suits finding and linking a few facts, so do not rely on a count, a total or a full list."
             )
-        problem = prompts.answer_problem(evidence, latest, complete=not failed)
-        can_answer = found or self._options.form or any(map(self._options.fields.get, _SHAPED))
+        total, skipped = self._total_tokens, [*prompts.problem.skipped]
+        read = max(0, total - sum(prompts.tokens(segment) for segment, _ in failures))
+        coverage = Coverage(read, total, [], [], number, len(prompts.segments), failed, skipped)
+        unread = unread_caveat([*skipped, *failed])
         # With no evidence, an answer could only be invented.
-        settled = None if can_answer else Prepared(outcome=Reply(_NOT_IN_PARTS_READ if failed else NOT_FOUND))
-        return Selection(problem, Coverage(number, len(prompts.segments), failed), reasoning, settled)
+        nothing = Prepared(outcome=Reply(_NOT_IN_PARTS_READ if unread else NOT_FOUND))
+        settled = None if found or self._options.expects_structure else nothing
+        problem = prompts.answer_problem(evidence, latest, complete=not unread)
+        return Selection(problem, coverage, reasoning, settled, lambda answer, is_cited: unread)
 
     def _looks_like_counting(self, found: set[int]) -> bool:
         """Whether the evidence is large, or has lines that differ only in their digits, as a log's do.

@@ -73,11 +73,11 @@ class SweepPrompts:
             end, chars = start + 1, self.passages.chars(numbers[start]) + _NUMBER_CHARS
             while end < len(numbers) and chars < room * chars_per_token * 1.1:
                 end, chars = end + 1, chars + self.passages.chars(numbers[end]) + _NUMBER_CHARS
-            tokens = _tokens(self._render(numbers[start:end]), self.reader)
+            tokens = self.tokens(numbers[start:end])
             chars_per_token = chars / tokens
             while tokens > room and end - start > 1:
                 end = start + max(1, (end - start) * room // tokens)
-                tokens = _tokens(self._render(numbers[start:end]), self.reader)
+                tokens = self.tokens(numbers[start:end])
             yield numbers[start:end]
             start = end
 
@@ -147,7 +147,10 @@ class SweepPrompts:
 
     @cached_property
     def _text_tokens(self) -> int:
-        return sum(_tokens(self._render(segment), self.reader) for segment in self.segments)
+        return sum(map(self.tokens, self.segments))
+
+    def tokens(self, numbers: Iterable[int]) -> int:
+        return _tokens(self._render(numbers), self.reader)
 
     def fits(self, evidence: Sequence[int]) -> bool:
         return _tokens(self._render(evidence), self.answerer) <= self.evidence_room

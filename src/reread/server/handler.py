@@ -32,7 +32,6 @@ from reread.server.response_writer import ResponseWriter
 from reread.server.routing import Reason, Route, choose_route
 from reread.server.stream_to_client import StreamToClient
 from reread.server.upstream_fields import policy_for, split_limit, with_switches, with_thinking
-from reread.support.amounts import counted
 from reread.support.concurrency import all_of, in_thread
 from reread.support.json_text import dumps
 
@@ -255,12 +254,12 @@ class RequestHandler:
         return [each for each in await all_of(map(choice, others)) if each]
 
     def _with_sources(self, answer: Answer) -> Outcome:
-        """Return a cited reply with its sources and gaps after it, since most clients show only the text."""
+        """Return a cited reply with its sources after it, since most clients show only the text."""
         reply, text = answer.solution.outcome, answer.text
         if not isinstance(reply, Reply) or answer.runner.problem.cite is None:
             return reply
         if self.client.fields.get("response_format", {}).get("type", "text") == "text":
-            text = GAP.join(filter(None, [text, format_sources(answer.citations), _gaps(answer)]))
+            text = GAP.join(filter(None, [text, format_sources(answer.citations)]))
         # Signatures belong to the text as the model wrote it.
         unsigned = {key: reply.fields[key] for key in TEXT_KEYS if key in reply.fields}
         return replace(reply, text=text, fields=unsigned)
@@ -274,7 +273,7 @@ class RequestHandler:
             "layout": "xq" if solution.prepared.outcome else options.settings.strategy.layout,
             "block": solution.block.render() if solution.block else "",
             "question": options.question,
-            **({"evidence": answer.selection.problem.context} if answer.selection.coverage else {}),
+            **({} if options.settings.strategy.reads_all else {"evidence": answer.selection.problem.context}),
         }
 
     def _answerer(self, *, rereads: bool, journal: Journal | None = None) -> Model:
@@ -288,19 +287,10 @@ class RequestHandler:
 
 def _is_complete(answer: Answer) -> bool:
     """Whether a client is unlikely to ask again: the answer is whole, and no segment failed."""
-    reply = answer.solution.outcome
-    return (
-        isinstance(reply, Reply)
-        and not _gaps(answer)
-        and (bool(reply.answer) or reply.finish == "tool_calls")
-    )
-
-
-def _gaps(answer: Answer) -> str:
-    if not (failed := answer.selection.coverage and answer.selection.coverage.failed):
-        return ""
-    parts = counted(len(failed), "part")
-    return f"Warning: {parts} of the input could not be read, so this may be incomplete. Ask again."
+    reply, coverage = answer.solution.outcome, answer.selection.coverage
+    if not isinstance(reply, Reply) or (coverage and coverage.failed):
+        return False
+    return bool(reply.answer) or reply.finish == "tool_calls"
 
 
 def _cut_at_stop(reply: Outcome, answer: Answer, stop: str | list[str] | None) -> Outcome:

@@ -1,12 +1,12 @@
-"""Add up costs, and write costs and counts. None stands for a cost whose price is unknown."""
+"""Add up costs, and write costs and counts. None stands for an amount that is unknown."""
 
 import math
 from collections.abc import Iterable
 
 
-def sum_costs(costs: Iterable[float | None]) -> float | None:
+def sum_known(amounts: Iterable[float | None]) -> float | None:
     """Return the total, which is unknown if any part is."""
-    parts = list(costs)
+    parts = list(amounts)
     return None if None in parts else sum(filter(None, parts), 0.0)
 
 

@@ -68,6 +68,13 @@ def check_amount(name: str, value: object) -> None:
         raise InputError(f"{_quoted(name)} must be a finite number of at least 0, not {value!r}.")
 
 
+def check_switches(**switches: object) -> None:
+    """Refuse anything but true or false, since text such as "no" would count as true."""
+    for name, value in switches.items():
+        if not isinstance(value, bool | None):
+            raise InputError(f"`{name}` must be true or false, not {value!r}.")
+
+
 def _quoted(name: str) -> str:
     """An argument's name goes in backticks, so that a command can print it as a flag."""
     return name if " " in name else f"`{name}`"

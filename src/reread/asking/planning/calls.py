@@ -13,6 +13,7 @@ from reread.models.profile import Profile
 from reread.selection import SELECTORS
 from reread.settings import Settings
 
+_SHORT_ANSWER = 60  # the tokens that a local model writes after its thinking, at the low end
 _DENSEST_CHARS = 1.5  # characters a token in a trace of hashes or Chinese
 
 
@@ -55,14 +56,21 @@ class Plan:
                 raise TooLongError(
                     f"The prompt is about {prompt:,} tokens. With {'the traces and ' * bool(traces)}a reply, "
                     f"that does not fit the {profile.window:,}-token window of {profile.name}. The context "
-                    'is never cut: read it in segments with `strategy="sweep"`, choose a `model` with a '
-                    "larger window (see `reread models`), or use `reread track`."
+                    'is never cut: read its best sections with `strategy="search"`, read all of it in '
+                    'segments with `strategy="sweep"`, or choose a `model` with a larger window (see '
+                    "`reread models`)."
                 )
 
     def best_case(self) -> list[PlannedPass]:
         """List the calls if replies are short, the first passes agree, and the rounds end early."""
         agree, rounds = self.settings.agree, min(2, self.settings.rounds)
-        planned = self.passes(agree or self.traces, SHORT_OUTPUT, SHORT_OUTPUT, rounds, full=False)
+        first, last = (
+            min(SHORT_OUTPUT, each.max_thinking + _SHORT_ANSWER)
+            if each.speed and each.max_thinking
+            else SHORT_OUTPUT
+            for each in (self.tracer, self.answerer)
+        )
+        planned = self.passes(agree or self.traces, first, last, rounds, full=False)
         return planned[:1] if agree else planned
 
     def worst_case(self) -> list[PlannedPass]:

@@ -8,6 +8,7 @@ from operator import add
 from reread.documents import Skipped
 from reread.errors import CostCapError
 from reread.models.planned import PlannedPass, Totals, by_kind
+from reread.support.amounts import sum_known
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,13 @@ class Estimate:
     skipped: Sequence[Skipped] = ()
     warnings: Sequence[str] = ()
     refusal: CostCapError | None = None  # the spending cap would not let the job start
+    strategy: str = ""  # empty if the jobs that it adds up differ in this
+    seconds: float | None = None  # on a local model, with short replies
 
     @classmethod
     def of(cls, best_case: Sequence[PlannedPass], worst_case: Sequence[PlannedPass]) -> "Estimate":
-        return cls(Totals.of(best_case, cached=True), Totals.of(worst_case, cached=False), worst_case)
+        low, high = Totals.of(best_case, cached=True), Totals.of(worst_case, cached=False)
+        return cls(low, high, worst_case, seconds=sum_known(each.seconds for each in best_case))
 
     @classmethod
     def total(cls, parts: Sequence["Estimate"]) -> "Estimate":
@@ -43,6 +47,8 @@ class Estimate:
             by_kind(each for part in parts for each in part.passes),
             documents,
             refusal=parts[0].refusal if all(p.refusal for p in parts) else None,
+            strategy=parts[0].strategy if len({p.strategy for p in parts}) == 1 else "",
+            seconds=sum_known(p.seconds for p in parts),
         )
 
     @property

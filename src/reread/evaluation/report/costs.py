@@ -7,7 +7,7 @@ from statistics import fmean
 from reread.evaluation.records import ConditionFacts, first_pass_role
 from reread.evaluation.report.scoreboard import Problems, Scoreboard
 from reread.models.usage import Usage
-from reread.support.amounts import sum_costs
+from reread.support.amounts import sum_known
 
 
 @dataclass(frozen=True)
@@ -90,5 +90,5 @@ def _pass_usage(board: Scoreboard, subset: str, condition: ConditionFacts) -> Pa
 def _add(calls: Iterable[tuple[Usage, float | None]]) -> tuple[Usage, float | None]:
     """One unknown cost makes the sum unknown, unless it is the cost of no tokens."""
     used = [(usage, cost) for usage, cost in calls if cost is not None or usage.input or usage.output]
-    total = sum_costs(cost for _, cost in used) if used else None
+    total = sum_known(cost for _, cost in used) if used else None
     return sum((usage for usage, _ in used), Usage()), total

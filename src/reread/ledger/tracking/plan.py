@@ -20,7 +20,7 @@ from reread.models.profile import Profile
 from reread.models.run import Stage
 from reread.models.tokens import estimate_messages, estimate_text
 from reread.prompts import Prompts, default_prompts
-from reread.support.options import check_count
+from reread.support.options import check_count, check_switches
 
 READ, REREAD, ANSWER = Stage("chunk read"), Stage("chunk reread"), Stage("answer", final=True)
 
@@ -39,6 +39,7 @@ class TrackOptions:
     def __post_init__(self) -> None:
         if not isinstance(self.focus, str | None):
             raise InputError(f"`focus` must be text, not {type(self.focus).__name__}.")
+        check_switches(fresh=self.fresh)
         check_count("chunk_chars", self.chunk_chars)
         check_count("concurrency", self.concurrency)
 

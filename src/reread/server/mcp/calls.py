@@ -118,4 +118,4 @@ class Calls:
 def _identity(job: Job) -> str:
     """Calls are equal by their text and not their paths, since a file may change between two of them."""
     assert job.inputs is not None
-    return digest([job.problems[0].question, *([each.name, each.text] for each in job.inputs.documents)])
+    return digest([job.asked[0].question, *([each.name, each.text] for each in job.inputs.documents)])

@@ -21,11 +21,14 @@ _QUOTES_CHARS = 4000  # for all quotations together
 _LISTED = 10  # the most warnings, files or unread places
 _LINE_CHARS = 400
 _ERROR_CHARS = 2000
+_READINGS = {"sweep": "read in segments", "search": "searched"}
 
 
 class Answer(BaseModel):
     answer: str
     citations: list[Citation]
+    strategy: str
+    complete: bool  # false if a file, a page or a segment could not be read
     coverage: Coverage | None
     warnings: list[str]
     cost_usd: float | None
@@ -52,6 +55,7 @@ class Price(BaseModel):
     files: int
     tokens: int
     documents: list[FileSize]
+    strategy: str
     sweep: bool
     calls: int
     low_usd: float | None
@@ -70,7 +74,9 @@ def answer_reply(result: Result, job_id: str | None = None) -> CallToolResult:
     answer = Answer(
         answer=text,
         citations=citations,
-        coverage=coverage and replace(coverage, failed=_few(coverage.failed)),
+        strategy=result.strategy,
+        complete=result.complete,
+        coverage=coverage and _shortened_coverage(coverage),
         warnings=warnings,
         cost_usd=result.cost_usd,
     )
@@ -97,7 +103,8 @@ def price_reply(estimate: Estimate, left_usd: float | None, warnings: Sequence[s
         documents=[
             FileSize(file=_cut(each.name, _LINE_CHARS), tokens=each.tokens) for each in sizes[:_LISTED]
         ],
-        sweep=any(each.stage.startswith("sweep") for each in estimate.passes),
+        strategy=estimate.strategy,
+        sweep=estimate.strategy == "sweep",
         calls=estimate.calls,
         low_usd=estimate.low.cost_usd,
         high_usd=estimate.high.cost_usd,
@@ -107,7 +114,7 @@ def price_reply(estimate: Estimate, left_usd: float | None, warnings: Sequence[s
     cost = "unknown" if price.high_usd is None else f"{dollars(price.low_usd)} to {dollars(price.high_usd)}"
     summary = (
         f"{counted(price.files, 'file')}, about {price.tokens:,} tokens, "
-        f"read {'in segments' if price.sweep else 'whole'} in up to {counted(price.calls, 'call')}. "
+        f"{_READINGS.get(price.strategy, 'read whole')} in up to {counted(price.calls, 'call')}. "
         f"Estimated cost: {cost}. Nothing was sent."
     )
     if left_usd is not None:
@@ -135,6 +142,15 @@ def _shortened(citation: Citation, chars: int) -> Citation:
         quote=_cut(citation.quote, chars),
         header=_cut(citation.header, min(chars, _LINE_CHARS)),
     )
+
+
+def _shortened_coverage(coverage: Coverage) -> Coverage:
+    read = [
+        replace(each, file=_cut(each.file, _LINE_CHARS), place=_cut(each.place, _LINE_CHARS))
+        for each in coverage.read[:_LISTED]
+    ]
+    searches, failed, skipped = map(_few, (coverage.searches, coverage.failed, coverage.skipped))
+    return replace(coverage, read=read, searches=searches, failed=failed, skipped=skipped)
 
 
 def _saved(result: Result) -> str:

@@ -20,6 +20,7 @@ from reread.server.errors import log
 from reread.server.mcp import replies
 from reread.server.mcp.calls import Call, Calls
 from reread.server.mcp.session import ToolSession
+from reread.support.concurrency import in_thread
 from reread.support.json_text import whole_characters
 
 MOST_WAIT_SECONDS = 45  # Some clients end a tool call after 60.
@@ -35,7 +36,7 @@ def build_server(session: ToolSession, reword: Callable[[str], str]) -> MCPServe
     calls = Calls(session)
     texts = {
         name.removeprefix("mcp_"): fill(text, roots=session.roots, most=MOST_WAIT_SECONDS)
-        for name, text in session.prompts.items()
+        for name, text in session.settings.prompts.items()
         if name.startswith("mcp_")
     }
 
@@ -61,7 +62,8 @@ def build_server(session: ToolSession, reword: Callable[[str], str]) -> MCPServe
                 log.info("%s failed: %s", function.__name__, type(error).__name__)
                 return replies.error_reply(_explained(error, reword))
 
-        hints = ToolAnnotations(read_only_hint=True)
+        # The other tools spend money or stop a job. None of them changes the user's files.
+        hints = ToolAnnotations(read_only_hint=function.__name__ == "estimate", destructive_hint=False)
         server.add_tool(with_errors, description=texts[function.__name__], annotations=hints)
         return function
 
@@ -89,7 +91,7 @@ def build_server(session: ToolSession, reword: Callable[[str], str]) -> MCPServe
 
     @tool
     async def estimate(paths: Paths, question: Question) -> Annotated[CallToolResult, replies.Price]:
-        found = await session.price(await session.read(paths, question))
+        found = await in_thread((await session.read(paths, question)).estimate)
         refusal = [f"`ask` would be refused. {_explained(found.refusal, reword)}"] if found.refusal else []
         return replies.price_reply(found, session.left_usd, [*refusal, *map(reword, found.warnings)])
 
