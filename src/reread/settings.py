@@ -39,7 +39,8 @@ _TRACES: Callable[[Strategy], bool] = attrgetter("uses_traces")
 
 
 def _selects_by(*selectors: str) -> Callable[[Strategy], bool]:
-    return lambda strategy: strategy.selector in selectors
+    """A strategy that the user did not name may give way to any selector."""
+    return lambda strategy: strategy.selector in selectors or not strategy.named
 
 
 def _method(help: str, flag_type: Any = bool, metavar: str = "", **details: Any) -> Any:
@@ -92,7 +93,7 @@ class Settings(ModelOptions):
         "The most that a search shows the model. Default: 16000, or 2000 on a local model.",
         int,
         "N",
-        used_by=lambda strategy: strategy.selector == "search" or not strategy.named,
+        used_by=_selects_by("search"),
     )
     sweeps: int = _method(
         "The most sweeps over the segments. Default: 2.", int, "N", default=2, used_by=_selects_by("sweep")

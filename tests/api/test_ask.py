@@ -7,6 +7,10 @@ import tracemalloc
 import pytest
 
 import reread
+from reread.asking.arguments import AskArguments
+from reread.asking.keywords import AskKeywords
+from reread.settings import Settings
+from reread.support.options import options_of
 
 
 async def test_it_can_be_awaited_and_also_blocks_inside_a_running_loop(provider):
@@ -117,3 +121,14 @@ def test_the_list_of_commands_imports_none_of_them():
 
 def test_every_public_name_loads():
     assert all(getattr(reread, name) for name in reread.__all__)
+
+
+@pytest.mark.parametrize("name", ["cite", "fresh", "share_reread", "dedupe", "distil"])
+@pytest.mark.parametrize("value", ["no", 0])
+def test_a_switch_takes_only_true_or_false(provider, name, value):
+    with pytest.raises(reread.InputError, match=f"`{name}` must be true or false"):
+        reread.ask("Who?", context="Ann.", **{name: value}, **provider.settings())
+
+
+def test_the_typed_keywords_are_the_ones_that_ask_takes():
+    assert {*AskKeywords.__annotations__} == {*AskArguments.__annotations__, *options_of(Settings)}

@@ -73,3 +73,16 @@ def test_an_answer_stays_answered_under_other_limits(provider):
     provider.script, paid = None, provider.count
     assert reread.ask(["Who?", "Why?"], max_output=900, **settings)[0].answer == "Ann"
     assert [request.text[-4:] for request in provider.requests[paid:]] == ["Why?", "Why?"]
+
+
+@pytest.mark.parametrize("cap", ["max_cost", "max_total_cost"])
+async def test_traces_that_a_cap_cut_short_are_made_again_without_it(provider, cap):
+    gate, settings = Gate(), {"traces": 1, "price": (1, 10), **provider.settings("zai")}
+    provider.script = lambda request, n: (
+        Turn("Ann", gate=gate) if is_reread(request) else Turn("a", "So. " * 9000)
+    )
+    async with reread.Session(**{cap: 0.06}, **settings) as session:
+        await interrupted(session.ask_async("Who?", context="text"), gate)
+    gate.open()
+    result = await reread.ask_async("Who?", context="text", **settings)
+    assert len(result.traces[0]) > 30_000 and not result.warnings

@@ -96,3 +96,13 @@ def test_bad_arguments_cost_nothing(provider, sums, tmp_path, arguments, complai
     with pytest.raises(reread.InputError, match=complaint):
         reread.track(**{"files": "a.txt", "ledger": "a.db", **sums, **arguments})
     assert (provider.count, (tmp_path / "a.db").exists()) == (0, False)
+
+
+def test_a_file_that_cannot_be_read_is_a_gap(provider, sums, tmp_path):
+    (tmp_path / "days").mkdir()
+    (tmp_path / "days" / "1.txt").write_text("a <- 1;\n")
+    (tmp_path / "days" / "2.pdf").write_bytes(b"%PDF-1.4 torn")
+    with pytest.raises(reread.IncompleteError, match=r"2\.pdf could not be read") as raised:
+        reread.track("days", ledger="days.db", **sums)
+    result = raised.value.result
+    assert (result.state, result.complete, [gap.file for gap in result.gaps]) == ({"a": 1}, False, ["2.pdf"])

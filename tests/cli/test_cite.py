@@ -122,4 +122,4 @@ def test_a_killed_sweep_resumes_with_no_finished_call_repeated(provider, long_lo
         process.kill()
     resumed = json.loads(run_cli(*command).stdout)
     assert resumed["answer"] == "Mirela [1][2]." and provider.count == dry_run["calls"] + 1
-    assert resumed["coverage"] == {"sweeps": 2, "segments": segments, "failed": []}
+    assert {"sweeps": 2, "segments": segments, "failed": []}.items() <= resumed["coverage"].items()

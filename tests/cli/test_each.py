@@ -74,7 +74,7 @@ def test_a_failed_file_is_a_row_and_a_second_try_pays_only_for_it(each, provider
     provider.script = lambda request, n: (
         Turn(error="filter") if "shop" in request.text else tenant(request, n)
     )
-    done = each("--csv", "--window", "8000")
+    done = each("--csv", "--window", "8000", "--strategy", "trace-as-state")
     errors = {row["file"]: row["error"] for row in rows(done)}
     assert done.returncode == 1 and "3 of 4 rows got no answer" in done.stderr
     assert not errors["a.txt"] and errors["b.txt"] and "PDF" in errors["broken.pdf"]

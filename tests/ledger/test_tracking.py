@@ -473,3 +473,44 @@ async def test_a_second_run_on_one_ledger_waits_and_pays_nothing(run, provider):
 async def test_two_runs_at_once_keep_their_files_apart(run, ledger):
     await asyncio.gather(run({"one": "a <- 1;"}), run({"two": "b <- 2;"}), run({"one": "a <- 1;"}))
     assert (ledger.state(), len(ledger.log())) == ({"a": 1, "b": 2}, 2)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [("Monday", "monday"), ("a += 5", "a += 6"), ("Monday", "Notes of the week.\nMonday"), ("end", "End")],
+)
+@pytest.mark.parametrize("more", [0, 40])
+async def test_a_file_that_was_renamed_and_edited_never_counts_twice(run, tmp_path, edit, more):
+    text = "Monday\na <- 0;\n" + "".join(f"b{n} <- {n};\n" for n in range(more)) + "a += 5;\nThe end\n"
+    await run({"old.txt": text})
+    (tmp_path / "old.txt").unlink()
+    with pytest.raises(InputError, match=r"new\.txt is nearly the same as old\.txt"):
+        await run({"new.txt": text.replace(*edit)})
+    (tmp_path / "new.txt").unlink()
+    await run({"old.txt": text.replace(*edit)})
+    (tmp_path / "old.txt").unlink()
+    assert (await run({"new.txt": text.replace(*edit)})).state["a"] == (6 if edit[1] == "a += 6" else 5)
+
+
+async def test_a_log_of_the_same_form_may_follow_one_that_is_gone(run, tmp_path):
+    await run({"1.txt": "a <- 0;\n" + "".join(f"a += {n};\n" for n in range(10, 30))})
+    (tmp_path / "1.txt").unlink()
+    result = await run({"2.txt": "b <- 0;\n" + "".join(f"a += {n};\n" for n in range(30, 50))})
+    assert result.state == {"a": sum(range(10, 50)), "b": 0}
+
+
+async def test_a_refused_update_leaves_the_state_incomplete_until_a_reread_mends_it(run, provider):
+    def gain(at, quote, value):
+        return {"op": "add", "key": "a", "at": at, "quote": quote, "value": value}
+
+    text = "a <- 0;\nIt gains five.\nIt gains three.\n"
+    start = {"op": "set", "key": "a", "value": 0, "at": 1, "quote": "a <- 0"}
+    provider.queue(
+        reply([start, gain(2, "gains 5", 5), gain(3, "gains 3", 3)]), reply([gain(2, "gains five", 5)])
+    )
+    result = await run(text)
+    assert (result.state, result.complete, len(result.refused)) == ({"a": 5}, False, 1)
+
+    provider.queue(reply([gain(3, "gains three", 3)]))
+    result = await run(text)
+    assert (result.state, result.complete, len(run.requests)) == ({"a": 8}, True, 1)

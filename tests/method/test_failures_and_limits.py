@@ -76,7 +76,9 @@ def test_with_an_unknown_window_a_refused_reread_is_tried_smaller(provider):
     assert result.answer == "Ann" and DOCUMENT in provider.requests[-1].text and provider.count <= 8
 
 
-@pytest.mark.parametrize("settings", [{"window": 8000}, {"window": 15_000, "strategy": "re2"}])
+@pytest.mark.parametrize(
+    "settings", [{"window": 8000, "strategy": "trace-as-state"}, {"window": 15_000, "strategy": "re2"}]
+)
 def test_a_context_that_cannot_fit_is_refused_before_any_call(provider, settings):
     with pytest.raises(reread.InputError, match="does not fit"):
         ask(provider, **settings)

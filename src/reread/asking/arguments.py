@@ -171,7 +171,7 @@ async def track_job(
     checked = TrackOptions(question or "", prompts=settings.prompts, **options)
     run = _new_run(settings, on_event)
     inputs = await _read(AskArguments(files, encoding=encoding), run)
-    return TrackJob(inputs.documents, Path(ledger), checked, settings, run)
+    return TrackJob(inputs, Path(ledger), checked, settings, run)
 
 
 def conversation_job(

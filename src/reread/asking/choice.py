@@ -24,9 +24,18 @@ def too_long(model: str) -> str:
     return f"The input does not fit the window of {model}"
 
 
-def as_search(settings: Settings, reason: str) -> tuple[Settings, str]:
-    """Return the settings for a search, and the message that tells the user why."""
-    search = settings.with_strategy(STRATEGIES["search"])
-    dropped = [f"`{name}`" for name in METHOD_DEFAULTS if getattr(search, name) != getattr(settings, name)]
-    unused = f" A search has no use for {', '.join(dropped)}." if dropped else ""
-    return search, f"{reason}, so it is searched, and only the best sections are read.{unused}"
+def instead_of_whole(settings: Settings, reason: str) -> tuple[Settings, str]:
+    """Return the settings of a search, or of a sweep if the user set its options, and the reason in words."""
+    wants_sweep = any(
+        getattr(settings, name) != METHOD_DEFAULTS[name] for name in ("sweeps", "segment_tokens")
+    )
+    name, how = (
+        ("sweep", "read in segments")
+        if wants_sweep
+        else ("search", "searched, and only its best sections are read")
+    )
+    chosen = settings.with_strategy(STRATEGIES[name])
+    dropped = [f"`{each}`" for each in METHOD_DEFAULTS if getattr(chosen, each) != getattr(settings, each)]
+    return chosen, f"{reason}, so it is {how}." + f" A {name} has no use for {', '.join(dropped)}." * bool(
+        dropped
+    )

@@ -77,7 +77,9 @@ class EachJob:
         answerer, _ = await open_models(pool, smallest.settings, smallest.requirements(), self.run.warn)
         self.run.budget.require_price(answerer.profile)
         # The scope leaves out the documents, so that mending or adding one keeps the others' calls.
-        identity = job_identity(smallest.asked, "each document", self._settings, answerer.profile)
+        identity = job_identity(
+            smallest.asked, "each document", self._settings, answerer.profile, self.run.budget
+        )
         identity = replace(identity, command=digest([identity.command, list(self.jobs)]))
         with open_journal(identity, self.run, fresh=smallest.fresh) as journal:
             at_once = 1 if answerer.profile.one_at_a_time else _DOCUMENTS_AT_ONCE

@@ -127,7 +127,7 @@ class Job:
             InputError
         ):  # A conversation that holds images, or only a question, cannot be searched.
             if self._may_search and self._citable:
-                self.settings, message = choice.as_search(self.settings, reason)
+                self.settings, message = choice.instead_of_whole(self.settings, reason)
                 self.run.warn(message)
                 return True
         return False
@@ -179,7 +179,9 @@ class Job:
         answerer, tracer = await open_models(pool, self.settings, requirements, self.run.warn)
         if not self.resumable:
             return await self._answer(answerer, tracer, None)
-        identity = job_identity(self.problems, self.problems[0].context, self.settings, answerer.profile)
+        identity = job_identity(
+            self.problems, self.problems[0].context, self.settings, answerer.profile, self.run.budget
+        )
         with open_journal(identity, self.run, fresh=self.fresh) as journal:
             deliver(answers := await self._answer(answerer, tracer, journal))
             if all(map(is_finished, answers)):

@@ -12,6 +12,7 @@ from reread.asking.pipeline import Answer, answer_questions
 from reread.method.checkpoints import Checkpoint
 from reread.method.passes import PassRunner, SolveOptions
 from reread.method.problem import MessageContent, Problem
+from reread.models.guards.budget import Budget
 from reread.models.guards.journal import replay_only
 from reread.models.profile import Profile
 from reread.models.protocol import Reply
@@ -39,7 +40,7 @@ def open_journal(identity: JobIdentity, run: Run, *, fresh: bool) -> Iterator[Jo
 
 
 def job_identity(
-    problems: Sequence[Problem], context: MessageContent, settings: Settings, profile: Profile
+    problems: Sequence[Problem], context: MessageContent, settings: Settings, profile: Profile, budget: Budget
 ) -> JobIdentity:
     # Each call's own key covers its prompt, and more traces only add calls.
     method = {"strategy": settings.strategy.name, "traces": None, "prompts": None}
@@ -48,7 +49,7 @@ def job_identity(
     return JobIdentity(
         scope=digest([settings.base_urls, method, context]),
         command=digest([profile.name, profile.effort, dict(profile.fields), questions]),
-        limits=digest([settings.max_cost, settings.max_output, settings.window]),
+        limits=digest([settings.max_cost, settings.max_output, settings.window, *budget.shared_caps]),
         trace_cap=settings.trace_cap(profile),
     )
 

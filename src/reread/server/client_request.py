@@ -10,7 +10,7 @@ from reread.errors import InputError
 from reread.models.protocol import Message
 from reread.server.apis.base import InboundApi, Json, Parsed, Shapes, check_shapes
 from reread.server.backend import ServedModel, find_model
-from reread.settings import Settings, options_used_by
+from reread.settings import Settings
 from reread.strategies import strategy_named
 from reread.support.options import check_amount, check_count
 
@@ -137,7 +137,7 @@ def _chosen_settings(served: ServedModel, strategy: str | None, count: int | Non
             names = ", ".join(dict.fromkeys([settings.strategy.name, *allowed]))
             raise InputError(f"This proxy does not allow the strategy {strategy}. It allows {names}.")
         settings = settings.with_strategy(chosen)
-    unit = "sweeps" if "sweeps" in options_used_by(settings.strategy) else "traces"
+    unit = "sweeps" if settings.strategy.selector == "sweep" else "traces"
     most = most if unit == "traces" else max(most, settings.sweeps)
     if count is not None and count > most:
         raise InputError(f"This proxy allows at most {most} {unit}, not {count}. Ask for fewer.")

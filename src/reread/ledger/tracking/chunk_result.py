@@ -4,6 +4,7 @@ import hashlib
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from reread.documents import Document
@@ -14,6 +15,7 @@ from reread.ledger.updates import Update
 ALL_PASSES = 2  # a read and a reread
 _HEAD_CHARS = 80
 _MAX_CANDIDATES = 100  # places at which to look for a chunk that has moved
+_DRIFT, _MOST_EDITS, _ALIKE = 2000, 2, 0.8  # how far a file may differ from another that it resembles
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,26 @@ def relocate(chunks: Sequence[ChunkResult], source: Source, growth: int) -> Iter
         if new.start < new.end:
             covered = new.end
             yield new.with_fingerprint(text), shift
+
+
+def resembles(chunks: Sequence[ChunkResult], text: str) -> bool:
+    """Whether nearly all that is stored of some chunks stands in `text`, at about the same places."""
+    pieces = sorted(
+        {(c.start, c.head) for c in chunks} | {(f.offset, f.quote) for c in chunks for f in c.found}
+    )
+    shift, moved_or_same, edited = 0, 0, 0
+    for offset, piece in pieces:
+        at = max(0, offset + shift)
+        near = (
+            at
+            if text.startswith(piece, at)
+            else text.find(piece, max(0, at - _DRIFT), at + len(piece) + _DRIFT)
+        )
+        if near >= 0:
+            shift, moved_or_same = near - offset, moved_or_same + 1
+        elif edited < _MOST_EDITS:
+            edited += SequenceMatcher(None, piece, text[at : at + len(piece)]).ratio() >= _ALIKE
+    return bool(pieces) and moved_or_same + edited >= _ALIKE * len(pieces)
 
 
 def uncovered(chunks: Sequence[ChunkResult], length: int) -> Iterator[Span]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reread.documents import Document
+from reread.documents import Document, Inputs, Skipped
 from reread.errors import CostCapError, ModelError
 from reread.ledger.ledger import Ledger
 from reread.ledger.tracking.answer import answer_question
@@ -28,7 +28,7 @@ from reread.support.amounts import counted
 class TrackJob:
     """Some documents, and the ledger to bring up to date with them."""
 
-    documents: Sequence[Document]
+    inputs: Inputs
     path: Path
     options: TrackOptions
     settings: Settings
@@ -39,7 +39,7 @@ class TrackJob:
         profile = preview_model(self.settings.model, self.settings.model_options, ENGINE_REQUIREMENTS)
         self.run.budget.require_price(profile)
         with Ledger(self.path if self.path.exists() else ":memory:") as ledger:
-            return TrackPlan(ChunkStore(ledger), self.documents, profile, self.options, self.run.warn)
+            return TrackPlan(ChunkStore(ledger), self.inputs.documents, profile, self.options, self.run.warn)
 
     async def track(self, pool: ModelPool) -> TrackResult:
         """Return the result even if it is partial, so that a command can print it before `check` raises."""
@@ -49,7 +49,7 @@ class TrackJob:
         opened = await pool.open(settings.model, settings.model_options, ENGINE_REQUIREMENTS, self.run.warn)
         model = opened.guarded(self.run.budget)
         with Ledger(self.path) as ledger:
-            return await track(model, self.documents, ledger, self.options, self.run)
+            return await track(model, self.inputs.documents, ledger, self.options, self.run, self.inputs.gaps)
 
     def check(self, result: TrackResult) -> TrackResult:
         """Return a complete result. Raise the error behind any other, with advice on what to do next."""
@@ -58,18 +58,30 @@ class TrackJob:
             if result.chunks:
                 result.error.add_note(f"What was read is kept. {again} to pay only for the rest.")
             raise result.error
+        if skipped := next((gap for gap in result.gaps if not gap.end), None):
+            raise IncompleteError(f"{skipped.file} could not be read. Mend or remove it. {again}.", result)
         if result.gaps:
             raise IncompleteError(f"Part of the text was not read twice. {again} to retry that part.", result)
         if result.unplayed:
             advice = f"Set the values that they need in the ledger. {again} to apply them."
             raise IncompleteError(f"Some updates could not be applied. {advice}", result)
+        if result.refused:
+            advice = f"{again} to reread their chunks. If the text does not state them, use `fresh`."
+            raise IncompleteError(
+                f"{counted(len(result.refused), 'update')} failed the checks. {advice}", result
+            )
         if self.options.question and result.answer is None:
             raise IncompleteError("No update was found, so there is nothing to answer from.", result)
         return result
 
 
 async def track(
-    model: Model, documents: Sequence[Document], ledger: Ledger, options: TrackOptions, run: Run
+    model: Model,
+    documents: Sequence[Document],
+    ledger: Ledger,
+    options: TrackOptions,
+    run: Run,
+    skipped: Sequence[Skipped] = (),
 ) -> TrackResult:
     """Bring `ledger` up to date with `documents` on a guarded model, and answer any question."""
     calls: list[Call] = []
@@ -82,13 +94,14 @@ async def track(
     async with store.exclusive(run.warn):
         plan = TrackPlan(store, documents, model.profile, options, run.warn)
         result = await _read_and_apply(Reader(ask, store, plan, run.emit), store, plan)
+        result.gaps += [
+            Gap(each.name, 0, 0, False, None, each.error or f"It is {each.reason}.") for each in skipped
+        ]
         if options.question and not result.error:
             try:
                 await answer_question(ask, store, plan, result, run.warn)
             except (ModelError, CostCapError) as error:
                 result.error = error
-    if refused := result.refused:
-        run.warn(f"{counted(len(refused), 'update')} failed the checks. The first is in {refused[0]}")
     return replace(result, usage=total_usage(calls), cost_usd=total_cost(calls), warnings=run.warnings())
 
 

@@ -4,13 +4,22 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
 from reread.documents import Document
 from reread.documents.splitting import statement_spans
 from reread.errors import InputError
-from reread.ledger.tracking.chunk_result import ALL_PASSES, ChunkResult, Source, digest, relocate, uncovered
+from reread.ledger.tracking.chunk_result import (
+    ALL_PASSES,
+    ChunkResult,
+    Source,
+    digest,
+    relocate,
+    resembles,
+    uncovered,
+)
 from reread.ledger.tracking.chunks import UPDATE_TOKENS, Limits, chunk_spans, limits_for
 from reread.ledger.tracking.messages import chunk_messages
 from reread.ledger.tracking.store import ChunkStore, ReusableChunks, StoredDocument
@@ -61,7 +70,9 @@ class TrackPlan:
 
         known = {document.id: document for document in store.documents()}
         stored = {id: store.chunks(id) for id in known}
-        sources = list(self._identify(documents, list(known.values()), store.ledger.path.resolve().parent))
+        folder = store.ledger.path.resolve().parent
+        sources = list(self._identify(documents, list(known.values()), folder))
+        _refuse_edited_renames(sources, known, stored, folder)
         self.documents = {source.name: given for source, given in zip(sources, documents, strict=True)}
         self.order = _order(list(known), [source.id for source in sources])
         self.focus = _focus(options, [stored.get(source.id, []) for source in sources], [*stored.values()])
@@ -71,7 +82,7 @@ class TrackPlan:
             self._add(source, known.get(source.id), [] if options.fresh else stored.get(source.id, []))
 
         reused = [chunk for document in self.reusable for chunk in document.chunks]
-        self.reused = sum(chunk.passes == ALL_PASSES for chunk in reused)
+        self.reused = sum(chunk.passes == ALL_PASSES and not chunk.refused for chunk in reused)
         if others := sorted({chunk.model for chunk in reused} - {profile.name, ""}):
             self._warn(f"Reusing what {', '.join(others)} read. `fresh` reads everything again.")
 
@@ -109,7 +120,9 @@ class TrackPlan:
                 chunks.append(replace(chunk, passes=ALL_PASSES).with_fingerprint(text) if is_blank else chunk)
         chunks.sort(key=lambda chunk: chunk.start)
         self.reusable.append(ReusableChunks(source, [chunk for chunk in chunks if chunk.passes], moved))
-        self.to_read += [(source, chunk) for chunk in chunks if chunk.passes < ALL_PASSES]
+        # A chunk with a refused update is reread once in each run, until that is mended.
+        due = (replace(chunk, passes=1) if chunk.refused else chunk for chunk in chunks)
+        self.to_read += [(source, chunk) for chunk in due if chunk.passes < ALL_PASSES]
 
     def _identify(
         self, documents: Sequence[Document], known: list[StoredDocument], folder: Path
@@ -136,6 +149,26 @@ class TrackPlan:
             names.pop(id, None)
             names[id] = f"{name} ({len(names) + 1})" if name in names.values() else name
             yield Source(names[id], document.text, path, id=id)
+
+
+def _refuse_edited_renames(
+    sources: Sequence[Source],
+    known: dict[int, StoredDocument],
+    stored: dict[int, list[ChunkResult]],
+    folder: Path,
+) -> None:
+    """Refuse a new file that is nearly one that is gone, since only the user knows if it is that file."""
+    given = {source.id for source in sources}
+    gone = [
+        old for old in known.values() if old.id not in given and old.path and not (folder / old.path).exists()
+    ]
+    for old, new in product(gone, (source for source in sources if source.id not in known)):
+        if resembles(stored[old.id], new.text):
+            raise InputError(
+                f"{new.name} is nearly the same as {old.name}, which is gone, so updates might count twice. "
+                f"If it is that file, track it once more as {old.name}, and rename it after that. "
+                f"If it is another, put {old.name} back while you track it. An empty file will do."
+            )
 
 
 def _relative_path(path: str, folder: Path) -> str:

@@ -99,7 +99,7 @@ class Reader:
         found = tuple(sorted([*kept, *new.found], key=lambda item: item.offset))
         if chunk.passes and new.refused and not found:
             raise ModelError(f"None of the updates listed could be used. {new.refused[0][1]}", "empty")
-        refused = new.refused or (() if new.found else chunk.refused)
+        refused = tuple(dict.fromkeys([*new.unmended(chunk.refused), *new.refused]))
         result = replace(chunk, passes=chunk.passes + 1, found=found, refused=refused)
         result = replace(result, model=self._plan.profile.name).with_fingerprint(source.text)
         self._save((source, result))

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from operator import itemgetter
 from typing import Any
@@ -18,7 +18,10 @@ from reread.ledger.updates import OPERANDS, Update, normal_op, parse_update
 
 _REPLY_START = re.compile(r'\{\s*"(?:updates|wrong)"')
 _STATEMENT_NUMBER = re.compile(r"\[#\d+\] ?")
+_STATEMENT_OF = re.compile(r'"at": ?"?#?(\d{1,9})')
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+
+Refusal = tuple[str, str]  # what the model listed, and why it was not accepted
 
 
 def parse_reply(reply: str) -> tuple[list[Any], list[Any]] | None:
@@ -58,8 +61,24 @@ class CheckedUpdates:
         self.found.sort(key=lambda found: found.offset)
         self.refused = tuple(dict.fromkeys(refused))
 
+    def unmended(self, refused: Iterable[Refusal]) -> Iterator[Refusal]:
+        """Yield an earlier pass's refusals, but for those that a newly found update takes the place of.
+
+        That update has the refused one's key, or else its statement. Each mends one refusal.
+        """
+        old = set(self._chunk.found)
+        new = [each for each in self.found if each not in old]
+        for item, reason in refused:
+            at = _STATEMENT_OF.search(item)
+            start, end = self._statements.get(int(at[1]) if at else 0, (0, 0))
+            same_key = [each for each in new if values.to_json(each.update.key, ascii_only=False) in item]
+            if mending := [each for each in (*same_key, *new) if start <= each.offset < end] or same_key:
+                new.remove(mending[0])
+            else:
+                yield item, reason
+
     def _locate(self, update: Update, quote: object, at: object) -> None:
-        """Give the update an occurrence of its quotation that no equal update has taken."""
+        """Locate the quotation, skipping matches that identical updates use."""
         if not isinstance(quote, str) or not _STATEMENT_NUMBER.sub("", quote).strip():
             raise InputError("It has no quote.")
         if not (spans := self._find(quote) or self._find(_STATEMENT_NUMBER.sub("", quote))):

@@ -28,7 +28,7 @@ class CitedEvent:
 
 @dataclass(frozen=True)
 class Gap:
-    """A range of characters that was not read, or was read once but not reread."""
+    """A range of characters that was not read, or not reread. It is empty for a file that was skipped."""
 
     file: str
     start: int
@@ -38,6 +38,8 @@ class Gap:
     reason: str
 
     def __str__(self) -> str:
+        if not self.end:
+            return f"{self.file}, not read: {self.reason}"
         what = "not reread" if self.read_once else "not read"
         return f"{self.file}, characters {self.start:,} to {self.end:,}, {what}: {self.reason}"
 
@@ -63,7 +65,7 @@ class TrackResult:
     citations: Sequence[CitedEvent] = ()
     gaps: list[Gap] = field(default_factory=list)
     unplayed: Sequence[UnappliedUpdate] = ()
-    refused: list[str] = field(default_factory=list)  # updates that failed their checks
+    refused: list[str] = field(default_factory=list)  # updates that failed their checks, and were not mended
     events: int = 0  # that the documents now have in the ledger
     added: int = 0
     retracted: int = 0
@@ -76,7 +78,7 @@ class TrackResult:
 
     @property
     def missing(self) -> list[str]:
-        return [*map(str, self.gaps), *map(str, self.unplayed)]
+        return [*map(str, self.gaps), *map(str, self.unplayed), *self.refused]
 
     @property
     def complete(self) -> bool:

@@ -76,6 +76,11 @@ class Budget:
         return self._tightest()._limit
 
     @property
+    def shared_caps(self) -> list[float]:
+        """The caps that this job shares with others, such as `max_total_cost`."""
+        return [each._limit for each in self._chain[1:] if each._limit is not None]
+
+    @property
     def name(self) -> str:
         """The setting that leaves this job the least."""
         return self._tightest()._name

@@ -1,4 +1,4 @@
-"""The proxy behaves as `ask` does, because both go through the same code."""
+"""The method's options and limits hold behind the proxy too."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -1,0 +1,157 @@
+"""A search, and the choice of strategy that leads to one."""
+
+import json
+import re
+from dataclasses import replace
+
+import pytest
+
+import reread
+from reread.models.profile import Profile, Speed
+from tests.helpers import run_cli
+from tests.provider import Turn
+from tests.sweeping import numbers_of
+
+FACT = "The harbour board paid 1,577 pounds for the new lantern."
+QUESTION = "What did the board pay for the lantern?"
+
+
+def diary(days, facts=(FACT,)):
+    paragraphs = [
+        f"On day {day} the wind blew from sector {day % 9}, and a ship went by." for day in range(days)
+    ]
+    for number, fact in enumerate(facts, 1):
+        paragraphs[days * number // (len(facts) + 1)] = fact
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def is_pass(request):
+    return '"searches"' in request.text
+
+
+def answering(text=None):
+    def script(request, sample):
+        if is_pass(request):
+            return Turn('{"searches": []}', "It is all here.")
+        return text or f"1,577 pounds [#{numbers_of('The harbour board', request.text)[0]}]."
+
+    return script
+
+
+@pytest.fixture
+def ask(provider):
+    provider.script = answering()
+
+    def ask(question=QUESTION, context=None, **settings):
+        return reread.ask(question, context=context or diary(3000), **provider.settings(), **settings)
+
+    return ask
+
+
+def test_a_search_shows_the_best_sections_in_order_within_its_limit(ask, provider):
+    result = ask(strategy="search", read_tokens=900)
+    assert (result.answer, result.strategy, result.citations[0].quote) == (
+        "1,577 pounds [1].",
+        "search",
+        FACT,
+    )
+    assert 0 < result.coverage.read_tokens <= 900 < result.coverage.total_tokens
+    assert result.coverage.searches == [QUESTION] and result.complete
+    assert any(each.line <= result.citations[0].line for each in result.coverage.read)
+    shown = [int(number) for number in re.findall(r"^\[#(\d+)\]", provider.requests[-1].text, re.M)]
+    assert shown == sorted(shown) and all(len(request.text) < 6000 for request in provider.requests)
+
+
+def test_an_input_that_fits_is_read_whole(ask, provider):
+    provider.script = "1,577"
+    result = ask(window=200_000)
+    assert (result.strategy, result.coverage, provider.count) == ("trace-as-state", None, 6)
+
+
+@pytest.mark.parametrize("window", [8000, None], ids=["known", "shown by a refusal"])
+def test_an_input_that_does_not_fit_is_searched_and_the_result_says_why(ask, provider, window):
+    provider.window = 24_000
+    result = ask(window=window, distil=True)
+    assert (result.strategy, result.answer) == ("search", "1,577 pounds [1].")
+    assert re.search("does not fit.*searched.*no use for `distil`", result.warnings[0])
+
+
+@pytest.mark.parametrize(
+    "named", [{"strategy": "trace-as-state"}, {"strategy": "re2"}, {"share_reread": True}]
+)
+def test_a_strategy_that_was_named_is_never_swapped(ask, provider, named):
+    with pytest.raises(reread.InputError, match="does not fit"):
+        ask(window=8000, **named)
+    assert provider.count == 0
+
+
+@pytest.mark.parametrize(("tokens_a_second", "strategy"), [(20, "search"), (2000, "trace-as-state")])
+def test_a_slow_model_searches_what_would_take_it_long_to_read(tokens_a_second, strategy):
+    class Local:
+        profile = replace(Profile(window=65_536), speed=Speed(tokens_a_second, 7, measured=True), traces=2)
+
+        def stream(self, request):
+            raise AssertionError("A dry run sends nothing.")
+
+    estimate = reread.estimate(QUESTION, context=diary(500), model=Local())
+    assert estimate.strategy == strategy and estimate.seconds > 0
+    assert any("minutes" in text for text in estimate.warnings) == (strategy == "search")
+
+
+def test_a_conversation_with_an_image_is_not_searched(provider):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    content = [image, {"type": "text", "text": f"{diary(3000)}\n{QUESTION}"}]
+    with pytest.raises(reread.InputError, match="does not fit"):
+        reread.complete([{"role": "user", "content": content}], window=8000, **provider.settings())
+
+
+@pytest.mark.parametrize("reply", ["The text does not mention a tower.", "Es gibt keinen Turm."])
+def test_a_search_never_lets_an_absence_stand_as_proved(ask, provider, reply):
+    provider.script, events = answering(reply), []
+    result = ask("Did the board pay for a tower?", strategy="search", read_tokens=900, on_event=events.append)
+    assert result.answer.startswith(reply) and re.search("may be elsewhere.*--strategy sweep", result.answer)
+    assert "".join(event.text for event in events if event.kind == "answer") == result.answer
+
+
+def test_with_no_section_to_show_no_answer_is_bought(ask, provider):
+    result = ask("Zebras?", strategy="search", read_tokens=900)
+    assert result.answer.startswith("Not found in what was read.") and all(map(is_pass, provider.requests))
+
+
+@pytest.mark.parametrize(
+    "question", ["How many lanterns did the board buy?", "List all the board's lanterns."]
+)
+def test_a_count_from_a_sample_says_that_it_may_be_short(ask, question):
+    assert "may be incomplete" in ask(question, strategy="search", read_tokens=900).answer
+    assert "may be incomplete" not in ask(question, diary(9), strategy="search").answer
+
+
+def test_a_typed_answer_stays_json_and_the_caveat_becomes_a_warning(ask, provider):
+    provider.script = answering('{"count": 1, "cited_passages": []}')
+    schema = {"type": "object", "properties": {"count": {"type": "integer"}}}
+    result = ask("How many lanterns?", strategy="search", read_tokens=900, schema=schema)
+    assert json.loads(result.answer) == {"count": 1} and "may be incomplete" in " ".join(result.warnings)
+
+
+def test_the_dry_run_bounds_the_cost_and_the_cap_holds(ask, provider):
+    settings = {"strategy": "search", "price": (1, 2), "max_output": 2000}
+    estimate = reread.estimate(QUESTION, context=diary(3000), **provider.settings(), **settings)
+    with pytest.raises(reread.CostCapError):
+        ask(max_cost=0.001, **settings)
+    assert provider.count == 0
+    assert ask(**settings).cost_usd <= estimate.high.cost_usd and provider.count <= estimate.calls
+
+
+def test_a_reading_that_cannot_fit_is_refused_before_any_call(ask, provider):
+    with pytest.raises(reread.InputError, match="Lower `read_tokens`"):
+        ask(strategy="search", read_tokens=9000, window=8000)
+    assert provider.count == 0
+
+
+def test_the_command_says_how_much_it_read_and_gives_the_sweep(provider, tmp_path):
+    (path := tmp_path / "diary.txt").write_text(diary(3000))
+    provider.script = answering()
+    done = run_cli("ask", path, "-q", QUESTION, "--window", 8000, "--read-tokens", 900, *provider.flags())
+    assert done.returncode == 0 and done.stdout.startswith("1,577 pounds [1].\n\n[1] ")
+    assert re.search(r"The search read \d+ of [\d,]+ tokens", done.stderr)
+    assert "reread ask --strategy sweep" in done.stderr and "--read-tokens" not in done.stderr
