@@ -90,7 +90,13 @@ class Settings(ModelOptions):
         "Skip the reread if the first K passes give the same answer.", int, "K", used_by=_FIRST_PASSES
     )
     read_tokens: int | None = _method(
-        "The most that a search shows the model. Default: 16000, or 2000 on a local model.",
+        "The most that a search shows the model. Default: 16000, or 2400 on a local model.",
+        int,
+        "N",
+        used_by=_selects_by("search"),
+    )
+    searches: int | None = _method(
+        "The most rounds of searching. Default: 3. With 1, only the question is searched for.",
         int,
         "N",
         used_by=_selects_by("search"),
@@ -132,12 +138,20 @@ class Settings(ModelOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_amount("max_cost", self.max_cost)
-        for name in ("traces", "trace_chars", "rounds", "read_tokens", "sweeps", "segment_tokens"):
+        for name in (
+            "traces",
+            "trace_chars",
+            "rounds",
+            "read_tokens",
+            "searches",
+            "sweeps",
+            "segment_tokens",
+        ):
             check_count(name, getattr(self, name))
         check_count("agree", self.agree, least=2)
         check_switches(dedupe=self.dedupe, distil=self.distil)
-        if max(self.traces or 0, self.rounds) > MOST_TRACES:
-            raise InputError(f"`traces` and `rounds` can be at most {MOST_TRACES}.")
+        if max(self.traces or 0, self.rounds, self.searches or 0) > MOST_TRACES:
+            raise InputError(f"`traces`, `rounds` and `searches` can be at most {MOST_TRACES}.")
         if self.trace_keep not in get_args(Keep):
             raise InputError(f"`trace_keep` must be head, tail or ends, not {self.trace_keep!r}.")
         if self.agree and self.agree > (traces := self.traces or PAPER_TRACES):

@@ -41,7 +41,8 @@ class Strategy:
 
     @property
     def uses_traces(self) -> bool:
-        return "T" in self.layout
+        """Whether the method samples traces. A selector that has some supplies its own."""
+        return self.reads_all and "T" in self.layout
 
     @property
     def uses_answers(self) -> bool:
@@ -68,11 +69,15 @@ STRATEGIES = {
         Strategy("answer-feedback", "axq"),
         Strategy("trace-only", "Tq"),
         Strategy("majority", ""),
-        Strategy("search", "xq", selector="search"),
+        Strategy("search", "Txq", selector="search"),
         Strategy("sweep", "xq", selector="sweep"),
         # The evaluation supplies another problem's first passes, and a vote that knows the gold answer.
         Strategy("random-trace", "Txq", eval_only=True),
         Strategy("oracle", "", eval_only=True),
+        # These place a search's traces as the paper's controls do.
+        Strategy("search-append", "xTq", selector="search", eval_only=True),
+        Strategy("search-no-trace", "xq", selector="search", eval_only=True),
+        Strategy("search-question-first", "qxq", selector="search", eval_only=True),
     )
 }
 
@@ -85,9 +90,7 @@ def strategy_named(name: str, *, in_eval: bool = False) -> Strategy:
     if name in allowed:
         return STRATEGIES[name]
     if isinstance(name, str) and name in STRATEGIES:
-        raise InputError(
-            f"The strategy {name} needs other problems or gold answers. Use it with `reread eval`."
-        )
+        raise InputError(f"The strategy {name} is a control for experiments. Use it with `reread eval`.")
     near = get_close_matches(str(name), allowed, n=1)
     hint = f"Did you mean {near[0]}?" if near else f"Choose one of: {', '.join(allowed)}."
     raise InputError(f"There is no strategy named {name!r}. {hint}")

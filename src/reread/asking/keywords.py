@@ -50,6 +50,7 @@ class AskKeywords(TypedDict, total=False):
     rounds: int | None
     agree: int | None
     read_tokens: int | None
+    searches: int | None
     sweeps: int | None
     segment_tokens: int | None
     trace_model: str | Model | None

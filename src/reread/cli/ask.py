@@ -189,7 +189,7 @@ def _run(job: "Job | EachJob", display: "ProgressDisplay", deliver: Callable[["A
 
 def _report_coverage(results: list["Result"]) -> None:
     """Say how much a search read. Raise an error if any part of the input could not be read."""
-    from reread.selection.selector import unread_caveat
+    from reread.selection.caveats import unread_caveat
 
     coverages = [each.coverage for each in results if each.coverage]
     if searched := [each for each in coverages if each.searches and each.read_tokens < each.total_tokens]:

@@ -98,7 +98,7 @@ class ProgressDisplay:
             event.stage in (*_MANY_CALL_STAGES, "files")
             and not sys.stderr.isatty()
             and time.monotonic() >= self._next_status
-        ):
+        ) or event.stage == "search":
             self._next_status = time.monotonic() + _STATUS_SECONDS
             say(event.text)
 

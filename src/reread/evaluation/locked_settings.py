@@ -30,7 +30,11 @@ def locked_settings(
     has_cap = settings.trace_chars or not answerer.is_local
     if has_cap and any(each.strategy.places_block for each in conditions):
         groups["cap"] = {_TRACE_CAP: settings.trace_cap(answerer.profile)}
-    used = {benchmark, *models, *("track" if each.name == LEDGER else each.name for each in conditions)}
+    used = {
+        benchmark,
+        *models,
+        *("track" if each.name == LEDGER else each.strategy.selector for each in conditions),
+    }
     used |= {"cite"} if used & {"sweep", "search", "links"} else set()
     for name, text in settings.prompts.items():
         if name.partition("_")[0] not in _OPTIONAL_PROMPTS - used:

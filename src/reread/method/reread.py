@@ -58,7 +58,8 @@ def answer_request(runner: PassRunner, block: TraceBlock | None, round: int = 1)
     options, settings = runner.options, runner.settings
     layout, text = settings.strategy.layout, block.render() if block else ""
     request = runner.request(options.answerer, layout, text, "answer")
-    prefix = request.prefix if options.reuse_prompts or settings.rounds > 1 or layout == "xTq" else None
+    follows_first_pass = layout == "xTq" or ("T" in layout and not block)
+    prefix = request.prefix if options.reuse_prompts or settings.rounds > 1 or follows_first_pass else None
     if prefix and request.fields.get("tools"):
         # The episode goes on from this very prompt, and signed reasoning is bound to how it is split.
         prefix = replace(prefix, tail=0)
@@ -69,7 +70,8 @@ def answer_request(runner: PassRunner, block: TraceBlock | None, round: int = 1)
         max_output=min(filter(None, (options.answer_output, runner.limits.answer_output)), default=None),
         prefix=prefix,
         relay=options.relay and settings.rounds == 1,
-        no_thinking=bool(block and block.origin.source == "notes") and options.trace_model is None,
+        no_thinking=bool(block and block.origin.source == "notes" and settings.strategy.uses_traces)
+        and options.trace_model is None,
         input_tokens=size.with_block(text, options.answerer.profile) if size and size.reported else None,
     )
 

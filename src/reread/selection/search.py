@@ -1,11 +1,16 @@
-"""Show the model only the sections that best match the question, at a cost that the input cannot raise."""
+"""A search that the first pass steers, at a cost that does not grow with the input.
+
+1. Code searches for the question, and the model makes a first pass over the best sections.
+2. That pass says what is still to find. Code searches for it, and keeps the earlier sections.
+3. When nothing is missing, or the rounds are used up, the model reads all the sections with its traces first.
+"""
 
 import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
+from itertools import chain, zip_longest
 
 from reread.citations.sources import with_passages
 from reread.documents.passages import Passages
@@ -13,34 +18,32 @@ from reread.errors import InputError
 from reread.method.passes import PassRunner
 from reread.method.problem import Problem
 from reread.method.solve import Prepared
+from reread.method.trace_block import Origin, TraceBlock
+from reread.method.window import BLOCK_TOKENS
 from reread.models.guards.budget import output_ceiling
 from reread.models.messages import text_of
 from reread.models.options import EngineRequirements
+from reread.models.planned import PlannedPass
 from reread.models.profile import Profile
 from reread.models.protocol import Reply
 from reread.models.run import Event
 from reread.models.tokens import MARGIN, estimate_text
 from reread.prompts import fill
+from reread.selection.caveats import sample_caveat, unread_caveat
 from reread.selection.index import index_of
+from reread.selection.search_pass import STAGE, SearchPass, make_pass, pass_output
 from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
-from reread.selection.selector import Coverage, SectionPlace, Selection, Selector, unread_caveat
+from reread.selection.selector import Coverage, SectionPlace, Selection, Selector
 from reread.settings import Settings
 from reread.support.concurrency import in_thread
 
 # A CPU reads some tens of tokens a second, so a local answer takes minutes.
-READ_TOKENS, LOCAL_READ_TOKENS = 16_000, 2000
+READ_TOKENS, LOCAL_READ_TOKENS = 16_000, 2400
+SEARCHES = 3
+_FIRST_SHARE = 0.4  # of the reading, for the question's own search
 _LEAST_READ_TOKENS = 200
-_SHORT_SECTION_TOKENS = 40
+_SHORT_SECTION_TOKENS, _SHORT_PASS_TOKENS, _PASS_WORDING_TOKENS = 40, 100, 200
 _NOT_FOUND = "Not found in what was read."
-_COUNTS = re.compile(
-    r"\b(?:how (?:many|often)|count|number of|total|sum of|average|list|enumerate|all|every|each|most|least"
-    r"|combien|wie viele|cu[aá]nt[oa]s|quant[oaie]s?)\b"
-    r"|多少|几|幾|所有|列出|いくつ|何[件回人個]|すべて|全て|몇|모든",
-    re.IGNORECASE,
-)
-_DENIES = re.compile(
-    r"\b(?:no|not|none|never|nothing|nowhere|neither|cannot|absent|unknown|lacks?)\b|n['’]t\b", re.I
-)
 
 
 class Search(Selector):
@@ -48,75 +51,145 @@ class Search(Selector):
     def requirements(problem: Problem, settings: Settings) -> EngineRequirements:
         """Return room for the sections that are read, whatever the input's length."""
         rest = replace(problem, context="", history=()).local_tokens()
-        return EngineRequirements(math.ceil(((settings.read_tokens or LOCAL_READ_TOKENS) + rest) * MARGIN), 1)
+        return EngineRequirements(
+            math.ceil(((settings.read_tokens or LOCAL_READ_TOKENS) * 4 / 3 + rest) * MARGIN), 1
+        )
+
+    def passes(self, *, full: bool) -> list[PlannedPass]:
+        count, prompt = self._rounds - 1, self._wording_tokens + _PASS_WORDING_TOKENS
+        if not count:
+            return []
+        if full:
+            return [
+                PlannedPass(STAGE, self.tracer, count, count, prompt + self._room, pass_output(self.tracer))
+            ]
+        prompt += int(self._room * _FIRST_SHARE)
+        return [PlannedPass(STAGE, self.tracer, 1, 1, prompt).with_output(_SHORT_PASS_TOKENS)]
 
     def prompt_tokens(self, layout: str, profile: Profile, *, full: bool) -> int:
-        return self._wording_tokens + min(self._room, math.ceil(self.total_tokens() * MARGIN))
+        block = sum(each.calls * each.output + BLOCK_TOKENS for each in self.passes(full=full)) * (
+            "T" in layout
+        )
+        sections = min(self._room, math.ceil(self.total_tokens() * MARGIN))
+        return min(self._wording_tokens + sections + block, self._most_tokens + self._wording_tokens)
 
     async def select(self, runner: PassRunner) -> Selection:
         question = text_of({"content": self.problem.question}).strip()
-        runner.options.run.emit(Event("progress", f"searching for: {question}", "search", runner.index))
-        # Indexing a large input on the event loop would stall a server's other requests.
-        sections = await in_thread(lambda: self._best_sections(question))
-        shown, total, skipped = [*chain(*sections)], self.total_tokens(), [*self.problem.skipped]
-        read = total if len(shown) == len(self._passages) else min(total - 1, self._tokens(shown))
-        places = (self._passages[section[0]].place for section in sections)
-        coverage = Coverage(
-            read,
-            total,
-            [question],
-            [SectionPlace(p.file, p.page, p.line, str(p)) for p in places],
-            skipped=skipped,
-        )
+        searched, queries = list[str](), [question]
+        batches, passes = list[list[range]](), list[SearchPass]()
+        for rounds_left in reversed(range(self._rounds)):
+            new = [each for each in queries if _plain(each) not in map(_plain, searched)]
+            for query in new:
+                runner.options.run.emit(Event("progress", f"searching for: {query}", "search", runner.index))
+            searched += new
+            # A search that is repeated is the last, so it takes all the room that is left.
+            rounds_left *= bool(new)
+            # Indexing a large input on the event loop would stall a server's other requests.
+            batches.append(await in_thread(partial(self._best, new or queries, batches, rounds_left)))
+            if not rounds_left:
+                break
+            # Each round's sections follow the last one's, so that the passes share a cached prefix.
+            problem = self._showing(*([*chain(*batch)] for batch in batches))
+            passes.append(await make_pass(runner, problem, searched, len(passes) + 1))
+            if not (queries := passes[-1].searches):
+                break
+        return self._selection(runner, question, searched, batches, passes)
 
-        def caveat(answer: str, is_cited: bool) -> str:
-            return " ".join(
-                filter(None, [_sample_caveat(question, answer, is_cited, coverage), unread_caveat(skipped)])
-            )
-
-        # With nothing to read, an answer could only be invented.
-        settled = None if shown or runner.options.expects_structure else Prepared(outcome=Reply(_NOT_FOUND))
-        return Selection(self._showing(shown), coverage, prepared=settled, caveat=caveat)
-
-    def _best_sections(self, question: str) -> list[range]:
-        """Return the best sections that fit, in document order. An input that fits is shown whole."""
-        passages, left, chosen = self._passages, self._room, list[range]()
-        if self.total_tokens() <= left and self._tokens(passages.numbers) <= left:
-            return [passages.numbers]
-        for section in index_of(passages).search(question, limit=left // _SHORT_SECTION_TOKENS):
-            while not chosen and len(section) > 1 and self._tokens(section) > left:
+    def _best(
+        self, queries: Sequence[str], earlier: Sequence[Sequence[range]], rounds_left: int
+    ) -> list[range]:
+        """Return the best new sections that fit this round's share of the reading, in document order."""
+        if self._fits_whole:
+            return [self._passages.numbers]
+        taken, chosen = set(chain(*earlier)), list[range]()
+        left = self._room - sum(map(self._tokens, taken))
+        if rounds_left:
+            left = left // (rounds_left + 1) if earlier else int(left * _FIRST_SHARE)
+        index, limit = index_of(self._passages), self._room // _SHORT_SECTION_TOKENS
+        ranks = ([each for each in index.search(query, limit) if each not in taken] for query in queries)
+        # Each query asks for another fact, so every one's best section comes before any one's second best.
+        for section in dict.fromkeys(filter(None, chain(*zip_longest(*ranks)))):
+            while not (taken or chosen) and len(section) > 1 and self._tokens(section) > left:
                 section = section[:-1]
             if (tokens := self._tokens(section)) <= left:
                 chosen.append(section)
                 left -= tokens
         return sorted(chosen, key=lambda section: section.start)
 
-    def _showing(self, numbers: Sequence[int]) -> Problem:
-        context = fill(
-            self.settings.prompts["search_answer"], evidence=self._passages.render(numbers).rstrip()
+    def _selection(
+        self,
+        runner: PassRunner,
+        question: str,
+        searched: list[str],
+        batches: list[list[range]],
+        passes: list[SearchPass],
+    ) -> Selection:
+        sections = sorted(chain(*batches), key=lambda section: section.start)
+        shown, total, skipped = sorted({*chain(*sections)}), self.total_tokens(), [*self.problem.skipped]
+        read = total if len(shown) == len(self._passages) else min(total - 1, self._tokens(shown))
+        places = (self._passages[section[0]].place for section in sections)
+        coverage = Coverage(
+            read,
+            total,
+            searched,
+            [SectionPlace(p.file, p.page, p.line, str(p)) for p in places],
+            skipped=skipped,
         )
-        return replace(self._cited, context=context, history=(), shown=frozenset(numbers))
+
+        def caveat(answer: str, is_cited: bool) -> str:
+            return " ".join(
+                filter(None, [sample_caveat(question, answer, is_cited, coverage), unread_caveat(skipped)])
+            )
+
+        traces, prepared = [each.trace for each in passes if each.trace], Prepared()
+        if not (shown or runner.options.expects_structure):  # An answer could only be invented.
+            prepared = Prepared(outcome=Reply(_NOT_FOUND))
+        # If the first search settled it, the answer can go on from the cached read of those sections.
+        elif traces and any(batches[1:]) and "T" in self.settings.strategy.layout:
+            origin = Origin("reasoning" if all(each.has_reasoning for each in passes) else "notes")
+            preamble = self.settings.prompts["search_preamble"]
+            prepared = Prepared(
+                block=TraceBlock(preamble, tuple(traces), runner.options.trace_cap, origin=origin)
+            )
+        return Selection(self._showing(shown), coverage, traces, prepared, caveat)
+
+    def _showing(self, *batches: Sequence[int]) -> Problem:
+        evidence = "\n".join(self._passages.render(numbers).rstrip() for numbers in batches if numbers)
+        context = fill(self.settings.prompts["search_context"], evidence=evidence)
+        return replace(self._cited, context=context, history=(), shown=frozenset(chain(*batches)))
 
     def _tokens(self, numbers: Iterable[int]) -> int:
         return estimate_text(self._passages.render(numbers), self.answerer.digits_per_token)
 
+    @property
+    def _rounds(self) -> int:
+        return 1 if self._fits_whole else self.settings.searches or SEARCHES
+
+    @cached_property
+    def _fits_whole(self) -> bool:
+        return self.total_tokens() <= self._room and self._tokens(self._passages.numbers) <= self._room
+
     @cached_property
     def _room(self) -> int:
-        """The most tokens of sections that the model is shown."""
-        profile, asked = self.answerer, self.settings.read_tokens
-        # A user who sets the size knows that an unknown window has room for it.
-        window = profile.window or UNKNOWN_WINDOW + 2 * (asked or 0)
-        most = prompt_room(window, min(output_ceiling(profile), window // 3), self._wording_tokens)
+        """The most tokens of sections that are shown. A quarter of the prompt is kept for the traces."""
+        profile, asked, most = self.answerer, self.settings.read_tokens, self._most_tokens * 3 // 4
         if most < (asked or _LEAST_READ_TOKENS):
             raise InputError(
-                f"Beside the question and the reply, the {window:,}-token window of {profile.name} has room "
-                f"to read {max(most, 0):,} tokens. Lower `read_tokens`, or choose a larger `model`."
+                f"Beside the question and the reply, the window of {profile.name} has room to read "
+                f"{max(most, 0):,} tokens. Lower `read_tokens`, or choose a `model` with a larger window."
             )
         return asked or min(most, LOCAL_READ_TOKENS if profile.server or profile.speed else READ_TOKENS)
 
     @cached_property
+    def _most_tokens(self) -> int:
+        """The room for the sections and the traces together."""
+        # A user who sets the size knows that an unknown window has room for it.
+        window = self.answerer.window or UNKNOWN_WINDOW + 3 * (self.settings.read_tokens or 0)
+        return prompt_room(window, min(output_ceiling(self.answerer), window // 3), self._wording_tokens)
+
+    @cached_property
     def _wording_tokens(self) -> int:
-        problem = self._showing(())
+        problem = self._showing()
         return (self.form.asking(problem, self.settings.prompts) if self.form else problem).local_tokens()
 
     @cached_property
@@ -129,17 +202,5 @@ class Search(Selector):
         return self._cited.passages
 
 
-def _sample_caveat(question: str, answer: str, is_cited: bool, coverage: Coverage) -> str:
-    """Say that only part was read, if the answer could pass for a full count or for proof of absence."""
-    if coverage.read_tokens == coverage.total_tokens:
-        return ""
-    if _COUNTS.search(question):
-        doubt = "a count, a total or a list may be incomplete unless a source states it"
-    elif not is_cited or _DENIES.search(answer):
-        doubt = "what was not found there may be elsewhere in the input"
-    else:
-        return ""
-    return (
-        f"The search read only {coverage.read_tokens:,} of {coverage.total_tokens:,} tokens, so {doubt}. "
-        "To read everything, ask again with --strategy sweep."
-    )
+def _plain(query: str) -> list[str]:
+    return re.findall(r"\w+", query.casefold())

@@ -1,6 +1,6 @@
 """What every selector does, and the plainest one, which shows the whole context."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from reread.method.layout import arrange
@@ -12,8 +12,6 @@ from reread.models.planned import PlannedPass
 from reread.models.profile import Profile
 from reread.models.tokens import estimate_messages, estimate_text
 from reread.settings import Settings
-
-_MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -83,10 +81,3 @@ class Selector:
         if problem.passages:
             return sum(estimate_text(each.text, digits) for each in problem.passages.documents)
         return estimate_messages([*problem.history, {"content": problem.context}], digits)
-
-
-def unread_caveat(places: Sequence[str]) -> str:
-    """Name what could not be read, if there is any such part."""
-    more = f"; and {len(places) - _MOST_NAMED:,} more" if len(places) > _MOST_NAMED else ""
-    named = "; ".join(places[:_MOST_NAMED]) + more
-    return named and f"This may be incomplete, because part of the input could not be read: {named}."

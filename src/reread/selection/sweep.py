@@ -29,8 +29,9 @@ from reread.models.profile import Profile
 from reread.models.protocol import Model, Outcome, Reply, Request
 from reread.models.run import Event, Stage
 from reread.models.tokens import MARGIN
+from reread.selection.caveats import unread_caveat
 from reread.selection.segments import TOO_LONG, SegmentReader
-from reread.selection.selector import Coverage, Selection, Selector, unread_caveat
+from reread.selection.selector import Coverage, Selection, Selector
 from reread.selection.sweep_prompts import LOCAL_SEGMENT_TOKENS, SweepPrompts, chosen_passages
 from reread.settings import Settings
 from reread.support.amounts import counted

@@ -8,6 +8,7 @@ from starlette.datastructures import Headers
 
 from reread.errors import InputError
 from reread.models.protocol import Message
+from reread.selection.search import SEARCHES
 from reread.server.apis.base import InboundApi, Json, Parsed, Shapes, check_shapes
 from reread.server.backend import ServedModel, find_model
 from reread.settings import Settings
@@ -129,7 +130,7 @@ def _from_suffix(suffix: str | None) -> dict[str, Any]:
 
 
 def _chosen_settings(served: ServedModel, strategy: str | None, count: int | None) -> Settings:
-    """`count` is the number of traces or, for a sweep, of sweeps. `max_traces` bounds both."""
+    """`count` is the number of traces or of sweeps or searches. `max_traces` bounds them all."""
     settings, allowed, most = served.config.settings, served.config.strategies, served.max_traces
     if strategy is not None and strategy != settings.strategy.name:
         chosen = strategy_named(strategy)
@@ -137,8 +138,8 @@ def _chosen_settings(served: ServedModel, strategy: str | None, count: int | Non
             names = ", ".join(dict.fromkeys([settings.strategy.name, *allowed]))
             raise InputError(f"This proxy does not allow the strategy {strategy}. It allows {names}.")
         settings = settings.with_strategy(chosen)
-    unit = "sweeps" if settings.strategy.selector == "sweep" else "traces"
-    most = most if unit == "traces" else max(most, settings.sweeps)
+    unit = {"sweep": "sweeps", "search": "searches"}.get(settings.strategy.selector, "traces")
+    most = most if unit == "traces" else max(most, getattr(settings, unit) or SEARCHES)
     if count is not None and count > most:
         raise InputError(f"This proxy allows at most {most} {unit}, not {count}. Ask for fewer.")
     if unit != "traces":

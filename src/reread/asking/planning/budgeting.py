@@ -150,7 +150,7 @@ def _fit_unshrunk(plan: Plan, left: float, finished: int, cap_name: str) -> Pass
     if least > left:
         raise CostCapError(
             f"`{cap_name}` leaves ${max(left, 0):g}, and this {plan.settings.strategy.name} needs about "
-            f"${least:.4f}. Nothing was spent. Raise the cap, or name a cheaper `trace_model` to read."
+            f"${least:.4f}. Nothing was spent. Raise the cap, or choose a cheaper model."
         )
     return PassLimits(reserved_usd=passes[-1].cost(cached=False, margin=MARGIN) or 0.0)
 

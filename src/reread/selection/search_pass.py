@@ -1,0 +1,98 @@
+"""One first pass of a search: the model reads the sections found so far, and says what is still to find."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from reread.errors import CostCapError
+from reread.method.layout import GAP, arrange
+from reread.method.passes import PassRunner
+from reread.method.problem import Problem
+from reread.models.guards.budget import output_ceiling
+from reread.models.profile import Profile
+from reread.models.protocol import Failed
+from reread.models.run import Stage
+from reread.models.schemas import schema_fields
+from reread.prompts import fill
+
+STAGE = "search pass"
+_MOST_OUTPUT = 8192
+_MOST_SEARCHES, _SEARCH_CHARS = 3, 200
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        # Without these limits, a small model copies whole passages.
+        "known": {"type": "string", "maxLength": 300},
+        "searches": {
+            "type": "array",
+            "items": {"type": "string", "maxLength": 100},
+            "maxItems": _MOST_SEARCHES,
+        },
+    },
+    "required": ["known", "searches"],
+    "additionalProperties": False,
+}
+
+
+@dataclass(frozen=True)
+class SearchPass:
+    searches: Sequence[str]  # empty if nothing is missing
+    trace: str = ""
+    has_reasoning: bool = False
+
+
+def pass_output(profile: Profile) -> int:
+    return min(_MOST_OUTPUT, output_ceiling(profile))
+
+
+async def make_pass(runner: PassRunner, problem: Problem, searched: Sequence[str], round: int) -> SearchPass:
+    """Ask what is still to find. A reply that cannot be used falls back to the first search, the question."""
+    model, prompts = runner.options.tracer, runner.settings.prompts
+    done = fill(prompts["search_done"], searches="; ".join(searched[1:])) if searched[1:] else ""
+    problem = replace(
+        problem, cite=None, episode=(), closing=GAP.join(filter(None, [done, prompts["search_pass"]]))
+    )
+    request = replace(
+        arrange(problem, "xq", "", model.profile, prompts),
+        samples=(runner.sample,),
+        purpose="trace",
+        fields=schema_fields(model.profile, _SCHEMA, "searches"),
+        max_output=pass_output(model.profile),
+        # On a CPU, thinking takes as long as the reading. Turning it off would change the cached prefix.
+        max_thinking=1 if model.profile.speed and not runner.settings.max_thinking else None,
+        reserved_usd=runner.limits.reserved_usd,
+    )
+    try:
+        (outcome,) = await runner.send(Stage(STAGE, round), model, request)
+    except CostCapError:
+        if runner.options.raise_recoverable or round == 1:
+            raise
+        runner.warn(f"`{runner.options.run.budget.name}` left no room for another round of searching.")
+        return SearchPass(())
+    if isinstance(outcome, Failed):  # The guards have retried it, and the answer would most likely fail too.
+        raise outcome.error
+    reasoning = outcome.reasoning.strip() if request.max_thinking is None else ""
+    if (reply := _parse(outcome.text)) is None:
+        runner.warn(
+            "A first pass did not list its searches, so the question was searched for in their place."
+        )
+        return SearchPass(searched[:1], reasoning, bool(reasoning))
+    known, searches = reply
+    return SearchPass(searches, "\n".join(filter(None, [reasoning, known])), bool(reasoning))
+
+
+def _parse(text: str) -> tuple[str, list[str]] | None:
+    """Return `known` and `searches` from the last JSON object that has them. Prose may surround it."""
+    for brace in reversed([*re.finditer(r'\{\s*"', text)]):
+        with suppress(ValueError, RecursionError):
+            value = json.JSONDecoder(strict=False).raw_decode(text, brace.start())[0]
+            searches = value.get("searches", 0) or []
+            if "searches" in value and isinstance(searches, list | str):
+                listed = [searches] if isinstance(searches, str) else searches
+                queries = (" ".join(str(each).split())[:_SEARCH_CHARS] for each in listed)
+                return str(value.get("known") or "").strip(), [*dict.fromkeys(filter(None, queries))][
+                    :_MOST_SEARCHES
+                ]
+    return None
