@@ -129,3 +129,10 @@ def places(data, name, *words):
     """The place of each of these words in a file."""
     document = _document(data, name)
     return [str(document.place(document.text.index(word))) for word in words]
+
+
+def page_text(tmp_path, content, **parts):
+    """The text of a PDF of one page, which is read without a warning."""
+    text, warnings = read(tmp_path, "a.pdf", pdf(content, **parts))
+    assert not warnings
+    return text.removeprefix("[Page 1]\n").rstrip("\n")

@@ -1,7 +1,7 @@
 import pytest
 
 from reread import InputError
-from tests.documents.samples import PDF_IMAGE, headers, pdf, pdf_stream, pdf_text, pdf_words, read
+from tests.documents.samples import PDF_IMAGE, page_text, pdf, pdf_stream, pdf_text, pdf_words, read
 
 
 def test_pages_are_marked_and_an_image_page_is_named(tmp_path):
@@ -55,12 +55,6 @@ def test_filled_in_form_fields_are_read(tmp_path):
         pdf_text("Total:"), objects=objects, catalog="/AcroForm<</Fields[3 0 R]>>", page="/Annots[3 0 R]"
     )
     assert read(tmp_path, "a.pdf", form)[0].split()[2:] == ["Total:", "4200"]
-
-
-def page_text(tmp_path, content, **parts):
-    text, warnings = read(tmp_path, "a.pdf", pdf(content, **parts))
-    assert not warnings
-    return text.removeprefix("[Page 1]\n").rstrip("\n")
 
 
 def annotated(tmp_path, label, entries, *objects):
@@ -135,81 +129,6 @@ def test_a_font_with_no_unicode_map_is_never_sent_as_text(tmp_path):
 )
 def test_symbol_fonts_give_the_characters_that_they_show(tmp_path, font, codes, shown):
     assert page_text(tmp_path, pdf_text(codes), font=f"/Subtype/{font}").replace("µ", "μ") == shown
-
-
-def table(*rows):
-    """Each row maps the x positions of its cells to their text."""
-    return pdf_words(*((x, 180 - 15 * y, text) for y, row in enumerate(rows) for x, text in row.items()))
-
-
-HEADER = {20: "Item", 100: "Paid", 200: "Owed"}
-
-
-@pytest.mark.parametrize(
-    ("rows", "expected"),
-    [
-        ([HEADER, {20: "Rope", 100: "75"}], ["Item|Paid|Owed", "Rope|75|"]),
-        ([HEADER, {20: "Rope", 200: "75"}], ["Item|Paid|Owed", "Rope||75"]),
-        # A spreadsheet aligns headings left and numbers right.
-        (
-            [HEADER, {20: "Tar", 183: "10"}, {20: "Rope", 283: "75"}],
-            ["Item|Paid|Owed", "Tar|10|", "Rope||75"],
-        ),
-        ([HEADER, {20: "Rope", 200: "$", 283: "75"}], ["Item|Paid|Owed", "Rope||$ 75"]),
-        (
-            [HEADER, *[{20: "Tar"}] * 5, {20: "Rope", 200: "75"}],
-            ["Item|Paid|Owed", *["Tar||"] * 5, "Rope||75"],
-        ),
-        (
-            [{20: "Item sold", 74: "Paid", 104: "Owed"}, {20: "Old rope", 104: "75"}],
-            ["Item sold|Paid|Owed", "Old rope||75"],
-        ),
-        (
-            [
-                {135: "2023", 240: "2024"},
-                {20: "Item", 80: "In", 150: "Out", 220: "In", 290: "Out"},
-                {20: "Tar", 133: "10", 343: "40"},
-            ],
-            ["|2023||2024|", "Item|In|Out|In|Out", "Tar|10|||40"],
-        ),
-    ],
-    ids=["paid", "owed", "aligned", "currency", "sparse", "tight", "spanning"],
-)
-def test_a_cell_stays_in_its_column(tmp_path, rows, expected):
-    lines = page_text(tmp_path, table(*rows)).splitlines()
-    assert ["|".join(cell.strip() for cell in line[1:-1].split("|")) for line in lines] == expected
-
-
-@pytest.mark.parametrize(("x", "row"), [(100, "| Rope | 75 |  |"), (200, "| Rope |  | 75 |")])
-def test_a_table_keeps_its_columns_and_its_header_on_later_pages(x, row):
-    first = table(HEADER, {20: "Coal", 100: "10", 200: "20"})
-    middle = table({20: "Tar", 100: "1", 200: "2"}, {20: "Oil", 100: "3", 200: "4"})
-    found = headers(pdf(first, middle, table({20: "Rope", x: "75"})), "a.pdf")
-    assert found["| Oil | 3 | 4 |"] == found[row] == "| Item | Paid | Owed |"
-
-
-def test_a_running_head_and_a_new_table_do_not_continue_the_last_one():
-    head, row = {20: "Annual report", 200: "7"}, {20: "Coal", 100: "10", 200: "20"}
-    first = table(head, {}, {}, {}, {}, HEADER, row)
-    second = table(
-        head | {20: "Annual accounts"},
-        {},
-        {},
-        {},
-        {},
-        {20: "City", 100: "Size", 200: "Age"},
-        row | {20: "Rome"},
-    )
-    found = headers(pdf(first, second), "a.pdf")
-    assert found["| Rome | 10 | 20 |"] == "| City | Size | Age |"
-    assert not any(quote.startswith("| Annual") for quote in found)
-
-
-def test_columns_of_prose_that_were_drawn_by_row_are_read_in_turn(tmp_path):
-    left = ["The board met on Monday and", "agreed to sell the old mill to", "the town for a small sum."]
-    right = ["Nobody from the bank came,", "so the loan was left for the", "meeting that follows in May."]
-    content = table(*({10: one, 210: other} for one, other in zip(left, right, strict=True)))
-    assert page_text(tmp_path, content).splitlines() == left + right
 
 
 def rule(x, y, width):

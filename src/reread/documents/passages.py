@@ -10,6 +10,7 @@ from itertools import chain, groupby, pairwise
 
 from reread.documents.document import Document, Place, join_documents
 from reread.documents.splitting import passage_starts
+from reread.documents.table_headers import Table, find_tables
 
 OPENING_BRACKETS, CLOSING_BRACKETS = "[［【〔", "]］】〕"
 MARKER_WORDS = "passages?|sources?|markers?|number"  # A model may write one of these before the number.
@@ -18,8 +19,6 @@ _FALSE_MARKER = re.compile(
     rf"[{re.escape(OPENING_BRACKETS)}]([\s*]*[#＃](?:[#＃]|(?i:{MARKER_WORDS}):?)?\s*\d"
     rf"[\d\s*,#-]*)([{re.escape(CLOSING_BRACKETS)}])?"
 )
-_TABLE = re.compile(r"^\|[^\r\n]*(?:\r?\n\|[^\r\n]*)++", re.MULTILINE)
-_FULL_ROW = re.compile(r"^(?!\|[^|\r\n]*(?:\|  ){2,}\|$)[^\r\n]+", re.MULTILINE)
 _HEADING = re.compile(r"\s*#{1,6} [^\r\n]+(?:\r?\n){2,}")
 _VISIBLE = re.compile(r"\S")
 _GAP = "[...]\n"
@@ -69,7 +68,7 @@ class Passages:
             for start, end in split(document):
                 self._starts.append(start)
                 self._ends.append(end)
-        self._tables: dict[int, list[re.Match[str]]] = {}
+        self._tables: dict[int, list[Table]] = {}
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -91,18 +90,13 @@ class Passages:
         return self._ends[number - 1] - self._starts[number - 1]
 
     def header(self, number: int) -> str:
-        """The header of the table of which this passage is a later row, or else an empty string."""
+        """The caption and the headings of the table of which this passage is a row, or an empty string."""
         passage, index = self[number], self._document_index(number)
-        if not (header := passage.document.section(passage.start).header):
-            if index not in self._tables:
-                self._tables[index] = list(_TABLE.finditer(passage.document.text))
-            tables = self._tables[index]
-            at = bisect_right(tables, passage.start, key=re.Match.start) - 1
-            if at >= 0 and passage.start < tables[at].end():
-                # A row that fills only the first of three or more cells is a title.
-                row = _FULL_ROW.search(passage.document.text, tables[at].start(), passage.start)
-                header = row[0] if row else ""
-        return "" if passage.quote.startswith(header.strip()) else header.strip()
+        if header := passage.document.section(passage.start).header.strip():
+            return "" if passage.quote.startswith(header) else header
+        if not (table := self._table(index, passage.start)):
+            return ""
+        return f"{table.caption}\n{table.headings if passage.start >= table.body else ''}".strip()
 
     def merged(self, numbers: Iterable[int]) -> Iterator[Passage]:
         """The passages, with neighbours in one section joined under the number of the first."""
@@ -140,10 +134,11 @@ class Passages:
 
     def _pieces(self, index: int, numbers: Iterable[int]) -> Iterator[str]:
         text = self.documents[index].text
-        previous, end, heading = self._first_numbers[index] - 1, 0, ""
+        previous, end, heading, run_start = self._first_numbers[index] - 1, 0, "", 0
         for number in numbers:
             start = self._starts[number - 1]
             if number != previous + 1:
+                run_start = start
                 if end:
                     yield _GAP if text[end - 1] == "\n" else f"\n{_GAP}"
                 if heading != (heading := self._heading(number)):
@@ -151,6 +146,8 @@ class Passages:
             elif start > end:
                 heading = ""
                 yield _without_markers(text[end:start])
+            if start > run_start and text.startswith("|", start) and not text.endswith("|\n", 0, start):
+                yield _without_markers(self._unshown_caption(index, run_start, start))
             previous, end = number, self._ends[number - 1]
             yield f"[#{number}] {_without_markers(text[start:end])}"
 
@@ -158,6 +155,20 @@ class Passages:
         """What a passage needs before it when it is shown without the text that precedes it."""
         where = str(replace(self[number].place, file="", line=None, row=None))
         return "".join(f"{line}\n" for line in (where and f"({where})", self.header(number)) if line)
+
+    def _unshown_caption(self, index: int, run_start: int, start: int) -> str:
+        """The lines of a table's caption that come before the run of passages that leads into the table."""
+        text, table = self.documents[index].text, self._table(index, start)
+        lines = table.caption.splitlines() if table and table.start == start else []
+        return "".join(f"{line}\n" for line in lines if text.rfind(line, run_start, start) < 0)
+
+    def _table(self, index: int, offset: int) -> Table | None:
+        """The table that holds a character of a document."""
+        if index not in self._tables:
+            self._tables[index] = list(find_tables(self.documents[index].text))
+        tables = self._tables[index]
+        at = bisect_right(tables, offset, key=lambda table: table.start) - 1
+        return tables[at] if at >= 0 and offset < tables[at].end else None
 
     def _document_index(self, number: int) -> int:
         return bisect_right(self._first_numbers, number) - 1

@@ -8,7 +8,7 @@ from functools import cache
 from statistics import mean, median
 from typing import Any
 
-from reread.documents.formats.layout import Word, lay_out, lines_of
+from reread.documents.formats.layout import Layout, Word, lines_of
 from reread.documents.read_context import ReadContext, ReadProgress
 from reread.support.atomic_write import replacing
 
@@ -77,7 +77,7 @@ def _read(image: Any) -> str:
         lines = max(lines, _lines(image.rotate(180)), key=_confidence)
     if _confidence(lines) < _LEGIBLE:
         return ""
-    return lay_out(_in_reading_order(lines)).text
+    return Layout().page_text(_in_reading_order(lines))
 
 
 _Line = tuple[list[list[float]], str, float]  # corners clockwise from the top left, text and confidence

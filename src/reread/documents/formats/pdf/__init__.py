@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from pypdfium2 import raw
 from reread.documents.document import Content, Section
 from reread.documents.formats import ocr
 from reread.documents.formats.embedded import Embedded
-from reread.documents.formats.layout import Layout, OpenTable, lay_out
+from reread.documents.formats.layout import Layout
 from reread.documents.formats.pdf.annotations import Annotations
 from reread.documents.formats.pdf.graphics import Graphics
 from reread.documents.formats.pdf.words import TextLayer
@@ -30,7 +30,6 @@ class _Page:
     number: int
     label: str
     text: str
-    layout: Layout
     comments: list[str]
     pictures: list[bytes]  # a fingerprint of each large image
     is_scan: bool
@@ -59,10 +58,8 @@ def read_pdf(data: bytes, context: ReadContext) -> Content:
                 )
             elif pdf.get_formtype() != raw.FORMTYPE_NONE:
                 pdf.init_forms()
-            pages: list[_Page] = []
-            for index in range(len(pdf)):
-                above = pages[-1].layout.open_table if pages else None
-                pages.append(_read_page(pdf, index, above, attachments, context))
+            layout = Layout()
+            pages = [_read_page(pdf, index, layout, attachments, context) for index in range(len(pdf))]
             _discount_backgrounds(pages)
             _run_ocr(pdf, pages, data, context)
             attachments += (
@@ -86,7 +83,7 @@ def read_pdf(data: bytes, context: ReadContext) -> Content:
 
 
 def _read_page(
-    pdf: Any, index: int, above: OpenTable | None, attachments: list[tuple[str, bytes]], context: ReadContext
+    pdf: Any, index: int, layout: Layout, attachments: list[tuple[str, bytes]], context: ReadContext
 ) -> _Page:
     finish_step()
     with closing(pdf[index]) as page, closing(page.get_textpage()) as text_page:
@@ -98,15 +95,14 @@ def _read_page(
         is_scan, has_body_text = graphics.is_scan(), graphics.has_body_text()
         graphics.mark_words()
     annotations.add_fields(index)
-    layout = lay_out(layer.words, above)
+    text = layout.page_text(layer.words, graphics.rules)
     pictures = graphics.pictures + annotations.drawings
-    has_body_text &= len(layout.text) > _STAMP_CHARS
+    has_body_text &= len(text) > _STAMP_CHARS
     label = pdf.get_page_label(index)
     return _Page(
         index + 1,
         label,
-        layout.text,
-        layout,
+        text,
         annotations.comments,
         pictures,
         is_scan,
@@ -174,12 +170,7 @@ def _add_page(content: Content, page: _Page) -> None:
         marker += "\n[Text in a font that could not be read]"
     content.add_marker(marker, page=page.number, page_label=printed)
     prose = Section(kind="prose", page=page.number, page_label=printed)
-    text = page.text and page.text + "\n"
-    if page.layout.continued:
-        before, rows, text = text.partition(page.layout.continued + "\n")
-        content.add(before, prose)
-        content.add(rows, replace(prose, header=page.layout.header))
-    content.add(text, prose)
+    content.add(page.text and page.text + "\n", prose)
     if page.ocr_text:
         content.add(ocr.MARKER + "\n", Section(kind="marker", page=page.number, page_label=printed))
         content.add(page.ocr_text + "\n", prose)

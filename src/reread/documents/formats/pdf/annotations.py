@@ -7,9 +7,9 @@ from typing import Any
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from reread.documents.formats.layout import Word
+from reread.documents.formats.layout import Box, Word
 from reread.documents.formats.notation import TICKED, UNTICKED, comment
-from reread.documents.formats.pdf.words import Box, TextLayer
+from reread.documents.formats.pdf.words import TextLayer
 
 _NOT_SHOWN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _MARKUP = {

@@ -10,9 +10,9 @@ from typing import Any
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from reread.documents.formats.layout import Word
+from reread.documents.formats.layout import Box, Word
 from reread.documents.formats.notation import TICKED, UNTICKED
-from reread.documents.formats.pdf.words import Box, TextLayer
+from reread.documents.formats.pdf.words import TextLayer
 
 _PICTURE_SHARE = 0.04  # of the page. Smaller images are logos and icons.
 _MAX_MARKS = 2000  # A page with more lines or small shapes than this is a drawing.
@@ -25,20 +25,23 @@ class Graphics:
         self._page = layer.upright(page.get_bbox())
         self._image_area = 0.0
         self._paths = self._texts = self._invisible_texts = 0
-        self._rules: list[Box] = []
+        self.rules: list[Box] = []
         self._shapes: list[Box] = []
+        self._outlines: list[Box] = []  # shapes that may be tick boxes
         self._ticks: list[Box] = []  # shapes of two strokes, which may be as large as their tick box
         for item, kind, box in self._objects(page.raw, raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject, []):
             left, bottom, right, top = box = layer.upright(box)
             self._paths += kind == raw.FPDF_PAGEOBJ_PATH
             if top - bottom < 2.5 and right - left > 3:
-                self._rules.append(box)
+                self.rules.append(box)
             elif kind == raw.FPDF_PAGEOBJ_IMAGE:
                 self._image_area += _area(box)
                 if _area(box) > _area(self._page) * _PICTURE_SHARE:
                     self.pictures.append(_fingerprint(item))
             elif max(right - left, top - bottom) < 22:
                 self._shapes.append(box)
+                if not _is_fill(item, kind):
+                    self._outlines.append(box)
                 if kind == raw.FPDF_PAGEOBJ_PATH and raw.FPDFPath_CountSegments(item) == 3:
                     self._ticks.append(box)
 
@@ -65,9 +68,9 @@ class Graphics:
 
     def mark_words(self) -> None:
         """Write into the words what the lines and shapes around them mean."""
-        if 0 < len(self._rules) < _MAX_MARKS:
+        if 0 < len(self.rules) < _MAX_MARKS:
             rules = defaultdict(list)
-            for rule in self._rules:
+            for rule in self.rules:
                 rules[int((rule[1] + rule[3]) / 2)].append(rule)
             self._mark_fractions(rules)
             self._mark_mixed_numbers(rules)
@@ -190,7 +193,7 @@ class Graphics:
     def _mark_tick_boxes(self) -> None:
         """Mark small squares and circles before a word. One is ticked if another shape is drawn inside it."""
         boxes: dict[int, bool] = {}
-        for box in self._shapes:
+        for box in self._outlines:
             left, bottom, right, top = box
             if right - left < 6 or not 0.85 < (top - bottom) / (right - left) < 1.18:
                 continue
@@ -217,6 +220,13 @@ def _between(rules: dict[int, list[Box]], low: float, high: float) -> list[Box]:
         for rule in rules[level]
         if low < (rule[1] + rule[3]) / 2 < high
     ]
+
+
+def _is_fill(item: Any, kind: int) -> bool:
+    """Whether a shape is a filled rectangle with no outline, as the shading of a table's cell is."""
+    fill, is_stroked = ctypes.c_int(), ctypes.c_int()
+    raw.FPDFPath_GetDrawMode(item, fill, is_stroked)
+    return kind == raw.FPDF_PAGEOBJ_PATH and not is_stroked.value and raw.FPDFPath_CountSegments(item) <= 5
 
 
 def _is_inside(shape: Box, box: Box, max_share: float) -> bool:

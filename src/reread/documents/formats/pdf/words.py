@@ -10,14 +10,12 @@ from typing import Any
 
 from pypdfium2 import raw
 
-from reread.documents.formats.layout import CELL_BREAK, Word
+from reread.documents.formats.layout import CELL_BREAK, Box, Word
 from reread.documents.formats.notation import from_symbol_font, lowered, raised
 from reread.support.json_text import whole_characters
 
-Box = tuple[float, float, float, float]  # left, bottom, right, top
-
 # PDFium writes U+FFFE for a hyphen at the end of a line, and does not end the line.
-_WORD = re.compile(r"[^ \r\n\t\ufffe]+\ufffe?|\ufffe")
+_WORD = re.compile(r"[^ \r\n\t\xa0\u2002-\u200a\ufffe]+\ufffe?|\ufffe")
 _PLAIN_WORD = re.compile(r"[(\"'“‘]?[A-Za-z][A-Za-z'’-]+[,.;:)\"”\ufffe]*")
 _UNIDENTIFIED = re.compile("[\ue000-\uf8ff\ufffd]")
 # PDFium maps the Symbol font of some files itself, and what it gives then must not be mapped again.
@@ -88,15 +86,14 @@ class TextLayer:
         runs, end = [], 0
         for match in matches:
             word, start = match[0], match.start()
-            before = (
-                "\n"
-                if text[end - 1 : end] == "\ufffe" and end == start
-                else text[end:start].replace("\r", "")
-            )
-            if before == " ":
-                is_drawn = not raw.FPDFText_IsGenerated(self._page, end)
-                self._drawn_spaces += is_drawn
-                before = " " if is_drawn else CELL_BREAK
+            before = text[end:start]
+            if before == " " and raw.FPDFText_IsGenerated(self._page, end):
+                before = CELL_BREAK
+            elif "\n" in before or (not before and text[end - 1 : end] == "\ufffe"):
+                before = "\n"
+            elif before:
+                before = " "
+                self._drawn_spaces += 1
             end = match.end()
             first, last = self._box(start), self._box(end - 1)
             is_unmapped = raw.FPDFText_HasUnicodeMapError(self._page, start) == 1

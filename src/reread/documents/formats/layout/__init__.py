@@ -1,0 +1,120 @@
+"""Turn positioned words, from a PDF or from OCR, into text in which a table's cells keep their columns."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from reread.documents.formats.layout.grid import Grid
+from reread.documents.formats.layout.lines import CELL_BREAK, Box, Row, Word, has_figures, lines_of, rows_of
+from reread.documents.table_headers import is_figure
+
+__all__ = ["CELL_BREAK", "Box", "Layout", "Word", "lines_of"]
+
+_MAX_INTERRUPTION = 5  # rows between two parts of a table, such as a page number and a running head
+_LIST_MARKER = re.compile(r"\W{1,2}|[(\[]?(\d+(\.\d+)*|[A-Za-z]|[ivxlcIVXLC]+)[.)\]]|\d+(\.\d+)+|\d{1,3}|o")
+_YEAR = re.compile(r"\b(19|20)\d\d\b")
+
+
+class Layout:
+    """Writes the pages of one document in turn, so that a table keeps its headings on the next page."""
+
+    def __init__(self) -> None:
+        self._table: Grid | None = None
+        self._rows_since_table = 0
+        self._running_head = 0  # the height of the last first line that was in no table
+
+    def page_text(self, words: Sequence[Word], rules: Sequence[Box] = ()) -> str:
+        """The words as lines and tables. `rules` are the page's horizontal lines."""
+        rows, parts, start = rows_of(words), [], 0
+        while start < len(rows):
+            end = _table_end(rows, start)
+            # A running head or foot has two phrases, and its page number may line up with a column.
+            is_margin = (
+                end == start + 1
+                and len(rows[start]) < 3
+                and (start or round(rows[0][0].top) == self._running_head)
+            )
+            above = None if is_margin or self._rows_since_table > _MAX_INTERRUPTION else self._table
+            grid = Grid(rows[start:end], rules, above) if any(map(_has_cells, rows[start:end])) else None
+            if grid and (text := grid.text()):
+                parts.append(("\n\n" if start and not self._rows_since_table else "\n") + text)
+                self._table, self._rows_since_table = grid, 0
+            else:
+                parts += map(_plain_text, rows[start:end])
+                self._rows_since_table += end - start
+                self._running_head = self._running_head if start else round(rows[0][0].top)
+            start = end
+        return "".join(parts).strip()
+
+
+def _plain_text(row: Row) -> str:
+    breaks = [" " if one.is_level_with(other) else "\n" for one, other in pairwise(row)]
+    return "".join(before + phrase.text for before, phrase in zip(["\n", *breaks], row, strict=True))
+
+
+def _has_cells(row: Row) -> bool:
+    """Whether phrases stand side by side in a row, and are more than a list's marker and its text."""
+    if len(row) > 1 and _LIST_MARKER.fullmatch(row[0].text) and not has_figures(row):
+        row = row[1:]
+    return len(row) > 1 and max(phrase.left for phrase in row) >= min(phrase.right for phrase in row)
+
+
+def _table_end(rows: list[Row], start: int) -> int:
+    """The end of the table that starts at a row. A row that starts none ends after itself."""
+    if not _has_cells(rows[start]):
+        is_heading = start + 1 < len(rows) and _tops_a_heading(rows, start)
+        return _table_end(rows, start + 1) if is_heading else start + 1
+    end, in_body = start + 1, has_figures(rows[start])
+    for at in range(start + 1, len(rows)):
+        row, last = rows[at], rows[end - 1]
+        if not -2 < _gap(rows[at - 1], row) < 3:
+            break
+        if _has_cells(row) or (is_figure(row[0].text) and abs(row[0].right - last[-1].right) < 3):
+            if in_body and _starts_another(last, row):
+                break
+            end, in_body = at + 1, in_body or has_figures(row)
+        elif _runs_across(row, last) and (in_body or row[-1].left < last[0].right):
+            break
+    # The last row's label, or another of its cells, may go on below it.
+    while end < len(rows) and end > start + 1 and _goes_on(rows[end - 1], rows[end]):
+        end += 1
+    return end
+
+
+def _gap(above: Row, row: Row) -> float:
+    """The space between two rows, in line heights."""
+    return (min(each.bottom for each in above) - max(each.top for each in row)) / (row[0].height or 1)
+
+
+def _runs_across(row: Row, cells: Row) -> bool:
+    """Whether a phrase of the row covers the gap between two cells, as a line of prose does."""
+    gaps = [(one.right, other.left) for one, other in pairwise(cells) if one.right <= other.left]
+    return any(phrase.left < left and right < phrase.right for phrase in row for left, right in gaps)
+
+
+def _goes_on(above: Row, row: Row) -> bool:
+    return row[0].text[:1].islower() and -1 < _gap(above, row) < 0.5 and not _runs_across(row, above)
+
+
+def _starts_another(last: Row, row: Row) -> bool:
+    """Whether a row that follows rows of figures holds new headings."""
+    if has_figures(row) or not has_figures(last):
+        return False
+    is_years = len(row) > 1 and all(_YEAR.search(phrase.text) for phrase in row[-2:])
+    return _gap(last, row) > 0.7 or (is_years and row[0].left > last[0].right)
+
+
+def _tops_a_heading(rows: list[Row], at: int) -> bool:
+    """Whether a short line is the first of a column's heading, which is taller than those beside it."""
+    for above, row in pairwise(rows[at : at + 4]):
+        if len(above) > 1 or len(above[0].words) > 4 or not -1 < _gap(above, row) < 0.4:
+            break
+        if _has_cells(row):
+            under = [cell for cell in row if cell.left < above[0].right and above[0].left < cell.right]
+            is_short = all(len(each[0].words) < 3 for each in rows[at : rows.index(row, at)])
+            is_stacked = (
+                is_short and not has_figures(row) and not any(_YEAR.match(cell.text) for cell in under)
+            )
+            is_heading = len(under) == 1 and (is_stacked or (len(row) == 2 and under[0] is row[1]))
+            return is_heading and rows[at][0].left > 0.3 * row[-1].right
+    return False

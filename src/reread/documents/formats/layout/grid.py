@@ -1,0 +1,115 @@
+"""Cut the rows of one table into cells, and write them as text."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean
+
+from reread.documents.formats.layout.columns import MAX_COLUMNS, find_columns, fit_under, pieces
+from reread.documents.formats.layout.headings import column_names, count_headings
+from reread.documents.formats.layout.lines import Box, Row, joined, lines_of
+from reread.documents.formats.tables import table_text
+from reread.documents.table_headers import is_figure
+
+_UNFINISHED = re.compile(r"(?:[,;–—-]|\b(?:and|or|of|to|for|from|in|on|by|at|with|the)|\([^)]*)\Z")
+
+_Cells = list[Row]  # the phrases in each column of a row
+
+
+class Grid:
+    """A table's headings, as one row, and its other rows. `above` is a table that it may continue."""
+
+    def __init__(self, rows: list[Row], rules: Sequence[Box], above: "Grid | None") -> None:
+        count = count_headings(rows)
+        lines = lines_of([phrase for row in rows[:count] for phrase in row])
+        self._fullest = max(reversed(lines), key=len, default=[])
+        self._rows = rows[count:]
+        self._columns = find_columns(self._fullest, self._rows)
+        self._names: list[str] = column_names(lines, self._columns, rules) if self._columns else []
+        if above and any(above._names) and not lines and fit_under(self._columns, above._columns):
+            self._columns, self._names = above._columns, above._names
+
+    def text(self) -> str:
+        """The rows as a table, or as columns of prose. The result is empty if they read well as they are."""
+        if not 1 < len(self._columns) <= MAX_COLUMNS:
+            return ""
+        body = [cells for row in self._rows for cells in self._cut(row)]
+        rows = [self._names] * any(self._names) + [list(map(_text, cells)) for cells in body]
+        columns = list(zip(*rows, strict=True))
+        if len(rows) > 1 and all(map(_is_prose, columns)):
+            return "\n".join(line for column in columns for line in column if line)
+        if len(rows) < 2 or not self._is_table(body):
+            return ""
+        return table_text([self._names, *(list(map(_text, cells)) for cells in self._unwrapped(body))])
+
+    def _cells(self, row: Row) -> _Cells:
+        cells: _Cells = [[] for _ in self._columns]
+        for phrase in row:
+            for under, piece in pieces(phrase, self._columns):
+                cells[under[0]].append(piece)
+        return cells
+
+    def _cut(self, row: Row) -> list[_Cells]:
+        """The cells of a row. A table that was drawn a column at a time is one row so far."""
+        is_whole_table = len(self._rows) == 1 and not any(self._names)
+        return [self._cells(line) for line in (lines_of(row) if is_whole_table else [row])]
+
+    def _is_table(self, body: list[_Cells]) -> bool:
+        """Whether the cells hold figures, or else line up, as the words of justified prose do not."""
+        values = [_text(cell) for cells in body for cell in cells[1:] if cell]
+        if sum(map(is_figure, values)) > len(values) / 4:
+            return True
+        rows = [self._cells(self._fullest), *body] if len(body) == 1 else body
+        labels, *others = ([cell[0] for cell in column if cell] for column in zip(*rows, strict=True))
+        if len(others) == 1 and len(labels) == len(rows) and fmean(len(each.words) for each in labels) < 4:
+            return False  # These are the fields of a form.
+        pairs = [one.lines_up(other, one.height / 4) for column in others for one, other in pairwise(column)]
+        return sum(pairs) > 0.7 * len(pairs)
+
+    def _unwrapped(self, body: list[_Cells]) -> list[_Cells]:
+        """The rows, with each line of a wrapped cell joined to the row that has its figures."""
+        rows = body[:1]
+        for cells in body[1:]:
+            if (
+                _is_tail(rows[-1], cells)
+                if any(rows[-1][1:])
+                else self._is_label_start(rows[-1][0], cells[0])
+            ):
+                rows[-1] = [one + other for one, other in zip(rows[-1], cells, strict=True)]
+            else:
+                rows.append(cells)
+        return rows
+
+    def _is_label_start(self, above: Row, label: Row) -> bool:
+        """Whether a line without figures is the start of the label below it, and no heading of a group."""
+        if not (above and label) or above[-1].text.endswith(":"):
+            return False
+        line, word = above[-1], label[0].words[0]
+        is_full = line.right + word.right - word.left + 2 * word.height > self._columns[1].left
+        is_cased = word.text[:1].islower() and not above[0].text[:1].islower()
+        is_unfinished = is_cased or _UNFINISHED.search(line.text) or (is_full and len(line.words) > 3)
+        return bool(is_unfinished) and line.bottom - word.top < word.height * 0.6
+
+
+def _text(cell: Row) -> str:
+    return joined([phrase.text for phrase in cell])
+
+
+def _is_tail(above: _Cells, cells: _Cells) -> bool:
+    """Whether a line holds only the ends of cells that start in the row above."""
+    return not (cells[0] and any(cells[1:])) and all(
+        start
+        and not is_figure(end[0].text)
+        and start[-1].bottom - end[0].top < end[0].height * 0.6
+        and (end[0].text[:1].islower() or (not cells[0] and len(start[-1].words) > 5))
+        for start, end in zip(above, cells, strict=True)
+        if end
+    )
+
+
+def _is_prose(column: tuple[str, ...]) -> bool:
+    """Whether the lines are long, and most continue a sentence."""
+    lines = [line for line in column if line]
+    if len(lines) < 3 or fmean(len(line.split()) for line in lines) < 4:
+        return False
+    return sum(line[0].islower() for line in lines[1:]) > len(lines[1:]) / 2
