@@ -91,7 +91,7 @@ class Search(Selector):
             # Each round's sections follow the last one's, so that the passes share a cached prefix.
             problem = self._showing(*([*chain(*batch)] for batch in batches))
             passes.append(await make_pass(runner, problem, searched, len(passes) + 1))
-            if not (queries := passes[-1].searches):
+            if not (queries := [*passes[-1].searches]):
                 break
         return self._selection(runner, question, searched, batches, passes)
 
@@ -102,16 +102,17 @@ class Search(Selector):
         if self._fits_whole:
             return [self._passages.numbers]
         taken, chosen = set(chain(*earlier)), list[range]()
-        left = self._room - sum(map(self._tokens, taken))
+        left = most = self._room - sum(map(self._tokens, taken))
         if rounds_left:
             left = left // (rounds_left + 1) if earlier else int(left * _FIRST_SHARE)
         index, limit = index_of(self._passages), self._room // _SHORT_SECTION_TOKENS
         ranks = ([each for each in index.search(query, limit) if each not in taken] for query in queries)
         # Each query asks for another fact, so every one's best section comes before any one's second best.
         for section in dict.fromkeys(filter(None, chain(*zip_longest(*ranks)))):
-            while not (taken or chosen) and len(section) > 1 and self._tokens(section) > left:
+            while not (taken or chosen) and len(section) > 1 and self._tokens(section) > most:
                 section = section[:-1]
-            if (tokens := self._tokens(section)) <= left:
+            # A round's best section may take more than the round's share.
+            if (tokens := self._tokens(section)) <= (left if chosen else most):
                 chosen.append(section)
                 left -= tokens
         return sorted(chosen, key=lambda section: section.start)

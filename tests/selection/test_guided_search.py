@@ -1,0 +1,110 @@
+"""The first pass of a search says what is still to find."""
+
+import asyncio
+import json
+
+import pytest
+
+import reread
+from tests.provider import Gate, Turn
+from tests.selection.test_search import diary, is_pass
+from tests.sweeping import numbers_of
+
+NEAR, FAR = "The lantern was made by Orsolya Venn.", "Venn grew up in Tarbert."
+QUESTION = "Which town does the lantern's maker come from?"
+BLOCK = "<first_run_reasoning_traces>"
+
+
+def reader(request, sample):
+    """It knows only what its prompt shows."""
+    if is_pass(request):
+        wanted = ["Orsolya Venn"] if NEAR in request.text and FAR not in request.text else []
+        return Turn(json.dumps({"known": "The maker is Venn.", "searches": wanted}), "I need her town.")
+    return f"Tarbert [#{numbers_of('Tarbert', request.text)[0]}]." if FAR in request.text else "Unknown."
+
+
+@pytest.fixture
+def arguments(provider):
+    provider.script = reader
+    return {
+        "context": diary(3000, [FAR, NEAR]),
+        "strategy": "search",
+        "read_tokens": 1500,
+        **provider.settings(),
+    }
+
+
+def test_a_fact_that_shares_no_word_with_the_question_is_found_by_way_of_another(provider, arguments):
+    events = []
+    result = reread.ask(QUESTION, on_event=events.append, **arguments)
+    assert (result.answer, result.citations[0].quote) == ("Tarbert [1].", FAR)
+    assert result.coverage.searches == [QUESTION, "Orsolya Venn"] and result.coverage.read_tokens <= 1500
+    assert [e.text for e in events if e.stage == "search"] == [
+        f"searching for: {q}" for q in result.coverage.searches
+    ]
+    last = provider.requests[-1].text
+    assert last.index(BLOCK) < last.index("I need her town.") < last.index(FAR) < last.index(NEAR)
+    assert provider.count == 3 and result.trace_source == "reasoning"
+
+
+def test_one_round_searches_for_the_question_alone(provider, arguments):
+    assert reread.ask(QUESTION, searches=1, **arguments).answer.startswith("Unknown.")
+    assert provider.count == 1
+
+
+def test_a_question_that_one_search_settles_reads_its_sections_once(provider, arguments):
+    reread.ask("Where did Venn grow up? In Tarbert?", **arguments)
+    first, last = (request.text for request in provider.requests)
+    assert BLOCK not in last and last.startswith(first[: first.index("Where did Venn")])
+
+
+@pytest.mark.parametrize(("searches", "calls"), [(2, 2), (4, 4)])
+def test_the_rounds_are_limited(provider, arguments, searches, calls):
+    provider.script = lambda r, n: (
+        f'{{"searches": ["sector {provider.count}"]}}' if is_pass(r) else "Tarbert."
+    )
+    estimate = reread.estimate(QUESTION, searches=searches, **arguments)
+    result = reread.ask(QUESTION, searches=searches, **arguments)
+    assert (provider.count, estimate.calls, len(result.coverage.searches)) == (calls, calls, searches)
+
+
+def test_a_repeated_search_ends_the_rounds(provider, arguments):
+    provider.script = lambda r, n: '{"searches": ["Orsolya  venn!"]}' if is_pass(r) else "Tarbert."
+    assert len(reread.ask(QUESTION, searches=9, **arguments).coverage.searches) == 2
+    assert provider.count == 3
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'Here:\n```json\n{"searches": ["Venn"]}\n```',
+        '{"searches": "Venn"}',
+        '{"searches": ["Venn\\" OR (", ""]}',
+    ],
+)
+def test_the_searches_are_read_in_the_forms_that_models_write(provider, arguments, reply):
+    provider.queue(reply)
+    result = reread.ask(QUESTION, **arguments)
+    assert result.answer == "Tarbert [1]." and not result.warnings
+
+
+@pytest.mark.parametrize(
+    "reply", ["I would look for Venn.", '{"searches": 3}', Turn('{"searches": ["a', finish="length")]
+)
+def test_a_reply_that_lists_no_searches_falls_back_to_the_question(provider, arguments, reply):
+    provider.queue(reply)
+    result = reread.ask(QUESTION, **arguments)
+    assert result.coverage.searches == [QUESTION] and "did not list its searches" in result.warnings[0]
+    assert provider.count == 2
+
+
+async def test_a_search_that_was_stopped_pays_for_nothing_twice(provider, arguments):
+    gate = Gate()
+    provider.queue(reader, reader, Turn("lost", gate=gate))
+    task = asyncio.create_task(reread.ask_async(QUESTION, **arguments))
+    await gate.reached()
+    task.cancel()
+    await asyncio.wait([task])
+    result = await reread.ask_async(QUESTION, **arguments)
+    assert (result.answer, provider.count) == ("Tarbert [1].", 4)
+    assert [call.replayed for call in result.calls] == [True, True, False]
