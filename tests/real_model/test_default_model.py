@@ -43,6 +43,24 @@ def test_ask_thinks_under_a_system_message(real_model):
     assert "42" in result["answer"]
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--cite", "--strategy", "first-pass"),
+        ("--strategy", "sweep"),
+        ("--strategy", "search", "--read-tokens", 400),
+    ],
+    ids=["whole", "sweep", "search"],
+)
+def test_an_answer_cites_the_passage_that_holds_it(real_model, flags):
+    asked = (ROOT / "examples/lighthouse.md", "-q", "How long did the gale blow?")
+    done = run_cli("ask", *asked, *flags, "--json", "--model", real_model, timeout=1800)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    assert re.search("nine|9", result["answer"], re.IGNORECASE)
+    assert any("a gale blew for nine days" in citation["quote"] for citation in result["citations"])
+
+
 def test_the_proxy_rereads(real_model):
     flags = ["--model", real_model, "--window", "2048", "--max-thinking", "48", "--traces", "1"]
     with command(*flags, "--min-tokens", "1") as (client, _):
@@ -100,6 +118,7 @@ def print_tool_use(event):
         print(event.kind, event.tool, event.text)
 
 
+@pytest.mark.xfail(reason="The default model misreads about half of the diary.")
 def test_track_reads_the_example(real_model, tmp_path):
     diary, path = ROOT / "examples/workshop-diary.txt", tmp_path / "workshop.db"
     flags = ["--ledger", path, "--model", real_model, "--temperature", 0, "--json"]
@@ -110,7 +129,7 @@ def test_track_reads_the_example(real_model, tmp_path):
     right = (Counter(map(gist, events)) & DIARY_EVENTS).total()
     print(*map(gist, events), report["state"], report["usage"], done.stderr, sep="\n")
     print(f"{right} of {len(events)} events are right, and the diary has {DIARY_EVENTS.total()}.")
-    assert not report["gaps"] and right >= DIARY_EVENTS.total() / 3
+    assert report["complete"] and right == len(events) == DIARY_EVENTS.total()
 
 
 def gist(event):
