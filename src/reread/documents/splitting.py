@@ -12,6 +12,7 @@ _SHORT_CHARS = 120
 _LINE_CHARS = 240
 MAX_PASSAGE_CHARS = 800
 _WRAP_CHARS = 160  # A longer line was not wrapped by a typesetter or an editor.
+_PAGE_WRAP_CHARS = 400  # Small type on a wide page makes longer lines.
 _SAMPLE_CHARS = 4000
 _PLAIN_TEXT = Section()
 
@@ -99,16 +100,19 @@ def _unwrapped_lines(text: str, start: int, end: int, section: Section) -> Itera
     if "\n" not in sample or section.kind in ("lines", "rows") or not (section.page or _is_prose(sample)):
         yield from lines
         return
-    width = min(_WRAP_CHARS, max(map(len, sample.split("\n"))))
-    first, last = next(lines, (start, end))
-    previous = text[first:last]
-    for line_start, line_end in lines:
-        line = text[line_start:line_end]
-        if not _continues(previous, line, width):
-            yield first, last
-            first = line_start
-        previous, last = line, line_end
-    yield first, last
+    spans = list(lines) or [(start, end)]
+    texts = [text[first:last] for first, last in spans]
+    widths = [0 if line.startswith("|") else len(line) for line in texts]
+    limit = _PAGE_WRAP_CHARS if section.page else _WRAP_CHARS
+    widest = min(limit, max(widths))
+    first = spans[0][0]
+    for at in range(1, len(spans)):
+        # A page may have several sizes of type, so the lines nearby tell where the margin is.
+        width = max(widest * 2 // 3, *widths[max(at - 3, 0) : at + 2]) if section.page else widest
+        if widths[at - 1] > limit or not _continues(texts[at - 1], texts[at], min(width, limit)):
+            yield first, spans[at - 1][1]
+            first = spans[at][0]
+    yield first, spans[-1][1]
 
 
 def _is_prose(sample: str) -> bool:
@@ -120,7 +124,7 @@ def _is_prose(sample: str) -> bool:
 def _continues(previous: str, line: str, width: int) -> bool:
     """Whether `line` goes on with a sentence that `previous` left unfinished."""
     previous, opening = previous.rstrip(), line.lstrip()
-    if not opening or len(previous) > _WRAP_CHARS or previous.endswith("|") or previous.startswith("#"):
+    if not opening or previous.endswith("|") or previous.startswith("#"):
         return False
     stop = _LAST_STOP.search(previous, max(0, len(previous) - 4))
     if stop and not _is_abbreviation(previous, stop.start()):
@@ -191,7 +195,9 @@ def _is_wrap(text: str, found: re.Match[str], width: int) -> bool:
         return False
     previous = text[max(0, found.start() - 2 * _WRAP_CHARS) : found.start()].rpartition("\n")[2]
     line = text[found.end() : found.end() + _WRAP_CHARS].partition("\n")[0]
-    return len(previous) > max(_CLAUSE_CHARS // 2, width // 2) and _continues(previous, line, width)
+    return max(_CLAUSE_CHARS // 2, width // 2) < len(previous) <= _WRAP_CHARS and _continues(
+        previous, line, width
+    )
 
 
 def _first_repeat(text: str, start: int, end: int) -> int:

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from reread.documents.formats.layout.grid import Grid
-from reread.documents.formats.layout.lines import CELL_BREAK, Box, Row, Word, has_figures, lines_of, rows_of
+from reread.documents.formats.layout.lines import (
+    CELL_BREAK,
+    Box,
+    Row,
+    Word,
+    has_figures,
+    is_right_to_left,
+    lines_of,
+    rows_of,
+)
 from reread.documents.table_headers import is_figure
 
 __all__ = ["CELL_BREAK", "Box", "Layout", "Word", "lines_of"]
@@ -25,7 +34,17 @@ class Layout:
 
     def page_text(self, words: Sequence[Word], rules: Sequence[Box] = ()) -> str:
         """The words as lines and tables. `rules` are the page's horizontal lines."""
-        rows, parts, start = rows_of(words), [], 0
+        if is_right_to_left(
+            "".join([word.text for word in words])
+        ):  # In a mirror, it reads like any other page.
+            words = [
+                Word(each.text, each.before, -each.right, each.bottom, -each.left, each.top) for each in words
+            ]
+            rules = [(-right, bottom, -left, top) for left, bottom, right, top in rules]
+        return self._text(rows_of(words), rules).strip()
+
+    def _text(self, rows: list[Row], rules: Sequence[Box]) -> str:
+        parts, start = [], 0
         while start < len(rows):
             end = _table_end(rows, start)
             # A running head or foot has two phrases, and its page number may line up with a column.
@@ -36,7 +55,14 @@ class Layout:
             )
             above = None if is_margin or self._rows_since_table > _MAX_INTERRUPTION else self._table
             grid = Grid(rows[start:end], rules, above) if any(map(_has_cells, rows[start:end])) else None
-            if grid and (text := grid.text()):
+            if grid and (gutter := grid.gutter()) is not None:
+                for is_left in (True, False):
+                    side = [
+                        [each for each in row if (each.left < gutter) == is_left] for row in rows[start:end]
+                    ]
+                    parts.append("\n" + Layout()._text(list(filter(None, side)), rules))
+                self._table = None
+            elif grid and (text := grid.text()):
                 parts.append(("\n\n" if start and not self._rows_since_table else "\n") + text)
                 self._table, self._rows_since_table = grid, 0
             else:
@@ -44,7 +70,7 @@ class Layout:
                 self._rows_since_table += end - start
                 self._running_head = self._running_head if start else round(rows[0][0].top)
             start = end
-        return "".join(parts).strip()
+        return "".join(parts)
 
 
 def _plain_text(row: Row) -> str:

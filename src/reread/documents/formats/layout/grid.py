@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import fmean
+from statistics import fmean, median
 
 from reread.documents.formats.layout.columns import MAX_COLUMNS, find_columns, fit_under, pieces
 from reread.documents.formats.layout.headings import column_names, count_headings
@@ -23,11 +23,35 @@ class Grid:
         count = count_headings(rows)
         lines = lines_of([phrase for row in rows[:count] for phrase in row])
         self._fullest = max(reversed(lines), key=len, default=[])
-        self._rows = rows[count:]
+        self._first, self._rows, self._rules = rows[0], rows[count:], rules
         self._columns = find_columns(self._fullest, self._rows)
         self._names: list[str] = column_names(lines, self._columns, rules) if self._columns else []
         if above and any(above._names) and not lines and fit_under(self._columns, above._columns):
             self._columns, self._names = above._columns, above._names
+
+    def gutter(self) -> float | None:
+        """Where two tables that stand side by side meet. Each has its own title, headings or frame."""
+        columns = self._columns
+        if not 4 <= len(columns) <= MAX_COLUMNS or len(self._rows) < 2:
+            return None
+        gaps = [other.left - one.right for one, other in pairwise(columns)]
+        at = max(range(2, len(columns) - 1), key=lambda at: gaps[at - 1])
+        left, right = columns[at - 1].right, columns[at].left
+        labels = [phrase for row in self._rows for phrase in row if columns[at].overlap(phrase) > 0]
+        if gaps.pop(at - 1) < 1.5 * median(gaps) or any(is_figure(label.text) for label in labels):
+            return None
+        has_titles = (
+            len(self._first) == 2 and self._first[0].left < columns[0].right and self._first[1].left > left
+        )
+        low, high = self._rows[-1][0].bottom, self._first[0].top
+        rules = [rule for rule in self._rules if low < rule[1] < high]
+        is_framed = all(
+            any(rule[0] < one.right and other.left < rule[2] for rule in rules)
+            for one, other in (columns[:2], columns[at : at + 2])
+        )
+        is_framed &= not any(rule[0] < left and right < rule[2] for rule in rules)
+        is_repeated = self._names[0] == self._names[at] != ""
+        return (left + 3 * right) / 4 if has_titles or is_framed or is_repeated else None
 
     def text(self) -> str:
         """The rows as a table, or as columns of prose. The result is empty if they read well as they are."""

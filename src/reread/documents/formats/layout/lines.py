@@ -18,8 +18,11 @@ _MAX_ROWS = 600  # A page with more is a map or a drawing.
 _CELL_GAP = 0.9  # in line heights. A narrower gap is a space between words.
 _SPACE = 0.33  # in line heights. No ordinary space is wider.
 _CURRENCIES = {"$", "£", "¥"}
-_FIGURE_ENDS = set("0123456789)%—")
+_FIGURE_ENDS = set("0123456789)%—Xx✓✔✗✘●")
 _DECIMAL = re.compile(r"[-−($]*\d+([.,]\d+)+[)%]*")
+_LETTER = re.compile(r"[^\W\d_]")
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+_THOUSANDS = re.compile(r"\d{3}\b")
 _SUFFIXES = {")", "%", ")%", "%)"}
 
 
@@ -110,9 +113,7 @@ def _phrases(words: Sequence[Word]) -> list[Phrase]:
         gap = max(word.left - last.right, last.left - word.right)
         is_close = gap < height * (_SPACE if word.before == CELL_BREAK else _CELL_GAP)
         if is_close and last.text[-1:] in _FIGURE_ENDS:
-            is_close = not (
-                word.text in _CURRENCIES or (_DECIMAL.fullmatch(last.text) and _DECIMAL.fullmatch(word.text))
-            )
+            is_close = not _is_next_value(last.text, word.text, gap > height * _SPACE)
         # Accountants set a currency sign at the far side of its cell, and a bracket in a cell of its own.
         is_sign = (len(groups[-1]) == 1 and last.text in _CURRENCIES and word.left > last.left) or (
             word.text in _SUFFIXES and last.text[-1:] in _FIGURE_ENDS and gap < height * 2
@@ -122,6 +123,14 @@ def _phrases(words: Sequence[Word]) -> list[Phrase]:
         else:
             groups.append([word])
     return [phrase_of(group) for group in groups]
+
+
+def _is_next_value(last: str, word: str, is_wide: bool) -> bool:
+    """Whether a word starts another cell, although it is close to the figure before it."""
+    if word in _CURRENCIES or (_DECIMAL.fullmatch(last) and _DECIMAL.fullmatch(word)):
+        return True
+    is_thousands = last.isdigit() and _THOUSANDS.match(word)
+    return is_wide and is_figure(last) and is_figure(word) and not is_thousands
 
 
 def rows_of(words: Sequence[Word]) -> list[Row]:
@@ -141,7 +150,21 @@ def rows_of(words: Sequence[Word]) -> list[Row]:
             low, high = phrase.bottom, phrase.top
         rows[-1].append(phrase)
         low, high = min(low, phrase.bottom), max(high, phrase.top)
-    return _unstacked(_in_order(_unstacked(rows)))
+    return list(map(_along_the_line, _unstacked(_in_order(_unstacked(rows)))))
+
+
+def is_right_to_left(text: str) -> bool:
+    return not text.isascii() and len(_RIGHT_TO_LEFT.findall(text)) > len(_LETTER.findall(text)) / 2
+
+
+def _along_the_line(row: Row) -> Row:
+    """Sort the phrases of one line, since a correction is drawn after the words around it."""
+    if all(one.left <= other.left for one, other in pairwise(row)) or len(lines_of(row)) > 1:
+        return row
+    is_one_direction = not any(is_right_to_left(each.text) for each in row)
+    return (
+        _phrases([word for phrase in lines_of(row)[0] for word in phrase.words]) if is_one_direction else row
+    )
 
 
 def _unstacked(rows: list[Row]) -> list[Row]:
@@ -166,6 +189,13 @@ def _in_order(drawn: list[Row]) -> list[Row]:
                 if box.left < old.right + old.height / 2 or (is_value and box.middle < old.top)
             )
             at = next(places, at)
+        if (
+            at < len(rows)
+            and box.bottom < boxes[at].top
+            and len(row) == 1
+            and box.height > boxes[at].height * 3
+        ):
+            at = len(rows)  # A watermark must not cut the text that it lies across.
         if at < len(rows) and box.middle < boxes[at].top and box.height < boxes[at].height * 1.5:
             rows[at] = _merged(rows[at], row)
             boxes[at] = _box(rows[at])

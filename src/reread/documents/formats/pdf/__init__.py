@@ -18,7 +18,8 @@ from reread.documents.formats.embedded import Embedded
 from reread.documents.formats.layout import Layout
 from reread.documents.formats.pdf.annotations import Annotations
 from reread.documents.formats.pdf.graphics import Graphics
-from reread.documents.formats.pdf.words import TextLayer
+from reread.documents.formats.pdf.objects import PageObjects
+from reread.documents.formats.pdf.visible import VisibleText
 from reread.documents.read_context import Damaged, Empty, Encrypted, ReadContext, ReadProgress, Unreadable
 from reread.documents.workers import finish_step
 
@@ -36,6 +37,7 @@ class _Page:
     has_body_text: bool
     unmapped: float  # the share of words whose font does not say which characters they are
     lacks_fonts: bool  # Those fonts are not in the file, so OCR would read the wrong letters too.
+    has_hidden_text: bool
     ocr_text: str = ""
 
     @property
@@ -86,17 +88,21 @@ def _read_page(
     pdf: Any, index: int, layout: Layout, attachments: list[tuple[str, bytes]], context: ReadContext
 ) -> _Page:
     finish_step()
-    with closing(pdf[index]) as page, closing(page.get_textpage()) as text_page:
-        context.spend(text_page.count_chars())
-        layer = TextLayer(text_page)
-        graphics = Graphics(page, layer)
+    with closing(pdf[index]) as page:
+        objects = PageObjects(page)
+        visible = VisibleText(page, objects, context)
+        layer = visible.layer
+        graphics = Graphics(page, objects, layer)
         annotations = Annotations(pdf, page, layer)
         attachments += (_attached(attachment, context) for attachment in annotations.attachments)
-        is_scan, has_body_text = graphics.is_scan(), graphics.has_body_text()
+        is_scan, has_body_text = (
+            graphics.is_scan() and not visible.is_scan_with_text,
+            graphics.has_body_text(),
+        )
         graphics.mark_words()
     annotations.add_fields(index)
     text = layout.page_text(layer.words, graphics.rules)
-    pictures = graphics.pictures + annotations.drawings
+    pictures = annotations.drawings + ([] if visible.is_scan_with_text else graphics.pictures)
     has_body_text &= len(text) > _STAMP_CHARS
     label = pdf.get_page_label(index)
     return _Page(
@@ -109,6 +115,7 @@ def _read_page(
         has_body_text,
         layer.unmapped,
         layer.lacks_fonts,
+        visible.has_hidden_text,
     )
 
 
@@ -192,6 +199,8 @@ def _refuse_if_nothing_was_read(pages: list[_Page], context: ReadContext) -> Non
         )
     if any(page.is_scan for page in pages):
         raise Unreadable(f"{context.name} holds only images, such as scans ({span}). {remedy}")
+    if any(page.has_hidden_text for page in pages):
+        raise Unreadable(f"{context.name} holds only text that a reader cannot see ({span}).")
     raise Empty(context.name)
 
 
@@ -205,5 +214,7 @@ def _warn(pages: list[_Page], context: ReadContext) -> None:
     problem = " characters that their font does not identify, which may be wrong or missing."
     needs_ocr = any(page.is_garbled for page in pages) and context.ocr_missing
     context.warn_about("page", unmapped, "has", "have", problem + remedy * bool(needs_ocr))
+    hidden = [page.number for page in pages if page.has_hidden_text]
+    context.warn_about("page", hidden, "has", "have", " text that a reader cannot see, which was left out.")
     pictured = [page.number for page in pages if page.pictures and not page.is_scan]
     context.warn_about("page", pictured, "has", "have", " pictures, which the model will not see.")

@@ -4,14 +4,13 @@ import ctypes
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
-import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from reread.documents.formats.layout import Box, Word
 from reread.documents.formats.notation import TICKED, UNTICKED
+from reread.documents.formats.pdf.objects import PageObjects, Shape, area
 from reread.documents.formats.pdf.words import TextLayer
 
 _PICTURE_SHARE = 0.04  # of the page. Smaller images are logos and icons.
@@ -19,42 +18,32 @@ _MAX_MARKS = 2000  # A page with more lines or small shapes than this is a drawi
 
 
 class Graphics:
-    def __init__(self, page: Any, layer: TextLayer) -> None:
+    def __init__(self, page: Any, objects: PageObjects, layer: TextLayer) -> None:
         self.pictures: list[bytes] = []
+        self.rules: list[Box] = []
         self._words = layer.words
         self._page = layer.upright(page.get_bbox())
         self._image_area = 0.0
-        self._paths = self._texts = self._invisible_texts = 0
-        self.rules: list[Box] = []
-        self._shapes: list[Box] = []
-        self._outlines: list[Box] = []  # shapes that may be tick boxes
-        self._ticks: list[Box] = []  # shapes of two strokes, which may be as large as their tick box
-        for item, kind, box in self._objects(page.raw, raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject, []):
-            left, bottom, right, top = box = layer.upright(box)
-            self._paths += kind == raw.FPDF_PAGEOBJ_PATH
+        self._paths = sum(not shape.is_image for shape in objects.shapes)
+        self._shapes: list[tuple[Box, Shape]] = []  # those that are small enough for a tick or its box
+        for shape in objects.shapes:
+            left, bottom, right, top = box = layer.upright(shape.box)
             if top - bottom < 2.5 and right - left > 3:
                 self.rules.append(box)
-            elif kind == raw.FPDF_PAGEOBJ_IMAGE:
-                self._image_area += _area(box)
-                if _area(box) > _area(self._page) * _PICTURE_SHARE:
-                    self.pictures.append(_fingerprint(item))
+            elif shape.is_image:
+                self._image_area += area(box)
+                if area(box) > area(self._page) * _PICTURE_SHARE:
+                    self.pictures.append(_fingerprint(shape.item))
             elif max(right - left, top - bottom) < 22:
-                self._shapes.append(box)
-                if not _is_fill(item, kind):
-                    self._outlines.append(box)
-                if kind == raw.FPDF_PAGEOBJ_PATH and raw.FPDFPath_CountSegments(item) == 3:
-                    self._ticks.append(box)
+                self._shapes.append((box, shape))
 
     def is_scan(self) -> bool:
         """Whether most of what the page says may be in its images, or in letters that are drawn as shapes."""
         if not self._words:
             return self._image_area > 0 or self._paths > 10
-        if self._invisible_texts > self._texts / 2:  # Another program has already run OCR.
-            self.pictures.clear()
-            return False
         if self._paths > 300 and len(self._words) < 30:
             return True
-        if self._image_area < _area(self._page) * 0.2:
+        if self._image_area < area(self._page) * 0.2:
             return False
         return sum((word.right - word.left) * word.height for word in self._words) < self._image_area * 0.1
 
@@ -78,41 +67,19 @@ class Graphics:
         if 1 < len(self._shapes) < _MAX_MARKS / 4:
             self._mark_tick_boxes()
 
-    def _objects(
-        self, parent: Any, count: Any, get: Any, matrices: list[Any]
-    ) -> Iterator[tuple[Any, int, Box]]:
-        """The images and paths, with their boxes on the page. Text objects are only counted."""
-        edges = [ctypes.c_float() for _ in range(4)]
-        for index in range(count(parent)):
-            item = get(parent, index)
-            kind = raw.FPDFPageObj_GetType(item)
-            if kind == raw.FPDF_PAGEOBJ_TEXT:
-                self._texts += 1
-                mode = raw.FPDFTextObj_GetTextRenderMode(item)
-                self._invisible_texts += mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE
-            elif kind == raw.FPDF_PAGEOBJ_FORM and len(matrices) < 15:
-                raw.FPDFPageObj_GetMatrix(item, matrix := raw.FS_MATRIX())
-                inner = [pdfium.PdfMatrix.from_raw(matrix), *matrices]
-                yield from self._objects(item, raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject, inner)
-            elif kind in (raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH) and raw.FPDFPageObj_GetBounds(
-                item, *edges
-            ):
-                box = edges[0].value, edges[1].value, edges[2].value, edges[3].value
-                for outer in matrices:
-                    box = outer.on_rect(*box)
-                yield item, kind, box
-
     def _mark_struck(self, rules: dict[int, list[Box]]) -> None:
-        previous = None
+        previous, line, level = None, None, []
         for word in self._words:
-            low, high = word.bottom + word.height * 0.33, word.bottom + word.height * 0.62
+            if (word.bottom, word.top) != line:
+                line = word.bottom, word.top
+                level = _between(rules, word.bottom + word.height * 0.33, word.bottom + word.height * 0.62)
             crossing = [
                 rule
-                for rule in _between(rules, low, high)
+                for rule in level
                 if min(rule[2], word.right) - max(rule[0], word.left) > (word.right - word.left) * 0.6
             ]
             # A chart's grid line may pass behind a label, but a strike ends where the words do.
-            if not any(self._ends_at_words(rule) for rule in crossing):
+            if not crossing or not any(self._ends_at_words(rule) for rule in crossing):
                 previous = None
                 continue
             if previous and word.before == " ":
@@ -193,10 +160,12 @@ class Graphics:
     def _mark_tick_boxes(self) -> None:
         """Mark small squares and circles before a word. One is ticked if another shape is drawn inside it."""
         boxes: dict[int, bool] = {}
-        for box in self._outlines:
+        for box, outline in self._shapes:
             left, bottom, right, top = box
             if right - left < 6 or not 0.85 < (top - bottom) / (right - left) < 1.18:
                 continue
+            if outline.corners() <= 5 and not outline.is_stroked():
+                continue  # A filled square with no outline is the shading of a table's cell.
             labels = (
                 index
                 for index, word in enumerate(self._words)
@@ -204,7 +173,9 @@ class Graphics:
             )
             if (label := next(labels, None)) is not None:
                 boxes[label] = boxes.get(label, False) or any(
-                    _is_inside(shape, box, 2 if shape in self._ticks else 0.65) for shape in self._shapes
+                    # A tick of two strokes may be as large as its box.
+                    _is_inside(inner, box, 2 if shape.corners() == 3 else 0.65)
+                    for inner, shape in self._shapes
                 )
         if any(boxes.values()):
             for index, is_ticked in boxes.items():
@@ -222,20 +193,9 @@ def _between(rules: dict[int, list[Box]], low: float, high: float) -> list[Box]:
     ]
 
 
-def _is_fill(item: Any, kind: int) -> bool:
-    """Whether a shape is a filled rectangle with no outline, as the shading of a table's cell is."""
-    fill, is_stroked = ctypes.c_int(), ctypes.c_int()
-    raw.FPDFPath_GetDrawMode(item, fill, is_stroked)
-    return kind == raw.FPDF_PAGEOBJ_PATH and not is_stroked.value and raw.FPDFPath_CountSegments(item) <= 5
-
-
 def _is_inside(shape: Box, box: Box, max_share: float) -> bool:
     is_within = all(shape[at] > box[at] - 2 and shape[at + 2] < box[at + 2] + 2 for at in (0, 1))
-    return is_within and _area(box) * 0.08 < _area(shape) < _area(box) * max_share
-
-
-def _area(box: Box) -> float:
-    return (box[2] - box[0]) * (box[3] - box[1])
+    return is_within and area(box) * 0.08 < area(shape) < area(box) * max_share
 
 
 def _fingerprint(image: Any) -> bytes:

@@ -12,10 +12,17 @@ from pypdfium2 import raw
 
 from reread.documents.formats.layout import CELL_BREAK, Box, Word
 from reread.documents.formats.notation import from_symbol_font, lowered, raised
+from reread.documents.formats.pdf import calls
 from reread.support.json_text import whole_characters
 
+BLACKED_OUT = "\uffff"  # stands for a character under a black box
+
+Extent = tuple[int, int, Box]  # the indices at which a word's characters start and end, and its box
+
 # PDFium writes U+FFFE for a hyphen at the end of a line, and does not end the line.
-_WORD = re.compile(r"[^ \r\n\t\xa0\u2002-\u200a\ufffe]+\ufffe?|\ufffe")
+_WORD = re.compile(r"[^ \r\n\t\xa0\u2002-\u200a\ufffe\uffff]+\ufffe?|\ufffe|\uffff(?:[ \uffff]*\uffff)?")
+_TWO_CHARACTERS = re.compile(r"\S\s*\S")
+_IDEOGRAPH = re.compile("[\u3000-\u9fff\uac00-\ud7af]")
 _PLAIN_WORD = re.compile(r"[(\"'“‘]?[A-Za-z][A-Za-z'’-]+[,.;:)\"”\ufffe]*")
 _UNIDENTIFIED = re.compile("[\ue000-\uf8ff\ufffd]")
 # PDFium maps the Symbol font of some files itself, and what it gives then must not be mapped again.
@@ -39,28 +46,45 @@ class _Run(Word):
     index: int  # of the first character
 
 
-class TextLayer:
-    """`words` are in PDFium's order. Their boxes are turned so that the page's text is upright."""
+def page_characters(text_page: Any) -> str:
+    """The page's text, with each character at the index that PDFium knows it by."""
+    count, text = text_page.count_chars(), text_page.get_text_range()
+    if len(text) == count:
+        return str(text)
+    codes = (raw.FPDFText_GetUnicode(text_page.raw, index) for index in range(count))
+    return "".join("\ufffe" if code == 2 else chr(min(code, 0x10FFFF)) for code in codes)
 
-    def __init__(self, text_page: Any) -> None:
-        self._page = text_page.raw
-        self._rect = raw.FS_RECTF()
+
+def quarter_turns(text_page: Any, text: str) -> int:
+    """How many quarter turns anticlockwise make most of the page's lines run across."""
+    turns = []
+    for index in range(0, len(text), len(text) // 15 + 1):
+        if not (pair := _TWO_CHARACTERS.search(text, index)):
+            break
+        first, second = pair.start(), pair.end() - 1
+        turn = round(raw.FPDFText_GetCharAngle(text_page.raw, first) / (math.pi / 2)) % 4
+        if not turn and _IDEOGRAPH.match(text, first):  # These stay upright in lines that run down the page.
+            one, other = (text_page.get_charbox(at, loose=True) for at in (first, second))
+            turn = int(abs(one[0] - other[0]) < (one[3] - one[1]) / 2 < one[3] - other[3])
+        turns.append(turn)
+    return max(turns, key=turns.count, default=0)
+
+
+class TextLayer:
+    """`words` are in PDFium's order. Their boxes are turned so that the page's lines run across.
+
+    `text` is the page's characters, with those that are hidden masked.
+    """
+
+    def __init__(self, text_page: Any, text: str, turns: int) -> None:
+        self.extents: list[Extent] = []
+        self._page, self._turns = text_page.raw, turns
+        self._rect = (ctypes.c_float * 4)()
         self._name = ctypes.create_string_buffer(128)
-        count = text_page.count_chars()
-        text = text_page.get_text_range()
-        if len(text) != count:  # Each character must stand at its own index.
-            codes = (raw.FPDFText_GetUnicode(self._page, index) for index in range(count))
-            text = "".join("\ufffe" if code == 2 else chr(min(code, 0x10FFFF)) for code in codes)
-        matches = list(_WORD.finditer(text))
-        angles = [
-            raw.FPDFText_GetCharAngle(self._page, match.start())
-            for match in matches[:: len(matches) // 9 + 1]
-        ]
-        turns = [round(angle / (math.pi / 2)) % 4 for angle in angles]
-        self._turns = max(turns, key=turns.count, default=0)
         self._unmapped = 0
         self._drawn_spaces = 0
         self._fonts_embedded: set[bool] = set()
+        matches = list(_WORD.finditer(text))
         runs = self._runs(text, matches)
         # Most programs draw each space, so a gap without one lies between two cells. TeX draws none.
         if self._drawn_spaces < len(matches) / 10:
@@ -72,47 +96,94 @@ class TextLayer:
 
     def upright(self, box: Box) -> Box:
         """Turn a box on the page as the words' boxes were turned."""
-        for _ in range(self._turns):
-            box = -box[3], box[0], -box[1], box[2]
-        return box
+        return _turned(box, self._turns)
+
+    def on_page(self, box: Box) -> Box:
+        """Turn a word's box back."""
+        return _turned(box, -self._turns % 4)
 
     def _box(self, index: int) -> Box:
-        rect = self._rect
-        raw.FPDFText_GetLooseCharBox(self._page, index, rect)
-        box = rect.left, rect.bottom, rect.right, rect.top
-        return self.upright(box) if self._turns else box
+        calls.char_box(self._page, index, self._rect)
+        left, top, right, bottom = self._rect[:]
+        return self.upright((left, bottom, right, top)) if self._turns else (left, bottom, right, top)
 
     def _runs(self, text: str, matches: list[re.Match[str]]) -> list[_Run]:
-        runs, end = [], 0
+        runs: list[_Run] = []
+        end, last, askew = 0, (math.inf, 0.0, math.inf, 0.0), None
         for match in matches:
             word, start = match[0], match.start()
-            before = text[end:start]
-            if before == " " and raw.FPDFText_IsGenerated(self._page, end):
-                before = CELL_BREAK
-            elif "\n" in before or (not before and text[end - 1 : end] == "\ufffe"):
-                before = "\n"
-            elif before:
-                before = " "
+            first = self._box(start)
+            if (before := text[end:start]) == " " and not calls.char_is_generated(self._page, end):
                 self._drawn_spaces += 1
+            else:
+                before = self._separator(text, end, start, last, first)
             end = match.end()
-            first, last = self._box(start), self._box(end - 1)
-            is_unmapped = raw.FPDFText_HasUnicodeMapError(self._page, start) == 1
+            last = self._box(end - 1)
+            if word[0] == BLACKED_OUT:
+                runs.append(_Run("[blacked out]", before, first[0], first[1], last[2], first[3], start))
+                continue
+            is_unmapped = calls.char_is_unmapped(self._page, start) == 1
             # Most words are letters in one font, and need no look at each character.
             if abs(first[3] - last[3]) < 0.01 and not is_unmapped and _PLAIN_WORD.fullmatch(word):
+                self.extents.append((start, end, (first[0], first[1], last[2], first[3])))
                 runs.append(
                     _Run(word.replace("\ufffe", "-"), before, first[0], first[1], last[2], first[3], start)
                 )
                 continue
-            for run in self._split(word, start, before):
+            box = (
+                min(first[0], last[0]),
+                min(first[1], last[1]),
+                max(first[2], last[2]),
+                max(first[3], last[3]),
+            )
+            self.extents.append((start, end, box))
+            is_askew = self._is_askew(start, first, last)
+            for run in (
+                [_standing(word, before, box, first, start)] if is_askew else self._split(word, start, before)
+            ):
                 shown = self._shown(run)
                 is_unmapped = (is_unmapped and shown == run.text) or bool(_UNIDENTIFIED.search(shown))
                 run.text = shown
                 runs.append(run)
+            if is_askew and askew and askew[0] == len(runs) - 1 and _goes_on(askew[1], first):
+                runs[-2].text += " " * bool(before) + runs[-1].text
+                del runs[-1]
+            askew = (len(runs), last) if is_askew else None
             if is_unmapped:
                 self._unmapped += 1
                 font = raw.FPDFTextObj_GetFont(raw.FPDFText_GetTextObject(self._page, start))
                 self._fonts_embedded.add(raw.FPDFFont_GetIsEmbedded(font) == 1)
         return runs
+
+    def _separator(self, text: str, start: int, end: int, last: Box, first: Box) -> str:
+        """What stands between two words, as `Word.before`. PDFium adds spaces that the page does not draw."""
+        if start == end:
+            return "\n" if text[start - 1 : start] == "\ufffe" else ""
+        is_drawn = any(not calls.char_is_generated(self._page, at) for at in range(start, end))
+        distance = max(abs(first[1] - last[1]), abs(first[0] - last[2]))
+        # The box of an f or a j may reach across a space.
+        if (
+            not is_drawn
+            and distance < (first[3] - first[1]) * 0.06
+            and not {text[start - 1], text[end]} & {*"fj"}
+        ):
+            return ""
+        if "\n" in text[start:end]:
+            return "\n"
+        self._drawn_spaces += is_drawn
+        return " " if is_drawn else CELL_BREAK
+
+    def _is_askew(self, index: int, first: Box, last: Box) -> bool:
+        """Whether a word runs in another direction than the page's lines, as a narrow column's heading may."""
+        rise, run = abs(first[1] + first[3] - last[1] - last[3]), abs(first[0] + first[2] - last[0] - last[2])
+        if first != last and rise < run / 2:
+            return False
+        angle = raw.FPDFText_GetCharAngle(self._page, index)
+        if not angle and self._turns == 1:  # an upright character, in a line that runs down the page
+            return first != last and rise > run
+        return math.cos(angle - self._turns * math.pi / 2) < 0.87 or (
+            rise > 4 * run and rise > 3 * (first[3] - first[1])
+        )
 
     def _split(self, word: str, start: int, before: str) -> list[_Run]:
         runs: list[_Run] = []
@@ -196,6 +267,27 @@ class TextLayer:
         raw.FPDFText_GetMatrix(self._page, index, matrix)
         size = raw.FPDFText_GetFontSize(self._page, index) * math.hypot(matrix.c, matrix.d)
         return self.upright((x.value, y.value, x.value, y.value))[1], size
+
+
+def _turned(box: Box, turns: int) -> Box:
+    for _ in range(turns):
+        box = -box[3], box[0], -box[1], box[2]
+    return box
+
+
+def _standing(word: str, before: str, box: Box, first: Box, index: int) -> _Run:
+    """A word that runs up or down, as a narrow one that stands at its foot, above its column."""
+    centre, size = (first[0] + first[2]) / 2, first[2] - first[0]
+    return _Run(word, before or " ", centre - size / 20, box[1], centre + size / 20, box[1] + size, index)
+
+
+def _goes_on(last: Box, first: Box) -> bool:
+    """Whether a character follows another in a line that runs up, down or at a slant."""
+    size = first[2] - first[0]
+    return (
+        abs(first[0] - last[0]) < min(size, abs(first[1] - last[1]) * 1.5)
+        and abs(first[1] - last[1]) < 2 * size
+    )
 
 
 def _with_drop_caps(words: list[Word]) -> list[Word]:
