@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from reread.cli.terminal import printable, say, show, warn
 from reread.ledger.tracking.plan import READ, REREAD
-from reread.method.sweep import SEGMENT_STAGES
-from reread.run import Event
+from reread.models.run import Event
+from reread.selection.sweep import SEGMENT_STAGES
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
 
 _MANY_CALL_STAGES = (*SEGMENT_STAGES, READ.name, REREAD.name)
-_CHARS_A_TOKEN = 4
+_CHARS_PER_TOKEN = 4
 _STATUS_SECONDS = 10  # between the lines of a sweep's progress in a log
 _REASONING_CHARS = 600  # the live view shows this much of the end of one sample's reasoning
 
@@ -40,7 +40,7 @@ class _PassProgress:
             parts += ["reading the prompt"] if self.ended < self.samples else []
         else:
             is_exact = self.ended == self.samples and self.tokens > 0
-            tokens = self.tokens if is_exact else self.chars // _CHARS_A_TOKEN
+            tokens = self.tokens if is_exact else self.chars // _CHARS_PER_TOKEN
             parts.append(f"{'' if is_exact else 'about '}{tokens:,} tokens")
             if now - self.first_output >= 1:
                 parts.append(f"{tokens / (now - self.first_output):,.1f} tokens/s")
@@ -80,6 +80,9 @@ class ProgressDisplay:
                 say(f"{name}: {event.text}")
             case "ended":
                 self._end(self._running[name], event)
+            case "answer" if name not in self._running:  # a caveat that follows the model's own words
+                if self.streamed:
+                    show(event.text.removeprefix("\n"))
             case "reasoning" | "text" | "answer":
                 self._write(self._running[name], event)
 
@@ -95,7 +98,7 @@ class ProgressDisplay:
             event.stage in (*_MANY_CALL_STAGES, "files")
             and not sys.stderr.isatty()
             and time.monotonic() >= self._next_status
-        ):
+        ) or event.stage == "search":
             self._next_status = time.monotonic() + _STATUS_SECONDS
             say(event.text)
 

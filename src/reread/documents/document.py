@@ -3,7 +3,7 @@
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -73,6 +73,11 @@ class Document:
         """The section that holds the character at `offset`."""
         return self.sections[bisect_right(self.sections, offset, key=lambda section: section.start) - 1]
 
+    def section_ends(self) -> Iterator[tuple[Section, int]]:
+        """Each section, with the offset at which it ends."""
+        ends = [*(section.start for section in self.sections[1:]), len(self.text)]
+        return zip(self.sections, ends, strict=True)
+
     def place(self, offset: int) -> Place:
         """The place of the character at `offset`."""
         section = self.section(offset)
@@ -88,7 +93,7 @@ class Document:
         return array("I", (match.end() for match in _LINE_END.finditer(self.text)))
 
 
-class Content:
+class DocumentBuilder:
     """The text and sections that a reader builds up, one section at a time."""
 
     def __init__(self, text: str = "", section: Section | None = None) -> None:
@@ -131,7 +136,7 @@ class Content:
             title = title if len(title) <= 60 else title[:57].rstrip() + "..."
             self.add(text[start:end], Section(kind="prose", label=f'under "{title}"'))
 
-    def include(self, other: "Content", label: str = "") -> None:
+    def include(self, other: "DocumentBuilder", label: str = "") -> None:
         """Append the content of an attachment or a member, with `label` before its own labels."""
         self.sections += (
             replace(inner, start=self.size + inner.start, label=", ".join(filter(None, (label, inner.label))))

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
-from reread.method.problem import Content, Problem
+from reread.method.problem import MessageContent, Problem
 from reread.models.profile import Profile
 from reread.models.protocol import Message, Prefix, Request
 from reread.prompts import Prompts, fill
@@ -13,13 +13,13 @@ GAP = "\n\n"
 
 
 def arrange(problem: Problem, layout: str, block: str, profile: Profile, prompts: Prompts) -> Request:
-    """The request for `layout`, with `block` wherever it has a letter other than x or q.
+    """Build the request for `layout`, with `block` wherever it has a letter other than x or q.
 
     Every part but the last brings its own trailing gap, so two layouts of the same parts differ in
     order alone. Whatever precedes a conversation opens its first user message.
     """
     messages = list(problem.system)
-    pending: list[Content] = []
+    pending: list[MessageContent] = []
     if profile.effort_prompt and (effort := fill(prompts["effort_instruction"], effort=profile.effort)):
         if problem.effort_in == "user":
             pending.append(effort + GAP)
@@ -40,8 +40,8 @@ def arrange(problem: Problem, layout: str, block: str, profile: Profile, prompts
             pending += [problem.question, GAP if position < len(layout) else ""]
         elif block:
             pending.append(block + GAP)
-    if problem.closing:
-        pending.append(GAP + problem.closing)
+    if problem.ending:
+        pending.append(GAP + problem.ending)
     messages.append({"role": "user", **problem.fields, "content": _joined(pending)})
     tail = sum(len(piece) for piece in pending[shared or len(pending) :] if isinstance(piece, str))
     key = _prefix_key([*(message.get("content") for message in messages[:-1]), *pending[:shared]])
@@ -49,15 +49,15 @@ def arrange(problem: Problem, layout: str, block: str, profile: Profile, prompts
     return Request([*messages, *problem.episode], prefix=Prefix(key, tail if plain else 0))
 
 
-def _opened(message: Message, pieces: Sequence[Content]) -> Message:
+def _opened(message: Message, pieces: Sequence[MessageContent]) -> Message:
     return {**message, "content": _joined([*pieces, message.get("content") or ""])}
 
 
-def _joined(pieces: Sequence[Content]) -> Content:
+def _joined(pieces: Sequence[MessageContent]) -> MessageContent:
     texts = [piece for piece in pieces if isinstance(piece, str)]
     if len(texts) == len(pieces):
         return "".join(texts)
-    # Content parts are apart already, and providers reject a part that is blank.
+    # MessageContent parts are apart already, and providers reject a part that is blank.
     kept = (piece for piece in pieces if not isinstance(piece, str) or piece.strip())
     return [part for piece in kept for part in ([_text(piece)] if isinstance(piece, str) else piece)]
 

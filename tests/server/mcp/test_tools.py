@@ -215,7 +215,9 @@ async def test_a_job_outlives_a_wait_and_its_answer_can_be_fetched_twice(provide
 
         await asyncio.wait([waiting])
         gate.open()
-        first, second = [(await client.call_tool("result", job)).structured_content for _ in range(2)]
+        first, second = [
+            (await client.call_tool("result", job | {"wait": 60})).structured_content for _ in range(2)
+        ]
     assert first == second and (first["status"], first["answer"], provider.hangups) == ("done", "950 [1].", 0)
 
 

@@ -4,10 +4,9 @@ import re
 from dataclasses import dataclass
 from importlib import import_module
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.read_context import Damaged, Empty, Encrypted, ReadContext, Unreadable, Unsupported
 from reread.documents.text import ascii_head, is_binary
-from reread.documents.workers import run_isolated
 
 
 @dataclass(frozen=True)
@@ -21,14 +20,16 @@ class Format:
     start: str = ""  # a pattern for the start of a text format
     memory: int = 0  # in MB. A reader with this limit uses a native parser, and runs in a worker.
 
-    def read(self, data: bytes, context: ReadContext) -> Content:
+    def read(self, data: bytes, context: ReadContext) -> DocumentBuilder:
         if self.memory:
+            from reread.documents.workers import run_isolated
+
             return run_isolated(self._call_reader, data, context, self.memory * 1_000_000)
         return self._call_reader(data, context)
 
-    def _call_reader(self, data: bytes, context: ReadContext) -> Content:
+    def _call_reader(self, data: bytes, context: ReadContext) -> DocumentBuilder:
         module, _, function = self.reader.rpartition(".")
-        content: Content = getattr(import_module(f"{__name__}.{module}"), function)(data, context)
+        content: DocumentBuilder = getattr(import_module(f"{__name__}.{module}"), function)(data, context)
         return content
 
 
@@ -87,10 +88,8 @@ _UNSUPPORTED_ZIPS = {
 _DOCUMENT_SUFFIXES = ".zip .doc .xls .xlsb .ppt .msg .odt .odp .pages .numbers .key"
 
 
-def extract(data: bytes, context: ReadContext) -> Content:
+def extract(data: bytes, context: ReadContext) -> DocumentBuilder:
     """The content of a file in any supported format. Its text is never blank."""
-    if not data:
-        raise Empty(context.name)
     try:
         content = _format_of(data, context).read(data, context)
     except Unreadable:
@@ -102,18 +101,26 @@ def extract(data: bytes, context: ReadContext) -> Content:
     return content
 
 
-def may_hold_text(head: bytes, suffix: str) -> bool:
+def is_plain_text(data: bytes, context: ReadContext) -> bool:
+    return not re.match(_ZIP + b"|" + _OLE, data) and _format_of(data, context) is TEXT
+
+
+def may_hold_text(head: bytes, context: ReadContext) -> bool:
     """Whether a file that was found in a folder or an archive is worth reading beyond its first bytes."""
+    suffix = context.suffix
     if suffix in _DOCUMENT_SUFFIXES.split() or any(suffix in row.suffixes.split() for row in FORMATS):
         return True
     if re.match(_ZIP, head):  # Programs, such as .jar files, are zip archives too.
         return b"word/" in head or b"epub+zip" in head or b"[Content_Types].xml" in head
     signatures = (*(row.signature for row in FORMATS if row.signature), *_UNSUPPORTED)
-    return any(re.match(signature, head, re.S) for signature in signatures) or not is_binary(head)
+    is_known = any(re.match(signature, head, re.S) for signature in signatures)
+    return is_known or not is_binary(head, context.encoding)
 
 
 def _format_of(data: bytes, context: ReadContext) -> Format:
     name, suffix = context.name, context.suffix
+    if not data:
+        raise Empty(name)
     if re.match(_ZIP, data):
         return _zip_format(data, context)
     if re.match(_OLE, data):

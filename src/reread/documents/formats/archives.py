@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.folders import describe_skipped, is_hidden
 from reread.documents.formats import extract, may_hold_text
 from reread.documents.formats.embedded import Embedded
@@ -22,7 +23,6 @@ from reread.documents.read_context import (
     Damaged,
     Encrypted,
     ReadContext,
-    Skipped,
     Unreadable,
     Unsupported,
 )
@@ -39,13 +39,12 @@ _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 _Member = tuple[str, int, Callable[[], IO[bytes] | None] | None]
 
 
-def read_compressed(data: bytes, context: ReadContext) -> Content:
-    outer = PurePosixPath(context.inner_name or context.name)
-    inner = context.inside("", outer.stem if context.suffix in (".gz", ".bz2", ".xz") else outer.name)
+def read_compressed(data: bytes, context: ReadContext) -> DocumentBuilder:
+    inner = context.inside("", "file" + re.sub(r"\.(gz|bz2|xz)$", "", context.suffixes))
     buffer = io.BytesIO()
     with _OPENERS[data[:1]](io.BytesIO(data)) as file:
         while chunk := file.read(1 << 20):
-            if not buffer.tell() and not may_hold_text(chunk[:HEAD_BYTES], inner.suffix):
+            if not buffer.tell() and not may_hold_text(chunk[:HEAD_BYTES], inner):
                 raise Binary(context.name)
             context.spend(len(chunk))
             buffer.write(chunk)
@@ -61,7 +60,7 @@ def open_zip(data: bytes, context: ReadContext) -> zipfile.ZipFile:
         raise Damaged(context.name, "its zip archive is cut short or corrupt") from error
 
 
-def read_zip(data: bytes, context: ReadContext) -> Content:
+def read_zip(data: bytes, context: ReadContext) -> DocumentBuilder:
     archive = open_zip(data, context)
     files = [info for info in archive.infolist() if not info.filename.endswith(("/", "\\"))]
     if files and all(info.flag_bits & _ENCRYPTED for info in files):
@@ -90,7 +89,7 @@ def read_zip(data: bytes, context: ReadContext) -> Content:
     return _read_members(map(member, files), context)
 
 
-def read_tar(data: bytes, context: ReadContext) -> Content:
+def read_tar(data: bytes, context: ReadContext) -> DocumentBuilder:
     members: list[_Member] = []
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:", errors="replace") as archive:
         for info in archive:
@@ -103,20 +102,20 @@ def read_tar(data: bytes, context: ReadContext) -> Content:
         return _read_members(members, context)
 
 
-def _read_members(members: Iterable[_Member], context: ReadContext) -> Content:
+def _read_members(members: Iterable[_Member], context: ReadContext) -> DocumentBuilder:
     """Read members by the rules for a folder, and in the same order."""
-    embedded = Embedded(Content(), context)
+    embedded = Embedded(DocumentBuilder(), context)
     excluded = exclusion_rules(context.exclude)
     named = ((PurePosixPath(name), size, open_file) for name, size, open_file in members)
     for path, size, open_file in sorted(named, key=lambda item: (item[0].parent.parts, item[0].name)):
         if "__MACOSX" in path.parts:  # The Finder adds this folder of file attributes.
             continue
         if excluded and is_excluded(path, excluded):
-            embedded.skipped.append(Skipped(str(path), "excluded"))
+            embedded.skip(f"member {path}", str(path), "excluded")
         elif any(is_hidden(part) for part in path.parts if part != ".."):
-            embedded.skipped.append(Skipped(str(path), "hidden"))
+            embedded.skip(f"member {path}", str(path), "hidden")
         elif open_file is None:
-            embedded.skipped.append(Skipped(str(path), "linked"))
+            embedded.skip(f"member {path}", str(path), "linked")
         else:
             embedded.add("member", str(path), partial(_unpack, open_file, size))
     if not embedded.content.size and embedded.skipped:
@@ -130,7 +129,7 @@ def _unpack(open_file: Callable[[], IO[bytes] | None], size: int, context: ReadC
         file = open_file()
         assert file
         head = file.read(HEAD_BYTES)
-        if not may_hold_text(head, context.suffix):
+        if not may_hold_text(head, context):
             raise Binary(context.name)
         context.spend(size)
         return head + file.read(size)

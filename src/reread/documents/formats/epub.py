@@ -4,7 +4,7 @@ import posixpath
 from dataclasses import replace
 from functools import partial
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.formats.css import StyleSheet
 from reread.documents.formats.html import parse_html
 from reread.documents.formats.package import Package
@@ -14,14 +14,14 @@ _CONTAINER = "META-INF/container.xml"
 _ENCRYPTION = "META-INF/encryption.xml"
 
 
-def read_epub(data: bytes, context: ReadContext) -> Content:
+def read_epub(data: bytes, context: ReadContext) -> DocumentBuilder:
     package = Package(data, context)
     chapters = _spine(package)
     # Fonts are listed there too when they are only obfuscated, which does not touch the text.
     if _encrypted_members(package) & {chapter.lower() for chapter in chapters}:
         raise Unreadable(f"{context.name} is encrypted (DRM). Give a copy without DRM.")
     context.check(sum(map(package.size, chapters)))
-    content, pictures = Content(), 0
+    content, pictures = DocumentBuilder(), 0
     for chapter in chapters:
         sheet = StyleSheet(partial(_linked_text, package, chapter))
         inner = replace(context, name=f"{context.name} ({chapter})")
@@ -56,9 +56,7 @@ def _spine(package: Package) -> list[str]:
         item = items.get(reference.get("idref"))
         member = "" if item is None else package.resolve(opf_path, item.get("href", ""))
         if item is None or member not in package:
-            package.context.warn(
-                f"{package.context.name} lacks its chapter {member or reference.get('idref')}."
-            )
+            package.context.skip_missing(f"chapter {member or reference.get('idref')}")
         elif "ml" in item.get("media-type", "html"):  # XHTML, HTML, SVG or XML, but no bitmap
             chapters.append(member)
     return list(dict.fromkeys(chapters))

@@ -9,18 +9,11 @@ from typing import Literal
 
 from lxml import etree
 
-from reread.documents.document import Content
+from reread.documents.document import DocumentBuilder
 from reread.documents.formats.css import StyleSheet
 from reread.documents.formats.formulas import mathml_text
-from reread.documents.formats.notation import (
-    TICKED,
-    UNTICKED,
-    from_symbol_font,
-    is_symbol_font,
-    lowered,
-    raised,
-    roman,
-)
+from reread.documents.formats.list_numbers import format_number
+from reread.documents.formats.notation import TICKED, UNTICKED, from_symbol_font, is_symbol_font, styled
 from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, table_text, whole_number
 from reread.documents.read_context import ReadContext, Unreadable
 from reread.documents.text import decode_text
@@ -47,7 +40,7 @@ _STYLED = {"sup", "sub", *_STRUCK}
 _MAX_NESTING = 16
 
 
-def read_html(data: bytes, context: ReadContext) -> Content:
+def read_html(data: bytes, context: ReadContext) -> DocumentBuilder:
     page = parse_html(data, context, "page")
     if not page.has_text:
         raise Unreadable(
@@ -60,7 +53,7 @@ def read_html(data: bytes, context: ReadContext) -> Content:
     return page.content()
 
 
-def read_mail_body(data: bytes, context: ReadContext) -> Content:
+def read_mail_body(data: bytes, context: ReadContext) -> DocumentBuilder:
     page = parse_html(data, context, "mail")
     # Nearly every message has a logo, so pictures matter only if they are all there is.
     if not page.has_text:
@@ -70,7 +63,7 @@ def read_mail_body(data: bytes, context: ReadContext) -> Content:
 
 def parse_html(data: bytes, context: ReadContext, role: Role, sheet: StyleSheet | None = None) -> "Page":
     context.check(data.count(b"<"), "tags")
-    markup = decode_text(data, context.name, context.warn)
+    markup = decode_text(data, context.name, context.warn, context.encoding if role == "page" else None)
     if role == "chapter":
         markup = _CDATA.sub(lambda match: escape(match[1]), markup)
     # The page takes events and builds no tree, since libxml2 drops what is nested too deeply for its trees.
@@ -122,12 +115,7 @@ class _List:
     def next_marker(self, value: str | None) -> str:
         number = whole_number(value, self.number)
         self.number = number + self.step
-        label = str(number)
-        if self.style in ("i", "I"):
-            label = roman(number)
-        elif self.style in ("a", "A") and 0 < number <= 702:
-            first, last = divmod(number - 1, 26)
-            label = (chr(96 + first) if first else "") + chr(97 + last)
+        label = format_number(number, {"i": "lowerRoman", "a": "alphabetic"}.get(self.style.lower(), ""))
         return f"{label.upper() if self.style.isupper() else label}. " if self.style else "- "
 
 
@@ -176,11 +164,11 @@ class Page:
         self._tables: list[_Table] = []
         self._cells: list[tuple[_Flow, Mapping[str, str]]] = []  # with the flow that each interrupted
 
-    def content(self, untitled: str = "") -> Content:
+    def content(self, untitled: str = "") -> DocumentBuilder:
         whole = "".join(self.flow.parts)
         text = whole.strip("\n") + "\n"
         offsets = list(accumulate(map(len, self.flow.parts), initial=len(whole.lstrip("\n")) - len(whole)))
-        content = Content()
+        content = DocumentBuilder()
         content.add_prose(text, (offsets[index] for index in self.flow.headings), untitled)
         return content
 
@@ -368,7 +356,7 @@ def _apply_style(style: str, flow: _Flow, start: int) -> None:
     elif style in ("sup", "sub") and len(flow.parts) - start <= _MAX_NESTING:
         text = "".join(flow.parts[start:])
         if text and "\n" not in text.strip() and not text.lstrip().startswith(("^", "#", "- ")):
-            marked = raised(text) if style == "sup" else lowered(text)
+            marked = styled(text, shift=1 if style == "sup" else -1)
             flow.parts[start:] = [""] * (len(flow.parts) - start - 1) + [marked]
 
 
