@@ -12,6 +12,7 @@ from .asking.result import Result as Result
 from .asking.result import Row as Row
 from .carry import carry_fields as carry_fields
 from .carry import carry_forward as carry_forward
+from .citations.checks import Check as Check
 from .citations.sources import Citation as Citation
 from .errors import CostCapError as CostCapError
 from .errors import InputError as InputError

@@ -30,7 +30,7 @@ def test_the_answer_is_followed_by_each_place_and_its_words(provider, lease):
     assert "#9 was removed" in done.stderr
     (citation,) = json.loads(run_cli(*command, "--json", cwd=lease.parent).stdout)["citations"]
     place = {"file": "lease.pdf", "page": 2, "line": None, "place": "lease.pdf, page 2"}
-    assert citation == {"number": 1, **place, "quote": RENT}
+    assert citation == {"number": 1, **place, "quote": RENT, "start": 44, "end": 44 + len(RENT)}
 
 
 @pytest.mark.parametrize(

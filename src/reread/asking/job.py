@@ -198,6 +198,7 @@ class Job:
             tracer.guarded(run.budget, run.journal) if tracer else None,
             run,
             fields=self.fields,
+            documents=self.documents,
             form=output.with_sources()
             if (output := self.output_format) and self.problems[0].passages
             else output,

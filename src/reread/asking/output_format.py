@@ -18,10 +18,11 @@ from reread.models.protocol import Failed, Outcome, Reply
 from reread.models.run import Stage
 from reread.models.schemas import schema_fields
 from reread.prompts import Prompts, escape_closing_tags, fill
+from reread.support.json_text import is_json
 
 SchemaSource = Mapping[str, Any] | str | os.PathLike[str]
 
-_FENCED = re.compile(r"^```[a-z]*[ \t]*\r?\n(.*?)\s*^```", re.DOTALL | re.IGNORECASE | re.MULTILINE)
+_FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)\s*^ *```", re.DOTALL | re.MULTILINE)
 _MOST_ERRORS, _ERROR_CHARS = 5, 300
 _SOURCES = "cited_passages"
 # This matches the field with the comma before it, or else with the one after it.
@@ -67,10 +68,21 @@ class OutputFormat:
         return schema_fields(profile, self.schema)
 
     def parse(self, answer: str) -> Any:
-        """Return the validated value. A model that cannot be constrained often puts it in a code fence."""
+        """Return the validated value."""
         answer, _ = self.split_sources(answer)
-        fenced = _FENCED.findall(answer)
-        return self._validate(fenced[0] if len(fenced) == 1 else answer)
+        return self._validate(answer[slice(*self.json_span(answer))])
+
+    def json_span(self, answer: str) -> tuple[int, int]:
+        """Return where the value is. An unconstrained model may put it in or beside code fences."""
+        fences = [*_FENCED.finditer(answer)]
+        edges = [0, *(edge for fence in fences for edge in fence.span()), len(answer)]
+        spans = [*(fence.span(1) for fence in fences), *zip(edges[::2], edges[1::2], strict=True)]
+        values = {text: span for span in spans if is_json(text := answer[slice(*span)].strip())}
+        if len(values) > 1:  # An example may stand beside the answer. Two valid values leave it in doubt.
+            values = {text: span for text, span in values.items() if not self.errors_in(text)}
+        if len(values) == 1:
+            return values.popitem()[1]
+        return spans[0] if len(fences) == 1 else (0, len(answer))
 
     def errors_in(self, answer: str) -> str:
         try:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from reread.asking.output_format import OutputFormat, validated
+from reread.asking.checking import checked_reply, question_of
+from reread.asking.output_format import validated
 from reread.asking.planning.budgeting import limit_answers
-from reread.citations.markers import RenumberedStream, Renumberer
-from reread.citations.sources import Citation
+from reread.citations.answer import CheckedAnswer
+from reread.citations.attribution import Sources
+from reread.citations.renumbering import RenumberedStream
 from reread.errors import CostCapError, ModelError
 from reread.method import solve
 from reread.method.checkpoints import Checkpoint
@@ -19,8 +21,7 @@ from reread.models.protocol import Failed, Reply
 from reread.models.run import Event
 from reread.selection import SELECTORS
 from reread.selection.selector import Selection
-from reread.support.concurrency import few_at_a_time
-from reread.support.json_text import is_json
+from reread.support.concurrency import few_at_a_time, in_thread
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,7 @@ class Answer:
     runner: PassRunner  # its problem holds what was selected
     selection: Selection
     solution: Solution
-    text: str = ""  # the reply, with `[1]`, `[2]` for the passages that it cites, and any caveat after it
-    citations: Sequence[Citation] = ()
+    checked: CheckedAnswer  # its text has `[1]`, `[2]` for the passages that it cites, and then any caveat
 
 
 async def answer_questions(
@@ -50,7 +50,7 @@ async def answer_questions(
     async def finish(index: int) -> Answer | CostCapError:
         try:
             solution = await solve.answer(runners[index], prepared[index])
-            # Check: code validates the reply, and finds its sources.
+            # Check: code validates the reply, finds its sources, and compares its figures with them.
             return await check(runners[index], selections[index], solution)
         except CostCapError as error:  # The other questions are paid for, so only this one fails.
             return error.with_traceback(None)  # the frames hold the prompt
@@ -59,21 +59,27 @@ async def answer_questions(
 
 
 async def check(runner: PassRunner, selection: Selection, solution: Solution) -> Answer:
-    """Hold the reply to the caller's schema, store it for a resume, and turn its markers into citations."""
+    """Hold the reply to the caller's schema, store it for a resume, and compare it with its sources."""
     solution = replace(solution, outcome=(reply := await validated(runner, solution.outcome)))
-    if not isinstance(reply, Reply):
-        return Answer(runner, selection, solution)
+    if not (isinstance(reply, Reply) and reply.answer and runner.options.checks):
+        return Answer(
+            runner, selection, solution, CheckedAnswer(reply.text if isinstance(reply, Reply) else "")
+        )
     # A selector's calls are replayed instead, because the citations and the coverage come from them.
-    if reply.answer and runner.settings.strategy.reads_all:
+    if runner.settings.strategy.reads_all:
         runner.store("answer", Checkpoint(solution.block, tuple(runner.calls), reply))
-    text, citations = _cited(runner, reply)
-    if reply.answer and (caveat := selection.caveat(text, bool(citations))):
+    checked = await in_thread(partial(checked_reply, runner, selection, reply.text))
+    for warning in checked.warnings:
+        runner.warn(warning)
+    if caveat := selection.caveat(checked.text, bool(checked.citations)):
         if runner.options.expects_structure:
             runner.warn(caveat)
         else:
-            text += (added := GAP + caveat)
-            runner.options.run.emit(Event("answer", added, "check", runner.index, sample=runner.sample))
-    return Answer(runner, selection, solution, text, citations)
+            checked = replace(checked, text=checked.text + GAP + caveat)
+            runner.options.run.emit(
+                Event("answer", GAP + caveat, "check", runner.index, sample=runner.sample)
+            )
+    return Answer(runner, selection, solution, checked)
 
 
 async def _select(runner: PassRunner) -> Selection:
@@ -88,23 +94,7 @@ async def _select(runner: PassRunner) -> Selection:
 def _showing(runner: PassRunner, selection: Selection) -> PassRunner:
     """Return a runner for the selection. It adds to the same list of calls."""
     runner = replace(runner, problem=(problem := selection.problem))
-    if problem.passages and problem.cite is not None:
-        runner.as_shown = partial(RenumberedStream, passages=problem.passages, shown=problem.shown)
+    if problem.passages and problem.cite is not None and runner.options.run.on_event:
+        sources = Sources(problem.passages, problem.shown)
+        runner.as_shown = partial(RenumberedStream, sources=sources, question=question_of(problem))
     return runner
-
-
-def _cited(runner: PassRunner, reply: Reply) -> tuple[str, list[Citation]]:
-    problem, form = runner.problem, runner.options.form
-    if not (problem.passages and reply.answer) or problem.cite is None:
-        return reply.text, []
-    renumberer = Renumberer(problem.passages, problem.shown)
-    plain, listed = form.split_sources(reply.text) if isinstance(form, OutputFormat) else (reply.text, "")
-    is_typed = form or ("response_format" in runner.options.fields and is_json(plain))
-    text = renumberer.in_json(plain) if is_typed else renumberer.finish(plain)
-    if isinstance(form, OutputFormat) and form.errors_in(text):
-        runner.warn("Renumbered citations would break the schema, so the answer has none.")
-        return plain, []
-    renumberer.add(listed)
-    for warning in renumberer.warnings:
-        runner.warn(warning)
-    return text, renumberer.citations

@@ -6,6 +6,8 @@ from typing import Any
 from reread.asking.output_format import OutputFormat
 from reread.asking.pipeline import Answer
 from reread.asking.resuming import RESUMING
+from reread.citations.answer import FieldCheck
+from reread.citations.checks import Check
 from reread.citations.sources import Citation
 from reread.errors import ModelError, RereadError
 from reread.method.trace_block import TraceSource
@@ -29,9 +31,12 @@ class Result:
     message: Message = field(repr=False)  # the assistant message, to append to a conversation
     calls: tuple[Call, ...] = field(repr=False)
     output: Any = None  # the validated value, with `output_type` or `schema`
-    citations: list[Citation] = field(default_factory=list)  # in the order of their markers
+    citations: list[Citation] = field(default_factory=list)  # those with markers first
     coverage: Coverage | None = None  # how much of the input was read, unless all of it was shown
     strategy: str = ""  # the one that was used
+    checks: list[Check] = field(default_factory=list)  # the answer's figures and quotations, in order
+    fields: dict[str, FieldCheck] = field(default_factory=dict)  # for each field of a typed answer
+    cited: bool = field(default=False, repr=False)  # the model was asked to cite, so the sources are printed
 
     @property
     def complete(self) -> bool:
@@ -45,6 +50,8 @@ class Result:
             "strategy": self.strategy,
             "complete": self.complete,
             "citations": [citation.to_json() for citation in self.citations],
+            "checks": [check.to_json() for check in self.checks],
+            "fields": {name: asdict(each) for name, each in self.fields.items()},
             "coverage": self.coverage and asdict(self.coverage),
             "traces": self.traces,
             "trace_source": self.trace_source,
@@ -80,18 +87,22 @@ def result_of(answer: Answer) -> Result | RereadError:
     assert isinstance(reply, Reply)
     if reply.answer is None and not runner.options.fields.get("tools"):
         return ModelError(f"{profile.name} called a tool, though none was offered. Ask again.", "empty")
+    checked = answer.checked
     is_resumed = {call.replayed for call in runner.calls} == {True, False}
     return Result(
-        answer=answer.text,
+        answer=checked.text,
         traces=block.traces if block else answer.selection.notes,
         trace_source=block.origin.source if block and block.traces else None,
         usage=total_usage(runner.calls),
         cost_usd=total_cost(runner.calls),
         warnings=[RESUMING] * is_resumed + runner.options.run.warnings(runner.index),
-        message=reply.message | ({"content": answer.text} if runner.problem.passages else {}),
+        message=reply.message | ({"content": checked.text} if runner.problem.passages else {}),
         calls=tuple(runner.calls),
-        output=form.parse(answer.text) if isinstance(form, OutputFormat) and reply.answer else None,
-        citations=list(answer.citations),
+        output=form.parse(checked.text) if isinstance(form, OutputFormat) and reply.answer else None,
+        citations=list(checked.citations),
+        checks=list(checked.checks),
+        fields=dict(checked.fields),
+        cited=runner.problem.cite is not None,
         coverage=answer.selection.coverage,
         strategy=runner.settings.strategy.name,
     )

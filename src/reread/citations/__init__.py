@@ -1,1 +1,1 @@
-"""Turn the passages that a model points at into sources that code copies from the documents."""
+"""Find the sources of an answer, and compare its figures and quotations with them. No model is called."""

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from reread.documents.document import Document, DocumentBuilder, Section
-from reread.documents.passages import Passages
+from reread.documents.passages import Passage, Passages
 from reread.errors import InputError
 from reread.method.layout import GAP
 from reread.method.problem import Problem
@@ -26,10 +26,32 @@ class Citation:
     line: int | None
     place: str  # for people, such as `lease.pdf, page 6`
     quote: str
-    header: str = ""  # the header row, if the quotation is from a table
+    header: str = ""  # the title, unit and headings, if the quotation is from a table
+    start: int = 0  # The quotation is `text[start:end]` of the document.
+    end: int = 0
+
+    @classmethod
+    def of(cls, number: int, passage: Passage, header: str) -> "Citation":
+        place, quote = passage.place, passage.quote
+        start = passage.document.text.index(quote, passage.start)
+        return cls(
+            number, place.file, place.page, place.line, str(place), quote, header, start, start + len(quote)
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value or name != "header"}
+
+
+@dataclass(frozen=True)
+class _Conversation(Document):
+    assistant_turns: frozenset[int] = frozenset()  # where those sections start
+
+
+def is_source(document: Document, offset: int) -> bool:
+    """Whether the text at `offset` may be cited. The model reads its own turns, but they are no evidence."""
+    return not (
+        isinstance(document, _Conversation) and document.section(offset).start in document.assistant_turns
+    )
 
 
 def format_sources(citations: Sequence[Citation]) -> str:
@@ -49,13 +71,13 @@ def with_passages(problem: Problem, prompts: Prompts, documents: Sequence[Docume
     if problem.passages is not None:
         return problem
     return replace(
-        problem, cite=prompts["cite_instruction"], passages=Passages(documents or [_as_document(problem)])
+        problem, cite=prompts["cite_instruction"], passages=Passages(documents or [as_document(problem)])
     )
 
 
-def _as_document(problem: Problem) -> Document:
+def as_document(problem: Problem) -> Document:
     """Return the earlier messages and the context as one document, with a section for each message."""
-    content = DocumentBuilder()
+    content, own = DocumentBuilder(), set()
     messages = [*problem.history, {"role": "user", "content": problem.context}]
     for number, message in enumerate(messages, len(problem.system) + 1):
         if any("text" not in part for part in parts_of(message.get("content"))):
@@ -65,7 +87,9 @@ def _as_document(problem: Problem) -> Document:
         calls = [dumps(call.get("function")).decode() for call in message.get("tool_calls") or ()]
         if (text := "\n".join([text_of(message), *calls])).strip():
             content.add(f"[{message.get('role')}]\n" * bool(problem.history), Section(kind="marker"))
+            if message.get("role") == "assistant":
+                own.add(content.size)
             content.add(text.rstrip() + GAP, Section(label=f"message {number}", unit="line"))
     if not content.size:
         raise InputError("There is nothing to read. Put the text before the question, in a user message.")
-    return Document("conversation", content.text, sections=content.sections)
+    return _Conversation("conversation", content.text, "", content.sections, frozenset(own))

@@ -68,6 +68,12 @@ def command(
     each: Annotated[
         bool, typer.Option("--each", help="Ask each document apart, and print a table with sources.")
     ] = False,
+    columns: Annotated[
+        bool,
+        typer.Option(
+            "--columns", help="With --each, print a row for each file, and a column for each question."
+        ),
+    ] = False,
     share_reread: Annotated[
         bool,
         typer.Option("--share-reread", help="Place all the questions' traces once, to share that read too."),
@@ -96,6 +102,8 @@ def command(
         raise InputError("There is nothing to read. Name files or folders, or pipe text in.")
     if as_json and as_csv:
         raise InputError("--json and --csv both set the form of the output. Give one of them.")
+    if columns and (as_json or not each):
+        raise InputError("--columns shapes the table that --each prints. Add --each, and leave out --json.")
     listed = len(asked) > 1 or questions is not None or each or as_csv
     display = ProgressDisplay(stream_answer=not (as_json or listed), show_reasoning=show_traces)
     arguments = AskArguments(
@@ -120,9 +128,9 @@ def command(
         if as_json:
             output.show_as_json(answers, job.calls, job.run.warnings(), listed=listed)
         elif as_csv:
-            output.show_csv(answers)
+            output.show_csv(answers, by_question=columns)
         elif each:
-            output.show_as_table(answers)
+            output.show_as_table(answers, by_question=columns)
         else:
             output.show_text(answers, listed=listed, streamed=display.streamed)
 

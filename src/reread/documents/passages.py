@@ -3,7 +3,7 @@
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, groupby, pairwise
@@ -22,6 +22,8 @@ _FALSE_MARKER = re.compile(
 _HEADING = re.compile(r"\s*#{1,6} [^\r\n]+(?:\r?\n){2,}")
 _VISIBLE = re.compile(r"\S")
 _GAP = "[...]\n"
+
+Parts = Callable[[Document], Iterable[tuple[int, int]]]  # the spans to split, each within one section
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,28 +45,31 @@ class Passage:
         return self.document.place(first.start() if first else self.start)
 
 
-def split(document: Document) -> Iterator[tuple[int, int]]:
-    """The start and end of each passage. They cover the text, except blank sections and page markers."""
+def whole_sections(document: Document) -> Iterator[tuple[int, int]]:
+    """The start and end of each section, except page markers."""
+    return ((section.start, end) for section, end in document.section_ends() if section.kind != "marker")
+
+
+def split(document: Document, parts: Parts = whole_sections) -> Iterator[tuple[int, int]]:
+    """The start and end of each passage. They cover the parts that are not blank."""
     text = document.text
-    for section, end in document.section_ends():
-        if section.kind == "marker":
-            continue
-        pieces = pairwise(chain(passage_starts(text, section.start, end, section), [end]))
+    for first, end in parts(document):
+        pieces = pairwise(chain(passage_starts(text, first, end, document.section(first)), [end]))
         starts = (start for start, stop in pieces if _VISIBLE.search(text, start, stop))
         if next(starts, None) is not None:
-            yield from pairwise(chain([section.start], starts, [end]))
+            yield from pairwise(chain([first], starts, [end]))
 
 
 class Passages:
     """The passages of some documents, numbered from 1 through all of them. Only offsets are stored."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
+    def __init__(self, documents: Sequence[Document], parts: Parts = whole_sections) -> None:
         self.documents = documents
         self._starts, self._ends = array("I"), array("I")
         self._first_numbers: list[int] = []
         for document in documents:
             self._first_numbers.append(len(self._starts) + 1)
-            for start, end in split(document):
+            for start, end in split(document, parts):
                 self._starts.append(start)
                 self._ends.append(end)
         self._tables: dict[int, list[Table]] = {}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 _TABLE = re.compile(r"^\|[^\r\n]*(?:\r?\n\|[^\r\n]*)++", re.MULTILINE)
@@ -18,6 +19,8 @@ _FIGURE = re.compile(
 _BEFORE_CAPTION = re.compile(
     r"(?s:.*)(?:\n\r?\n|\|\r?\n|^\[.*\]\n|[a-z\d)]{3}[.!?]\s(?=[A-Z]))", re.MULTILINE
 )
+_YEAR_OR_UNIT = re.compile(r"(?:19|20)\d\d|000|[%$€£¥]|thousand|illion|ended", re.IGNORECASE)
+_HEADING_ROWS = 4
 _CAPTION_CHARS = 400
 _CAPTION_LINES = 6
 _HEADING_CHARS = 60
@@ -42,7 +45,8 @@ def find_tables(text: str) -> Iterator[Table]:
     for match in _TABLE.finditer(text):
         start, end = match.span()
         row = _FULL_ROW.search(text, start, end)
-        headings, body = (row[0], row.end()) if row and _is_headings(row) else ("", start)
+        rows = _heading_rows(row, end) if row and _is_headings(row) else []
+        headings, body = "\n".join(each[0] for each in rows), rows[-1].end() if rows else start
         caption = _caption(text, start)
         if headings and headings == last.headings and start - last.end < _CAPTION_CHARS:
             caption = _continued_caption(title, caption)
@@ -53,13 +57,31 @@ def find_tables(text: str) -> Iterator[Table]:
 
 def _is_headings(row: re.Match[str]) -> bool:
     """Whether a table's first row names the columns. Figures after a label, or a definition, are data."""
-    cells = [cell.strip() for cell in row[0].strip().strip("|").split("|")]
+    cells = _cells(row[0])
     if _MARKDOWN_RULE.match(row.string, row.end()):
         return True
     if len(cells) == 2 and len(cells[1]) > _HEADING_CHARS:
         return False
     is_scale = not cells[0] and all(map(is_figure, cells[1:]))  # such as sizes across the top
     return is_scale or not any(map(is_figure, cells[1:]))
+
+
+def _heading_rows(first: re.Match[str], end: int) -> list[re.Match[str]]:
+    """The first row, and those under it that give the columns' years or units, as under "Year ended"."""
+    rows = [first]
+    for row in islice(_FULL_ROW.finditer(first.string, first.end(), end), _HEADING_ROWS):
+        if _MARKDOWN_RULE.match(first.string, row.start() - 1):
+            continue
+        label, *cells = _cells(row[0])
+        is_spanned = not label or label.startswith("(") or not all(_cells(rows[-1][0])[1:])
+        if any(map(is_figure, cells)) or not (is_spanned and _YEAR_OR_UNIT.search(row[0])):
+            break
+        rows.append(row)
+    return rows
+
+
+def _cells(row: str) -> list[str]:
+    return [cell.strip() for cell in row.strip().strip("|").split("|")]
 
 
 def _caption(text: str, start: int) -> str:

@@ -68,6 +68,7 @@ class StrategySolver:
             ),
             reuse_prompts=True,
             fixed_block=True,
+            checks=False,
             raise_recoverable=True,
         )
         runners = [PassRunner(each.problem, options, index, repeat) for index, each in enumerate(examples)]

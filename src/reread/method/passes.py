@@ -1,9 +1,10 @@
 """Build and send the passes over one problem, and keep the account of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+from reread.documents.document import Document
 from reread.method.checkpoints import Checkpoint, Checkpoints
 from reread.method.layout import arrange
 from reread.method.problem import Problem
@@ -49,6 +50,8 @@ class SolveOptions:
     fixed_block: bool = False
     # Raise retryable errors instead of continuing with fewer traces.
     raise_recoverable: bool = False
+    checks: bool = True  # the answer is compared with its sources, which a grader has no use for
+    documents: Sequence[Document] = ()  # those sources, if the context is not a conversation
 
     @property
     def expects_structure(self) -> bool:

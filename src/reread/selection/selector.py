@@ -44,6 +44,7 @@ class Selection:
     prepared: Prepared | None = None  # what the method starts from, such as a failure or "not found"
     # This takes the answer and whether it cites anything, and returns what its reader must be told.
     caveat: Callable[[str, bool], str] = lambda answer, is_cited: ""
+    source_text: str = ""  # a source that is no passage, such as a query's result; its figures are `found`
 
 
 @dataclass

@@ -202,11 +202,11 @@ class RequestHandler:
         self._traces = len(first.solution.block.traces) if first.solution.block else 0
         if client.has_tools:
             self._episode = self._episode_record(first)
-        if coverage := first.selection.coverage:
-            citations = (
-                {} if client.has_tools else {"citations": [each.to_json() for each in first.citations]}
-            )
-            self._sources = {"coverage": asdict(coverage), **citations}
+        self._sources = {
+            "citations": [each.to_json() for each in first.checked.citations],
+            "checks": [each.to_json() for each in first.checked.checks],
+            **({"coverage": asdict(first.selection.coverage)} if first.selection.coverage else {}),
+        }
         self._warnings += run.warnings()
         return [_cut_at_stop(self._with_sources(each), each, request.fields.get("stop")) for each in answers]
 
@@ -255,11 +255,11 @@ class RequestHandler:
 
     def _with_sources(self, answer: Answer) -> Outcome:
         """Return a cited reply with its sources after it, since most clients show only the text."""
-        reply, text = answer.solution.outcome, answer.text
+        reply, text = answer.solution.outcome, answer.checked.text
         if not isinstance(reply, Reply) or answer.runner.problem.cite is None:
             return reply
         if self.client.fields.get("response_format", {}).get("type", "text") == "text":
-            text = GAP.join(filter(None, [text, format_sources(answer.citations)]))
+            text = GAP.join(filter(None, [text, format_sources(answer.checked.citations)]))
         # Signatures belong to the text as the model wrote it.
         unsigned = {key: reply.fields[key] for key in TEXT_KEYS if key in reply.fields}
         return replace(reply, text=text, fields=unsigned)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from reread.asking.planning.estimate import Estimate
 from reread.asking.result import Result
+from reread.citations.checks import Check
 from reread.citations.sources import Citation, format_sources
 from reread.selection.selector import Coverage
 from reread.support.amounts import counted, dollars
@@ -16,7 +17,7 @@ from reread.support.files import home
 from reread.support.json_text import digest, dumps, whole_characters
 
 _ANSWER_CHARS = 6000
-_CITATIONS = 30
+_CITATIONS = _CHECKS = 30
 _QUOTES_CHARS = 4000  # for all quotations together
 _LISTED = 10  # the most warnings, files or unread places
 _LINE_CHARS = 400
@@ -27,6 +28,7 @@ _READINGS = {"sweep": "read in segments", "search": "searched"}
 class Answer(BaseModel):
     answer: str
     citations: list[Citation]
+    checks: list[Check]  # the failed ones first
     strategy: str
     complete: bool  # false if a file, a page or a segment could not be read
     coverage: Coverage | None
@@ -69,11 +71,14 @@ def answer_reply(result: Result, job_id: str | None = None) -> CallToolResult:
     citations = [_shortened(each, _QUOTES_CHARS // len(shown)) for each in shown]
     text = _cut(result.answer.strip(), _ANSWER_CHARS)
     coverage, warnings = result.coverage, _few(result.warnings)
-    if len(result.answer.strip()) > _ANSWER_CHARS or len(shown) < len(result.citations):
+    checks = sorted(result.checks, key=lambda check: not check.failed)[:_CHECKS]
+    is_cut = len(shown) < len(result.citations) or len(checks) < len(result.checks)
+    if is_cut or len(result.answer.strip()) > _ANSWER_CHARS:
         warnings.append(f"The answer or its list of sources was too long, and is cut here. {_saved(result)}")
     answer = Answer(
         answer=text,
         citations=citations,
+        checks=[_shortened_check(each, result.answer) for each in checks],
         strategy=result.strategy,
         complete=result.complete,
         coverage=coverage and _shortened_coverage(coverage),
@@ -144,6 +149,12 @@ def _shortened(citation: Citation, chars: int) -> Citation:
     )
 
 
+def _shortened_check(check: Check, answer: str) -> Check:
+    stripped = len(answer) - len(answer.lstrip())
+    text, detail = _cut(check.text, _LINE_CHARS // 2), _cut(check.detail, _LINE_CHARS // 2)
+    return replace(check, text=text, detail=detail, start=check.start - stripped, end=check.end - stripped)
+
+
 def _shortened_coverage(coverage: Coverage) -> Coverage:
     read = [
         replace(each, file=_cut(each.file, _LINE_CHARS), place=_cut(each.place, _LINE_CHARS))
@@ -155,7 +166,9 @@ def _shortened_coverage(coverage: Coverage) -> Coverage:
 
 def _saved(result: Result) -> str:
     """Keep the whole of a paid answer, and say where. It quotes the files, so its folder is private."""
-    whole = {"answer": result.answer, "citations": [each.to_json() for each in result.citations]}
+    whole = {
+        key: value for key, value in result.to_json().items() if key in ("answer", "citations", "checks")
+    }
     path = home() / "answers" / f"{digest(whole)[:16]}.json"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

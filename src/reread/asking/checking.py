@@ -1,0 +1,50 @@
+"""Compare a reply with what the model was shown, whichever way that was selected."""
+
+import json
+from contextlib import suppress
+from functools import partial
+
+from reread.asking.output_format import OutputFormat
+from reread.citations.answer import CheckedAnswer, Typed, check_answer
+from reread.citations.attribution import Sources
+from reread.citations.sources import as_document
+from reread.errors import InputError
+from reread.method.passes import PassRunner
+from reread.method.problem import Problem
+from reread.models.messages import text_of
+from reread.selection.selector import Selection
+from reread.support.json_text import is_json
+
+
+def question_of(problem: Problem) -> str:
+    return text_of({"content": problem.question})
+
+
+def checked_reply(runner: PassRunner, selection: Selection, reply: str) -> CheckedAnswer:
+    """Return the reply with its sources and checks. This may take a while, so call it in a thread."""
+    problem, form = runner.problem, runner.options.form
+    typed = None  # JSON is read value by value, so that its own brackets never meet the marker reader.
+    if isinstance(form, OutputFormat):
+        reply, listed = form.split_sources(reply)
+        typed = Typed(*form.json_span(reply), json.dumps(form.schema, ensure_ascii=False), listed)
+    elif "response_format" in runner.options.fields and is_json(reply):
+        typed = Typed(0, len(reply))
+    if not (sources := _sources(runner, reply)):
+        return CheckedAnswer(reply)
+    told = (text_of(each) for each in (*problem.system, *problem.episode) if each.get("role") != "assistant")
+    check = partial(check_answer, given="\n".join(told), source_text=selection.source_text)
+    checked = check(reply, question_of(problem), sources, typed, has_markers=problem.cite is not None)
+    if isinstance(form, OutputFormat) and form.errors_in(checked.text):  # New numbers may break a pattern.
+        return check(reply, question_of(problem), sources, typed)
+    return checked
+
+
+def _sources(runner: PassRunner, reply: str) -> Sources | None:
+    problem = runner.problem
+    if problem.passages is not None:
+        return Sources(problem.passages, problem.shown)
+    # A conversation may hold only a question, or an image from which the figures come.
+    with suppress(InputError):
+        documents = runner.options.documents or [as_document(problem)]
+        return Sources.near(documents, reply, question_of(problem))
+    return None

@@ -1,0 +1,116 @@
+import pytest
+
+from reread.citations.answer import check_answer
+from reread.citations.attribution import Sources
+from reread.documents import Document
+from reread.documents.passages import Passages
+
+LINES = [
+    "Ann Lee lets the flat in Mill Road to Bo Wu.",
+    "The rent is $1,200 a month, and is due on the first day.",
+    "The tenant must return the keys when the lease ends.",
+    "Mara Voss was born in Oslo, and she directed Night Tide.",
+    "Jon Berg was born in Lund, and he directed Low Water.",
+    "Oslo is the capital of Norway.",
+]
+NOTES = Document("notes.txt", "\n\n".join(LINES))
+
+
+def quotes(answer, question="", document=NOTES):
+    checked = check_answer(answer, question, Sources.near([document], answer, question))
+    assert checked.text == answer
+    return [citation.quote for citation in checked.citations]
+
+
+def marked(answer, question="", document=NOTES):
+    checked = check_answer(answer, question, Sources(Passages([document])), has_markers=True)
+    return checked.text, [citation.quote for citation in checked.citations], checked.warnings
+
+
+@pytest.mark.parametrize(
+    "lead", ["", "According to Trace 1, ", "According to line 53, ", "As Table 1 shows, "]
+)
+def test_a_sentence_with_no_marker_gets_its_source(lead):
+    assert marked(f"{lead}the keys must be returned at the end of the lease.")[1:] == ([LINES[2]], [])
+
+
+def test_each_sentence_gets_its_own_source():
+    assert quotes("Bo Wu rents the flat from Ann Lee. He pays $1,200 a month.") == LINES[:2]
+
+
+def test_a_one_word_answer_is_matched_with_its_question():
+    assert quotes("Oslo", "Where was Mara Voss born?") == [LINES[3]]
+    assert quotes("Oslo", "What is Norway's capital?") == [LINES[5]]
+    assert quotes("Yes.", "Must the tenant return the keys?") == [LINES[2]]
+
+
+def test_a_linked_answer_cites_each_link():
+    question = "In which country was the director of Night Tide born?"
+    assert quotes("Norway", question) == [LINES[5], LINES[3]]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "The tenant may keep a dog in the garden.",
+        "The director was Zed Quill.",
+        "Zed",
+        "The lease does not mention pets.",
+        "Not mentioned.",
+    ],
+)
+def test_a_sentence_that_nothing_supports_gets_no_source(answer):
+    assert quotes(answer, "Who directed Night Tide, and may the tenant keep pets?") == []
+
+
+def test_a_marker_on_the_wrong_passage_is_corrected():
+    assert marked("Mara Voss was born in Oslo [#5].") == ("Mara Voss was born in Oslo [1].", [LINES[3]], [])
+
+
+@pytest.mark.parametrize(
+    "claim", ["The moon is made of green cheese", "It was by Zed Quill", "Not mentioned"]
+)
+def test_a_marker_on_a_passage_with_none_of_the_words_is_removed(claim):
+    text, found, warnings = marked(f"{claim} [#2].")
+    assert (text, found) == (f"{claim}.", []) and "#2 was removed" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    "claim", ["Yes", "Les clés doivent être rendues après le bail", "租约结束时须归还钥匙"]
+)
+def test_a_marker_stands_where_words_cannot_judge_it(claim):
+    assert marked(f"{claim} [#3].")[:2] == (f"{claim} [1].", [LINES[2]])
+
+
+@pytest.mark.parametrize(
+    ("lines", "answer"),
+    [
+        (
+            ["房东是李明。", "每月租金为3000元，应于每月五日前支付。", "租客不得饲养宠物。"],
+            "月租金是3000元。",
+        ),
+        (
+            ["貸主は田中です。", "家賃は月額8万円で、毎月末日までに支払う。", "ペットは禁止します。"],
+            "家賃は8万円です。",
+        ),
+    ],
+)
+def test_chinese_and_japanese_are_matched(lines, answer):
+    assert quotes(answer, document=Document("a.txt", "\n\n".join(lines))) == [lines[1]]
+
+
+def test_digits_match_exactly():
+    log = Document("a.log", "".join(f"order {n} went to depot {n % 7}\n" for n in range(1230, 1240)))
+    assert quotes("Order 1234 went to depot 2.", document=log) == ["order 1234 went to depot 2"]
+
+
+def test_a_passage_that_was_not_shown_is_no_source():
+    assert not check_answer(LINES[2], "", Sources(Passages([NOTES]), {1, 2})).citations
+
+
+def test_a_large_input_is_split_only_where_it_matches():
+    filler = "".join(f"Day {n}: the lamp was trimmed and the glass was cleaned.\n" for n in range(9000))
+    document = Document("log.txt", f"{filler}A gale tore off the landing stage.\n{filler}")
+    sources = Sources.near([document], answer := "The landing stage was lost in a gale.", "")
+    (citation,) = check_answer(answer, "", sources).citations
+    assert (citation.line, citation.start) == (9001, len(filler)) and len(sources.passages) < 3000
