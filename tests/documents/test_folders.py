@@ -141,3 +141,10 @@ def test_a_folder_is_excluded_by_its_full_path_and_from_the_files_that_a_shell_l
     make({"d/a.txt": "a", "d/old/b.txt": "b"})
     for sources, glob in (("d", str(Path("d/old").absolute())), (["d/a.txt", "d/old/b.txt"], "old/")):
         assert [each.text for each in read_inputs(sources, exclude=glob, warn=pytest.fail).documents] == ["a"]
+
+
+def test_folders_and_archives_are_read_in_a_file_managers_order():
+    order = ["day1.txt", "day1 late.txt", "Day2.txt", "day10.txt", "v1.2.txt", "v1.10.txt", "w2/a", "w10/a"]
+    make({f"d/{name}": "x" for name in order} | {"d.zip": zipped(dict.fromkeys(reversed(order), "x"))})
+    assert names("d")[0] == order
+    assert re.findall(r"Member: (.*)\]", read_documents(["d.zip"], pytest.fail)[0].text) == order

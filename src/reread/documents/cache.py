@@ -20,7 +20,7 @@ from reread.support.home import home
 
 MAX_BYTES = 500_000_000
 # The packages whose version can change what is read from a file.
-LIBRARIES = "chardet lxml onnxruntime pathspec pillow pypdfium2 rapidocr xlrd"
+LIBRARIES = "chardet lxml natsort onnxruntime pathspec pillow pypdfium2 rapidocr xlrd"
 
 _BLOCK_BYTES = 4096  # A smaller entry takes this much of the disk too.
 

@@ -2,9 +2,11 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
+from reread.documents.credentials import Secret, has_secret_name
 from reread.documents.gitignore import Rules, inherited_rules, is_ignored, rules_within
 from reread.documents.read_context import NeedsOcr, ReadContext, Skipped
 from reread.support.extras import missing_extra
@@ -15,8 +17,8 @@ _NAMES_SHOWN = 3
 def walk_folder(folder: Path, excluded: Rules) -> Iterator[tuple[str, Skipped | None]]:
     """Yield the relative path of each file, with why it is left out if it is. So too for folders left out.
 
-    The order is by name, with a folder's own files before its subfolders. Links are never followed,
-    because they can loop, and can lead to files that the user did not mean to send.
+    The order is a file manager's, with a folder's own files before its subfolders. Links are never
+    followed, because they can loop, and can lead to files that the user did not mean to send.
     """
     root = folder.resolve()
     # A glob may be written from inside the folder, from where the user typed its name, or in full.
@@ -25,7 +27,7 @@ def walk_folder(folder: Path, excluded: Rules) -> Iterator[tuple[str, Skipped | 
     while pending:
         directory, prefix, rules = pending.pop()
         try:
-            entries = sorted(os.scandir(directory), key=lambda entry: entry.name)
+            entries = sorted(os.scandir(directory), key=lambda entry: name_order(entry.name))
         except OSError as error:
             name = prefix or "./"
             yield name, Skipped(name, "unreadable", f"Cannot read {folder / prefix}: {error.strerror}.")
@@ -46,6 +48,18 @@ def walk_folder(folder: Path, excluded: Rules) -> Iterator[tuple[str, Skipped | 
         pending += reversed(subfolders)
 
 
+def name_order(name: str) -> tuple[object, str]:
+    """A sort key that ignores case, and puts day2 before day10."""
+    return _natural_key()(name), name
+
+
+@cache
+def _natural_key() -> Callable[[str], object]:
+    from natsort import natsort_keygen, ns
+
+    return natsort_keygen(alg=ns.PATH | ns.IGNORECASE)
+
+
 def describe_skipped(skipped: Iterable[Skipped]) -> str:
     """Sum up what was skipped, such as `5 binary (a.so, b.so, c.so, ...); 1 hidden (.env)`."""
     by_reason = defaultdict(list)
@@ -55,9 +69,11 @@ def describe_skipped(skipped: Iterable[Skipped]) -> str:
         f"{len(names):,} {reason} ({', '.join(names[:_NAMES_SHOWN])}{', ...' * (len(names) > _NAMES_SHOWN)})"
         for reason, names in sorted(by_reason.items())
     )
-    return (
-        f"{summary}. {missing_extra('ocr', 'OCR')}".rstrip(". ") if NeedsOcr.reason in by_reason else summary
-    )
+    if Secret.reason in by_reason:
+        summary += ". A key or credential file is sent only if you name it"
+    if NeedsOcr.reason in by_reason:
+        summary += f". {missing_extra('ocr', 'OCR')}"
+    return summary.rstrip(". ")
 
 
 def report_skipped(name: str, skipped: Iterable[Skipped], context: ReadContext) -> None:
@@ -77,4 +93,6 @@ def _reason_to_skip(entry: os.DirEntry[str], is_folder: bool, rules: Rules) -> s
         return "ignored by .gitignore"
     if entry.is_symlink():
         return "linked"
+    if not is_folder and has_secret_name(entry.name):
+        return Secret.reason
     return None if is_folder or entry.is_file() else "special"

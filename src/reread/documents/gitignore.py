@@ -54,7 +54,7 @@ def exclusion_rules(globs: Sequence[str]) -> Rules:
 def is_ignored(path: PurePath, is_folder: bool, rules: Rules) -> bool:
     spelled = path.as_posix()
     for rule in reversed(rules):
-        if is_folder or not rule.folders_only:
+        if (is_folder or not rule.folders_only) and spelled.startswith(rule.base):
             match = rule.pattern.search(spelled[len(rule.base) :].lstrip("/"))
             # pathspec captures the slash when it matched a folder above, which was judged on the way down.
             if match and not match.lastgroup:
@@ -67,6 +67,13 @@ def is_excluded(file: PurePath, rules: Rules) -> bool:
     return any(is_ignored(part, part != file, rules) for part in (file, *file.parents[:-1]))
 
 
+def parse_rules(data: bytes, name: str, folder: PurePath) -> Rules:
+    """The rules of an ignore file that applies to `folder`."""
+    lines = decode_text(data, name, lambda _: None).splitlines()
+    base = folder.as_posix().rstrip("/") + "/" if folder.parts else ""
+    return tuple(rule for line in lines if (rule := _parse_rule(line, base)))
+
+
 def _is_repository(folder: Path) -> bool:
     return os.path.lexists(folder / ".git")
 
@@ -76,11 +83,9 @@ def _read_rules(file: Path, folder: Path) -> Rules:
     if not os.path.isfile(file) or os.path.islink(file):  # noqa: PTH113, PTH114
         return ()
     try:
-        lines = decode_text(file.read_bytes(), str(file), lambda _: None).splitlines()
+        return parse_rules(file.read_bytes(), str(file), folder)
     except OSError as error:
         raise Unreadable(f"Cannot read {file}: {error.strerror}. Check its permissions.") from error
-    base = folder.as_posix().rstrip("/") + "/"
-    return tuple(rule for line in lines if (rule := _parse_rule(line, base)))
 
 
 def _parse_rule(line: str, base: str) -> Rule | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
+from reread.documents.credentials import Secret
 from reread.documents.document import STDIN, Document
 from reread.documents.folders import describe_skipped, report_skipped, walk_folder
 from reread.documents.gitignore import Rules, exclusion_rules, is_excluded
@@ -131,24 +132,33 @@ def _list_entries(given: list[str | IO[bytes]], folders: list[str], excluded: Ru
             yield Entry(source, STDIN if source == "-" else source, skipped=skipped)
 
 
-def _read_entries(entries: list[Entry], skip_unreadable: bool, job: ReadContext) -> Inputs:
-    """Read each file once, under a name of its own. Mark the entries that fail as skipped."""
+def _distinct(entries: list[Entry]) -> list[Entry]:
+    """The entries to read, one for each file. A folder's rules do not apply to a file that is also named."""
+    named = {entry.identity for entry in entries if not (entry.folder or entry.skipped)}
     distinct: dict[object, Entry] = {}
     for entry in entries:
+        entry.is_named = entry.identity in named
         if not entry.skipped:
             distinct.setdefault(entry.identity, entry)
+        elif entry.is_named:
+            entry.skipped = None
+    return list(distinct.values())
+
+
+def _read_entries(entries: list[Entry], skip_unreadable: bool, job: ReadContext) -> Inputs:
+    """Read each file under a name of its own. Mark the entries that fail as skipped."""
     inputs, size = Inputs([], []), 0
-    for entry, reading in read_in_parallel(list(distinct.values()), job):
+    for entry, reading in read_in_parallel(_distinct(entries), job):
         name = entry.name
         try:
             content = reading.result()
         except Unreadable as error:
-            if not (entry.folder or skip_unreadable):
+            if entry.is_named and not skip_unreadable:
                 raise
-            # A program or a video in a folder is no document, so it has not failed.
-            is_no_document = isinstance(error, Binary) and entry.folder
+            # A program, a video or a key in a folder is no document, so it has not failed.
+            is_no_document = error.reason in (Binary.reason, Secret.reason) and not entry.is_named
             entry.skipped = Skipped(name, error.reason, "" if is_no_document else str(error))
-            if not (error.is_routine and entry.folder):
+            if entry.is_named or not error.is_routine:
                 job.warn(f"Skipped: {error}")
             continue
         if (size := size + content.size) > LIMITS["bytes"]:

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO
 
 from reread.documents.cache import ReadingCache
+from reread.documents.credentials import refuse_secrets
 from reread.documents.document import DocumentBuilder
 from reread.documents.formats import may_hold_text
 from reread.documents.read_context import (
@@ -45,6 +47,7 @@ class Entry:
     name: str
     folder: str | None = None  # the named folder in which the file was found
     skipped: Skipped | None = None
+    is_named: bool = False  # whether the user named this very file
     warnings: list[str] = field(default_factory=list)
     skipped_parts: list[Skipped] = field(default_factory=list)  # Each name is what follows the file's own.
 
@@ -52,7 +55,7 @@ class Entry:
     def path(self) -> str:
         return self.source if isinstance(self.source, str) and self.source != "-" else ""
 
-    @property
+    @cached_property
     def identity(self) -> object:
         """What two entries share if they are the same file under different names."""
         with suppress(OSError):
@@ -92,7 +95,7 @@ def _start(entry: Entry, job: ReadContext, cache: ReadingCache, threads: ThreadP
     name = entry.path or entry.name
     context = replace(job, name=name, suffixes=suffixes_of(name))
     try:
-        if entry.folder:  # It may hold gigabytes of video or weights, so the first bytes are tried first.
+        if not entry.is_named:  # A folder may hold gigabytes of video, so the first bytes are tried first.
             with explained(name), Path(name).open("rb") as file:
                 if not may_hold_text(file.read(HEAD_BYTES), context):
                     raise Binary(name)
@@ -119,6 +122,8 @@ def _parse(entry: Entry, data: bytes, context: ReadContext, cache: ReadingCache)
     )
     try:
         content = cache.extract(data, unnamed)
+        if not entry.is_named:
+            refuse_secrets(content.text, context.name, context.suffix)
     except Unreadable as error:
         error.args = (named(str(error)),)
         raise

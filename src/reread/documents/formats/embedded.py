@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 
+from reread.documents.credentials import Secret, has_secret_name, refuse_secrets
 from reread.documents.document import DocumentBuilder
 from reread.documents.folders import report_skipped
 from reread.documents.formats import extract
@@ -25,7 +26,11 @@ class Embedded:
             raise CancelledError
         context = self._context.inside(label, name)
         try:
-            return extract(load(context), context)
+            if has_secret_name(name):
+                raise Secret(context.name)
+            content = extract(load(context), context)
+            refuse_secrets(content.text, context.name, context.suffix)
+            return content
         except TooLarge:
             raise
         except Unreadable as error:
