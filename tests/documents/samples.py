@@ -1,6 +1,7 @@
 """Build small documents from their markup, and read them as a user's files."""
 
 import io
+import struct
 import zipfile
 import zlib
 
@@ -129,3 +130,44 @@ def places(data, name, *words):
     """The place of each of these words in a file."""
     document = _document(data, name)
     return [str(document.place(document.text.index(word))) for word in words]
+
+
+def compound_file(tree):
+    """An OLE file, in sectors of 4,096 bytes. `tree` maps names to bytes, or to further such mappings."""
+    free, end = 0xFFFFFFFF, 0xFFFFFFFE
+
+    class Store:
+        def __init__(self, size):
+            self.size, self.data, self.links = size, b"", []
+
+        def add(self, data):
+            first, count = len(self.links), max(-(-len(data) // self.size), 1)
+            self.data += data.ljust(count * self.size, b"\0")
+            self.links += [*range(first + 1, first + count), end]
+            return first
+
+        def table(self):
+            return struct.pack(f"<{len(self.links)}I", *self.links).ljust(4096, b"\xff")
+
+    large, small, entries = Store(4096), Store(64), []
+
+    def add(name, value, sibling):
+        child, start, size = free, 0, 0
+        if isinstance(value, dict):
+            for item in value.items():
+                child = add(*item, child)
+        else:
+            start, size = (small if len(value) < 4096 else large).add(value), len(value)
+        if name == "Root Entry":
+            start, size = large.add(small.data), len(small.data)
+        kind = 5 if name == "Root Entry" else 1 if isinstance(value, dict) else 2
+        fields = (name.encode("utf-16-le"), 2 * len(name) + 2, kind, free, sibling, child, start, size)
+        entries.append(struct.pack("<64sHBxIII36xIQ", *fields))
+        return len(entries)
+
+    add("Root Entry", tree, free)
+    directory, small_table = large.add(b"".join([entries[-1], *entries[:-1]])), large.add(small.table())
+    large.links.append(0xFFFFFFFD)
+    fields = (0x3E, 4, 0xFFFE, 12, 6, 1, 1, directory, 0, 4096, small_table, 1, end, 0, len(large.links) - 1)
+    header = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack("<16x5H6x10I", *fields)
+    return header.ljust(512, b"\xff").ljust(4096, b"\0") + large.data + large.table()

@@ -12,7 +12,7 @@ DELETED_MARK = "<w:rPr><w:del/></w:rPr>"
 def lines(tmp_path):
     def read_lines(*body, **parts):
         text, warnings = read(tmp_path, "a.docx", docx("".join(body), **parts))
-        assert not warnings
+        assert all("a reader cannot see" in warning for warning in warnings)
         return [line for line in text.splitlines() if line]
 
     return read_lines
@@ -70,12 +70,12 @@ def test_tables_keep_their_columns(lines):
     assert lines(
         tag(
             "tbl",
-            tag("tr", cell("a", val("vMerge", "restart")), cell("b", val("gridSpan", 2))),
+            tag("tr", cell("a", val("vMerge", "restart")), cell("1", val("gridSpan", 2))),
             tag("tr", cell("", "<w:vMerge/>"), cell(p("c") + p("d")), cell(inner)),
             tag("tr", tag("trPr", "<w:del/>"), cell("gone")),
             tag("sdt", tag("sdtContent", tag("tr", tag("trPr", val("gridBefore", 2)), cell("e")))),
         )
-    ) == ["| a | b |  |", "| (as above) | c<br>d | \\| i \\| j \\| |", "|  |  | e |"]
+    ) == ["| a | 1 |  |", "| a | c<br>d | \\| i \\| j \\| |", "|  |  | e |"]
 
 
 def test_tracked_changes_read_as_accepted(lines):

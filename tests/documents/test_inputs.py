@@ -91,7 +91,7 @@ def test_the_limit_counts_all_files_unpacked(monkeypatch):
         ("a.docx", docx(paragraph("x"))[:-40], "damaged"),
         ("a.docx", OLD_OFFICE + "EncryptedPackage".encode("utf-16-le"), "encrypted"),
         ("a.docx", OLD_OFFICE, "legacy"),
-        ("a.doc", r"{\rtf1 hello}", "RTF"),
+        ("a.doc", r"{\rtf1 hello", "cut short"),
         ("a.xlsx", zipped({"[Content_Types].xml": ""}), "spreadsheet"),
         ("a.7z", b"7z\xbc\xaf\x27\x1c", "Unpack"),
     ],

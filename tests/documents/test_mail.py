@@ -1,8 +1,12 @@
+import base64
+import struct
 from email.message import EmailMessage
+from urllib.parse import quote
 
 import pytest
+from compressed_rtf import compress
 
-from tests.documents.samples import pdf, pdf_text, places, read
+from tests.documents.samples import compound_file, pdf, pdf_text, places, read
 
 HEAD = "From: Zoë <zoe@example.com>\nSubject: Rent – März\n\n"
 
@@ -96,3 +100,70 @@ def test_a_body_that_is_only_a_picture_gets_a_warning(tmp_path):
     mail = message()
     mail.set_content('<img src="offer.png">', subtype="html")
     assert "1 picture" in read(tmp_path, "a.eml", bytes(mail))[1][0]
+
+
+@pytest.mark.parametrize(
+    ("label", "data", "text"),
+    [
+        ("gb2312", "镕湖𠀀".encode("gb18030"), "镕湖𠀀"),
+        ("ks_c_5601-1987", "똠방".encode("cp949"), "똠방"),
+        ("Shift_JIS", "①髙".encode("cp932"), "①髙"),
+        ("ISO-2022-JP", b"\x1b$B-!7@Ls|b\x1b(I1\x1b(B", "①契約髙ｱ"),
+        ("euc-jp", b"\xad\xa1\xb7\xc0", "①契"),
+        ("latin1", b"\x93\x805\x94", "“€5”"),
+        ("windows-874", "ไทย".encode("cp874"), "ไทย"),
+        ("iso-8859-8-i", "שלום".encode("iso8859-8"), "שלום"),
+        ("utf-7", b"Zo+AOs-", "Zoë"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_charsets_label_means_what_it_does_in_a_browser(tmp_path, label, data, text):
+    half = [base64.b64encode(part).decode() for part in (data[:1], data[1:])]
+    mail = (
+        f"Subject: Re: =?{label}?B?{half[0]}?=\n =?{label}?B?{half[1]}?= ok\n"
+        f"Content-Type: multipart/mixed; boundary=b\n\n"
+        f"--b\nContent-Type: text/plain; charset={label}\n\nBODY\n"
+        f"--b\nContent-Disposition: attachment; filename*={label}''{quote(data)}.txt\n\nx\n--b--\n"
+    )
+    expected = f"Subject: Re: {text} ok\n\n{text}\n\n[Attachment: {text}.txt]\nx"
+    assert read(tmp_path, "a.eml", mail.encode().replace(b"BODY", data)) == (expected, [])
+
+
+def test_a_raw_header_has_the_charset_of_the_body(tmp_path):
+    data = "Subject: Да\nContent-Type: text/plain; charset=koi8-r\n\nНет".encode("koi8-r")
+    assert read(tmp_path, "a.eml", data) == ("Subject: Да\n\nНет\n", [])
+
+
+def outlook_storage(offset, properties, **storages):
+    """Text, bytes and numbers by their property's id. `offset` is the size of the header."""
+    table = bytes(offset)
+    for key, value in properties.items():
+        kind = {str: 0x1F, bytes: 0x102, int: 0x03}[type(value)]
+        table += struct.pack("<HHIQ", kind, key, 0, value if kind == 0x03 else 0)
+        if kind != 0x03:
+            storages[f"__substg1.0_{key:04X}{kind:04X}"] = (
+                value.encode("utf-16-le") if kind == 0x1F else value
+            )
+    return storages | {"__properties_version1.0": table}
+
+
+def test_an_outlook_message_is_read_with_its_attachments(tmp_path):
+    inner = outlook_storage(24, {0x37: "Offer", 0x1009: compress(rb"{\rtf1 First offer}")})
+    storages = {
+        "__recip_version1.0_#00000000": outlook_storage(
+            8, {0x3001: "Bo", 0x39FE: "bo@example.com", 0xC15: 2}
+        ),
+        "__attach_version1.0_#00000000": outlook_storage(
+            8, {0x3707: "léase.pdf", 0x3701: pdf(pdf_text("No pets"))}
+        ),
+        "__attach_version1.0_#00000001": outlook_storage(8, {}, **{"__substg1.0_3701000D": inner}),
+        "__attach_version1.0_#00000002": outlook_storage(8, {0x3707: "plan.docx"}),
+    }
+    properties = {0x37: "Rent – März", 0xC1A: "Zoë", 0xC1F: "zoe@example.com", 0x1000: "The rent is €500."}
+    text, [warning] = read(tmp_path, "a.msg", compound_file(outlook_storage(32, properties, **storages)))
+    assert text == (
+        'From: "Zoë" <zoe@example.com>\nCc: Bo <bo@example.com>\nSubject: Rent – März\n\nThe rent is €500.'
+        "\n\n[Attachment: léase.pdf]\n[Page 1]\nNo pets\n\n"
+        "[Attachment: Offer]\nSubject: Offer\n\n[Attachment: body.rtf]\nFirst offer\n"
+    )
+    assert "attachment plan.docx is a link" in warning

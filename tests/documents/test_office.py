@@ -3,6 +3,7 @@
 import datetime
 import io
 import shutil
+import struct
 import subprocess
 import zipfile
 
@@ -120,7 +121,7 @@ def test_what_excel_keeps_beside_the_cells_is_read(tmp_path):
     assert text.splitlines()[1:] == [
         "| m^2 [Comment: Net?] | line<br>break | [hidden column] |",
         "| [formula with no stored value: =1+1] | both |  |",
-        "|  | (as above) | 5 |",
+        "|  | both | 5 |",
         "[Text box] Draft",
     ]
     assert "no stored value" in warning
@@ -187,7 +188,7 @@ def test_an_empty_workbook_is_refused(tmp_path):
     ("code", "value", "shown"),
     [
         ("General", 0.1 + 0.2, "0.3"),
-        ("0.00", 2.675, "2.68"),
+        ("0.00", 2.675, "2.68 [stored: 2.675]"),
         ("#,##0;(#,##0)", -1234, "(1,234)"),
         ("0;[Red]0", -5, "-5"),
         ('0.0,,"M"', 2_500_000, "2.5M"),
@@ -198,7 +199,24 @@ def test_an_empty_workbook_is_refused(tmp_path):
         ("# ??/16", 0.1875, "3/16"),
         ("#,##0.00 USD", 3, "3.00 USD"),
         ("aaa", 45323, "2024-02-01"),
-        ("0.00E+00", 12345, "1.23E+04"),
+        ("0.00E+00", 12345, "1.23E+04 [stored: 12345]"),
+        ("0.00", 0.004, "0.00 [stored: 0.004]"),
+        ("0%", -0.155, "-16% [stored: -15.5%]"),
+        ("0.0", 1 / 3, "0.3 [stored: 0.333333]"),
+        ("#,##0.00", 10_000 / 3, "3,333.33"),
+        ("General", 123456789012, "123456789012"),
+        ("# ?/?", 0.1875, "1/5 [stored: 0.1875]"),
+        (r'0\.0,"万"', 478_000, "47.8万"),
+        ('0"."0,"万"', 478_216, "47.8万 [stored: 478216]"),
+        (r'0\.00,,"亿"', 259_000_000, "2.59亿"),
+        ('_($* #,##0.00_);_($* (#,##0.00);_($* "-"??_)', 0, "$ -"),
+        (r'#,##0.00\ "€";-#,##0.00\ "€";_-* "-"??\ "€"_-', 0, "- €"),
+        ('[$-411]ggge"年"', 45323, "2024-02-01"),
+        (r"000\.000\.000-00", 1234567890, "012.345.678-90"),
+        (r"00\.000\.000\/0000-00", 1234567000190, "01.234.567/0001-90"),
+        ("0.00 kg", 3, "3.00 kg"),
+        ("0 m", 3, "3 m"),
+        ("mm:ss.0", 61.5 / 86400, "00:01:01.500"),
         ("[h]:mm", 1.25, "30:00:00"),
         ("h:mm AM/PM", 0.75, "18:00:00"),
         ("[$-409]mmmm d, yyyy;@", 45323, "2024-02-01"),
@@ -259,3 +277,73 @@ def libreoffice(tmp_path_factory):
 )
 def test_files_that_libreoffice_saved(libreoffice, tmp_path, name, expected):
     assert read(tmp_path, name, (libreoffice / name).read_bytes()) == (expected, [])
+
+
+def test_a_workbook_is_found_wherever_its_main_part_is(tmp_path):
+    with zipfile.ZipFile(io.BytesIO(workbook())) as archive:
+        moved = {
+            name.removeprefix("xl/"): archive.read(name).replace(b"xl/", b"") for name in archive.namelist()
+        }
+    assert read(tmp_path, "download", zipped(moved))[0] == read(tmp_path, "a.xlsx", workbook())[0]
+
+
+def test_an_old_workbooks_stream_may_be_named_in_capitals(tmp_path):
+    book = xlwt.Workbook()
+    book.add_sheet("S").write(0, 0, "Rope")
+    old, new = (
+        struct.pack("<64sH", name.encode("utf-16-le"), 2 * len(name) + 2) for name in ("Workbook", "BOOK")
+    )
+    data = saved(book).replace(old, new)
+    assert new in data
+    assert read(tmp_path, "a.xls", data) == ("[Sheet: S]\n| Rope |\n", [])
+
+
+def test_digits_that_an_ods_cell_does_not_show_are_kept(tmp_path):
+    names = "".join(
+        f' xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("table", "text", "office")
+    )
+    cell = '<table:table-cell office:value="123456789012"><text:p>1.23E+11</text:p></table:table-cell>'
+    sheet = f"<d{names}><table:table><table:table-row>{cell}</table:table-row></table:table></d>"
+    assert "1.23E+11 [stored: 123456789012]" in read(tmp_path, "a.ods", zipped({"content.xml": sheet}))[0]
+
+
+def slide_words(tmp_path, deck):
+    return read(tmp_path, "a.pptx", saved(deck))[0].split()[2:]
+
+
+@pytest.mark.parametrize(
+    "boxes",
+    [
+        "Funded 1 1 3/Beacon 1 2 3/Slipway 1 3 3/Cancelled 5 1 3/Tug 5 2 3",
+        "Funded 1 1 3/Beacon 1 2 3/Cancelled 5 1 3/Tug 5 2 3",
+        "Intro 1 0 8/Now 1 1 2/Beacon 1 2 2/Next 4 1.1 2/Tug 4 2 2/Later 7 1 2/Quay 7 2 2/Outro 1 3 8",
+        "Funded 1 1 4.2/Beacon 1 2 4.2/Cancelled 5 1 4/Tug 5 2 4",
+        "Rent 1 1 3/500 5 1 3/Deposit 1 2 3/900 5 2 3",
+        "Owner: 1 1 3/Ann 5 1 3/Agent: 1 2 3/Bo 5 2 3",
+    ],
+)
+def test_a_slides_items_stay_with_their_heading_or_label(tmp_path, boxes):
+    deck, rows = Presentation(), [box.split() for box in boxes.split("/")]
+    shapes = deck.slides.add_slide(deck.slide_layouts[6]).shapes
+    for text, *place in sorted(rows):
+        shapes.add_textbox(*(Inches(float(each)) for each in (*place, 0.6))).text = text
+    assert slide_words(tmp_path, deck) == [row[0] for row in rows]
+
+
+@pytest.mark.parametrize("moved", range(1, 5))
+def test_a_resized_placeholder_keeps_its_place_among_unmoved_ones(tmp_path, moved):
+    deck, words = Presentation(), ["Funded", "Beacon", "Cancelled", "Tug"]
+    placeholders = deck.slides.add_slide(deck.slide_layouts[4]).placeholders
+    for index, word in enumerate(words, 1):
+        placeholders[index].text = word
+    shape = placeholders[moved]
+    shape.left, shape.top, shape.width, shape.height = shape.left, shape.top, shape.width, shape.height // 2
+    assert slide_words(tmp_path, deck) == words
+
+
+def test_a_shape_beside_the_slide_is_left_out(tmp_path):
+    deck = presentation()
+    deck.slides[0].shapes.add_textbox(*map(Inches, (-5, 1, 2, 1))).text = "Old rent"
+    text, [warning] = read(tmp_path, "a.pptx", saved(deck))
+    assert text == SLIDES and "cannot see" in warning

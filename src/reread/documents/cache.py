@@ -20,7 +20,10 @@ from reread.support.home import home
 
 MAX_BYTES = 500_000_000
 # The packages whose version can change what is read from a file.
-LIBRARIES = "chardet lxml natsort onnxruntime pathspec pillow pypdfium2 rapidocr xlrd"
+LIBRARIES = (
+    "chardet compressed-rtf cssselect2 lxml natsort olefile onnxruntime pathspec pillow pypdfium2 "
+    "python-oxmsg rapidocr striprtf tinycss2 webencodings xlrd"
+)
 
 _BLOCK_BYTES = 4096  # A smaller entry takes this much of the disk too.
 

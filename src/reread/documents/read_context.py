@@ -182,8 +182,11 @@ class ReadContext:
     def skip_missing(self, part: str) -> None:
         self.skip(part, f"In {self.name}, {part} is missing from the file.", "missing")
 
+    def warn_of_hidden_text(self) -> None:
+        self.warn(f"{self.name} has text that a reader cannot see, which was left out.")
+
     def warn_of_pictures(self, count: int) -> None:
-        if count:
+        if count > 0:
             self.warn(f"{self.name} has {counted(count, 'picture')}, which the model will not see.")
 
     def warn_about(

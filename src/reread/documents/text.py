@@ -1,7 +1,12 @@
 """Turn bytes into text. Line ends and every other character stay as they are."""
 
 import codecs
+import re
 import warnings
+from contextlib import suppress
+from typing import Any
+
+import webencodings
 
 from reread.documents.read_context import Binary, Warn
 from reread.errors import InputError
@@ -9,6 +14,9 @@ from reread.errors import InputError
 HEAD_BYTES = 8192
 
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+# Python reads these labels better: it decodes the first, and follows the byte order mark of the last.
+_LEFT_TO_PYTHON = ("replacement", "x-user-defined", "utf-16le")
+_SUPERSETS = {"gbk": "gb18030", "iso2022_jp": "iso2022_jp_ext"}
 # chardet takes these for binary data, but logs hold bells, backspaces and colours, and exports separators.
 _TEXT_CONTROLS = bytes.maketrans(b"\x01\x07\x08\x1e\x1f", b"     ")
 
@@ -19,7 +27,7 @@ def decode_text(data: bytes, name: str, warn: Warn = warnings.warn, encoding: st
     A byte order mark outranks `encoding`, as it does in a browser. Binary data is refused.
     """
     encoding, is_guess = (encoding, False) if encoding and not data.startswith(_MARKS) else _detect(data)
-    text = data.decode(encoding, errors="replace") if encoding else ""
+    text = data.decode(codec_of(encoding) or encoding, errors="reread.replace") if encoding else ""
     # A crash leaves a few NULs in a log, but no text is full of them.
     if not encoding or (nuls := text.count("\0")) * 20 > len(text):
         raise Binary(name)
@@ -32,19 +40,27 @@ def decode_text(data: bytes, name: str, warn: Warn = warnings.warn, encoding: st
     return text.replace("\0", "")
 
 
+def codec_of(label: str) -> str | None:
+    """The codec for an encoding's label as browsers read it, or else as Python does. None if it has none."""
+    with suppress(LookupError, ValueError):
+        found = webencodings.lookup(label)
+        codec = found.codec_info.name if found and found.name not in _LEFT_TO_PYTHON else label
+        b"text".decode(codec := _SUPERSETS.get(codec, codec), errors="replace")
+        return codec
+    return None
+
+
 def check_encoding(encoding: str | None) -> None:
-    try:
-        b"text".decode("utf-8" if encoding is None else encoding, errors="replace")
-    except (LookupError, TypeError, ValueError):
+    if encoding is not None and not (isinstance(encoding, str) and codec_of(encoding)):
         raise InputError(
             f"`encoding` is {encoding!r}, which is no text encoding. Examples are utf-8, cp1252 and gb18030."
-        ) from None
+        )
 
 
 def is_binary(head: bytes, encoding: str | None) -> bool:
     """Whether a file that starts with these bytes cannot be text."""
     # Any bytes decode in a legacy encoding, so naming one must not turn a folder's pictures into text.
-    is_wide = encoding and codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
+    is_wide = encoding and codecs.lookup(codec_of(encoding) or "ascii").name.startswith(("utf-16", "utf-32"))
     try:
         decode_text(head, "", lambda _: None, encoding if is_wide else None)
     except Binary:
@@ -64,6 +80,22 @@ def _detect(data: bytes) -> tuple[str | None, bool]:
         prefer_superset=True,
     )
     return found["encoding"], found["confidence"] < 0.95 and found["encoding"] != "utf-8"
+
+
+def _replace(error: Any) -> tuple[str, int]:
+    """Give U+FFFD for bad bytes, but decode what Windows adds to the Japanese encodings, such as ①."""
+    pair = error.object[error.start : error.start + 2]
+    is_pair = error.end - error.start == 2 if "2022_jp" in error.encoding else min(pair) > 0xA0
+    if re.match("iso2022_jp|euc_j", error.encoding) and len(pair) == 2 and is_pair:
+        # Shift-JIS numbers the same table of 94 by 94 characters, in rows of 188.
+        lead, trail = divmod(((pair[0] & 0x7F) - 0x21) * 94 + (pair[1] & 0x7F) - 0x21, 188)
+        shifted = lead + (0x81 if lead < 0x1F else 0xC1), trail + (0x40 if trail < 0x3F else 0x41)
+        with suppress(ValueError):
+            return bytes(shifted).decode("cp932"), error.start + 2
+    return "\ufffd", error.end
+
+
+codecs.register_error("reread.replace", _replace)
 
 
 def ascii_head(data: bytes) -> str:

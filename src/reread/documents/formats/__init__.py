@@ -41,19 +41,23 @@ _HEADERS = r"(?:[\w-]+:.*\n|[ \t].*\n)*?"
 _MAIL = rf"(?-s:(?={_HEADERS}From:){_HEADERS}(?:MIME-Version|Message-ID|Received):)"
 
 PDF = Format("pdf.read_pdf", ".pdf", rb"(\xef\xbb\xbf)?\s*%PDF-\d", memory=500)
-DOCX = Format("docx.read_docx", ".docx .docm .dotx", member="word/", memory=2000)
+DOCX = Format("docx.read_docx", ".docx .docm .dotx", member="word/document.xml", memory=2000)
 XLS = Format("sheets.xls.read_xls", memory=2000)
+OUTLOOK = Format("outlook.read_outlook", memory=2000)
 ZIP = Format("archives.read_zip", ".zip", _ZIP)
 HTML = Format("html.read_html", ".html .htm .xhtml", start=_HTML, memory=2000)
 TEXT = Format("plain.read_plain")
+PPTX = Format("pptx.read_pptx", ".pptx .pptm .ppsx", member="ppt/presentation.xml", memory=2000)
+XLSX = Format("sheets.xlsx.read_xlsx", ".xlsx .xlsm .xltx", member="xl/workbook.xml", memory=2000)
 FORMATS = (
     PDF,
     DOCX,
     Format("epub.read_epub", ".epub", member="meta-inf/container.xml", memory=2000),
-    Format("pptx.read_pptx", ".pptx .pptm .ppsx", member="ppt/presentation.xml", memory=2000),
-    Format("sheets.xlsx.read_xlsx", ".xlsx .xlsm .xltx", member="xl/workbook.xml", memory=2000),
+    PPTX,
+    XLSX,
     Format("sheets.ods.read_ods", ".ods", member="content.xml", memory=2000),
     XLS,
+    Format("rtf.read_rtf", ".rtf", rb"(\xef\xbb\xbf)?\s*\{\\rtf", memory=2000),
     Format("image.read_image", signature=_IMAGE, memory=2000),
     ZIP,
     Format("archives.read_compressed", signature=rb"\x1f\x8b\x08|BZh[1-9](1AY&SY|\x17rE8P)|\xfd7zXZ\0"),
@@ -65,12 +69,17 @@ FORMATS = (
     TEXT,
 )
 
+# An Office file's main part may have any name, and is then known by its content type.
+_MAIN_PARTS = {
+    b"wordprocessingml|ms-word": DOCX,
+    b"presentationml|ms-powerpoint": PPTX,
+    b"spreadsheetml|ms-excel": XLSX,
+}
 # A user who gives one of these wants to ask about the source, whatever it starts with.
 _SOURCE_SUFFIXES = ".txt .md .php .erb .ejs .hbs .j2 .jinja .jinja2 .tmpl .twig .patch .diff .log"
 _SAVE_AS = "Save it as DOCX, XLSX, PPTX or PDF"
 # By the pattern of their first bytes: what each is, and how to convert it.
 _UNSUPPORTED = {
-    rb"\{\\rtf": ("an RTF file", "Save it as DOCX, PDF or text"),
     rb"7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": ("a 7z, RAR or Zstandard archive", "Unpack it first"),
     rb"!BDN": ("an Outlook mailbox", "Export it as mbox, for example with readpst"),
     rb"\x78\x9f\x3e\x22": ("Outlook's winmail.dat", "Unpack it first, for example with tnef"),
@@ -147,12 +156,13 @@ def _format_of(data: bytes, context: ReadContext) -> Format:
 
 
 def _zip_format(data: bytes, context: ReadContext) -> Format:
-    from reread.documents.formats.archives import open_zip
+    from reread.documents.formats.archives import BOUNDED_METHODS, open_zip
 
-    members = {member.replace("\\", "/").lower() for member in open_zip(data, context).namelist()}
+    archive = open_zip(data, context)
+    members = {info.filename.replace("\\", "/").lower(): info for info in archive.infolist()}
     if any(re.fullmatch(r"word/document\d*\.xml", member) for member in members):
-        members.add(DOCX.member)
-    elif context.suffix == ".zip" and not members & {"mimetype", "[content_types].xml"}:
+        return DOCX
+    if context.suffix == ".zip" and not members.keys() & {"mimetype", "[content_types].xml"}:
         return ZIP
     if (
         "content.xml" in members
@@ -163,8 +173,12 @@ def _zip_format(data: bytes, context: ReadContext) -> Format:
     for row in FORMATS:
         if row.member and row.member in members:
             return row
-    if "[content_types].xml" in members and context.suffix in DOCX.suffixes.split():
-        return DOCX  # Its main part has an unusual name.
+    if (info := members.get("[content_types].xml")) and info.compress_type in BOUNDED_METHODS:
+        with archive.open(info) as file:
+            types = file.read(1 << 20)
+        for content_type, row in _MAIN_PARTS.items():
+            if re.search(rb"\.(%b)\.[\w.]+\.main\+xml" % content_type, types):
+                return row
     for member, what in _UNSUPPORTED_ZIPS.items():
         if member in members:
             raise Unsupported(context.name, what, _SAVE_AS)
@@ -177,12 +191,11 @@ def _legacy_office_format(data: bytes, context: ReadContext) -> Format:
 
     if has_stream("EncryptedPackage"):
         raise Encrypted(context.name)
-    if has_stream("__substg1.0_"):
-        raise Unsupported(
-            context.name, "an Outlook message", "Save it as .eml, or convert it with msgconvert"
-        )
-    # A workbook may have a Word document embedded in it, and the other way round.
+    if has_stream("__substg1.0_") and context.suffix not in (".xls", ".doc", ".ppt"):
+        return OUTLOOK
+    # A workbook may have a Word document embedded in it, and the other way round. Its stream is called
+    # Workbook or Book, in any case.
     is_other = context.suffix != ".xls" and has_stream("WordDocument", "PowerPoint Document")
-    if has_stream("Workbook\0", "Book\0") and not is_other:
+    if re.search("book\0".encode("utf-16-le"), data, re.I) and not is_other:
         return XLS
     raise Unsupported(context.name, "a legacy Office file, such as .doc or .ppt", _SAVE_AS)

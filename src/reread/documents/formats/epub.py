@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from reread.documents.document import DocumentBuilder
-from reread.documents.formats.css import StyleSheet
 from reread.documents.formats.html import parse_html
 from reread.documents.formats.package import Package
 from reread.documents.read_context import Damaged, ReadContext, Unreadable
@@ -23,9 +22,8 @@ def read_epub(data: bytes, context: ReadContext) -> DocumentBuilder:
     context.check(sum(map(package.size, chapters)))
     content, pictures = DocumentBuilder(), 0
     for chapter in chapters:
-        sheet = StyleSheet(partial(_linked_text, package, chapter))
         inner = replace(context, name=f"{context.name} ({chapter})")
-        page = parse_html(package.read(chapter), inner, "chapter", sheet)
+        page = parse_html(package.read(chapter), inner, "chapter", partial(_linked_text, package, chapter))
         pictures += page.undescribed_images
         if page.has_text:
             content.add("\n" if content.size else "")
@@ -38,9 +36,9 @@ def read_epub(data: bytes, context: ReadContext) -> DocumentBuilder:
     )
 
 
-def _linked_text(package: Package, chapter: str, link: str) -> str:
+def _linked_text(package: Package, chapter: str, link: str) -> str | None:
     member = package.resolve(chapter, link)
-    return package.read(member).decode(errors="replace") if member in package else ""
+    return package.read(member).decode(errors="replace") if member in package else None
 
 
 def _spine(package: Package) -> list[str]:

@@ -1,7 +1,7 @@
 """Read the text that a browser would show, keeping headings, lists, tables and preformatted text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from html import escape
 from itertools import accumulate
@@ -10,20 +10,24 @@ from typing import Literal
 from lxml import etree
 
 from reread.documents.document import DocumentBuilder
-from reread.documents.formats.css import StyleSheet
+from reread.documents.formats.css import Cascade, suits_screen
 from reread.documents.formats.formulas import mathml_text
 from reread.documents.formats.list_numbers import format_number
 from reread.documents.formats.notation import TICKED, UNTICKED, from_symbol_font, is_symbol_font, styled
-from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, table_text, whole_number
+from reread.documents.formats.tables import (
+    MAX_SPAN,
+    MERGED_WITH_ABOVE,
+    MERGED_WITH_LEFT,
+    table_text,
+    whole_number,
+)
 from reread.documents.read_context import ReadContext, Unreadable
 from reread.documents.text import decode_text
 
 _CDATA = re.compile(r"<!\[CDATA\[((?:(?!<!\[CDATA\[).)*?)\]\]>", re.S)
 _SPACES = re.compile(r"[ \t\n\r\f]+")
-_NOT_DISPLAYED = re.compile(r"display\s*:\s*none", re.I)
-_FONT = re.compile(r"""font-family\s*:\s*["']?([^;,"']+)""", re.I)
-_SHIFT = re.compile(r"vertical-align\s*:\s*(super|sub)", re.I)
-_LIST_STYLE = re.compile(r"list-style(?:-type)?\s*:\s*(lower|upper)-(alpha|latin|roman)")
+_HAS_SHEET = re.compile("<(style|link)", re.I)
+_LIST_STYLE = re.compile(r"(lower|upper)-(alpha|latin|roman)")
 
 Role = Literal["page", "chapter", "mail"]
 
@@ -61,17 +65,36 @@ def read_mail_body(data: bytes, context: ReadContext) -> DocumentBuilder:
     return page.content()
 
 
-def parse_html(data: bytes, context: ReadContext, role: Role, sheet: StyleSheet | None = None) -> "Page":
+def parse_html(
+    data: bytes, context: ReadContext, role: Role, read_linked: Callable[[str], str | None] = lambda _: None
+) -> "Page":
     context.check(data.count(b"<"), "tags")
     markup = decode_text(data, context.name, context.warn, context.encoding if role == "page" else None)
     if role == "chapter":
         markup = _CDATA.sub(lambda match: escape(match[1]), markup)
     # The page takes events and builds no tree, since libxml2 drops what is nested too deeply for its trees.
-    page = Page(role, sheet or StyleSheet())
+    page = Page(role, Cascade(_style_sheets(markup, read_linked)))
     if markup.strip():
         parser = etree.HTMLParser(target=page, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
         etree.fromstring(markup.encode(), parser)
+    if page.has_hidden_text:
+        context.warn_of_hidden_text()
     return page
+
+
+def _style_sheets(markup: str, read_linked: Callable[[str], str | None]) -> Iterator[str | None]:
+    """The sheets for a screen. They are gathered first, because a late one styles earlier text too."""
+    if _HAS_SHEET.search(markup):
+        parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
+        root = etree.fromstring(markup.encode(), parser)
+        for element in () if root is None else root.iter("style", "link"):
+            is_dormant = next(element.iterancestors("noscript", "template"), None) is not None
+            if is_dormant or not suits_screen(element.get("media", "")):
+                continue
+            if element.tag == "style":
+                yield element.text or ""
+            elif element.get("rel", "").lower() == "stylesheet":
+                yield read_linked(element.get("href", ""))
 
 
 @dataclass
@@ -128,9 +151,10 @@ class _Table:
         self._fill_merged()
         row = self.rows[-1]
         last_row = len(self.rows) + whole_number(attributes.get("rowspan"), 1) - 1
-        for cell in [text] + [""] * (min(whole_number(attributes.get("colspan"), 1), MAX_SPAN) - 1):
+        span = min(whole_number(attributes.get("colspan"), 1), MAX_SPAN)
+        for cell in [text] + [MERGED_WITH_LEFT] * (span - 1):
             if last_row > len(self.rows) and len(row) < MAX_SPAN:
-                self.merged[len(row)] = (last_row, MERGED_WITH_ABOVE if cell else "")
+                self.merged[len(row)] = (last_row, cell if cell == MERGED_WITH_LEFT else MERGED_WITH_ABOVE)
             row.append(cell)
 
     def end_row(self) -> None:
@@ -146,17 +170,18 @@ class _Table:
 class Page:
     """Receives the parser's events. Every element that starts also ends."""
 
-    def __init__(self, role: Role, sheet: StyleSheet) -> None:
+    def __init__(self, role: Role, cascade: Cascade) -> None:
         self.flow = _Flow()
         self.has_text = False
         self.undescribed_images = 0
         self.has_frames = False
-        self._role, self._sheet = role, sheet
-        self._css: list[str] | None = None  # the text of the open `style` element
+        self.has_hidden_text = False
+        self._role, self._cascade = role, cascade
         # The title of a chapter or a message only repeats that of the book, or the subject.
         self._unseen = _UNSEEN if role == "page" else _UNSEEN | {"title"}
         self._open: list[str] = []
         self._hidden_depth = 0
+        self._hides_words = False  # whether what is being skipped is text, and not a script or the like
         self._pre_depth = 0
         self._styles: list[tuple[int, str, _Flow, int]] = []  # depth, style, and where its text starts
         self._math: list[tuple[str, Mapping[str, str], list[str]]] = []  # open elements, with their children
@@ -173,11 +198,15 @@ class Page:
         return content
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
-        is_hidden = self._hidden_depth or _is_hidden(tag, attributes)
-        self.has_frames |= tag in _FRAMES and not is_hidden
-        if is_hidden or tag in self._unseen:
+        if self._hidden_depth:
             self._hidden_depth += 1
-            self._css = [] if tag == "style" else None
+            return
+        shown = self._cascade.open(tag, attributes)
+        self.has_frames |= tag in _FRAMES and not shown.is_removed
+        # KaTeX draws each formula twice, and the MathML is read.
+        is_unseen = tag in self._unseen or attributes.get("class") == "katex-html"
+        if is_unseen or shown.is_removed:
+            self._hidden_depth, self._hides_words = 1, not is_unseen
             return
         if self._math or tag in ("math", "m:math", "mml:math"):
             self._start_math(tag.rpartition(":")[2], attributes)
@@ -186,10 +215,10 @@ class Page:
             tag = "div"
         self._open.append(tag)
         self._break_line(tag)
-        css = self._sheet.style(tag, attributes) if attributes else ""
+        css = shown.own
         if tag in _LISTS:
             style = attributes.get("type", "1") if tag == "ol" else ""
-            if match := _LIST_STYLE.search(css):
+            if match := _LIST_STYLE.search(css.get("list-style", "")):
                 style = "i" if match[2] == "roman" else "a"
                 style = style.upper() if match[1] == "upper" else style
             counts_down = "reversed" in attributes and "start" in attributes
@@ -215,13 +244,11 @@ class Page:
             self.flow.write_words(f" {TICKED if state == 'true' else UNTICKED} ")
         elif tag == "q":
             self.flow.write_words("“")
-        elif tag == "link" and attributes.get("rel") == "stylesheet":
-            self._sheet.add_linked(attributes.get("href", ""))
         elif tag == "option" and "selected" in attributes:
             self.flow.prefix = "[Selected] "
         elif tag == "blockquote" and self._role == "mail":
             self._write_line("[Quoted]")
-        if attributes or tag in _STYLED:
+        if attributes or css or tag in _STYLED:
             for style in _styles(tag, attributes, css):
                 if style == "struck":
                     self.flow.write("~~")
@@ -229,11 +256,10 @@ class Page:
         self._pre_depth += tag == "pre"
 
     def end(self, _: str) -> None:
+        if self._hidden_depth <= 1:
+            self._cascade.close()
         if self._hidden_depth:
             self._hidden_depth -= 1
-            if self._css:
-                self._sheet.add("".join(self._css))
-            self._css = None
             return
         if self._math:
             self._end_math()
@@ -256,8 +282,10 @@ class Page:
 
     def data(self, text: str) -> None:
         if self._hidden_depth:
-            if self._css is not None:
-                self._css.append(text)
+            self.has_hidden_text |= self._hides_words and bool(text.strip())
+            return
+        if self._cascade.styles[-1].hides_text and text.strip() and "title" not in self._open[-1:]:
+            self.has_hidden_text = True
             return
         self.has_text |= bool(text.strip()) and "title" not in self._open[-1:]
         if self._math:
@@ -283,7 +311,7 @@ class Page:
     def _start_math(self, tag: str, attributes: Mapping[str, str]) -> None:
         if not self._math and (formula := attributes.get("alttext")):
             self.data(formula)
-            self._hidden_depth = 1
+            self._hidden_depth, self._hides_words = 1, False
         else:
             self._math.append((tag, dict(attributes), []))
 
@@ -326,26 +354,16 @@ class Page:
             self.flow.write(text)
 
 
-def _is_hidden(tag: str, attributes: Mapping[str, str]) -> bool:
-    if not attributes or tag in ("html", "body"):  # a page hidden whole is shown once its script has run
-        return False
-    if attributes.get("class") == "katex-html":  # KaTeX draws each formula twice, and the MathML is read.
-        return True
-    hidden = attributes.get("hidden", "until-found") != "until-found"
-    return hidden or _NOT_DISPLAYED.search(attributes.get("style", "")) is not None
-
-
-def _styles(tag: str, attributes: Mapping[str, str], css: str) -> list[str]:
+def _styles(tag: str, attributes: Mapping[str, str], css: Mapping[str, str]) -> list[str]:
     """The styles of an element that change what its text means."""
-    styles = ["struck"] if tag in _STRUCK or "line-through" in css else []
-    if shift := _SHIFT.search(css):
-        tag = shift[1].lower()[:3]
+    styles = ["struck"] if tag in _STRUCK or "line-through" in css.get("text-decoration", "") else []
+    tag = {"super": "sup", "sub": "sub"}.get(css.get("vertical-align", ""), tag)
     # Books raise a footnote's number with a style sheet rather than with `sup`.
     if tag == "a" and any("noteref" in attributes.get(name, "") for name in ("epub:type", "role")):
         tag = "sup"
     if tag in ("sup", "sub"):
         styles.append(tag)
-    font = match[1] if (match := _FONT.search(css)) else attributes.get("face", "")
+    font = css.get("font-family", "").partition(",")[0].strip("\"' ")
     return [*styles, f"font {font}"] if is_symbol_font(font) else styles
 
 

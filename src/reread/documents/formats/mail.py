@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from email import message_from_bytes
-from email.errors import InvalidBase64LengthDefect
-from email.headerregistry import HeaderRegistry
+from email.errors import HeaderParseError, InvalidBase64LengthDefect
+from email.header import decode_header
 from email.message import Message
 from email.policy import Compat32
 from typing import Any
@@ -15,7 +15,7 @@ from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats import Format
 from reread.documents.formats.embedded import Embedded
 from reread.documents.read_context import Damaged, ReadContext, TooLarge, Unreadable
-from reread.documents.text import decode_text
+from reread.documents.text import codec_of, decode_text
 
 _HEADERS = ("From", "To", "Cc", "Bcc", "Reply-To", "Date", "Subject")
 # A line of a body may start with "From " too, so a separator must have a header after it.
@@ -23,28 +23,31 @@ _SEPARATOR = re.compile(rb"(?:\A|\n)From [^\n]*\d\d:\d\d[^\n]*\n(?=[\w-]+:)")
 _ESCAPED_FROM = re.compile(rb"\n>(>*From )")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 _HTML_BODY = Format("html.read_mail_body", memory=2000)
-_UNSTRUCTURED = HeaderRegistry(use_default_map=False)
+_ENCODED_WORDS = re.compile(r"(?:=\?[!->@-~]+\?[BbQq]\?[ ->@-~]*\?=(?:\s+(?==\?))?)+")
+_CHARSET = re.compile(rb'charset="?([\w-]+)', re.I)
 
 
 class _RawHeaders(Compat32):
     """The default policy parses every header each time it is looked up, which makes a mailbox slow."""
 
+    charset = ""  # of the body. Old mail programs write their headers in it too, without saying so.
+
     def header_fetch_parse(self, name: str, value: str) -> str:
-        text = re.sub(r"\r?\n", "", value)
-        if text.isascii():
-            return text
-        return decode_text(text.encode(errors="surrogateescape"), name, lambda _: None)
+        raw = re.sub(r"\r?\n", "", value).encode(errors="surrogateescape")
+        with suppress(UnicodeError):
+            return raw.decode()
+        return _header_text(raw, self.charset)
 
 
 def read_message(data: bytes, context: ReadContext) -> DocumentBuilder:
-    reader = _MailReader(context)
+    reader = MailReader(context)
     reader.add_message(_parse(_as_bytes(data, context), context), "", context)
     reader.embedded.report()
     return reader.content
 
 
 def read_mailbox(data: bytes, context: ReadContext) -> DocumentBuilder:
-    reader = _MailReader(context)
+    reader = MailReader(context)
     messages = [message for message in _SEPARATOR.split(_as_bytes(data, context)) if message.strip()]
     context.spend(len(messages), "members")
     for number, message in enumerate(messages, 1):
@@ -64,13 +67,14 @@ def _as_bytes(data: bytes, context: ReadContext) -> bytes:
 
 def _parse(data: bytes, context: ReadContext) -> Message:
     context.check(data.count(b"\nContent-Type:"), "members")
+    charset = match[1].decode() if (match := _CHARSET.search(data)) else context.encoding or ""
     try:
-        return message_from_bytes(data, policy=_RawHeaders())
+        return message_from_bytes(data, policy=_RawHeaders(charset=charset))  # type: ignore[call-arg]
     except RecursionError:
         raise TooLarge(context.name, "levels of nesting", context.limits["levels of nesting"]) from None
 
 
-class _MailReader:
+class MailReader:
     def __init__(self, context: ReadContext) -> None:
         self.content = DocumentBuilder()
         self.embedded = Embedded(self.content, context)
@@ -83,9 +87,8 @@ class _MailReader:
         attachments = []
         for part in _parts(message):
             if part.get_content_type() in ("multipart/encrypted", "application/pkcs7-mime"):
-                context.warn(
-                    f"{name} is encrypted or sealed, so its body was not read. Save a decrypted copy."
-                )
+                warning = f"{name} is encrypted or sealed, so its body was not read. Save a decrypted copy."
+                context.skip(f"the body of {label or 'the message'}", warning, "encrypted")
             elif not _is_body(part):
                 attachments.append(part)
             elif text := _body(part, name, context):
@@ -97,7 +100,7 @@ class _MailReader:
 
     def _add_attachment(self, part: Message, label: str, context: ReadContext) -> None:
         content_type = part.get_content_type()
-        name = _decoded(part.get_filename() or "")
+        name = _file_name(part)
         if not part.is_multipart():
             if "." not in name:
                 name = (name or "unnamed") + (mimetypes.guess_extension(content_type) or "")
@@ -161,7 +164,7 @@ def _body(part: Message, name: str, context: ReadContext) -> str:
     except TooLarge:
         raise
     except Unreadable as error:
-        context.warn(f"Skipped a message's body: {error}")
+        context.skip("a message's body", f"Skipped a message's body: {error}")
         return ""
     if str(part.get_param("format", "")).lower() == "flowed":  # A line that ends in a space continues.
         keeps_space = str(part.get_param("delsp", "")).lower() != "yes"
@@ -170,10 +173,13 @@ def _body(part: Message, name: str, context: ReadContext) -> str:
 
 
 def _text(part: Message, name: str, context: ReadContext) -> str:
-    payload, charset = _checked_payload(part, name, context), part.get_content_charset("ascii")
-    with suppress(LookupError, ValueError):  # Outlook declares Latin-1 for text with curly quotes and €.
-        return payload.decode("cp1252" if charset == "iso-8859-1" else charset)
-    return decode_text(payload, name, context.warn)
+    encoding = _encoding(part.get_content_charset("")) or context.encoding
+    return decode_text(_checked_payload(part, name, context), name, context.warn, encoding)
+
+
+def _encoding(charset: str) -> str | None:
+    """The codec for a declared charset. ASCII is what programs declare when they do not know."""
+    return None if "ascii" in charset.lower() else codec_of(charset)
 
 
 def _attached_bytes(part: Message, context: ReadContext) -> bytes:
@@ -196,6 +202,26 @@ def _payload(part: Message) -> bytes:
     return payload if isinstance(payload, bytes) else b""
 
 
+def _file_name(part: Message) -> str:
+    name = part.get_param("filename", header="content-disposition") or part.get_param("name") or ""
+    if isinstance(name, tuple):
+        name = _header_text(name[2].encode("latin-1", errors="replace"), name[0] or "")
+    return _decoded(name)
+
+
 def _decoded(header: str) -> str:
-    text = str(_UNSTRUCTURED("header", header)) if "=?" in header else header
-    return " ".join(text.encode(errors="replace").decode().split())
+    """A header's text. Neighbouring encoded words are decoded together, as they may split a character."""
+
+    def words(run: re.Match[str]) -> str:
+        with suppress(HeaderParseError):
+            parts = decode_header(run[0])
+            return "".join(_header_text(raw, (charset or "").partition("*")[0]) for raw, charset in parts)
+        return run[0]
+
+    return " ".join(_ENCODED_WORDS.sub(words, header).replace("\0", "").split())
+
+
+def _header_text(raw: bytes, charset: str) -> str:
+    with suppress(Unreadable):
+        return decode_text(raw, "", lambda _: None, _encoding(charset))
+    return raw.decode(errors="replace")

@@ -12,6 +12,9 @@ _ONE_TERM = re.compile(r"[-−+]?\d+([.,–-] ?\d+)*[^\w(+−-]?|[-−+]?[^\W\d]
 SHIFTS = {"superscript": 1, "subscript": -1}
 TICKED, UNTICKED = "☒", "☐"
 
+Colour = tuple[int, ...]  # red, green and blue, each up to 255
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+
 
 def _codes(*runs: tuple[int, str]) -> dict[int, str]:
     return {first + index: character for first, run in runs for index, character in enumerate(run)}
@@ -76,6 +79,11 @@ def from_symbol_font(text: str, font: str) -> str:
         return " " if code == 0xF020 else table.get(code & 0xFF, f"[symbol {code & 0xFF:02X}]")
 
     return "".join(map(shown, text))
+
+
+def blends_in(text: Colour | None, background: Colour | None) -> bool:
+    """Whether text cannot be seen against its background. None is a colour that is not known."""
+    return bool(text and background and all(abs(a - b) <= 12 for a, b in zip(text, background, strict=True)))
 
 
 def raised(text: str) -> str:

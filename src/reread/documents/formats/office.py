@@ -13,7 +13,7 @@ from reread.documents.formats.list_numbers import format_number
 from reread.documents.formats.notation import from_symbol_font, joined_runs, list_bullet, styled
 from reread.documents.formats.package import Element, Package
 from reread.documents.formats.sheets.numbers import number_format
-from reread.documents.formats.tables import MERGED_WITH_ABOVE, table_text, whole_number
+from reread.documents.formats.tables import MERGED_WITH_ABOVE, MERGED_WITH_LEFT, table_text, whole_number
 from reread.documents.read_context import ReadContext
 
 RELATIONSHIP = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}"
@@ -74,6 +74,12 @@ class Part:
         folder, file = posixpath.split(self.name)
         name = posixpath.join(folder, "_rels", f"{file}.rels")
         return {link.get("Id", ""): link for link in self.package.xml(name)} if name in self.package else {}
+
+
+def main_part(data: bytes, context: ReadContext, usual_name: str) -> Part:
+    """Open an Office file, and find the part that holds its document, workbook or presentation."""
+    package = Package(data, context)
+    return next(iter(Part(package, "").related("officeDocument")), Part(package, usual_name))
 
 
 def local_name(element: Element) -> str:
@@ -164,6 +170,8 @@ def _bullet(properties: Element | None, level: int, counts: dict[int, int]) -> s
 
 
 def _cell(cell: Element, part: Part) -> str:
+    if cell.get("hMerge") in ("1", "true"):
+        return MERGED_WITH_LEFT
     if cell.get("vMerge") in ("1", "true"):
         return MERGED_WITH_ABOVE
     return "\n".join(shape_text(body, part) for body in cell.iterchildren("{*}txBody"))

@@ -6,7 +6,7 @@ import re
 from itertools import islice
 
 from reread.documents.document import DocumentBuilder, Section
-from reread.documents.formats.tables import header_index, starts_table
+from reread.documents.formats.tables import header_rows, starts_table
 from reread.documents.read_context import ReadContext
 from reread.documents.text import HEAD_BYTES, decode_text
 
@@ -40,14 +40,14 @@ def _delimited(text: str) -> DocumentBuilder:
     delimiter = max(readings, key=merit)
     tables = {0: readings[delimiter]}
     for gap in islice(_EMPTY_ROWS.finditer(text), _MAX_TABLES):
-        is_below_header = gap.start() >= sum(map(len, tables[0][1][: header_index(tables[0][0]) + 1]))
+        is_below_header = gap.start() >= sum(map(len, tables[0][1][: header_rows(tables[0][0]).stop]))
         if is_below_header and starts_table((top := _records(text, gap.end(), delimiter, 3))[0]):
             tables[gap.end()] = top
     content, line = DocumentBuilder(), 1
     for (start, (rows, sources)), end in zip(tables.items(), [*list(tables)[1:], len(text)], strict=True):
-        index = header_index(rows)
-        middle = min(start + sum(map(len, sources[:index])), end)
-        header = "".join(sources[index : index + 1]).rstrip("\r\n")
+        found = header_rows(rows)
+        middle = min(start + sum(map(len, sources[: found.start])), end)
+        header = "".join(sources[found.start : found.stop]).rstrip("\r\n")
         for part, part_header in ((text[start:middle], ""), (text[middle:end], header)):
             content.add(part, Section(kind="rows", unit="line", first=line, header=part_header))
             line += part.count("\n") + part.count("\r") - part.count("\r\n")

@@ -11,18 +11,22 @@ from reread.documents.formats.office import (
     add_embedded_files,
     graphic_text,
     local_name,
+    main_part,
     shape_text,
 )
-from reread.documents.formats.package import Element, Package
+from reread.documents.formats.package import Element
+from reread.documents.formats.slide_order import Box, in_reading_order
 from reread.documents.formats.tables import whole_number
 from reread.documents.read_context import ReadContext, Unreadable
 
 _TITLES = ("title", "ctrTitle")
-_TOP_BAND = 180_000  # Shapes whose tops are within half a centimetre are read from left to right.
+_MARGINS = ("dt", "ftr")  # the date and the footer
+
+_Layouts = dict[str, list[Element]]  # each layout that was parsed, and its master, by name
 
 
 def read_pptx(data: bytes, context: ReadContext) -> DocumentBuilder:
-    presentation = Part(Package(data, context), "ppt/presentation.xml")
+    presentation = main_part(data, context, "ppt/presentation.xml")
     authors = {
         author.get("id"): author.get("name", "")
         for part in (*presentation.related("commentAuthors"), *presentation.related("authors"))
@@ -30,6 +34,7 @@ def read_pptx(data: bytes, context: ReadContext) -> DocumentBuilder:
     }
     references = presentation.root.findall("{*}sldIdLst/{*}sldId")
     context.spend(len(references), "pages")
+    size, layouts = presentation.root.find("{*}sldSz"), _Layouts()
     content, pictured, missing = DocumentBuilder(), [], []
     for number, reference in enumerate(references, 1):
         if (slide := presentation.follow(reference)) is None:
@@ -38,9 +43,8 @@ def read_pptx(data: bytes, context: ReadContext) -> DocumentBuilder:
         label = f"slide {number}"
         hidden = ", hidden" if slide.root.get("show") in ("0", "false") else ""
         content.add_marker(f"[Slide {number}{hidden}]", label=label)
-        blocks = [
-            block for tree in slide.root.iterfind("{*}cSld/{*}spTree") for block in _blocks(tree, slide)
-        ]
+        trees = slide.root.iterfind("{*}cSld/{*}spTree")
+        blocks = [block for tree in trees for block in _blocks(tree, slide, layouts, size)]
         if slide.links("image"):
             has_own_text = any(not block.startswith(("# ", "[Image: ")) for block in blocks)
             if scanned := "" if has_own_text else picture_text(slide.related("image"), context):
@@ -60,40 +64,62 @@ def read_pptx(data: bytes, context: ReadContext) -> DocumentBuilder:
     return content
 
 
-def _blocks(group: Element, slide: Part) -> Iterator[str]:
-    """The text of each shape in a group, in reading order."""
-    shapes = [
-        shape
-        for element in group
-        for shape in (element[0] if element.tag == ALTERNATIVES and len(element) else [element])
-    ]
-    for shape in _in_reading_order(shapes):
-        name, placeholder = local_name(shape), _placeholder(shape)
-        properties = shape.find("*/{*}cNvPr")
-        if properties is None or properties.get("hidden") in ("1", "true") or placeholder == "sldNum":
-            continue
-        if name == "grpSp":
-            yield from _blocks(shape, slide)
-        elif name == "pic" and (description := " ".join(properties.get("descr", "").split())):
-            yield f"[Image: {description}]"
-        texts = [shape_text(body, slide) for body in shape.iterchildren("{*}txBody")]
-        texts += [graphic_text(graphic, slide) for graphic in shape.iterfind("{*}graphic/{*}graphicData")]
-        for text in filter(None, texts):
-            yield "# " + " ".join(text.split()) if placeholder in _TITLES else text
+def _blocks(group: Element, slide: Part, layouts: _Layouts, size: Element | None) -> list[str]:
+    """The text of each shape in a group, in reading order. `size` is the slide's, for its own shapes."""
+    titles, boxes, unplaced = [], [], []
+    for element in group:
+        for shape in element[0] if element.tag == ALTERNATIVES and len(element) else [element]:
+            properties, placeholder = shape.find("*/{*}cNvPr"), _placeholder(shape)
+            if properties is None or properties.get("hidden") in ("1", "true") or placeholder == "sldNum":
+                continue
+            is_group = local_name(shape) == "grpSp"
+            if not (texts := _blocks(shape, slide, layouts, None) if is_group else _texts(shape, slide)):
+                continue
+            box = _box(shape, texts) or _inherited_box(shape, texts, slide, layouts)
+            if placeholder in _TITLES:
+                titles += ["# " + " ".join(text.split()) for text in texts]
+            elif box is None or placeholder in _MARGINS:
+                unplaced += texts
+            elif size is not None and _is_outside(box, size):
+                slide.package.context.warn_of_hidden_text()
+            else:
+                boxes.append(box)
+    return [*titles, *(text for box in in_reading_order(boxes) for text in box.blocks), *unplaced]
 
 
-def _in_reading_order(shapes: list[Element]) -> list[Element]:
-    """The title, the placeholders that the layout positions, and then the rest from the top down."""
+def _texts(shape: Element, slide: Part) -> list[str]:
+    descriptions = (each.get("descr", "").split() for each in shape.iterfind("{*}nvPicPr/{*}cNvPr"))
+    texts = [f"[Image: {' '.join(words)}]" for words in descriptions if words]
+    texts += [shape_text(body, slide) for body in shape.iterchildren("{*}txBody")]
+    texts += [graphic_text(graphic, slide) for graphic in shape.iterfind("{*}graphic/{*}graphicData")]
+    return list(filter(None, texts))
 
-    def position(shape: Element) -> tuple[int, int, int]:
-        offset = next(iter(shape.findall("{*}xfrm/{*}off") or shape.findall("*/{*}xfrm/{*}off")), None)
-        if _placeholder(shape) in _TITLES:
-            return 0, 0, 0
-        if offset is None:
-            return 1, 0, 0
-        return 2, round(whole_number(offset.get("y"), 0) / _TOP_BAND), whole_number(offset.get("x"), 0)
 
-    return sorted(shapes, key=position)
+def _box(shape: Element, texts: list[str]) -> Box | None:
+    for frame in shape.findall("{*}xfrm") or shape.findall("*/{*}xfrm"):
+        values = {key: str(text) for part in frame for key, text in part.items()}
+        left, top, width, height = (whole_number(values.get(key), 0) for key in ("x", "y", "cx", "cy"))
+        return Box(left, top, width, height, texts)
+    return None
+
+
+def _inherited_box(shape: Element, texts: list[str], slide: Part, layouts: _Layouts) -> Box | None:
+    """Where the layout, or else its master, puts a placeholder that was not moved."""
+    for own in shape.iterfind("*/{*}nvPr/{*}ph"):
+        for layout in slide.related("slideLayout"):
+            if layout.name not in layouts:
+                layouts[layout.name] = [part.root for part in (layout, *layout.related("slideMaster"))]
+            for root, key, default in zip(layouts[layout.name], ("idx", "type"), ("0", "body"), strict=False):
+                for other in root.iterfind(".//{*}sp/{*}nvSpPr/{*}nvPr/{*}ph"):
+                    is_same = other.get(key, default) == own.get(key, default)
+                    if is_same and (box := _box(next(other.iterancestors("{*}sp")), texts)):
+                        return box
+    return None
+
+
+def _is_outside(box: Box, size: Element) -> bool:
+    width, height = (whole_number(size.get(key), 10**9) for key in ("cx", "cy"))
+    return box.left > width or box.top > height or box.left + box.width < 0 or box.top + box.height < 0
 
 
 def _placeholder(shape: Element) -> str | None:

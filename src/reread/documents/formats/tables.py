@@ -2,17 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
-MERGED_WITH_ABOVE = "(as above)"
+# A reader gives these for the cells that a merged cell covers.
+MERGED_WITH_ABOVE, MERGED_WITH_LEFT = "\0above", "\0left"
 # A span is a few bytes of markup, and must not become gigabytes of separators.
 MAX_SPAN = 64
+_MAX_REPEATED_CHARS = 200
+_MAX_HEADER_ROWS = 4
 
-_AMOUNT = re.compile(r"(?!(?:19|20)\d\d\Z)\W*+\d[\d\W]*")
+_AMOUNT = re.compile(r"(?!(?:19|20)\d\d\Z|\W+000\W*\Z)\W*+\d[\d\W]*")
 
 
 def table_text(rows: Sequence[Sequence[str]]) -> str:
-    """Write each row as one line. A table of one column only frames its text, so it gets no bars."""
-    rows = [row for row in rows if any(row)]
+    """Write each row as one line. A table of one column only frames its text, so it gets no bars.
+
+    A merged cell is repeated in each of its rows, and a heading over several columns joins those below it.
+    """
+    rows = [row for row in rows if any(cell and cell[0] != "\0" for cell in row)]
+    if any(cell[:1] == "\0" for row in rows for cell in row):
+        rows = _unmerged(rows)
     if all(len(row) == 1 for row in rows):
         return "\n".join(row[0] for row in rows)
     return "\n".join(map(row_text, rows))
@@ -33,6 +42,21 @@ def header_index(rows: Sequence[Sequence[str]]) -> int:
     return 0
 
 
+def header_rows(rows: Sequence[Sequence[str]]) -> range:
+    """Which of a table's first rows are its header. It has several where headings group the columns."""
+    first = last = header_index(rows)
+    while first > 0 and last - first < _MAX_HEADER_ROWS - 1 and _heads(rows[first - 1], rows[first]):
+        first -= 1
+    while last + 2 < len(rows) and last - first < _MAX_HEADER_ROWS - 1 and _heads(rows[last], rows[last + 1]):
+        last += 1
+    return range(first, last + 1)
+
+
+def repeated(cell: str) -> str:
+    """What stands in the further rows of a merged cell."""
+    return cell if len(cell) <= _MAX_REPEATED_CHARS else "(as above)"
+
+
 def starts_table(rows: Sequence[Sequence[str]]) -> bool:
     """Whether these rows, which follow an empty one, are another table: headings above some amounts."""
     header, *below = rows[header_index(rows) :] or [[]]
@@ -43,7 +67,7 @@ def starts_table(rows: Sequence[Sequence[str]]) -> bool:
 
 
 def is_amount(cell: str) -> bool:
-    """Whether a cell holds a figure. A year does not count, because years are common headings."""
+    """Whether a cell holds a figure. A year or a unit such as £'000 is a heading, and does not count."""
     return bool(_AMOUNT.fullmatch(cell))
 
 
@@ -54,6 +78,36 @@ def whole_number(text: str | None, default: int) -> int:
     except ValueError:
         return default
     return number if abs(number) < 10**9 else default
+
+
+def _heads(upper: Sequence[str], lower: Sequence[str]) -> bool:
+    """Whether two rows both hold headings, with those of the lower one under those of the upper one."""
+    headings = [cell for cell in lower[1:] if cell]
+    if not (any(upper[1:]) and headings) or any(map(is_amount, (*upper, *lower))):
+        return False
+    if upper[0] and lower[0] in ("", upper[0]):
+        return True
+    has_groups = any(below and not above for above, below in zip(upper[1:], lower[1:], strict=False))
+    return has_groups and (not upper[0] or len({*headings}) < len(headings))
+
+
+def _unmerged(rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    plain: list[list[str]] = []
+    for row in rows:
+        above = dict(enumerate(plain[-1] if plain else ()))
+        plain.append(["" if cell == MERGED_WITH_LEFT else cell for cell in row])
+        for column, cell in enumerate(row):
+            if cell == MERGED_WITH_ABOVE:
+                plain[-1][column] = repeated(above.get(column, ""))
+    header = header_rows(plain[:30])
+    if len(header) > 1 and any(MERGED_WITH_LEFT in rows[at] for at in header[:-1]):
+        for at in header[:-1]:
+            for column in range(1, len(rows[at])):
+                if rows[at][column] == MERGED_WITH_LEFT:
+                    plain[at][column] = repeated(plain[at][column - 1])
+        columns = zip_longest(*plain[header.start : header.stop], fillvalue="")
+        plain[header.start : header.stop] = [[" ".join(dict.fromkeys(each)).strip() for each in columns]]
+    return plain
 
 
 def _cell_text(text: str) -> str:

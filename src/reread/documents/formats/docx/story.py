@@ -5,14 +5,30 @@ from dataclasses import dataclass, field
 
 from reread.documents.document import DocumentBuilder
 from reread.documents.formats.docx.numbering import Numbering
-from reread.documents.formats.docx.styles import Styles, W, child, is_on, value
+from reread.documents.formats.docx.styles import Styles, W, child, colour, is_on, shading, value
 from reread.documents.formats.embedded import Embedded
 from reread.documents.formats.formulas import OFFICE_MATH, office_math_text
 from reread.documents.formats.list_numbers import format_number
-from reread.documents.formats.notation import SHIFTS, TICKED, UNTICKED, comment, from_symbol_font, joined_runs
+from reread.documents.formats.notation import (
+    BLACK,
+    SHIFTS,
+    TICKED,
+    UNTICKED,
+    Colour,
+    blends_in,
+    comment,
+    from_symbol_font,
+    joined_runs,
+)
 from reread.documents.formats.office import ALTERNATIVES, Part, graphic_text
 from reread.documents.formats.package import Element
-from reread.documents.formats.tables import MAX_SPAN, MERGED_WITH_ABOVE, table_text, whole_number
+from reread.documents.formats.tables import (
+    MAX_SPAN,
+    MERGED_WITH_ABOVE,
+    MERGED_WITH_LEFT,
+    table_text,
+    whole_number,
+)
 
 _GRAPHIC = "{http://schemas.openxmlformats.org/drawingml/2006/main}graphicData"
 _WORD_ART = "{urn:schemas-microsoft-com:vml}textpath"
@@ -28,6 +44,7 @@ class Shared:
 
     styles: Styles
     numbering: Numbering
+    page: Colour | None = None  # its colour, if that is all that lies behind the text
     # The marks of the notes, by kind and id, in order of first mention.
     marks: dict[str, dict[str, str]] = field(default_factory=lambda: {"footnote": {}, "endnote": {}})
     comments: dict[str, tuple[str, str]] = field(default_factory=dict)  # text and author by id, until placed
@@ -45,22 +62,24 @@ class Story:
         self._open_comments: dict[str, list[str]] = {}
         self._paragraph_style: str | None = None
         self._in_drop_cap = False
+        self._background: Colour | None = None  # of the current paragraph
 
-    def text(self, container: Element) -> str:
-        """Paragraphs and tables, one after another."""
+    def text(self, container: Element, background: Colour | None) -> str:
+        """Paragraphs and tables, one after another. `background` is None if its colour is not known."""
         blocks: list[str] = []
         words: list[str] = []
         for block in _members(container, W + "p", W + "tbl", W + "altChunk"):
             if block.tag != W + "p":
                 blocks += (
                     "".join(words),
-                    self._table(block) if block.tag == W + "tbl" else self._chunk(block),
+                    self._table(block, background) if block.tag == W + "tbl" else self._chunk(block),
                 )
                 words = []
                 continue
             properties = child(block, "pPr")
             self._paragraph_style = value(properties, "pStyle")
             self._in_drop_cap = is_drop_cap = properties is not None and _is_drop_cap(properties)
+            self._background = self._shared.styles.background(properties, "pStyle", background)
             words.append(self._inline(block))
             # A paragraph whose mark was deleted runs on into the next, and so does a drop cap.
             if not (is_drop_cap or _is_removed(child(properties, "rPr"))):
@@ -74,7 +93,7 @@ class Story:
         """The notes of this part that the document mentions, each after its mark."""
         notes = {note.get(W + "id"): note for note in self._part.root}
         mentioned = [(mark, notes[note_id]) for note_id, mark in marks.items() if note_id in notes]
-        return [f"{mark}: {self.text(note).strip()}" for mark, note in mentioned]
+        return [f"{mark}: {self.text(note, self._shared.page).strip()}" for mark, note in mentioned]
 
     def _paragraph(self, words: str, properties: Element | None) -> str:
         if properties is None:
@@ -95,7 +114,8 @@ class Story:
         self._shared.headings.add(text.partition("\n")[0])
         return text
 
-    def _table(self, table: Element) -> str:
+    def _table(self, table: Element, background: Colour | None) -> str:
+        background = self._shared.styles.background(child(table, "tblPr"), "tblStyle", background)
         rows = []
         for row in _members(table, W + "tr"):
             if _is_removed(child(row, "trPr")):
@@ -106,8 +126,9 @@ class Story:
                 if child(properties, "cellDel") is not None:
                     continue
                 merged = child(properties, "vMerge") is not None and value(properties, "vMerge") != "restart"
-                cells.append(self.text(cell) or (MERGED_WITH_ABOVE if merged else ""))
-                cells += [""] * (min(whole_number(value(properties, "gridSpan"), 1), MAX_SPAN) - 1)
+                text = self.text(cell, shading(child(properties, "shd"), background))
+                span = min(whole_number(value(properties, "gridSpan"), 1), MAX_SPAN)
+                cells += [text or (MERGED_WITH_ABOVE if merged else ""), *[MERGED_WITH_LEFT] * (span - 1)]
             rows.append(cells)
         return table_text(rows)
 
@@ -124,7 +145,7 @@ class Story:
         if element.tag == _GRAPHIC:
             return graphic_text(element, self._part)
         if element.tag == W + "txbxContent":
-            return self.text(element)
+            return self.text(element, None)
         key = element.get(W + "id", "")
         found = self._shared.comments.pop(key, None)
         return comment(*found, about="".join(self._commented.pop(key, []))) if found else ""
@@ -169,17 +190,19 @@ class Story:
         text = "".join([self._piece(element) for element in run])
         if not text:
             return "", 0
-        for words in self._open_comments.values():
-            words.append(text)
         properties, styles = child(run, "rPr"), self._shared.styles
         settings = styles.run_settings(self._paragraph_style)
         if properties is not None:
             own = {setting.tag: setting for setting in properties}
             settings = settings | styles.run_settings(value(own.get(W + "rStyle"))) | own
+        if settings and self._is_unseen(settings):
+            if text.strip():
+                self._context.warn_of_hidden_text()
+            return " " * (text.isspace() and not is_on(settings.get(W + "vanish"))), 0
+        for words in self._open_comments.values():
+            words.append(text)
         if not settings:
             return text, 0
-        if is_on(settings.get(W + "vanish")):
-            return "", 0
         fonts = settings.get(W + "rFonts")
         if fonts is not None and child(run, "t") is not None:
             text = from_symbol_font(text, fonts.get(W + "ascii") or fonts.get(W + "hAnsi", ""))
@@ -191,6 +214,16 @@ class Story:
         position = whole_number(value(settings.get(W + "position")), 0)
         is_script = len(text) <= 8 and abs(position) > 1 and not self._in_drop_cap
         return text, (position > 0) - (position < 0) if is_script else 0
+
+    def _is_unseen(self, settings: dict[str, Element]) -> bool:
+        """Whether a run is marked as hidden, is 1 point high, or has the colour of what is behind it."""
+        if is_on(settings.get(W + "vanish")) or value(settings.get(W + "sz")) in ("1", "2"):
+            return True
+        ink = colour(value(settings.get(W + "color")))
+        if (highlight := value(settings.get(W + "highlight"))) not in (None, "none"):
+            # The automatic colour turns white on dark shading, but stays black under a highlight.
+            return blends_in(ink or BLACK, colour(highlight))
+        return ink is not None and blends_in(ink, shading(settings.get(W + "shd"), self._background))
 
     def _field_mark(self, mark: Element) -> str:
         """A field is its code, then its result. Fields nest, and only results are shown."""

@@ -1,11 +1,15 @@
 """A Word document's styles, and helpers for reading its XML."""
 
+import re
 from collections.abc import Iterator, Sequence
 
+from reread.documents.formats.notation import BLACK, Colour
 from reread.documents.formats.office import Part
 from reread.documents.formats.package import Element
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+_HIGHLIGHTS = {"black": "000000", "white": "FFFFFF", "yellow": "FFFF00", "red": "FF0000", "green": "00FF00"}
+_HIGHLIGHTS |= {"blue": "0000FF", "cyan": "00FFFF", "magenta": "FF00FF"}
 
 
 class Styles:
@@ -23,6 +27,14 @@ class Styles:
             self._run_settings[style_id] = {setting.tag: setting for setting in found}
         return self._run_settings[style_id]
 
+    def background(self, properties: Element | None, style_tag: str, behind: Colour | None) -> Colour | None:
+        """The colour behind the text of a paragraph or a table, by its own shading or its style's."""
+        styles = list(self.lineage(value(properties, style_tag)))
+        if style_tag == "tblStyle" and any(style.find(f".//{W}shd") is not None for style in styles):
+            behind = None  # Such a style shades some rows and columns only.
+        found = (child(properties, "shd"), *(child(style, "pPr", "shd") for style in styles))
+        return shading(next((each for each in found if each is not None), None), behind)
+
     def lineage(self, style_id: str | None) -> Iterator[Element]:
         """The style, then those that it is based on."""
         seen = {None, ""}
@@ -30,6 +42,22 @@ class Styles:
             seen.add(style_id)
             yield style
             style_id = value(style, "basedOn")
+
+
+def colour(name: str | None) -> Colour | None:
+    """The colour of a code such as FF0000 or of a highlight's name. "auto" gives None."""
+    code = _HIGHLIGHTS.get(name or "", name or "")
+    return tuple(bytes.fromhex(code)) if re.fullmatch("[0-9A-Fa-f]{6}", code) else None
+
+
+def shading(element: Element | None, behind: Colour | None) -> Colour | None:
+    """The colour that a `shd` element paints over `behind`. A pattern gives None."""
+    pattern = "nil" if element is None else element.get(W + "val", "clear")
+    if element is None or pattern == "nil":
+        return behind
+    if pattern == "solid":
+        return colour(element.get(W + "color")) or BLACK
+    return colour(element.get(W + "fill")) or behind if pattern == "clear" else None
 
 
 def child(element: Element | None, *path: str) -> Element | None:

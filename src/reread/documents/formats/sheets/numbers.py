@@ -34,6 +34,22 @@ def general(value: float) -> str:
     return f"{value:.15g}"  # Spreadsheets show at most 15 digits, which hides binary rounding.
 
 
+def with_stored_digits(shown: str, value: float) -> str:
+    """Add the stored number where a format has rounded digits away, as in `0.00 [stored: 0.004]`."""
+    if value == 0 or general(value).lstrip("-") in shown.replace(",", ""):
+        return shown
+    exact = Decimal(general(value)).scaleb(2 * ("%" in shown)).normalize()
+    stored_digits, shown_digits = "".join(map(str, exact.as_tuple().digits)), re.sub(r"\D", "", shown)
+    fraction = re.search(r"\d/(\d+)$", shown)
+    if stored_digits in shown_digits or (fraction and exact * int(fraction[1]) % 1 == 0):
+        return shown
+    if len(stored_digits) > 12 and value % 1 and abs(value) < 1e9:  # the endless tail of a division
+        if len(shown_digits.lstrip("0")) >= 3:
+            return shown
+        exact = Context(prec=6).normalize(exact)
+    return f"{shown} [stored: {general(float(exact))}{'%' * ('%' in shown)}]"
+
+
 @lru_cache(maxsize=1024)
 def number_format(code: str, epoch_1904: bool = False) -> Formatter:
     """The function that writes numbers in the format `code`."""
@@ -46,7 +62,8 @@ def number_format(code: str, epoch_1904: bool = False) -> Formatter:
         else:
             sections[-1].append(token)
     sections = [tokens for tokens in sections[:3] if "@" not in tokens] or [[]]
-    writers = [_section_writer(tokens, epoch_1904) for tokens in sections]
+    clocks = [_time_writer(tokens, epoch_1904) for tokens in sections]
+    writers = [clock or _number_writer(tokens) for clock, tokens in zip(clocks, sections, strict=True)]
     conditions = [next(filter(None, map(_CONDITION.fullmatch, tokens)), None) for tokens in sections]
 
     def write(value: float) -> str:
@@ -62,22 +79,30 @@ def number_format(code: str, epoch_1904: bool = False) -> Formatter:
         shows_sign = (
             index > 0 and re.search(r"[-−(▲▼△]|[^\W\d]{2}", text) and text != writers[0](-value).strip()
         )
-        return f"-{text}" if value < 0 and not shows_sign else text
+        text = f"-{text}" if value < 0 and not shows_sign else text
+        return text if clocks[index] else with_stored_digits(text, value)
 
     return write
 
 
-def _section_writer(tokens: list[str], epoch_1904: bool) -> Formatter:
+def _time_writer(tokens: list[str], epoch_1904: bool) -> Formatter | None:
+    """The writer for a section that shows a date, a time or a duration."""
     letters = {token.lower() for token in tokens}
     if any(re.fullmatch(r"\[(h+|m+|s+)\]", token) for token in letters):
         return _duration
-    if "#" in letters:  # The letters of a format such as #,##0 USD are a unit, and not parts of a date.
-        letters = set()
+    unquoted = "".join(token for token in tokens if len(token) == 1)
+    if "#" in letters or re.match(r"[$( -]*[0?]", unquoted):
+        return None  # The letters of a format such as 0.00 USD are a unit, and not parts of a date.
     has_time = bool(letters & {"h", "s"})
-    if letters & {"y", "d"} or "".join(tokens) in ("aaa", "aaaa") or ("m" in letters and not has_time):
+    # e and g are the year and the name of an era, b is a Buddhist year, and aaa is a day of the week.
+    if letters & {*"ydegb"} or "aaa" in unquoted or ("m" in letters and not has_time):
         return lambda value: _date(value, epoch_1904, has_time)
     if has_time:
         return lambda value: _duration(value) if value < 366 else _date(value, epoch_1904, True)
+    return None
+
+
+def _number_writer(tokens: list[str]) -> Formatter:
     places = [
         at for at, token in enumerate(tokens) if token in _DIGITS or re.match(r"(?i)general|e[+-]", token)
     ]
@@ -90,11 +115,15 @@ def _section_writer(tokens: list[str], epoch_1904: bool) -> Formatter:
         end += 1
     before, after = ("".join(map(_literal, part)) for part in (tokens[:start], tokens[end:]))
     digits = _digits_writer(tokens[start:end], 100 ** tokens.count("%"))
-    return lambda value: before.lstrip() + digits(value) + after
+    # Accounting formats show zero as a dash before some blank places.
+    shown = (" " if token[0] == "*" else _literal(token) for token in tokens if token != "?")
+    blank = " ".join("".join(shown).split())
+    has_blank_zero = {*tokens[start:end]} == {"?"}
+    return lambda value: blank if has_blank_zero and not value else before.lstrip() + digits(value) + after
 
 
 def _digits_writer(tokens: list[str], factor: int) -> Formatter:
-    pattern = "".join(tokens)
+    pattern = "".join(token for token in tokens if token[0] not in '"\\_*[')  # A literal "." is no point.
     if "general" in pattern.lower():
         return general
     if fraction := re.search(r"[?#0]/([?#]+|[1-9]\d*)", pattern):
@@ -103,7 +132,8 @@ def _digits_writer(tokens: list[str], factor: int) -> Formatter:
     decimals = sum(map(re.split("[Ee]", rest)[0].count, _DIGITS))
     if re.search("[Ee][+-]", pattern):
         return lambda value: f"{value:.{decimals}E}"
-    thousands = len(pattern) - len(pattern.rstrip(","))  # Each closing comma divides by a thousand.
+    # Each comma that follows the last digit, or stands before the point, divides by a thousand.
+    thousands = sum(map(len, re.findall(r",+(?=\.|$)", pattern)))
     scale, step = Decimal(factor).scaleb(-3 * thousands), Decimal(1).scaleb(-decimals)
     mask = [token for token in tokens[: tokens.index(".") if "." in tokens else None] if token != ","]
     has_literals = any(token not in _DIGITS for token in mask)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reread.documents.document import DocumentBuilder
 from reread.documents.formats.notation import comment, styled
 from reread.documents.formats.package import Element, Package
-from reread.documents.formats.sheets.numbers import general
+from reread.documents.formats.sheets.numbers import general, with_stored_digits
 from reread.documents.formats.sheets.sheet import Sheet, workbook_content
 from reread.documents.formats.tables import whole_number
 from reread.documents.read_context import Encrypted, ReadContext
@@ -52,14 +52,14 @@ class _Workbook:
                 self._sheet.name = element.get(_TABLE + "name", "")
                 self._sheet.hidden = element.get(_TABLE + "style-name") in self._hidden_styles
                 for merge in self._merges:
-                    self._sheet.merge_down(*merge)
+                    self._sheet.merge(*merge)
                 yield self._sheet
                 self._start_sheet()
 
     def _start_sheet(self) -> None:
         self._sheet = Sheet("", self._context)
         self._row = self._columns = 0
-        self._merges: list[tuple[int, int, int]] = []
+        self._merges: list[tuple[range, range]] = []
         self._column_styles: list[tuple[range, str]] = []
 
     def _read_style(self, style: Element) -> None:
@@ -90,8 +90,9 @@ class _Workbook:
             if cell.tag == _TABLE + "table-cell" and (text := self._cell(cell, column)):
                 self._context.check(len(cells) + repeats, "cells")
                 cells.update(dict.fromkeys(range(column, column + repeats), text))
-                if (height := _count(cell, "number-rows-spanned")) > 1:
-                    self._merges.append((self._row, self._row + height - 1, column))
+                height, width = _count(cell, "number-rows-spanned"), _count(cell, "number-columns-spanned")
+                if height * width > 1:
+                    self._merges.append((range(self._row, self._row + height), range(column, column + width)))
             column += repeats
         numbers = range(self._row, self._row + _count(row, "number-rows-repeated"))
         self._row = numbers.stop
@@ -121,6 +122,7 @@ class _Workbook:
                 text = general(float(value))
             elif value[0] == "-" and not any(sign in text for sign in "-−("):
                 text = f"-{text}"
+            text = with_stored_digits(text, float(value))
         elif not lines:
             text = cell.get(_OFFICE + "string-value") or cell.get(_OFFICE + "boolean-value", "").upper()
             if not text and (formula := cell.get(_TABLE + "formula")):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from reread.documents.document import DocumentBuilder, Section
-from reread.documents.formats.tables import MERGED_WITH_ABOVE, header_index, row_text, starts_table
+from reread.documents.formats.tables import header_rows, repeated, row_text, starts_table
 from reread.documents.read_context import Empty, ReadContext, TooLarge
 
 
@@ -17,6 +17,7 @@ class Sheet:
     context: ReadContext
     hidden: bool = False
     rows: dict[int, dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
+    spans: dict[int, list[range]] = field(default_factory=lambda: defaultdict(list))  # merged columns, by row
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: list[range] = field(default_factory=list)
     text_boxes: list[str] = field(default_factory=list)
@@ -31,13 +32,14 @@ class Sheet:
     def annotate(self, row: int, column: int, note: str) -> None:
         self.set_row(row, {column: f"{self.rows[row].get(column, '')} {note}".lstrip()})
 
-    def merge_down(self, first_row: int, last_row: int, column: int) -> None:
-        """Mark the rows that a merged cell reaches down into, where they hold anything else."""
-        if column in self.rows.get(first_row, ()):
-            self.context.spend(max(last_row - first_row, 0), "cells")
-            for row in range(first_row + 1, last_row + 1):
-                if row in self.rows:
-                    self.rows[row][column] = MERGED_WITH_ABOVE
+    def merge(self, rows: range, columns: range) -> None:
+        """Repeat a merged cell in the rows that it reaches down into, where they hold anything else."""
+        if text := self.rows.get(rows.start, {}).get(columns.start):
+            self.context.spend(len(rows), "cells")
+            for row in filter(self.rows.__contains__, rows[1:]):
+                self.rows[row][columns.start] = repeated(text)
+            if len(columns) > 1:
+                self.spans[rows.start].append(columns)
 
     def formula(self, source: str) -> str:
         """The text of a cell whose formula has never been calculated."""
@@ -82,29 +84,31 @@ def _add_rows(content: DocumentBuilder, sheet: Sheet, label: str) -> None:
     def cells_of(some: list[int]) -> list[list[str]]:
         return [[rows[number].get(column, "") for column in columns] for number in some]
 
-    header_row = numbers[header_index(cells_of(numbers[:30]))]
+    def find_header(at: int) -> list[int]:
+        """The header rows of the table that starts at `numbers[at]`. A group's heading fills its columns."""
+        found = [numbers[at + index] for index in header_rows(cells_of(numbers[at : at + 30]))]
+        for number in found[:-1]:
+            for span in sheet.spans.get(number, ()):
+                rows[number] |= {each: repeated(rows[number][span.start]) for each in columns if each in span}
+        return found
+
+    header = find_header(0)
     for column in columns:
         if any(column in hidden for hidden in sheet.hidden_columns):
-            sheet.annotate(header_row, column, "[hidden column]")
-    header, previous = "", None
+            sheet.annotate(header[-1], column, "[hidden column]")
+    headings, previous = "", None
     for at, number in enumerate(numbers):
-        if (
-            number > header_row
-            and previous != number - 1
-            and starts_table(top := cells_of(numbers[at : at + 3]))
-        ):
-            header, header_row = "", numbers[at + header_index(top)]
+        if number > header[-1] and previous != number - 1 and starts_table(cells_of(numbers[at : at + 4])):
+            header, headings = find_header(at), ""
             content.add("\n")
         cells = [rows[number].get(column, "") for column in columns]
         if number in sheet.hidden_rows:
             cells[0] = f"[hidden row] {cells[0]}".rstrip()
         line = row_text(cells)
-        header = line if number == header_row else header
-        continues = previous == number - 1 and number != header_row
-        section = (
-            None
-            if continues
-            else Section(kind="rows", label=label, unit="row", first=number + 1, header=header)
-        )
+        if number in header:
+            headings = f"{headings}\n{line}".lstrip()
+        section = None
+        if previous != number - 1 or number in header:
+            section = Section(kind="rows", label=label, unit="row", first=number + 1, header=headings)
         content.add(line + "\n", section)
         previous = number

@@ -70,8 +70,8 @@ def _sheet(book: Any, source: Any, context: ReadContext) -> Sheet:
             if value := value.rstrip():
                 cells[column] = value
         sheet.set_row(row, cells)
-    for first_row, end_row, column, _ in source.merged_cells:
-        sheet.merge_down(first_row, end_row - 1, column)
+    for first_row, end_row, first_column, end_column in source.merged_cells:
+        sheet.merge(range(first_row, end_row), range(first_column, end_column))
     for (row, column), note in source.cell_note_map.items():
         sheet.annotate(row, column, comment(note.text.removeprefix(f"{note.author}:"), note.author))
     sheet.hidden_rows = {row for row, info in source.rowinfo_map.items() if info.hidden}

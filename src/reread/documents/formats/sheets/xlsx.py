@@ -13,8 +13,15 @@ from lxml import etree
 
 from reread.documents.document import DocumentBuilder
 from reread.documents.formats.notation import SHIFTS, TICKED, UNTICKED, comment, styled
-from reread.documents.formats.office import Part, add_embedded_files, graphic_text, local_name, shape_text
-from reread.documents.formats.package import Element, Package
+from reread.documents.formats.office import (
+    Part,
+    add_embedded_files,
+    graphic_text,
+    local_name,
+    main_part,
+    shape_text,
+)
+from reread.documents.formats.package import Element
 from reread.documents.formats.sheets.numbers import BUILT_IN, Formatter, general, number_format
 from reread.documents.formats.sheets.sheet import Sheet, workbook_content
 from reread.documents.formats.tables import whole_number
@@ -33,7 +40,7 @@ class _Style:
 
 
 def read_xlsx(data: bytes, context: ReadContext) -> DocumentBuilder:
-    workbook = _Workbook(Part(Package(data, context), "xl/workbook.xml"), context)
+    workbook = _Workbook(main_part(data, context, "xl/workbook.xml"), context)
     content = workbook_content(workbook.sheets(), context)
     for name, part in workbook.parts.items():
         add_embedded_files(part, content, context, f"sheet {name}")
@@ -94,7 +101,8 @@ class _Workbook:
                     sheet.hidden_rows.add(row)
             elif name == "mergeCell":
                 first, _, last = element.get("ref", "").partition(":")
-                sheet.merge_down(_position(first)[0], _position(last)[0], _position(first)[1])
+                (top, left), (bottom, right) = _position(first), _position(last)
+                sheet.merge(range(top, bottom + 1), range(left, right + 1))
             elif hidden:
                 low, high = (whole_number(element.get(key), 0) for key in ("min", "max"))
                 sheet.hidden_columns.append(range(low - 1, high))
