@@ -12,9 +12,15 @@ from reread.models.options import ModelOptions
 from reread.models.profile import Profile
 from reread.models.protocol import Model
 from reread.prompts import Prompts, default_prompts, load_prompts
-from reread.strategies import STRATEGIES, Strategy, strategy_named
-from reread.support.checks import check_amount, check_count
-from reread.support.options import option, options_of, parse_options
+from reread.strategies import DEFAULT_STRATEGY, STRATEGIES, Strategy, strategy_named
+from reread.support.options import (
+    check_amount,
+    check_count,
+    check_switches,
+    option,
+    options_of,
+    parse_options,
+)
 
 Keep = Literal["head", "tail", "ends"]
 
@@ -24,13 +30,16 @@ MOST_TRACES = 256
 
 # The trace model takes these from `trace_` settings of its own, so that a key never goes to the wrong place.
 _TRACE_MODEL_OPTIONS = ("base_url", "api_key", "effort", "window", "price")
-# A script may pass these to every strategy that it tries, so a strategy that does not use them ignores them.
+# Any strategy accepts these, as in the proxy's `{"strategy": "re2", "traces": 3}`, and some ignore them.
 _IGNORED_WHEN_UNUSED = ("traces", "trace_chars")
 
 _FIRST_PASSES: Callable[[Strategy], bool] = attrgetter("uses_first_passes")
 _BLOCK: Callable[[Strategy], bool] = attrgetter("places_block")
 _TRACES: Callable[[Strategy], bool] = attrgetter("uses_traces")
-_SWEEPS: Callable[[Strategy], bool] = attrgetter("sweeps")
+
+
+def _selects_by(*selectors: str) -> Callable[[Strategy], bool]:
+    return lambda strategy: strategy.selector in selectors
 
 
 def _method(help: str, flag_type: Any = bool, metavar: str = "", **details: Any) -> Any:
@@ -47,10 +56,10 @@ class Settings(ModelOptions):
     strategy: Strategy = option(
         "One of: "
         + ", ".join(name for name, s in STRATEGIES.items() if not s.eval_only)
-        + ". Default: the first.",
+        + ". Default: the first, or search for an input that is too long.",
         str,
         "NAME",
-        default=STRATEGIES["trace-as-state"],
+        default=DEFAULT_STRATEGY,
         group="strategy",
         parse=strategy_named,
     )
@@ -79,18 +88,27 @@ class Settings(ModelOptions):
     agree: int | None = _method(
         "Skip the reread if the first K passes give the same answer.", int, "K", used_by=_FIRST_PASSES
     )
+    read_tokens: int | None = _method(
+        "The most that a search shows the model. Default: 16000, or 2000 on a local model.",
+        int,
+        "N",
+        used_by=lambda strategy: strategy.selector == "search" or not strategy.named,
+    )
     sweeps: int = _method(
-        "The most sweeps over the segments. Default: 2.", int, "N", default=2, used_by=_SWEEPS
+        "The most sweeps over the segments. Default: 2.", int, "N", default=2, used_by=_selects_by("sweep")
     )
     segment_tokens: int | None = _method(
-        "The size of a sweep's segments. Default: 8000, or 1000 on a local model.", int, "N", used_by=_SWEEPS
+        "The size of a sweep's segments. Default: 8000, or 1000 on a local model.",
+        int,
+        "N",
+        used_by=_selects_by("sweep"),
     )
     trace_model: str | Model | None = _method(
         "Another model to write the traces, or to read a sweep's segments. It gets the document too.",
         str,
         "PROVIDER:NAME",
         parse=lambda model: model or None,
-        used_by=lambda strategy: strategy.places_block or strategy.sweeps,
+        used_by=lambda strategy: strategy.places_block or strategy.selector == "sweep",
     )
     trace_base_url: str | Sequence[str] | None = _method("The trace model's address.", list[str], "URL")
     trace_api_key: str | None = _method("The trace model's key.", None, repr=False)
@@ -113,12 +131,10 @@ class Settings(ModelOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_amount("max_cost", self.max_cost)
-        for name in ("traces", "trace_chars", "rounds", "sweeps", "segment_tokens"):
+        for name in ("traces", "trace_chars", "rounds", "read_tokens", "sweeps", "segment_tokens"):
             check_count(name, getattr(self, name))
         check_count("agree", self.agree, least=2)
-        for name in ("dedupe", "distil"):
-            if not isinstance(getattr(self, name), bool):
-                raise InputError(f"`{name}` must be true or false.")
+        check_switches(dedupe=self.dedupe, distil=self.distil)
         if max(self.traces or 0, self.rounds) > MOST_TRACES:
             raise InputError(f"`traces` and `rounds` can be at most {MOST_TRACES}.")
         if self.trace_keep not in get_args(Keep):

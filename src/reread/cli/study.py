@@ -12,8 +12,8 @@ from reread.cli.options import COST, MODEL, PROMPTS, Json, with_flags
 from reread.cli.terminal import say, show, show_json, show_table, warn
 from reread.errors import InputError
 from reread.settings import Settings
+from reread.support.amounts import counted
 from reread.support.extras import require_extra
-from reread.support.plural import counted
 
 if TYPE_CHECKING:
     from reread.evaluation.statistics import Mean
@@ -38,8 +38,7 @@ def omissions(
     """Skip one update at a time, and count how often the ending changes."""
     from reread.benchmarks.lengths import parse_numbers
     from reread.benchmarks.state_traces import Shape
-    from reread.studies.omissions import audit_omissions
-    from reread.studies.omissions_chart import check_chart, draw_chart
+    from reread.studies.omissions import audit_omissions, check_chart, draw_chart
 
     shapes = [Shape(length, registers, values, constants) for length in parse_numbers(lengths, "--lengths")]
     if chart:
@@ -116,9 +115,9 @@ def carry_forward(
 ) -> None:
     """Run the same tool tasks on a model with its reasoning carried forward, and dropped."""
     require_extra("eval", "This study")
-    from reread.studies.carry_forward.run import SCORES_FILE, Study
     from reread.studies.carry_forward.scores import Scores
-    from reread.support.blocking import run_blocking
+    from reread.studies.carry_forward.study import SCORES_FILE, Study
+    from reread.support.concurrency import run_blocking
 
     if scores and not run:
         _show_scores(Scores.read(scores), as_json)

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from reread.benchmarks.base import Benchmark
-from reread.benchmarks.judge import judge
 from reread.benchmarks.loading import Example
+from reread.benchmarks.qa import judge
 from reread.errors import FailureKind, ModelError
 from reread.evaluation.records import JUDGE_METRIC, CallUsage, Failure
 from reread.models.protocol import Failed, Model, Outcome
 from reread.prompts import Prompts
-from reread.support.tasks import all_of
+from reread.support.concurrency import all_of
 
 # An answer's stored status is one of these two, or its kind of failure.
 SCORED, UNJUDGED = "scored", "unjudged"
