@@ -167,3 +167,8 @@ def test_an_outlook_message_is_read_with_its_attachments(tmp_path):
         "[Attachment: Offer]\nSubject: Offer\n\n[Attachment: body.rtf]\nFirst offer\n"
     )
     assert "attachment plan.docx is a link" in warning
+
+
+def test_a_space_after_a_header_does_not_leave_the_body_encoded(tmp_path):
+    data = bytes(message()).replace(b"base64\n", b"base64 \n")
+    assert read(tmp_path, "a.eml", data) == (HEAD + "The rent is €500.\n", [])

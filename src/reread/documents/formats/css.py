@@ -54,6 +54,7 @@ class Cascade:
             self._knows_colours &= sheet is not None and "@import" not in sheet
             self._add_rules(tinycss2.parse_stylesheet(sheet or "", skip_comments=True, skip_whitespace=True))
         self.styles = [Style(BLACK, WHITE) if self._knows_colours else Style(None, None)]
+        self._known: dict[tuple[object, ...], Style] = {}
         self._element: Any = None
         self._previous: Any = None
 
@@ -68,8 +69,12 @@ class Cascade:
                 declarations += () if pseudo_element else found
         if "style" in attributes:
             declarations += _inline_declarations(attributes["style"])
-        own = {name: value for name, value, _ in sorted(declarations, key=lambda each: each[2])}
-        self.styles.append(self._style(tag, attributes, own))
+        # A long page styles many elements alike.
+        key = (id(self.styles[-1]), tag, attributes.get("class"), *declarations)
+        if key not in self._known:
+            own = {name: value for name, value, _ in sorted(declarations, key=lambda each: each[2])}
+            self._known[key] = self._style(tag, attributes, own)
+        self.styles.append(self._known[key])
         return self.styles[-1]
 
     def close(self) -> None:

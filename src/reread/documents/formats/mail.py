@@ -33,7 +33,7 @@ class _RawHeaders(Compat32):
     charset = ""  # of the body. Old mail programs write their headers in it too, without saying so.
 
     def header_fetch_parse(self, name: str, value: str) -> str:
-        raw = re.sub(r"\r?\n", "", value).encode(errors="surrogateescape")
+        raw = re.sub(r"\r?\n", "", value).strip().encode(errors="surrogateescape")
         with suppress(UnicodeError):
             return raw.decode()
         return _header_text(raw, self.charset)

@@ -36,7 +36,7 @@ def general(value: float) -> str:
 
 def with_stored_digits(shown: str, value: float) -> str:
     """Add the stored number where a format has rounded digits away, as in `0.00 [stored: 0.004]`."""
-    if value == 0 or general(value).lstrip("-") in shown.replace(",", ""):
+    if general(value).lstrip("-") in shown.replace(",", "") or not (value and re.search(r"\d", shown)):
         return shown
     exact = Decimal(general(value)).scaleb(2 * ("%" in shown)).normalize()
     stored_digits, shown_digits = "".join(map(str, exact.as_tuple().digits)), re.sub(r"\D", "", shown)
