@@ -171,3 +171,10 @@ def compound_file(tree):
     fields = (0x3E, 4, 0xFFFE, 12, 6, 1, 1, directory, 0, 4096, small_table, 1, end, 0, len(large.links) - 1)
     header = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + struct.pack("<16x5H6x10I", *fields)
     return header.ljust(512, b"\xff").ljust(4096, b"\0") + large.data + large.table()
+
+
+def page_text(tmp_path, content, **parts):
+    """The text of a PDF of one page, which is read without a warning."""
+    text, warnings = read(tmp_path, "a.pdf", pdf(content, **parts))
+    assert not warnings
+    return text.removeprefix("[Page 1]\n").rstrip("\n")
