@@ -83,6 +83,7 @@ def test_what_an_archives_ignore_files_name_is_left_out():
         "p/s/.gitignore": "!keep.log",
         "p/.git/info/exclude": "x",
     }
+    members[".gitignore"] = bytes(9)
     kept = ["a.log", "p/s/keep.log", "p/s/top.txt"]
     members |= dict.fromkeys([*kept, "p/a.log", "p/top.txt", "p/s/out/a.txt", "p/x"], "text")
     gaps, text = gaps_and_text(zipped(members), "a.zip")

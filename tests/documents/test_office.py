@@ -270,7 +270,7 @@ def libreoffice(tmp_path_factory):
     [
         *((f"book.{suffix}", BOOK.format(total=75)) for suffix in ("xlsx", "xls", "ods")),
         ("deck.pptx", SLIDES),
-        ("deck.pdf", f"[Page 1]\nPlan\n\n[Page 2]\nNumbers\n{TABLE}\nIn a group\n"),
+        ("deck.pdf", f"[Page 1]\nPlan\n\n[Page 2]\nNumbers\nIn a group\n{TABLE}\n"),
         ("table.pdf", f"[Page 1]\n{TABLE}\n"),
     ],
     ids=["xlsx", "xls", "ods", "pptx", "slides-pdf", "sheet-pdf"],

@@ -122,3 +122,17 @@ def test_any_bytes_give_sendable_text_or_a_refusal(data):
         assert "a.txt" in str(error)
     else:
         assert b"\0" not in text.encode()
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding", "text"),
+    [
+        ("£5".encode("cp1252"), "latin1", "£5"),
+        (RUSSIAN.encode("cp866"), "cp866", RUSSIAN),
+        ("你好".encode("utf-16-le"), "utf-16-le", "你好"),
+        ("Zoë".encode("utf-8-sig"), "cp1252", "Zoë"),
+    ],
+    ids=range(4),
+)
+def test_a_named_encoding_settles_it_unless_there_is_a_byte_order_mark(data, encoding, text):
+    assert decode_text(data, "a.txt", pytest.fail, encoding) == text

@@ -34,7 +34,8 @@ def decode_text(data: bytes, name: str, warn: Warn = warnings.warn, encoding: st
     if nuls:
         warn(f"{name} holds {nuls:,} NUL character(s), which were left out.")
     if is_guess and not text.isascii():
-        warn(f"The encoding of {name} was guessed as {encoding}. If that is wrong, name it with `encoding`.")
+        remedy = "If that is wrong, name it with `encoding`, or save the file as UTF-8."
+        warn(f"The encoding of {name} was guessed as {encoding}. {remedy}")
     elif "\ufffd" in text:
         warn(f"{name} has characters that are damaged or not {encoding}, which read as U+FFFD.")
     return text.replace("\0", "")

@@ -167,7 +167,8 @@ def _ignore_rules(members: list[_Member], context: ReadContext) -> Rules:
     rules: Rules = ()
     for folder, _, path, size, open_file in sorted(files, key=lambda each: each[:2]):
         inner = context.inside(f"member {path}", "")
-        rules += parse_rules(_unpack(open_file, size, inner), inner.name, folder)
+        with suppress(Binary, Damaged, Encrypted):
+            rules += parse_rules(_unpack(open_file, size, inner), inner.name, folder)
     return rules
 
 

@@ -148,8 +148,8 @@ def _table(lines: list[str]) -> str:
     """Write a table's rows. RTF gives a cell's right edge, from which follow the columns that it spans."""
     rows = []
     for line in lines:
-        text, _, edges = line.partition(_ROW)
-        rows.append((text.split(_CELL)[:-1], re.findall(r"(\^?)(<?)\^?(-?\d+)", edges)))
+        text, _, layout = line.partition(_ROW)
+        rows.append((text.split(_CELL)[:-1], re.findall(r"(\^?)(<?)\^?(-?\d+)", layout)))
     grid = [int(edge) for *_, edge in max((edges for _, edges in rows), key=len)][:MAX_SPAN]
     table: list[list[str]] = []
     for cells, edges in rows:
