@@ -8,9 +8,9 @@ from pathlib import Path
 from docs.markdown import table
 from reread.evaluation.load_run import read_run
 from reread.evaluation.report.formatting import difference, with_interval
-from reread.evaluation.report.scoreboard import Problems, Scoreboard, average
-from reread.evaluation.statistics import bootstrap, mean_score
-from reread.studies.carry_forward.scores import Comparison, Scores
+from reread.evaluation.report.scoreboard import Problems, Scoreboard
+from reread.evaluation.statistics import average, bootstrap, mean_score
+from reread.studies.carry_forward import Comparison, Scores
 
 DOCS = Path(__file__).parent
 PAGES = (DOCS.parent / "README.md", DOCS / "studies.md")

@@ -12,7 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 from reread.documents import read_text
-from reread.ledger.importing import import_events
+from reread.ledger.commit import import_events
 from reread.ledger.ledger import Ledger
 
 
@@ -81,7 +81,7 @@ def main() -> None:
         write_events(source, size.events, size.keys)
         _, floor = timed(lambda: bare_insert(source, Path(name, "bare.db")))
         with Ledger(path) as ledger:
-            wall, cpu = timed(lambda: import_events(ledger, read_text(source), source.name))
+            wall, cpu = timed(lambda: import_events(ledger.database, read_text(source), source.name))
         print(
             f"import of {size.events:,} events on {size.keys:,} keys: {size.events / wall:,.0f} a second "
             f"({size.events / cpu:,.0f} by processor time, {cpu / floor:.1f}x a bare parse and insert); "

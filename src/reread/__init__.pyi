@@ -1,6 +1,6 @@
-from .agent import Agent as Agent
-from .agent import AgentEvent as AgentEvent
-from .agent import AgentResult as AgentResult
+from .agent.agent import Agent as Agent
+from .agent.episode import AgentResult as AgentResult
+from .agent.events import AgentEvent as AgentEvent
 from .api import ask as ask
 from .api import ask_async as ask_async
 from .api import complete as complete

@@ -1,5 +1,7 @@
 """The errors that reread raises on purpose. Each message names the cause and the remedy."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 FailureKind = Literal[
@@ -78,3 +80,12 @@ class ModelError(RereadError):
     def fatal(self) -> bool:
         """Whether every other request with this key will fail too."""
         return self.kind in FATAL
+
+
+@contextmanager
+def explained_os_errors(failure: str, remedy: str = "") -> Iterator[None]:
+    """Turn an `OSError` into an `InputError` that says what failed, why, and what to do."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{failure}: {error.strerror or error}. {remedy}".rstrip()) from error

@@ -23,8 +23,7 @@ from reread.models.pool import ModelPool, OpenModel
 from reread.models.protocol import Event, Message, Model, Request, Wrapper
 from reread.models.run import Listener
 from reread.settings import CONNECTION_SETTINGS, METHOD_DEFAULTS, Settings
-from reread.support.concurrency import run_blocking
-from reread.support.owning_loop import OwningLoop
+from reread.support.concurrency import OwningLoop, run_blocking
 
 T = TypeVar("T")
 

@@ -1,7 +1,6 @@
 import json
 
-from reread.benchmarks.base import find_benchmark
-from reread.benchmarks.loading import Selection
+from reread.benchmarks.base import Selection, find_benchmark
 from reread.prompts import load_prompts
 
 PROMPTS = load_prompts()

@@ -3,14 +3,16 @@ import re
 import networkx
 import pytest
 
-from reread.benchmarks.graphwalks import BENCHMARK, LONG_FILE, SHORT_FILE
-from reread.benchmarks.graphwalks_generator import (
+from reread.benchmarks.base import Selection
+from reread.benchmarks.graphwalks import (
+    BENCHMARK,
+    LONG_FILE,
+    SHORT_FILE,
     generate_graphwalks,
     generate_parents,
     nodes_at_depth,
     parents,
 )
-from reread.benchmarks.loading import Selection
 from reread.errors import InputError
 from reread.prompts import load_prompts
 from tests.benchmarks.loading import PROMPTS, load, read_jsonl, write_jsonl

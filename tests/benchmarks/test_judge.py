@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from reread.benchmarks.loading import Example
+from reread.benchmarks.base import Example
 from reread.benchmarks.qa import judge
 from reread.method.problem import Problem
 from reread.models.connect import open_model

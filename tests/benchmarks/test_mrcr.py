@@ -4,8 +4,7 @@ from difflib import SequenceMatcher
 
 import pytest
 
-from reread.benchmarks.mrcr import BENCHMARK
-from reread.benchmarks.mrcr_generator import generate_mrcr
+from reread.benchmarks.mrcr import BENCHMARK, generate_mrcr
 from reread.errors import InputError
 from tests.benchmarks.loading import PROMPTS, load, write_jsonl
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from reread.benchmarks.graphwalks_generator import generate_graphwalks
-from reread.benchmarks.mrcr_generator import generate_mrcr
+from reread.benchmarks.graphwalks import generate_graphwalks
+from reread.benchmarks.mrcr import generate_mrcr
 from reread.benchmarks.state_traces import Shape
-from reread.benchmarks.statebench_generator import Style, generate_statebench
+from reread.benchmarks.statebench import Style, generate_statebench
 from reread.method.layout import arrange
 from reread.models.profile import Profile
 from reread.strategies import STRATEGIES

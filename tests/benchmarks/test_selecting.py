@@ -2,10 +2,9 @@ from collections import Counter
 
 import pytest
 
-from reread.benchmarks.base import find_benchmark
+from reread.benchmarks.base import Selection, find_benchmark
 from reread.benchmarks.graphwalks import BENCHMARK
 from reread.benchmarks.lengths import parse_bin, parse_numbers, parse_tokens
-from reread.benchmarks.loading import Selection
 from reread.errors import InputError
 from reread.support.rows import read_rows, write_rows
 from tests.benchmarks.loading import PROMPTS, load, write_jsonl

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reread.benchmarks.state_traces import TIERS, Shape, source_trace
-from reread.benchmarks.statebench import BENCHMARK
-from reread.benchmarks.statebench_generator import (
+from reread.benchmarks.statebench import (
+    BENCHMARK,
     FILLER_KINDS,
     FORMATS,
     Style,

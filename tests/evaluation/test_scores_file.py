@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 
 from reread.errors import InputError
-from reread.evaluation.load_run import read_run
+from reread.evaluation.load_run import read_run, scores_lines
 from reread.evaluation.report import build_report
-from reread.evaluation.stored_format import scores_lines
 from tests.evaluation.report.runs import graphwalks_run, make_run, statebench_run
 
 SAMPLE = Path(__file__).with_name("scores-v1.jsonl")

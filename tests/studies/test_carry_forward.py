@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from reread.prompts import default_prompts
-from reread.studies.carry_forward.tasks import Task, make_tasks
+from reread.studies.tool_tasks import Task, make_tasks
 from reread.support.files import locked_folder
 from tests.helpers import REREAD, run_cli
 from tests.provider import Call, Gate, Turn

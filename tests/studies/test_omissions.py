@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from reread.benchmarks.state_traces import TIERS, Shape, source_trace, twins
-from reread.benchmarks.statebench_generator import Renderer, Style
+from reread.benchmarks.statebench import Renderer, Style
 from reread.studies.omissions import audit_omissions, replay_each_omission
 from tests.benchmarks.interpreter import parse, states
 from tests.benchmarks.loading import PROMPTS

@@ -12,11 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from reread.agent.episode import AgentConfig, AgentResult, Episode
+from reread.agent.episode import AgentResult, Episode
 from reread.agent.events import Emitter, EventStream, OnEvent
 from reread.agent.history import History
-from reread.agent.tool_calls import Approve, ToolRunner
-from reread.agent.tools import build_tools
+from reread.agent.tools import Approve, ToolRunner, build_tools
 from reread.carry import Policy, check_policy, plain_messages
 from reread.errors import InputError, ModelError, RereadError
 from reread.method.problem import MessageContent
@@ -91,10 +90,9 @@ class Agent:
         self._new_session = partial(Session, model, **settings)
         self._engine = self._new_session() if isinstance(model, str) and profile.provider == LOCAL else None
 
-        self._config = AgentConfig(
-            tool_runner, chosen, carry, max_steps, min_tokens, Prefix(uuid.uuid4().hex)
-        )
-        self._system = system
+        prefix = Prefix(uuid.uuid4().hex)
+        self._new_episode = partial(Episode, tool_runner, chosen, carry, max_steps, min_tokens, prefix)
+        self._system, self._prompts = system, chosen.prompts
         self._history = History(messages).with_system(system)
         self._in_use = threading.Lock()
         self._runner: asyncio.Task[Any] | None = None
@@ -142,9 +140,9 @@ class Agent:
             self._history = History.load(Path(path)).with_system(self._system)
 
     async def _run_episode(self, text: MessageContent | None, emit: Emitter) -> AgentResult:
-        self._history.close_open_calls(self._config.settings.prompts["tool_interrupted"])
+        self._history.close_open_calls(self._prompts["tool_interrupted"])
         asked = self._add_user_turn(text)
-        episode = Episode(self._history, self._config, emit)
+        episode = self._new_episode(self._history, emit)
         try:
             async with nullcontext(self._engine) if self._engine else self._new_session() as session:
                 opened = await session.lend(EngineRequirements(traces=1), _weakly(episode.run.warn))

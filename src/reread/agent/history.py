@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from reread.carry import plain_messages, reasoning_text, with_every_result
-from reread.errors import InputError
+from reread.errors import InputError, explained_os_errors
 from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.models.tokens import estimate_text
 from reread.support.files import replacing
@@ -51,13 +52,11 @@ class History:
         """Replace the file atomically."""
         saved = {"messages": self.messages, "reasoning_tokens": self.reasoning_tokens}
         data = dumps({"format": _FORMAT, "version": _VERSION, **saved})
-        try:
+        with explained_os_errors(f"Cannot save the history to {path}"):
             if path.is_file() and path.stat().st_size:
                 _read(path)  # This refuses to overwrite a newer format, or a file that is not a history.
             with replacing(path) as partial:
                 partial.write_bytes(data)
-        except OSError as error:
-            raise InputError(f"Cannot save the history to {path}: {error.strerror}.") from error
 
     @classmethod
     def load(cls, path: Path) -> "History":
@@ -72,12 +71,9 @@ class History:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
+    saved = None
+    with explained_os_errors(f"Cannot read the history {path}"), suppress(ValueError):
         saved = loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read the history {path}: {error.strerror}.") from error
-    except ValueError:
-        saved = None
     if not isinstance(saved, dict) or saved.get("format") != _FORMAT or type(saved.get("version")) is not int:
         raise InputError(
             f"{path} is not a history written by Agent.save, or is damaged. Choose another path."

@@ -1,1 +1,1 @@
-"""Each benchmark has a module that loads and scores its problems, and most have a generator."""
+"""Each benchmark has a module that loads, scores and generates its problems."""

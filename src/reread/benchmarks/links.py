@@ -6,9 +6,8 @@ from itertools import count, cycle, product
 from random import Random
 from typing import Any
 
-from reread.benchmarks.base import WORDS, Benchmark, Score
+from reread.benchmarks.base import WORDS, Benchmark, Example, Score, example_id
 from reread.benchmarks.lengths import bin_nearest
-from reread.benchmarks.loading import Example, example_id
 from reread.citations.markers import cited_ranges
 from reread.documents import Document
 from reread.documents.document import STDIN
@@ -127,11 +126,7 @@ class Links(Benchmark):
 
     def score(self, answer: str | None, gold: Mapping[str, Any]) -> Score:
         """An answer that cites nothing has a precision of 0. A marker that points at nothing is ignored."""
-        ranges = (
-            numbers
-            for numbers in cited_ranges(answer or "")
-            if 1 <= numbers[0] <= numbers[-1] <= gold["passages"]
-        )
+        ranges = (each for each in cited_ranges(answer or "") if 1 <= each[0] <= each[-1] <= gold["passages"])
         cited = {number for numbers in ranges for number in numbers}
         right = len(cited.intersection(gold["support"]))
         correct = self.answer_key(answer) == gold["answer"].lower()

@@ -10,8 +10,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
-from reread.benchmarks.base import Benchmark, Score
-from reread.benchmarks.loading import Example, Selection, example_id, select
+from reread.benchmarks.base import Benchmark, Example, Score, Selection, example_id, select
 from reread.documents import Document, join_documents, read_documents
 from reread.documents.questions import Question, read_question_rows
 from reread.documents.read_context import Warn

@@ -94,11 +94,6 @@ def source_trace(shape: Shape, random: Random) -> Trace:
     return Trace(shape.registers, shape.values, tuple(setup), tuple(updates))
 
 
-def _least(costs: dict[int, tuple[int, ...]], random: Random) -> int:
-    lowest = min(costs.values())
-    return random.choice([register for register, cost in costs.items() if cost == lowest])
-
-
 def _swap_pairs(registers: int, count: int, random: Random) -> list[tuple[int, int]]:
     """Each swap takes a least-used register, then a least-used other one."""
     pairs = []
@@ -110,9 +105,8 @@ def _swap_pairs(registers: int, count: int, random: Random) -> list[tuple[int, i
             second = waiting.pop()
         else:
             second = random.choice([register for register in range(registers) if register != first])
-            waiting = [
-                register for register in random.sample(range(registers), registers) if register != second
-            ]
+            waiting = random.sample(range(registers), registers)
+            waiting.remove(second)
         pairs.append((first, second))
     return pairs
 
@@ -130,7 +124,8 @@ def _swaps_and_constants(
     updates, placed = [], 0
     for position, (a, b) in enumerate(pairs):
         while placed < constants and placed * cutoff // constants == position:
-            target = _least({r: (-swaps_left[r], resets[r]) for r in range(scratch)}, random)
+            ranks = [(-swaps_left[register], resets[register]) for register in range(scratch)]
+            target = random.choice([register for register in range(scratch) if ranks[register] == min(ranks)])
             taken = set(held) if len(set(held)) < shape.values else {held[target]}
             while (value := random.randrange(shape.values)) in taken:
                 pass

@@ -8,14 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from reread.carry.memory_keys import MemoryKeys
-from reread.carry.reasoning import (
-    OPAQUE_KEYS,
-    REASONING_KEYS,
-    SIGNATURE_KEY,
-    TEXT_KEYS,
-    reasoning_text,
-    visible_text,
-)
+from reread.carry.reasoning import REASONING_KEYS, SIGNATURE_KEY, TEXT_KEYS, reasoning_text, visible_text
 from reread.carry.rule import episode_start
 from reread.models.protocol import Message, Reply
 from reread.storage.reasoning import Store, StoreError
@@ -24,6 +17,7 @@ from reread.support.json_text import dumps, loads
 T = TypeVar("T")
 
 _PAUSE_SECONDS = 3.0
+_SIGNED_KEYS = REASONING_KEYS.difference(TEXT_KEYS)
 _BLOCK_KEY = "note"  # Existing stores hold the trace block under this name.
 
 
@@ -117,7 +111,7 @@ def _decoded(value: bytes | None) -> Any:
 
 def _record(reply: Reply) -> dict[str, Any]:
     # A reply has `content` among its fields only where that holds think tags.
-    kept = (*TEXT_KEYS, *OPAQUE_KEYS, SIGNATURE_KEY, "content")
+    kept = (*REASONING_KEYS, "content")
     return {
         "message": {key: reply.fields[key] for key in kept if key in reply.fields},
         "calls": [call.get(SIGNATURE_KEY) for call in reply.fields.get("tool_calls", ())],
@@ -126,7 +120,7 @@ def _record(reply: Reply) -> dict[str, Any]:
 
 def _has_reasoning(message: Message) -> bool:
     calls = message.get("tool_calls") or ()
-    signed = any(holder.get(key) for holder in (message, *calls) for key in (*OPAQUE_KEYS, SIGNATURE_KEY))
+    signed = any(holder.get(key) for holder in (message, *calls) for key in _SIGNED_KEYS)
     return signed or bool(_own_reasoning(message))
 
 

@@ -40,11 +40,12 @@ class Finding:
     remedy: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)  # the profile keys that would mend it
 
-    def profile_lines(self, profile: Profile) -> str:
-        """Return `settings` as the model's table in `profiles.toml`."""
+    def to_json(self, profile: Profile) -> dict[str, str]:
+        """Return the line of the report, with `settings` as the model's table in `profiles.toml`."""
         lines = [f"{key} = {_toml(value)}" for key, value in self.settings.items()]
         provider = profile.provider if profile.provider.isidentifier() else _toml(profile.provider)
-        return "\n".join([f"[{provider}.models.{_toml(profile.model)}]", *lines]) if lines else ""
+        table = "\n".join([f"[{provider}.models.{_toml(profile.model)}]", *lines]) if lines else ""
+        return {key: value for key, value in vars(self).items() if key != "settings"} | {"profile": table}
 
 
 def _toml(value: Any) -> str:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from reread.check import findings
 from reread.check.findings import Finding
-from reread.check.probes import Prober, cacheable_request
+from reread.check.probes import Prober
 from reread.check.recording import Recorder
 from reread.errors import CostCapError, InputError
 from reread.models.catalog import LOCAL, model_table
@@ -23,8 +23,9 @@ from reread.models.http import HttpModel
 from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
 from reread.models.profile_files import provider_tables
-from reread.models.protocol import Failed, WithProfile
-from reread.models.tokens import most_prompt_tokens, prompt_tokens
+from reread.models.protocol import Failed, Prefix, Request, WithProfile
+from reread.models.tokens import estimate_text, most_prompt_tokens, prompt_tokens
+from reread.prompts import default_prompts, fill
 from reread.settings import Settings
 from reread.support.files import replacing
 
@@ -35,9 +36,19 @@ _SHORT_PROMPT_TOKENS = 500  # the tool and schema prompts, with what providers a
 _ORDER = "key reply model window price reasoning usage cache samples tools schema"
 
 
+def _cacheable_request(profile: Profile) -> Request:
+    """Return an easy question on a text that is just long enough for the provider to cache."""
+    prompts = default_prompts()
+    line_tokens = estimate_text(fill(prompts["check_line"], number=1, coins=1))
+    numbers = range(1, max(4, int(1.3 * profile.min_cached_tokens / line_tokens)))
+    lines = [fill(prompts["check_line"], number=number, coins=7 * number % 100) for number in numbers]
+    text = "\n".join([*lines, "", prompts["check_question"]])
+    return Request([{"role": "user", "content": text}], prefix=Prefix("check"))
+
+
 def _prompt_sizes(profile: Profile) -> list[int]:
     """Return the input tokens of each call that a check makes when all goes well."""
-    long = [most_prompt_tokens(cacheable_request(profile), profile)]
+    long = [most_prompt_tokens(_cacheable_request(profile), profile)]
     short = [_SHORT_PROMPT_TOKENS] * (5 if profile.fan_out == "n" else 4)
     return long * (1 if profile.server == "ollama" else 2) + short
 
@@ -61,13 +72,12 @@ class Check:
         self.budget = Budget(cap, whole_replies=True)
         self.budget.require_price(profile)
         self.stopped: CostCapError | None = None
-        self._max_output = self._options.max_output or min(
-            profile.output_limit or _OUTPUT_TOKENS, _OUTPUT_TOKENS
-        )
+        most = min(profile.output_limit or _OUTPUT_TOKENS, _OUTPUT_TOKENS)
+        self._max_output = self._options.max_output or most
         self._findings: dict[str, Finding] = {}
         self._recorder = Recorder()
-        fields = {**profile.fields, "key": given_key(profile, self._options)}
-        self._recorder.hide_secrets_in(profile.base_url, fields)
+        self._key = given_key(profile, self._options)
+        self._recorder.hide_secrets_in(profile.base_url, {**profile.fields, "key": self._key})
 
     @property
     def started(self) -> bool:
@@ -93,15 +103,14 @@ class Check:
         with self._recorder.listening():
             async with open_model(self._settings.model, self._options, self._requirements, say) as model:
                 planned, self.profile = self.profile, model.profile
-                self._add(
-                    findings.window_finding(self.profile, planned, self._options, await self._listed_window())
-                )
+                listed = await self._listed_window()
+                self._add(findings.window_finding(self.profile, planned, self._options, listed))
                 self._add(findings.price_finding(self.profile, self._options))
                 # A check reports a failing service after one retry.
                 brief = WithProfile(model, replace(self.profile, attempts=min(self.profile.attempts, 2)))
-                prober = Prober(guarded(brief, budget=self.budget), self._max_output, say)
+                metered, request = guarded(brief, budget=self.budget), _cacheable_request(self.profile)
                 try:
-                    await self._probe(prober)
+                    await self._probe(Prober(metered, request, self._max_output, say))
                 except CostCapError as error:
                     self.stopped = error
 
@@ -109,25 +118,14 @@ class Check:
         why = "The spending cap stopped the check." if self.stopped else "An earlier call failed."
         names = [name for name in _ORDER.split() if name != "samples" or self.profile.fan_out == "n"]
         lines = [self._findings.get(name) or Finding(name, "skip", why) for name in names]
-        report: dict[str, Any] = self._recorder.redacted(
-            {
-                "model": self.profile.name,
-                "ok": "schema" in self._findings and all(each.status != "fail" for each in lines),
-                "checks": [
-                    {
-                        "name": each.name,
-                        "status": each.status,
-                        "detail": each.detail,
-                        "remedy": each.remedy,
-                        "profile": each.profile_lines(self.profile),
-                    }
-                    for each in lines
-                ],
-                "usage": self.budget.usage.to_dict(),
-                "cost_usd": self.budget.cost_usd,
-            }
-        )
-        return report
+        report = {
+            "model": self.profile.name,
+            "ok": "schema" in self._findings and all(each.status != "fail" for each in lines),
+            "checks": [each.to_json(self.profile) for each in lines],
+            "usage": self.budget.usage.to_dict(),
+            "cost_usd": self.budget.cost_usd,
+        }
+        return dict(self._recorder.redacted(report))
 
     def save(self, folder: Path, given: dict[str, Any]) -> Path:
         """Write the report and the exchanges, with the settings and the profile that a replay needs."""
@@ -150,11 +148,10 @@ class Check:
         self._findings[finding.name] = finding
 
     async def _probe(self, prober: Prober) -> None:
-        profile, request = self.profile, cacheable_request(self.profile)
+        profile, request = self.profile, prober.first_request
         prober.progress("Checking the reply.")
         (first,) = await prober.send(request)
-        has_key = bool(given_key(profile, self._options))
-        self._add(findings.key_finding(first, profile, has_key))
+        self._add(findings.key_finding(first, profile, bool(self._key)))
         if self._findings["key"].status != "fail":
             self._add(findings.reply_finding(first, profile))
         if isinstance(first, Failed):
@@ -171,5 +168,5 @@ class Check:
         """Ask a gateway or a self-hosted server for its window, to compare it with the profile's."""
         if self.profile.key_required or self.profile.provider == LOCAL:
             return None
-        async with aclosing(HttpModel(self.profile, given_key(self.profile, self._options))) as server:
+        async with aclosing(HttpModel(self.profile, self._key)) as server:
             return await server.listed_window()

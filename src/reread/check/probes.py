@@ -12,20 +12,8 @@ from reread.errors import ModelError
 from reread.models.call import call
 from reread.models.messages import parsed_arguments
 from reread.models.profile import JsonMode, Profile
-from reread.models.protocol import (
-    Event,
-    Failed,
-    Message,
-    Model,
-    Notice,
-    Outcome,
-    Prefix,
-    Reply,
-    Request,
-    Restart,
-)
-from reread.models.tokens import estimate_text
-from reread.prompts import default_prompts, fill
+from reread.models.protocol import Event, Failed, Message, Model, Notice, Outcome, Reply, Request, Restart
+from reread.prompts import default_prompts
 
 _SILENT_SECONDS = 120.0
 _JSON_MODES: tuple[JsonMode, ...] = ("schema", "object", "none")
@@ -49,18 +37,10 @@ def _user(content: Any) -> Message:
     return {"role": "user", "content": content}
 
 
-def cacheable_request(profile: Profile) -> Request:
-    """Return an easy question on a text that is just long enough for the provider to cache."""
-    prompts = default_prompts()
-    line_tokens = estimate_text(fill(prompts["check_line"], number=1, coins=1))
-    numbers = range(1, max(4, int(1.3 * profile.min_cached_tokens / line_tokens)))
-    lines = [fill(prompts["check_line"], number=number, coins=7 * number % 100) for number in numbers]
-    return Request([_user("\n".join([*lines, "", prompts["check_question"]]))], prefix=Prefix("check"))
-
-
 @dataclass
 class Prober:
     model: Model
+    first_request: Request
     max_output: int
     progress: Callable[[str], None]
     replies: list[Reply] = field(default_factory=list)  # those that were free to think as usual
@@ -88,14 +68,15 @@ class Prober:
                 outcomes = await call(self.model, request, on_event)
         except TimeoutError:
             error = ModelError(f"{self.profile.name} wrote nothing for {seconds:g} s.", "server")
-            return [Failed(self._last_restart() or error)]
+            restarts = (event.error for event in reversed(self._events) if isinstance(event, Restart))
+            return [Failed(next(restarts, None) or error)]
         if request.max_thinking is None and request.max_output == self.max_output:
             self.replies += [outcome for outcome in outcomes if isinstance(outcome, Reply)]
         return outcomes
 
     async def cache(self) -> Finding:
         """Repeat the first call."""
-        profile, request = self.profile, cacheable_request(self.profile)
+        profile, request = self.profile, self.first_request
         if profile.server == "ollama":
             return Finding("cache", "skip", "Ollama reuses a repeated prompt, but does not report it.")
         outcome = await self._repeat(request)
@@ -148,7 +129,8 @@ class Prober:
             detail = "The tool was accepted, but the model did not call it."
             was_thinking = outcome.finish == "length" and not outcome.text and outcome.reasoning
             return Finding("tools", "warn", detail, RAISE_LIMIT if was_thinking else remedy)
-        if broken := _broken_arguments(outcome):
+        sent = (each["function"]["arguments"] for each in outcome.fields["tool_calls"])
+        if broken := [arguments for arguments in sent if parsed_arguments(arguments) is None]:
             detail = f"The tool's arguments are not a JSON object: {broken[0][:200]}"
             return Finding("tools", "fail", detail, "Check the server's tool-call parser.")
         carried, notices = " with its reasoning" if outcome.reasoning else "", []
@@ -192,22 +174,16 @@ class Prober:
         return (await self.send(request))[0]
 
     async def _hits_with_mark(self, request: Request) -> bool:
-        part = {
-            "type": "text",
-            "text": request.messages[0]["content"],
-            "cache_control": {"type": "ephemeral"},
-        }
+        mark = {"cache_control": {"type": "ephemeral"}}
+        part = {"type": "text", "text": request.messages[0]["content"], **mark}
         marked = Request([_user([part])], max_output=16)
         (written,) = await self.send(marked)
         return isinstance(written, Reply) and _hit_cache(await self._repeat(marked))
 
     async def _step(self, history: list[Message], profile: Profile) -> Outcome:
         locker = {"type": "object", "properties": {"locker": {"type": "integer"}}, "required": ["locker"]}
-        function = {
-            "name": "count_coins",
-            "description": default_prompts()["check_tool"],
-            "parameters": locker,
-        }
+        description = default_prompts()["check_tool"]
+        function = {"name": "count_coins", "description": description, "parameters": locker}
         request = Request(history, fields={"tools": [{"type": "function", "function": function}]})
         return (await self.send(carry_request(request, profile)))[0]
 
@@ -224,18 +200,10 @@ class Prober:
                 break
         return failure_finding("tools", error, profile)
 
-    def _last_restart(self) -> ModelError | None:
-        return next((event.error for event in reversed(self._events) if isinstance(event, Restart)), None)
-
 
 def _hit_cache(outcome: Outcome) -> bool:
     """A few cached tokens may be only the chat template's opening, which every prompt shares."""
     return outcome.usage.cached_input > outcome.usage.input / 2
-
-
-def _broken_arguments(reply: Reply) -> list[str]:
-    sent = (each["function"]["arguments"] for each in reply.fields["tool_calls"])
-    return [arguments for arguments in sent if parsed_arguments(arguments) is None]
 
 
 def _responses_to(reply: Reply) -> list[Message]:

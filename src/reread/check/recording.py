@@ -3,7 +3,6 @@
 import re
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
@@ -18,13 +17,6 @@ _PUBLIC_HEADERS = re.compile(
 )
 _SECRET_NAME = re.compile("key|secret|password|auth|sig|token$|^code$", re.IGNORECASE)
 _SHORTEST_SECRET = 4  # Replacing a shorter text would garble the rest.
-
-
-@dataclass
-class _Exchange:
-    request: httpx2.Request
-    response: httpx2.Response
-    received: bytearray = field(default_factory=bytearray)
 
 
 class _Copied(httpx2.AsyncByteStream):
@@ -42,7 +34,7 @@ class _Copied(httpx2.AsyncByteStream):
 
 class Recorder:
     def __init__(self) -> None:
-        self._exchanges: list[_Exchange] = []
+        self._exchanges: list[tuple[httpx2.Response, bytearray]] = []  # each with the bytes received
         self._secrets: set[str] = set()
 
     @contextmanager
@@ -80,15 +72,15 @@ class Recorder:
         """Return the exchanges as they are saved. They still need `redacted`."""
         return [
             {
-                "method": each.request.method,
-                "path": each.request.url.path,
-                "request_headers": _public(each.request.headers),
-                "request": loads(each.request.content or b"null"),
-                "status": each.response.status_code,
-                "response_headers": _public(each.response.headers),
-                "response": each.received.decode(errors="replace"),
+                "method": response.request.method,
+                "path": response.request.url.path,
+                "request_headers": _public(response.request.headers),
+                "request": loads(response.request.content or b"null"),
+                "status": response.status_code,
+                "response_headers": _public(response.headers),
+                "response": received.decode(errors="replace"),
             }
-            for each in self._exchanges
+            for response, received in self._exchanges
         ]
 
     async def _on_request(self, request: httpx2.Request) -> None:
@@ -99,8 +91,8 @@ class Recorder:
                 self._secrets |= {value, value.rpartition(" ")[2]}
 
     async def _on_response(self, response: httpx2.Response) -> None:
-        self._exchanges.append(exchange := _Exchange(response.request, response))
-        response.stream = _Copied(response.stream, exchange.received)
+        self._exchanges.append((response, received := bytearray()))
+        response.stream = _Copied(response.stream, received)
 
 
 def _public(headers: httpx2.Headers) -> dict[str, str]:

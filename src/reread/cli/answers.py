@@ -11,7 +11,7 @@ from reread.citations.sources import format_sources
 from reread.cli.terminal import printable, say, show, show_json, show_table, with_flag_names
 from reread.errors import RereadError
 from reread.models.run import Call, total_cost, total_usage
-from reread.support.csv_text import csv_text
+from reread.support.rows import csv_text
 
 _OWN_COLUMNS = ("file", "question", "answer", "sources", "warnings", "error")
 _TABLE_QUOTE_CHARS = 200

@@ -10,7 +10,7 @@ import typer
 from reread.cli.costs import say_spent
 from reread.cli.options import MODEL, DryRun, Json, flag, with_flags
 from reread.cli.terminal import say, show, show_json, with_flag_names
-from reread.errors import InputError
+from reread.errors import explained_os_errors
 from reread.settings import Settings
 from reread.support.amounts import dollars
 
@@ -39,7 +39,9 @@ def command(
             show(f"{_plan_line(plan)} Nothing was sent.")
         return
     if record:
-        _check_writable(record)
+        with explained_os_errors(f"The recording cannot be saved in {record}"):
+            record.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=record).close()
     say(_plan_line(plan))
     try:
         run_blocking(check.run(lambda text: say(with_flag_names(text))))
@@ -57,14 +59,6 @@ def command(
     if check.stopped:
         raise check.stopped
     raise typer.Exit(0 if report["ok"] else 1)
-
-
-def _check_writable(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"The recording cannot be saved in {folder}: {error.strerror}.") from error
 
 
 def _plan_line(plan: dict[str, Any]) -> str:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from reread.models.guards.budget import Budget
     from reread.models.usage import Usage
 
+RESUMES = "Finished calls are stored: the same command pays only for the rest."
+
 
 def spending_line(usage: "Usage", cost: float | None) -> str:
     hits = f" ({usage.cached_input / usage.input:.0%} cache hits)" if usage.input else ""

@@ -6,9 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
+from reread.benchmarks.lengths import K, parse_numbers, parse_tokens
+from reread.benchmarks.state_traces import Shape
 from reread.cli.terminal import say, warn
 from reread.errors import InputError
+from reread.prompts import load_prompts
 from reread.support.amounts import counted
+from reread.support.rows import write_rows
 
 command = typer.Typer(no_args_is_help=True, help="Make fresh, seeded benchmark problems.")
 
@@ -29,8 +33,7 @@ def graphwalks(
     prompts: Wording = None,
 ) -> None:
     """Searches of an edge list: BFS and Parents in turn."""
-    from reread.benchmarks.graphwalks_generator import generate_graphwalks
-    from reread.prompts import load_prompts
+    from reread.benchmarks.graphwalks import generate_graphwalks
 
     _write(output, generate_graphwalks(_tokens(tokens), problems, seed, load_prompts(prompts), names))
 
@@ -45,9 +48,7 @@ def mrcr(
     prompts: Wording = None,
 ) -> None:
     """Conversations with look-alike replies, one of which must be repeated."""
-    from reread.benchmarks.lengths import parse_numbers
-    from reread.benchmarks.mrcr_generator import generate_mrcr
-    from reread.prompts import load_prompts
+    from reread.benchmarks.mrcr import generate_mrcr
 
     counts = parse_numbers(needles, "--needles")
     _write(output, generate_mrcr(_tokens(tokens), problems, seed, load_prompts(prompts), counts))
@@ -79,10 +80,7 @@ def statebench(
     prompts: Wording = None,
 ) -> None:
     """Chains of updates, each as four twins: r-trivial, aperiodic, solvable and periodic."""
-    from reread.benchmarks.lengths import parse_numbers
-    from reread.benchmarks.state_traces import Shape
-    from reread.benchmarks.statebench_generator import Style, generate_statebench, shape_for_tokens
-    from reread.prompts import load_prompts
+    from reread.benchmarks.statebench import Style, generate_statebench, shape_for_tokens
 
     if tokens is not None and lengths is not None:
         raise InputError("--tokens and --lengths both set the length. Give one of them.")
@@ -106,21 +104,16 @@ def links(
 ) -> None:
     """Two or three facts that lie far apart among similar ones, and must be joined and cited."""
     from reread.benchmarks.links import generate_links
-    from reread.prompts import load_prompts
 
     _write(output, generate_links(_tokens(tokens, least="200"), problems, seed, load_prompts(prompts)))
 
 
 def _tokens(text: str, least: str = "1K") -> int:
-    from reread.benchmarks.lengths import K, parse_tokens
-
     if not min(1000, parse_tokens(least)) <= (tokens := parse_tokens(text)) <= K * K:
         raise InputError(f"--tokens must be from {least} to 1M, not {text}.")
     return tokens
 
 
 def _write(output: Path, rows: Iterable[dict[str, Any]]) -> None:
-    from reread.support.rows import write_rows
-
     count = write_rows(output, rows)
     say(f"Wrote {counted(count, 'problem')} to {output}.")

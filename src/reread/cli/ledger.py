@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from json import JSONDecodeError
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+import reread
 from reread.cli.options import Json
 from reread.cli.terminal import say, show, show_table, warn
 from reread.errors import InputError
+from reread.ledger.records import Event
+from reread.ledger.updates import normal_op, parse_update
+from reread.ledger.values import display, from_json, from_text, to_json
 from reread.support.amounts import counted
-
-if TYPE_CHECKING:
-    from reread.ledger.ledger import Ledger
-    from reread.ledger.records import Event
 
 command = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Keep exact state in an append-only event log."
@@ -78,8 +78,6 @@ def add(
     json: Json = False,
 ) -> None:
     """Append an event: set KEY VALUE, add KEY AMOUNT, copy KEY FROM_KEY or delete KEY."""
-    from reread.ledger.updates import normal_op, parse_update
-
     if stray := [word for word in (op, key, None if text else value) if word and word.startswith("--")]:
         raise InputError(f"There is no option {stray[0]}. See reread ledger add --help.")
     op = normal_op(op)
@@ -109,13 +107,9 @@ def correct(
     changes = _given(key=key, from_key=from_key, op=op, modulus=modulus) | _value(value, text)
     if retract and changes:
         raise InputError("Either amend the event or --retract it, not both.")
-    event = {
-        "retract" if retract else "amend": id,
-        **changes,
-        **_given(source=source, idempotency_key=retry_key),
-    }
+    event = {"retract" if retract else "amend": id} | _given(source=source, idempotency_key=retry_key)
     with _open(db) as ledger:
-        _record(ledger, event, json)
+        _record(ledger, event | changes, json)
 
 
 @command.command("import")
@@ -127,22 +121,16 @@ def import_file(
 ) -> None:
     """Append all of a file's events, or none."""
     from reread.documents import read_text
-    from reread.ledger.importing import import_events
+    from reread.ledger.commit import import_events
 
     text = read_text(file, warn)
     with _open(db, create=True) as ledger:
-        done = import_events(ledger, text, str(file), retry_key)
+        done = import_events(ledger.database, text, str(file), retry_key)
     imported = len(done.ids) - done.repeated
-    if json:
-        changes = [change.to_dict() for change in done.changes]
-        show_exact({"imported": imported, "repeated": done.repeated, "changes": changes})
-        return
-    show(
-        f"Imported {counted(imported, 'event')}"
-        + (f"; {done.repeated:,} were already there." if done.repeated else ".")
-    )
-    for change in done.changes:
-        show(str(change))
+    changes = [change.to_dict() for change in done.changes]
+    repeated = f"; {done.repeated:,} were already there" if done.repeated else ""
+    lines = [f"Imported {counted(imported, 'event')}{repeated}.", *done.changes]
+    _show(json, {"imported": imported, "repeated": done.repeated, "changes": changes}, lines)
 
 
 @command.command()
@@ -150,11 +138,8 @@ def checkpoint(db: LedgerPath, json: Json = False) -> None:
     """Record the current values, and where each came from."""
     with _open(db) as ledger:
         taken = ledger.checkpoint()
-    if json:
-        show_exact(asdict(taken))
-    else:
-        values = counted(len(taken.values), "value")
-        show(f"Checkpoint {taken.id}: {values}, up to event {taken.last_event or 0}.")
+    values = counted(len(taken.values), "value")
+    _show(json, asdict(taken), [f"Checkpoint {taken.id}: {values}, up to event {taken.last_event or 0}."])
 
 
 @command.command()
@@ -166,7 +151,6 @@ def check(
 ) -> None:
     """Compare the state with a fresh read. Exits with 1 if they differ."""
     from reread.documents import read_text
-    from reread.ledger.values import from_json
 
     with _open(db) as ledger:
         try:
@@ -175,7 +159,8 @@ def check(
             raise InputError(f"{file} is not valid JSON ({error}).") from None
         differences = ledger.check(fresh, complete=complete)
     report = {"ok": not differences, "differences": [difference.to_dict() for difference in differences]}
-    _report(differences, "The ledger agrees with the fresh read.", report if json else None)
+    _show(json, report, differences or ["The ledger agrees with the fresh read."])
+    raise typer.Exit(1 if differences else 0)
 
 
 @command.command()
@@ -184,24 +169,21 @@ def verify(db: LedgerPath, json: Json = False) -> None:
     with _open(db) as ledger:
         faults = ledger.verify()
     report = {"ok": not faults, "faults": faults}
-    _report(faults, "The log, the checkpoints and the state agree.", report if json else None)
+    _show(json, report, faults or ["The log, the checkpoints and the state agree."])
+    raise typer.Exit(1 if faults else 0)
 
 
 def show_state(found: dict[str, Any]) -> None:
-    from reread.ledger.values import display
-
     if found:
         show_table(("key", "value"), ((key, display(value)) for key, value in found.items()))
     else:
         say("The ledger holds no values.")
 
 
-def _open(db: Path, *, create: bool = False) -> "Ledger":
-    from reread.ledger.ledger import Ledger
-
+def _open(db: Path, *, create: bool = False) -> "reread.Ledger":
     if not create and not db.is_file():
         raise InputError(f"There is no ledger at {db}. Check the path, or start one with `add DB set`.")
-    return Ledger(db)
+    return reread.Ledger(db)
 
 
 def _given(**fields: Any) -> dict[str, Any]:
@@ -209,27 +191,23 @@ def _given(**fields: Any) -> dict[str, Any]:
 
 
 def _value(typed: str | None, as_text: bool) -> dict[str, Any]:
-    from reread.ledger.values import from_text
-
     return {} if typed is None else {"value": typed if as_text else from_text(typed)}
 
 
-def _record(ledger: "Ledger", entry: dict[str, Any], json: bool) -> None:
+def _record(ledger: "reread.Ledger", entry: dict[str, Any], json: bool) -> None:
     from reread.ledger.commit import commit_one
 
     event = commit_one(ledger.database, entry)
     changes = [change.to_dict() for change in event.changes]
-    if json:
-        show_exact(event.to_dict() | {"changes": changes, "invalidated": event.invalidated})
-        return
-    show(f"Event {event.id}: {event}")
+    lines: list[object] = [f"Event {event.id}: {event}"]
     if event.target:
-        show("\n".join(map(str, event.changes)) or "No current value changed.")
+        lines += event.changes or ["No current value changed."]
     if event.invalidated:
-        show(f"Checkpoints invalidated: {', '.join(map(str, event.invalidated))}")
+        lines.append(f"Checkpoints invalidated: {', '.join(map(str, event.invalidated))}")
+    _show(json, event.to_dict() | {"changes": changes, "invalidated": event.invalidated}, lines)
 
 
-def _show_events(events: Sequence["Event"], json: bool) -> None:
+def _show_events(events: Sequence[Event], json: bool) -> None:
     if json:
         show_exact([event.to_dict() for event in events])
         return
@@ -237,16 +215,10 @@ def _show_events(events: Sequence["Event"], json: bool) -> None:
     show_table(("id", "time (UTC)", "event", "corrected by", "source"), rows)
 
 
-def _report(findings: Sequence[object], all_clear: str, report: dict[str, Any] | None) -> None:
-    if report:
-        show_exact(report)
-    else:
-        show("\n".join(map(str, findings)) or all_clear)
-    if findings:
-        raise typer.Exit(1)
+def _show(json: bool, value: Any, lines: Sequence[object]) -> None:
+    """Print the value as JSON, or else the lines."""
+    show(to_json(value) if json else "\n".join(map(str, lines)))
 
 
 def show_exact(value: Any) -> None:
-    from reread.ledger.values import to_json
-
     show(to_json(value))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _MANY_CALL_STAGES = (*SEGMENT_STAGES, READ.name, REREAD.name)
 _CHARS_PER_TOKEN = 4
-_STATUS_SECONDS = 10  # between the lines of a sweep's progress in a log
+_STATUS_SECONDS = 10  # between the lines of a long job's progress in a log
 _REASONING_CHARS = 600  # the live view shows this much of the end of one sample's reasoning
 
 
@@ -63,6 +63,7 @@ class ProgressDisplay:
         self._followed: tuple[str, int, int] | None = None  # the sample whose reasoning is shown
         self._live: Live | None = None
         self._next_status = 0.0
+        self._total = self._logged = ""
 
     def __call__(self, event: Event) -> None:
         name = event.stage if event.round == 1 else f"round {event.round} {event.stage}"
@@ -70,7 +71,7 @@ class ProgressDisplay:
             case "warning":
                 warn(event.text)
             case "progress":
-                self._show_status(event)
+                self._show_status(event.text, is_logged=event.stage in (*_MANY_CALL_STAGES, "files"))
             case "started" | "reasoning" | "text" | "ended" if event.stage in _MANY_CALL_STAGES:
                 pass  # These stages report their own progress, over all of their calls.
             case "started":
@@ -83,21 +84,25 @@ class ProgressDisplay:
             case "reasoning" | "text" | "answer":
                 self._write(self._running[name], event)
 
+    def show_total(self, line: str) -> None:
+        """Show the progress of a whole evaluation. Its last line stays when the display closes."""
+        self._total = line
+        self._show_status(line, is_logged=True)
+
     def close(self) -> None:
         self._stop_live()
+        if self._total and self._total != self._logged:
+            say(self._total)
         if self._running:
             self._abandon_answer()
 
-    def _show_status(self, event: Event) -> None:
-        self._status = event.text
+    def _show_status(self, line: str, *, is_logged: bool) -> None:
+        self._status = line
         self._start_live()
-        if (
-            event.stage in (*_MANY_CALL_STAGES, "files")
-            and not sys.stderr.isatty()
-            and time.monotonic() >= self._next_status
-        ):
-            self._next_status = time.monotonic() + _STATUS_SECONDS
-            say(event.text)
+        is_due = time.monotonic() >= self._next_status and line != self._logged
+        if is_logged and is_due and not sys.stderr.isatty():
+            self._next_status, self._logged = time.monotonic() + _STATUS_SECONDS, line
+            say(line)
 
     def _start(self, name: str) -> None:
         if name not in self._running and not sys.stderr.isatty():

@@ -1,23 +1,26 @@
 """`reread study`"""
 
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reread.cli.costs import say_spent
+from reread.benchmarks.lengths import parse_numbers
+from reread.benchmarks.state_traces import Shape
+from reread.cli.costs import RESUMES, say_spent
 from reread.cli.options import COST, MODEL, PROMPTS, Json, with_flags
 from reread.cli.terminal import say, show, show_json, show_table, warn
 from reread.errors import InputError
 from reread.settings import Settings
+from reread.studies.memory import all_self_maps, tier_maps
+from reread.studies.omissions import audit_omissions, check_chart, draw_chart
 from reread.support.amounts import counted
 from reread.support.extras import require_extra
 
 if TYPE_CHECKING:
-    from reread.evaluation.statistics import Mean
-    from reread.studies.carry_forward.scores import Attempt, Scores
+    from reread.studies.carry_forward import Attempt, Scores
 
 command = typer.Typer(no_args_is_help=True, help="Run an experiment on state, memory or carry-forward.")
 
@@ -36,10 +39,6 @@ def omissions(
     as_json: Json = False,
 ) -> None:
     """Skip one update at a time, and count how often the ending changes."""
-    from reread.benchmarks.lengths import parse_numbers
-    from reread.benchmarks.state_traces import Shape
-    from reread.studies.omissions import audit_omissions, check_chart, draw_chart
-
     shapes = [Shape(length, registers, values, constants) for length in parse_numbers(lengths, "--lengths")]
     if chart:
         check_chart(chart)
@@ -47,19 +46,11 @@ def omissions(
     if as_json:
         show_json(asdict(audit))
     else:
-        show_table(
-            ("length", "tier", "omissions", "changed", "share"),
-            (
-                (
-                    row.length,
-                    row.tier,
-                    f"{row.omissions:,}",
-                    f"{row.changed:,}",
-                    f"{row.changed / row.omissions:.2%}",
-                )
-                for row in audit.rows
-            ),
-        )
+        rows = [
+            (r.length, r.tier, f"{r.omissions:,}", f"{r.changed:,}", f"{r.changed / r.omissions:.2%}")
+            for r in audit.rows
+        ]
+        show_table(("length", "tier", "omissions", "changed", "share"), rows)
         scope = "all registers" if all_registers else f"the {registers} ordinary registers"
         show(f"\n{audit.instances:,} instances, {audit.replays:,} replays. Counted and scored: {scope}.")
     if chart:
@@ -80,8 +71,6 @@ def memory(
     as_json: Json = False,
 ) -> None:
     """Count the bits that a one-pass reader needs with the condition first, and last."""
-    from reread.studies.memory import all_self_maps, tier_maps
-
     if tier is not None:
         result = tier_maps(tier, 2 if registers is None else registers, states)
     elif registers is None:
@@ -91,10 +80,8 @@ def memory(
     if as_json:
         show_json(asdict(result))
     else:
-        show_table(
-            ("updates", "states", "residual maps", "bits, condition first", "bits, condition last"),
-            [tuple(asdict(result).values())],
-        )
+        header = ("updates", "states", "residual maps", "bits, condition first", "bits, condition last")
+        show_table(header, [astuple(result)])
 
 
 @command.command()
@@ -115,8 +102,7 @@ def carry_forward(
 ) -> None:
     """Run the same tool tasks on a model with its reasoning carried forward, and dropped."""
     require_extra("eval", "This study")
-    from reread.studies.carry_forward.scores import Scores
-    from reread.studies.carry_forward.study import SCORES_FILE, Study
+    from reread.studies.carry_forward import SCORES_FILE, Scores, Study
     from reread.support.concurrency import run_blocking
 
     if scores and not run:
@@ -137,7 +123,7 @@ def carry_forward(
         _show_scores(result, as_json)
         say(f"The score of each task is in {run / SCORES_FILE}.")
     if error:
-        error.add_note("Finished calls are stored: the same command pays only for the rest.")
+        error.add_note(RESUMES)
         raise error
 
 
@@ -150,27 +136,17 @@ def _show_scores(scores: "Scores", as_json: bool) -> None:
     outcomes = {carry: scores.outcomes(carry) for carry in ("on", "off")}
     direction = measures["finished"].difference.direction
     if as_json:
-        head = {
-            "settings": scores.settings,
-            "tasks": len(pairs),
-            "direction": direction,
-            "outcomes": outcomes,
-        }
-        show_json(head | {"measures": {name: asdict(each) for name, each in measures.items()}})
+        head = {"settings": scores.settings, "tasks": len(pairs), "direction": direction}
+        means = {name: asdict(each) for name, each in measures.items()}
+        show_json(head | {"outcomes": outcomes, "measures": means})
         return
     show(f"{_VERDICTS[direction]}\n")
-    show_table(
-        ("mean a task", "on", "off", "on minus off"),
-        (
-            (
-                _LABELS[name],
-                _with_interval(each.on),
-                _with_interval(each.off),
-                _with_interval(each.difference),
-            )
-            for name, each in measures.items()
-        ),
-    )
+    rows = []
+    for name, each in measures.items():
+        label = "finished (%)" if name == "finished" else name.replace("_", " ")
+        sides = (each.on, each.off, each.difference)
+        rows.append((label, *(f"{x.mean:,.1f} [{x.ci[0]:,.1f}, {x.ci[1]:,.1f}]" for x in sides)))
+    show_table(("mean a task", "on", "off", "on minus off"), rows)
     model, planned = scores.settings["model"], counted(scores.settings["tasks"], "task")
     show(f"\n{model} ran {len(pairs):,} of {planned} both ways. Brackets hold 95% intervals.")
     if measures["finished"].difference.too_few:
@@ -179,18 +155,8 @@ def _show_scores(scores: "Scores", as_json: bool) -> None:
         show(f"Outcomes with it {carry}: {', '.join(f'{count} {name}' for name, count in counts.items())}.")
 
 
-def _with_interval(estimate: "Mean") -> str:
-    return "{:,.1f} [{:,.1f}, {:,.1f}]".format(estimate.mean, *estimate.ci)
-
-
 _VERDICTS = {
     "better": "The model finishes more tasks with carry-forward.",
     "worse": "The model finishes fewer tasks with carry-forward.",
     "undecided": "These tasks do not show whether the model finishes more of them with carry-forward.",
-}
-_LABELS = {
-    "finished": "finished (%)",
-    "steps": "steps",
-    "input_tokens": "input tokens",
-    "output_tokens": "output tokens",
 }

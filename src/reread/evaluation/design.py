@@ -1,27 +1,39 @@
 """Turn a user's arguments into a run's problems, models and conditions, and check them against its folder."""
 
+import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from reread.asking.planning.calls import Plan
-from reread.benchmarks.base import find_benchmark
-from reread.benchmarks.loading import Selection
-from reread.errors import InputError
-from reread.evaluation.conditions import DEFAULTS, LEDGER, OWN_MODEL, Condition, parse_condition
+from reread.benchmarks.base import Selection, find_benchmark
+from reread.errors import InputError, explained_os_errors
+from reread.evaluation.conditions import (
+    DEFAULTS,
+    LEDGER,
+    OWN_MODEL,
+    Condition,
+    as_text,
+    dashed,
+    label_of,
+    parse_condition,
+)
 from reread.evaluation.grading import UNJUDGED, failure_kind
 from reread.evaluation.locked_settings import data_changes, locked_data, locked_settings, setting_changes
 from reread.evaluation.models import ANSWERER, JUDGE, ChosenModel, check_models, judge_options, with_thinking
 from reread.evaluation.presets import apply_preset
-from reread.evaluation.records import JUDGE_METRIC, check_metric
-from reread.evaluation.run_store import NAME, RunStore
+from reread.evaluation.records import JUDGE_METRIC, ConditionFacts, RunFacts, check_metric
+from reread.evaluation.run_store import NAME, Json, RunStore, decode_facts, encode_condition, encode_facts
 from reread.evaluation.settings import EvalSettings
 from reread.evaluation.workload import Workload
 from reread.ledger.tracking.chunks import ENGINE_REQUIREMENTS
 from reread.method.problem import Problem
+from reread.models.guards.budget import Budget
 from reread.models.options import ModelOptions, Notify
+from reread.prompts import replaced_prompts
 from reread.selection import SELECTORS
 from reread.settings import METHOD_DEFAULTS, Settings, options_used_by
 
@@ -29,9 +41,11 @@ Todo = list[tuple[Condition, list[int]]]
 """Conditions, each with the repeats that it has still to answer."""
 
 _JUDGE_PROMPT_TOKENS = 2000
+_TMPDIR_REMEDY = "Set TMPDIR to a folder with room."
 _LOCKED = "pins"  # Existing runs hold their locked settings under this name.
 # The run's `Settings` has the default strategy, which would refuse these. Each condition checks its own.
 _OTHER_OPTIONS = [name for name in METHOD_DEFAULTS if name not in options_used_by(Settings().strategy)]
+_MODEL_FLAGS = ("effort", "temperature", "top_p", "max_output", "window", "reasoning", "max_thinking")
 
 
 class Design:
@@ -41,7 +55,7 @@ class Design:
         self, benchmark: str, folder: Path, given: Mapping[str, Any], notify: Notify, stack: ExitStack
     ) -> None:
         """`stack` closes the temporary files and the stores that the design opens."""
-        self.benchmark, self.folder = find_benchmark(benchmark), folder
+        self.benchmark, self.folder, self.notify = find_benchmark(benchmark), folder, notify
         own, rest = EvalSettings.split(apply_preset(benchmark, given, stack))
         self.eval_settings, self.settings = own, Settings.of(rest | dict.fromkeys(_OTHER_OPTIONS))
         self.prompts = self.settings.prompts
@@ -56,7 +70,8 @@ class Design:
 
         selection = Selection(own.data, own.bins, own.subsets, own.needles, own.limit, own.document)
         examples = self.benchmark.load(selection, self.prompts, notify)
-        self.workload = stack.enter_context(closing(Workload(examples)))
+        with explained_os_errors("Cannot keep the problems in a temporary file", _TMPDIR_REMEDY):
+            self.workload = Workload(examples, stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
         self.revision = self.benchmark.revision(selection)
         self._data = locked_data(selection, self.revision, self.workload.entries)
         self._check_peers()
@@ -95,6 +110,12 @@ class Design:
                 self.plan(self.workload.example(self.workload.entries[0]).problem, condition)
         self.conditions = list(distinct.values())
 
+    def budget(self, spent: float = 0.0) -> Budget:
+        """Return what is left of the spending cap, after the command's earlier runs have `spent` some."""
+        cap = self.settings.max_cost
+        # An answer that was cut short to save money would be scored as the model's failure.
+        return Budget(cap and max(0.0, cap - spent), whole_replies=True)
+
     def todo(self, store: RunStore, problem: str) -> Todo:
         """A repeat is left to do if it has no answer, or only a transient fault."""
         done = {
@@ -115,22 +136,36 @@ class Design:
             plan.check_fit()
         return plan
 
-    def record(self, store: RunStore, outline: dict[str, Any]) -> None:
+    def record(self, store: RunStore) -> None:
         """Make this command the folder's latest."""
         limits = {role: model.limits for role, model in self.models.items() if model.is_local}
         golds = self.earlier.setting("data", self._data)["golds"] | self._data["golds"]
         values = {
-            "outline": outline,
+            "outline": self._outline(),
             "data": self._data | {"golds": golds},
             _LOCKED: self._locked | self.earlier.setting(_LOCKED, {}),
             "limits": limits | self.earlier.setting("limits", {}),
             "metric": self.eval_settings.metric or self.earlier.setting("metric"),
         }
-        with store.transaction():
+        with store.transaction(write=True):
             if self.earlier is not store:
                 store.forget_results()
             for name, value in values.items():
                 store.put_setting(name, value)
+
+    def _outline(self) -> Json:
+        """Tell the report what was run. Earlier conditions stay, named by how they differ from now."""
+        known = {
+            key: replace(old, label=label_of(old.name, old.differences(self.defaults.options)))
+            for key, old in self.earlier.conditions().items()
+        } | {condition.key: condition for condition in self.conditions}
+        pairs = [[encode_condition(c), asdict(_condition_facts(self, c, known))] for c in known.values()]
+        return {
+            "facts": encode_facts(_run_facts(self)),
+            "conditions": pairs,
+            "asked": [condition.key for condition in self.conditions],
+            "problems": [asdict(entry.facts) for entry in self.workload.entries],
+        }
 
     def _check_arguments(self) -> None:
         for name in (*_OTHER_OPTIONS, "trace_model"):
@@ -197,3 +232,54 @@ class Design:
             trace_chars=counts.trace_cap(answerer),
             max_thinking=None if budget == answerer.max_thinking else budget,
         )
+
+
+def _run_facts(design: Design) -> RunFacts:
+    profile, before = design.profiles[ANSWERER], design.earlier.setting("outline")
+    prices = dict(decode_facts(before["facts"]).prices) if before else {}
+    for each in reversed(design.profiles.values()):
+        prices[each.name] = each.price or prices.get(each.name)
+    settings = design.defaults.differences(DEFAULTS) | {"trace_model": None}
+    settings |= {name: profile.fields.get(name) for name in ("temperature", "top_p")}
+    settings |= {name: getattr(profile, name) or None for name in ("effort", "output_limit", "max_thinking")}
+    return RunFacts(
+        design.benchmark.name,
+        profile.name,
+        design.metrics,
+        design.eval_settings.repeats,
+        trace_model=design.defaults.trace_model,
+        judge=design.judge,
+        prices=prices,
+        prompts_replaced=tuple(replaced_prompts(design.prompts)),
+        data=file.name if (file := design.eval_settings.data) else design.revision.partition("@")[0],
+        data_revision=design.revision,
+        settings={name: str(value) for name, value in settings.items() if value is not None},
+    )
+
+
+def _condition_facts(design: Design, condition: Condition, known: Mapping[str, Condition]) -> ConditionFacts:
+    differences = condition.differences(design.defaults.options)
+    always = known.get(condition.changed(agree=None).key) if condition.options.get("agree") else None
+    return ConditionFacts(
+        condition.label,
+        condition.name,
+        condition.traces,
+        {dashed(name): as_text(value) for name, value in differences.items() if name != "traces"},
+        _ask_flags(design, condition),
+        trace_model=condition.trace_model,
+        always_rereads=always.label if always else "",
+        tool_assisted=condition.name == LEDGER,
+        eval_only=condition.strategy.eval_only,
+    )
+
+
+def _ask_flags(design: Design, condition: Condition) -> tuple[str, ...]:
+    profile, flags = design.profiles[ANSWERER], []
+    arguments: dict[str, Any] = {"model": profile.name}
+    arguments |= {name: getattr(design.settings, name) for name in _MODEL_FLAGS}
+    if budget := condition.options.get("max_thinking"):
+        arguments["max_output"] = with_thinking(profile, budget).output_limit
+    for name, value in (arguments | {"strategy": condition.name} | condition.differences(DEFAULTS)).items():
+        if value is not None:
+            flags += [f"--{dashed(name)}"] + [str(value)] * (value is not True)
+    return tuple(flags)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from reread.asking.planning.calls import Plan
 from reread.asking.planning.estimate import Estimate
-from reread.benchmarks.loading import Example
+from reread.benchmarks.base import Example
 from reread.benchmarks.qa import judge_request
 from reread.errors import InputError
 from reread.evaluation.conditions import LEDGER, Condition
@@ -107,15 +107,10 @@ class _ProblemCalls:
     def _first_passes_of(self, role: str) -> Iterator[PlannedPass]:
         design, example, profile = self._design, self._example, self._design.profiles[role]
         stored = FirstPassStore(design.earlier)
-        answers, traces = stored.needed(
-            example.id, [c for c, _, plan in self._todo if plan and c.tracer == role]
-        )
-        # This follows `StrategySolver._sample`, where a plain pass may give both an answer and a trace.
-        plain, notes = max(answers, traces), 0
-        if profile.reasoning == "none":
-            plain, notes = answers, traces
-        elif stored.latest(example.id, role).notes:
-            plain, notes = plain if answers else 0, traces
+        conditions = [each for each, _, plan in self._todo if plan and each.tracer == role]
+        answers, traces = stored.needed(example.id, conditions, profile)
+        writes_notes = profile.reasoning == "none" or stored.latest(example.id, role).notes
+        plain, notes = (answers, traces) if writes_notes else (answers or traces, 0)
         for stage, layout, count in (("first passes", "xq", plain), ("notes", "xNq", notes)):
             if count:
                 request = arrange(

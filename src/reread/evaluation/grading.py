@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from reread.benchmarks.base import Benchmark
-from reread.benchmarks.loading import Example
+from reread.benchmarks.base import Benchmark, Example
 from reread.benchmarks.qa import judge
 from reread.errors import FailureKind, ModelError
 from reread.evaluation.records import JUDGE_METRIC, CallUsage, Failure

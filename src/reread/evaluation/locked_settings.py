@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from reread.benchmarks.base import BENCHMARKS
-from reread.benchmarks.loading import Selection
+from reread.benchmarks.base import BENCHMARKS, Selection
 from reread.evaluation.conditions import LEDGER, Condition
 from reread.evaluation.models import ANSWERER, JUDGE, ChosenModel
-from reread.evaluation.stored_format import Json
+from reread.evaluation.run_store import Json
 from reread.evaluation.workload import Entry
 from reread.settings import Settings
 from reread.support.json_text import digest

@@ -6,16 +6,17 @@ Each has a role. A trace model's role is its name, and `first_pass_role` names t
 import re
 from bisect import bisect_left
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from reread.errors import InputError
+from reread.errors import InputError, ModelError
 from reread.models.catalog import LOCAL, default_model, resolve_profile, with_options
 from reread.models.connect import ModelChoice, find_key, preview_model
 from reread.models.guards.budget import Budget
 from reread.models.options import EngineRequirements, ModelOptions
 from reread.models.profile import Profile
-from reread.models.protocol import Event, Model, Request, Wrapper
+from reread.models.protocol import Event, Failed, Model, Request, Wrapper
 
 ANSWERER, JUDGE = "", "judge"
 
@@ -105,19 +106,53 @@ def with_thinking(profile: Profile, max_thinking: int) -> Profile:
     return with_options(profile, ModelOptions(max_thinking=max_thinking, max_output=limit))
 
 
-class WithThinking(Wrapper):
+class WithThinking:
     """Sends an open model's requests with another thinking budget."""
 
     def __init__(self, inner: Model, max_thinking: int) -> None:
-        super().__init__(inner)
-        self._profile = with_thinking(inner.profile, max_thinking)
-
-    @property
-    def profile(self) -> Profile:
-        return self._profile
+        self.inner, self.profile = inner, with_thinking(inner.profile, max_thinking)
 
     def stream(self, request: Request) -> AsyncGenerator[Event, None]:
         if request.max_thinking is None:
-            limit = request.max_output or self._profile.output_limit
-            request = replace(request, max_thinking=self._profile.max_thinking, max_output=limit)
+            limit = request.max_output or self.profile.output_limit
+            request = replace(request, max_thinking=self.profile.max_thinking, max_output=limit)
         return self.inner.stream(request)
+
+
+def stops_run(error: ModelError) -> bool:
+    """Whether the fault is in the key, the account, the address or the model's name, and not in a prompt."""
+    return error.fatal or error.status in (404, 405)
+
+
+class OpenModels(dict[str, Model]):
+    """A run's models, by role. After an error that stops the run, nothing is sent to any or scored."""
+
+    error: ModelError | None = None
+
+    def watch(self, error: ModelError) -> None:
+        if stops_run(error):
+            self.error = self.error or error
+
+    def raise_if_stopped(self) -> None:
+        if self.error:
+            raise self.error
+
+
+class Stoppable(Wrapper):
+    """Stops the whole run at the first fault that every later call would meet too."""
+
+    def __init__(self, inner: Model, models: OpenModels) -> None:
+        super().__init__(inner)
+        self._models = models
+
+    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        self._models.raise_if_stopped()
+        try:
+            async with aclosing(self.inner.stream(request)) as events:
+                async for event in events:
+                    if isinstance(event, Failed):
+                        self._models.watch(event.error)
+                    yield event
+        except ModelError as error:
+            self._models.watch(error)
+            raise

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from reread.benchmarks.graphwalks_generator import generate_parents
+from reread.benchmarks.graphwalks import generate_parents
 from reread.benchmarks.state_traces import Shape
-from reread.benchmarks.statebench_generator import Style, generate_statebench
+from reread.benchmarks.statebench import Style, generate_statebench
 from reread.errors import InputError
 from reread.models.options import Notify
 from reread.prompts import default_prompts

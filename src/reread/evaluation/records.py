@@ -160,7 +160,7 @@ class RunResults:
 
 
 def first_pass_role(trace_model: str, max_thinking: object) -> str:
-    """Name what makes a condition's first passes. It is empty for the run's model with the run's budget."""
+    """Return the key of the model that writes the first passes: empty for the run's own model and budget."""
     return trace_model or (f"max-thinking={max_thinking}" if max_thinking else "")
 
 

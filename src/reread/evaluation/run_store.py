@@ -1,26 +1,27 @@
-"""The one SQLite file of a run folder. Each write is committed at once, and each text is stored once."""
+"""The one SQLite file of a run folder. Each write is committed at once, and each text is stored once.
+
+Users keep this file. Its JSON keys include the field names of `records`, so those must not change.
+"""
 
 import hashlib
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from reread.errors import ModelError, RereadError
+from reread.errors import ModelError
 from reread.evaluation.conditions import Condition
-from reread.evaluation.stopping import stops_run
-from reread.evaluation.stored_format import decode_conditions, decode_usage, encode_usage
+from reread.evaluation.models import stops_run
+from reread.evaluation.records import CallUsage, RunFacts
 from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.protocol import Failed, Outcome, Reply, Request
-from reread.models.usage import Usage
-from reread.storage.database import Format, open_database, transaction
-from reread.support.files import locked_folder
+from reread.models.usage import Price, Usage
+from reread.storage.database import Database, Format, open_database
 from reread.support.json_text import dumps, loads
 
 NAME = "run.db"
+_REMEDY = "If the disk is full, make room and run the command again."
 
 FORMAT = Format(
     "run",
@@ -40,34 +41,19 @@ FORMAT = Format(
         ]
     ],
 )
+Json = dict[str, Any]
+_PRICE_KEYS = ("input", "output", "cached", "write")
 
 
-class RunStore:
+class RunStore(Database):
     """This is also the journal of the run's models. With no folder, it is empty and in memory."""
 
     def __init__(self, folder: Path | None, *, create: bool = False) -> None:
-        self._path = folder / NAME if folder else Path(":memory:")
-        self._db = open_database(self._path, FORMAT, create=create or not folder)
+        path = folder / NAME if folder else Path(":memory:")
+        super().__init__(open_database(path, FORMAT, create=create or not folder), str(path), _REMEDY)
         # A call that used up its retries is not tried again until the next command.
         self._faults: dict[str, Failed] = {}
         self._reply = lru_cache(maxsize=32)(self._read_reply)  # A problem's conditions share its traces.
-
-    def close(self) -> None:
-        self._db.close()
-
-    def rows(self, query: str, *values: object) -> list[Any]:
-        return list(self.each(query, *values))
-
-    def each(self, query: str, *values: object) -> Iterator[Any]:
-        """Yield the rows of a long result one at a time."""
-        with self._explained():
-            yield from self._db.execute(query, values)
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Commit all of the block's writes, or none."""
-        with self._explained(), transaction(self._db):
-            yield
 
     def setting(self, name: str, default: Any = None) -> Any:
         found = self.rows("SELECT value FROM settings WHERE name = ?", name)
@@ -78,7 +64,9 @@ class RunStore:
 
     def conditions(self) -> dict[str, Condition]:
         """Return every condition that was ever run in the folder, by its key."""
-        return {each.key: each for each in decode_conditions(self.setting("outline", {"conditions": []}))}
+        stored = self.setting("outline", {"conditions": []})["conditions"]
+        found = (Condition(c["label"], c["strategy"], c["settings"], c["repeats"]) for c, _ in stored)
+        return {each.key: each for each in found}
 
     def has_replies(self) -> bool:
         return bool(self.rows("SELECT 1 FROM calls WHERE replied LIMIT 1"))
@@ -106,7 +94,7 @@ class RunStore:
             error = ModelError(str(outcome.error), outcome.error.kind, status=outcome.error.status)
             self._faults[key] = replace(outcome, error=error)
             return
-        with self.transaction():
+        with self.transaction(write=True):
             encoded = dumps(self.encode(outcome))
             self.rows(
                 "INSERT OR REPLACE INTO calls VALUES (?, ?, ?)", key, isinstance(outcome, Reply), encoded
@@ -147,18 +135,40 @@ class RunStore:
     def _read_reply(self, name: str) -> Reply:
         return decode_reply(self.rows("SELECT text FROM texts WHERE hash = ?", name)[0][0])
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise RereadError(
-                f"Cannot use {self._path}: {error}. If the disk is full, make room and run the command again."
-            ) from error
+
+def encode_usage(usage: Usage) -> list[Any]:
+    return list(usage.to_dict().values())
 
 
-@contextmanager
-def locked_store(folder: Path) -> Iterator[RunStore]:
-    """Open the run's store for this process alone."""
-    with locked_folder(folder), closing(RunStore(folder, create=True)) as store:
-        yield store
+def decode_usage(stored: Sequence[Any]) -> Usage:
+    return Usage(**dict[str, Any](zip(Usage().to_dict(), stored, strict=True)))
+
+
+def encode_calls(calls: Sequence[CallUsage]) -> list[Any]:
+    return [[model, encode_usage(usage)] for model, usage in calls]
+
+
+def _encode_price(price: Price) -> Json:
+    tiers = [[start, _encode_price(tier)] for start, tier in price.tiers]
+    return {key: getattr(price, key) for key in _PRICE_KEYS} | {"tiers": tiers}
+
+
+def _decode_price(stored: Json) -> Price:
+    tiers = tuple((start, _decode_price(tier)) for start, tier in stored["tiers"])
+    return Price(**{**stored, "tiers": tiers})
+
+
+def encode_facts(facts: RunFacts) -> Json:
+    prices = {model: price and _encode_price(price) for model, price in facts.prices.items()}
+    return vars(facts) | {"prices": prices}
+
+
+def decode_facts(stored: Json) -> RunFacts:
+    tuples = {key: tuple(stored[key]) for key in ("metrics", "builds", "prompts_replaced")}
+    prices = {model: price and _decode_price(price) for model, price in stored["prices"].items()}
+    return RunFacts(**{**stored, **tuples, "prices": prices})
+
+
+def encode_condition(condition: Condition) -> Json:
+    label, name, options = condition.label, condition.name, condition.options
+    return {"label": label, "strategy": name, "settings": options, "repeats": condition.repeats}

@@ -3,48 +3,39 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from reread.benchmarks.loading import Example
+from reread.benchmarks.base import Example
 from reread.errors import ModelError
 from reread.evaluation.conditions import LEDGER, Condition
 from reread.evaluation.design import Design, Todo
 from reread.evaluation.grading import SCORED, UNJUDGED, Attempt, Grade, Grader
 from reread.evaluation.ledger_solver import track_attempt
-from reread.evaluation.models import ANSWERER, JUDGE
-from reread.evaluation.run_store import RunStore
-from reread.evaluation.scheduling import Work, run_in_parallel
-from reread.evaluation.stopping import StopSignal
-from reread.evaluation.stored_format import encode_calls
+from reread.evaluation.models import ANSWERER, JUDGE, OpenModels
+from reread.evaluation.run_store import RunStore, encode_calls
 from reread.evaluation.strategy_solver import StrategySolver
 from reread.evaluation.workload import Entry
 from reread.models.guards.budget import Budget, output_ceiling, worst_cost
-from reread.models.options import Notify
 from reread.models.pool import CONCURRENCY
-from reread.models.protocol import Failed, Model
+from reread.models.protocol import Failed
 from reread.models.run import warning_kind
 from reread.models.tokens import MARGIN
 from reread.support.amounts import dollars
 from reread.support.concurrency import all_of
 
 _OUTAGE_PROBLEMS = 8  # The run stops after this many in a row with nothing but transient faults.
+Work = Callable[[], Coroutine[Any, Any, None]]
+_SAFETY = 2  # A problem may cost this many times the mean so far.
 
 
 class Runner:
-    def __init__(
-        self,
-        design: Design,
-        store: RunStore,
-        models: Mapping[str, Model],
-        stop: StopSignal,
-        budget: Budget,
-        notify: Notify,
-    ) -> None:
+    def __init__(self, design: Design, store: RunStore, models: OpenModels, budget: Budget) -> None:
         self._design, self._workload, self._store = design, design.workload, store
-        self._models, self._stop, self._budget, self._notify = models, stop, budget, notify
-        self._solver = StrategySolver(design, store, models, stop, self._warn)
+        self._models, self._budget = models, budget
+        self._solver = StrategySolver(design, store, models, self._warn)
         self._grader = Grader(design.benchmark, design.prompts, models.get(JUDGE))
         profile = models[ANSWERER].profile
         # The slots of a llama.cpp server may share one cache, so only its owner knows how many prompts fit.
@@ -63,9 +54,8 @@ class Runner:
                 await asyncio.sleep(1)
 
         # This many problems keep every connection busy, and their prompts take little memory.
-        width = math.ceil(self._calls_at_once / self._design.eval_settings.repeats) + (
-            self._calls_at_once > 1
-        )
+        calls = self._calls_at_once
+        width = math.ceil(calls / self._design.eval_settings.repeats) + (calls > 1)
         tokens = math.ceil(max(entry.tokens for entry in self._workload.entries) * MARGIN)
         worst_call = max(worst_cost(p, tokens, output_ceiling(p)) for p in self._design.profiles.values())
         documents, ticker = self._workload.by_document(), asyncio.create_task(tick())
@@ -142,7 +132,7 @@ class Runner:
             attempts = [await track_attempt(model, examples[0].problem, prompts, repeat)]
         else:
             attempts = await self._solver.solve(examples, condition, repeat)
-        self._stop.raise_if_set()
+        self._models.raise_if_stopped()
         pairs = zip(examples, attempts, strict=True)
         return await all_of(
             self._commit(e, condition, repeat, attempt) for e, attempt in pairs if e.id in wanted
@@ -153,8 +143,8 @@ class Runner:
         if self._design.judge and not isinstance(attempt.outcome, Failed):
             self._store.put_answer(*place, UNJUDGED, None)
         outcome, grade = await self._grader.grade(example, attempt)
-        self._stop.raise_if_set()
-        with self._store.transaction():
+        self._models.raise_if_stopped()
+        with self._store.transaction(write=True):
             answer = {
                 "outcome": self._store.encode(outcome),
                 "scores": dict(grade.scores),
@@ -175,7 +165,7 @@ class Runner:
         """Give one warning of a kind, however many problems meet it."""
         if (topic := topic or warning_kind(text)[:50]) not in self._warned:
             self._warned.add(topic)
-            self._notify(f"{example.id}: {text}")
+            self._design.notify(f"{example.id}: {text}")
 
     def _progress(self) -> str:
         left, is_priced = self._left - self._answered, all(p.price for p in self._design.profiles.values())
@@ -185,6 +175,50 @@ class Runner:
         if not (left and self._answered):
             return line + ", time left unknown" * bool(left)
         minutes = (time.monotonic() - self._started) / self._answered * left / 60
-        return (
-            f"{line}, time left {f'{math.ceil(minutes)} min' if minutes < 120 else f'{minutes / 60:.1f} h'}"
-        )
+        time_left = f"{math.ceil(minutes)} min" if minutes < 120 else f"{minutes / 60:.1f} h"
+        return f"{line}, time left {time_left}"
+
+
+async def run_in_parallel(works: Iterable[Work], width: int, budget: Budget, worst_call: float) -> None:
+    """Run up to `width` at once. After an error none starts, and those under way end before it is raised.
+
+    Under a spending cap, a problem starts only if the money that is left should finish it and all that are
+    running. So the cap leaves few problems half done.
+    """
+    running: set[asyncio.Task[None]] = set()
+    errors: list[BaseException] = []
+    opening, finished = budget.left, 0
+
+    def has_room() -> bool:
+        if len(running) >= width:
+            return False
+        if budget.limit is None or not worst_call:
+            return True
+        if not finished:  # The first problem runs alone, to show what one costs.
+            return False
+        each = (opening - budget.left) / finished
+        return _SAFETY * each * (len(running) + 1) + worst_call <= budget.left
+
+    async def wait_for_one() -> None:
+        nonlocal finished
+        ended, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        running.difference_update(ended)
+        errors.extend(error for task in ended if (error := task.exception()))
+        if budget.left < opening:  # Replayed calls say nothing about the price.
+            finished += len(ended)
+
+    try:
+        for work in works:
+            while running and not errors and not has_room():
+                await wait_for_one()
+            if errors:
+                break
+            running.add(asyncio.create_task(work()))
+        while running:
+            await wait_for_one()
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+    if errors:
+        raise errors[0]

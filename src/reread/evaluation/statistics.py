@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -82,6 +83,10 @@ class Difference(Mean):
         needed = round(self.problems * factor, 6)
         step = 10 ** max(1, len(str(int(needed))) - 2)
         return int(math.ceil(needed / step) * step)
+
+
+def average(sample: Sample) -> float:
+    return round(fmean(value for _, value in sample), 9)
 
 
 def mean_score(sample: Sample) -> Mean:

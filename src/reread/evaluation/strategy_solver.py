@@ -1,43 +1,38 @@
 """Answer with a strategy through the pipeline, on first passes that the conditions share."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from reread.asking.pipeline import Answer, answer_questions
 from reread.asking.planning.calls import Plan
-from reread.benchmarks.loading import Example
+from reread.benchmarks.base import Example
 from reread.citations.markers import without_markers
 from reread.errors import CostCapError, InputError, ModelError
 from reread.evaluation.conditions import Condition
 from reread.evaluation.design import Design
 from reread.evaluation.first_pass_store import FirstPassStore
 from reread.evaluation.grading import Attempt
+from reread.evaluation.models import OpenModels
 from reread.evaluation.records import Failure
 from reread.evaluation.run_store import RunStore
 from reread.evaluation.standalone_cost import own_calls, standalone_calls
-from reread.evaluation.stopping import StopSignal
 from reread.method.first_passes import FirstPasses, sample_first_passes
 from reread.method.passes import PassRunner, SolveOptions
 from reread.method.solve import Prepared, Solution
 from reread.method.voting import Voting
-from reread.models.protocol import Failed, Model, Reply
+from reread.models.protocol import Failed, Reply
 from reread.settings import Settings
 from reread.strategies import STRATEGIES
 from reread.support.concurrency import all_of
 
+Warn = Callable[[Example, str], None]
+
 
 class StrategySolver:
-    def __init__(
-        self,
-        design: Design,
-        store: RunStore,
-        models: Mapping[str, Model],
-        stop: StopSignal,
-        warn: Callable[[Example, str], None],
-    ) -> None:
-        self._design, self._models, self._stop, self._warn = design, models, stop, warn
+    def __init__(self, design: Design, store: RunStore, models: OpenModels, warn: Warn) -> None:
+        self._design, self._models, self._warn = design, models, warn
         self.first_passes = FirstPassStore(store)
         # A plan measures the whole prompt, so those of the latest problems are kept for their repeats.
         self._plans = lru_cache(maxsize=64)(lambda problem: dict[str, Plan | ModelError]())
@@ -103,12 +98,13 @@ class StrategySolver:
         return plans[condition.key]
 
     async def _sample(self, example: Example, role: str, conditions: Sequence[Condition]) -> None:
-        model, (answers, traces) = self._models[role], self.first_passes.needed(example.id, conditions)
+        model = self._models[role]
+        answers, traces = self.first_passes.needed(example.id, conditions, model.profile)
 
         async def sample(settings: Settings, run_to_end: int | None) -> FirstPasses:
             options = SolveOptions(model, settings, reuse_prompts=True, raise_recoverable=True)
             first = await sample_first_passes(PassRunner(example.problem, options), run_to_end=run_to_end)
-            self._stop.raise_if_set()
+            self._models.raise_if_stopped()
             for warning in options.run.warnings():
                 self._warn(example, warning)
             return first
@@ -117,11 +113,10 @@ class StrategySolver:
         for_traces = Settings(traces=traces or None, trace_keep="tail", prompts=self._design.prompts)
         for_answers = for_traces.with_strategy(STRATEGIES["majority"])
         if answers and traces and model.profile.reasoning == "none":
-            # Its traces are notes, so a plain pass that is not scored would be of no use.
             plain, notes = await all_of([sample(for_answers, answers), sample(for_traces, None)])
             first = replace(plain, notes=notes.notes)
         elif traces:
-            first = await sample(for_traces, max(answers, traces) if answers else None)
+            first = await sample(for_traces, answers or None)
         elif answers:
             first = await sample(for_answers, answers)
         else:

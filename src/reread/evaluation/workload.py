@@ -2,13 +2,11 @@
 
 import hashlib
 import pickle
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, BinaryIO
 
-from reread.benchmarks.loading import Example, interleave
-from reread.errors import InputError
+from reread.benchmarks.base import Example, interleave
 from reread.evaluation.records import ProblemFacts
 from reread.support.json_text import digest, dumps, loads
 
@@ -31,23 +29,10 @@ class Entry:
 
 
 class Workload:
-    def __init__(self, examples: Iterable[Example]) -> None:
+    def __init__(self, examples: Iterable[Example], spool: BinaryIO) -> None:
         self._contexts: dict[str, Span] = {}
-        try:
-            self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - `close` closes it
-            try:
-                self.entries = [self._add(example) for example in examples]
-            except BaseException:
-                self.close()
-                raise
-        except OSError as error:
-            raise InputError(
-                f"Cannot keep the problems in a temporary file: {error.strerror}. "
-                "Set TMPDIR to a folder with room."
-            ) from error
-
-    def close(self) -> None:
-        self._spool.close()
+        self._spool = spool
+        self.entries = [self._add(example) for example in examples]
 
     def by_document(self) -> list[list[Entry]]:
         """Group the problems by context, to share its cache. Subsets take turns, so a partial run is fair."""

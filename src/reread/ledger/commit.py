@@ -1,5 +1,7 @@
 """Append writes and corrections to the log, all or none. No row is ever changed or removed."""
 
+import json
+import re
 import sqlite3
 import time
 from array import array
@@ -9,10 +11,10 @@ from typing import Any
 
 from reread.errors import InputError
 from reread.ledger import fold, log, values
-from reread.ledger.database import Database, position_of
-from reread.ledger.log import Row
+from reread.ledger.log import Row, position_of
 from reread.ledger.records import Commit, Event
 from reread.ledger.updates import FIELDS, OPERANDS, check_name, check_text, normal_op, parse_update
+from reread.storage.database import Database
 
 Entry = Mapping[str, Any]
 """A write or a correction as a caller gives it, such as one line of an imported file."""
@@ -24,6 +26,8 @@ _ALLOWED_FIELDS = {
 }
 _ROWS_PER_INSERT = 64
 _NULL = float("nan")  # SQLite stores NaN as NULL, and Python binds it several times faster than None.
+_OPENING = re.compile(r"\s*(\[?)\s*")
+_SEPARATOR = re.compile(r"\s*,?\s*")
 
 
 def commit(database: Database, entries: Iterable[Entry], idempotency_key: str | None = None) -> Commit:
@@ -61,6 +65,32 @@ def commit_one(database: Database, entry: Entry) -> Event:
     return replace(event, changes=done.changes, invalidated=done.invalidated)
 
 
+def import_events(database: Database, text: str, name: str, idempotency_key: str | None = None) -> Commit:
+    """Commit JSON Lines or a JSON array. Events are parsed one at a time, so an error names its line."""
+    opening = _OPENING.match(text)
+    assert opening
+    offset, end = opening.end(), len(text)
+
+    def events() -> Iterator[Any]:
+        nonlocal offset
+        while offset < end:
+            event, after = values.json_at(text, offset)
+            yield event
+            offset = _SEPARATOR.match(text, after).end()  # type: ignore[union-attr]
+
+    if opening[1]:
+        end = text.rfind("]")
+        if text[end:].strip() != "]":
+            raise InputError(f"Nothing was imported from {name}. It begins with [ but does not end with ].")
+    try:
+        return commit(database, events(), idempotency_key)
+    except ValueError as error:
+        line = len(text[: offset + 1].encode(errors="replace").splitlines())
+        where = f"{name}, line {line:,}" if offset < end else name
+        reason = f"This is not valid JSON ({error})." if isinstance(error, json.JSONDecodeError) else error
+        raise InputError(f"Nothing was imported from {where}. {reason}") from None
+
+
 class _Appender:
     """Checks entries and adds them to the log. The fold checks later that they can be applied."""
 
@@ -92,17 +122,8 @@ class _Appender:
 
         id = self.last_id = self.last_id + 1
         if kind == "write" and entry.get("before") is None:
-            row = (
-                id,
-                position_of(id),
-                self._time,
-                source or "",
-                *parse_update(entry),
-                kind,
-                None,
-                None,
-                retry_key,
-            )
+            update, position = parse_update(entry), position_of(id)
+            row = (id, position, self._time, source or "", *update, kind, None, None, retry_key)
             self._pending.append(row)
         else:
             correction = self._correction(id, kind, entry)._replace(

@@ -10,11 +10,10 @@ from typing import Any, Self, TypedDict, Unpack
 from reread.errors import InputError
 from reread.ledger import fold, log, values
 from reread.ledger.commit import Entry, commit, commit_one
-from reread.ledger.database import END, Database, position_of
 from reread.ledger.records import MISSING, Checkpoint, Commit, Difference, Event, MismatchError
-from reread.ledger.tools import ledger_tools
+from reread.ledger.tools import Tool, reading_tools, writing_tools
 from reread.ledger.updates import check_name
-from reread.ledger.verify import find_faults
+from reread.storage.database import Database, open_database
 from reread.support.options import check_count
 
 Amount = int | float | str | values.Number
@@ -38,7 +37,9 @@ class Ledger:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self.database = Database(self.path)  # for the rest of this package; it is not a public interface
+        db = open_database(self.path, log.FORMAT, durable=True)
+        self.database = Database(db, f"the ledger {self.path}")  # This is not a public interface.
+        self.database.rows("PRAGMA cache_size = -65536")
 
     def __enter__(self) -> Self:
         return self
@@ -73,9 +74,8 @@ class Ledger:
 
     def retract(self, id: int, *, source: str | None = None, idempotency_key: str | None = None) -> Event:
         """Withdraw an event, or undo a correction."""
-        return commit_one(
-            self.database, {"retract": id, "source": source, "idempotency_key": idempotency_key}
-        )
+        entry = {"retract": id, "source": source, "idempotency_key": idempotency_key}
+        return commit_one(self.database, entry)
 
     def commit(self, events: Iterable[Entry], *, idempotency_key: str | None = None) -> Commit:
         """Append all of `events` or none. They are applied only after the last one is added."""
@@ -86,7 +86,7 @@ class Ledger:
     @contextmanager
     def batch(self) -> Iterator[Self]:
         """Commit the block's writes as one, or none if it raises. Other writers wait meanwhile."""
-        with self.database.atomic(write=True):
+        with self.database.batch():
             yield self
 
     def state(self, at: int | None = None) -> dict[str, Any]:
@@ -98,9 +98,8 @@ class Ledger:
 
     def get(self, key: str, default: Any = None) -> Any:
         """Return one key's current value."""
-        with self.database.transaction() as db:
-            row = db.execute("SELECT value FROM state WHERE key = ?", (check_name(key, "key"),)).fetchone()
-        return values.load(row[0]) if row else default
+        rows = self.database.rows("SELECT value FROM state WHERE key = ?", check_name(key, "key"))
+        return values.load(rows[0][0]) if rows else default
 
     def why(self, key: str, at: int | None = None, *, last: int | None = None) -> list[Event]:
         """List the corrected events behind a value, following copies. `last` keeps only the latest."""
@@ -144,11 +143,14 @@ class Ledger:
     def verify(self) -> list[str]:
         """Replay the whole log, and list where the checkpoints or the state disagree with it."""
         with self.database.transaction() as db:
-            return find_faults(db)
+            return fold.find_faults(db)
 
-    def tools(self) -> list[Callable[..., str]]:
+    def tools(self) -> list[Tool]:
         """Return the tools with which an `Agent` reads and writes this ledger."""
-        return ledger_tools(self)
+        tools = [*reading_tools(self.state, self.why, self.check), *writing_tools(self.database, self.get)]
+        for tool in tools:  # An agent would otherwise run the calls of one step at the same time.
+            tool.in_order = True  # type: ignore[attr-defined]
+        return tools
 
     def _write(self, entry: dict[str, Any], options: WriteOptions) -> Event:
         if unknown := [name for name in options if name not in WriteOptions.__annotations__]:
@@ -160,7 +162,7 @@ class Ledger:
     def _position(self, at: int | None) -> str:
         """Return an event's place in the timeline. A correction's is the end of the log when it was made."""
         if at is None:
-            return END
+            return log.END
         with self.database.transaction() as db:
             row = log.find(db, at)
-        return position_of(row.id) if row.corrects else row.position
+        return log.position_of(row.id) if row.corrects else row.position

@@ -1,4 +1,7 @@
-"""Read the log: its rows as they were appended, and the timeline that they make once corrected."""
+"""The log's tables, its rows as they were appended, and the timeline that they make once corrected.
+
+The `log` table only grows. Every other table is computed from it, or from the tracked documents.
+"""
 
 import sqlite3
 import zlib
@@ -11,21 +14,74 @@ import orjson
 
 from reread.errors import InputError
 from reread.ledger import values
-from reread.ledger.database import END
 from reread.ledger.records import Event
 from reread.ledger.updates import Update
+from reread.storage.database import Format
 
-PAGE_ROWS = 256
-COLUMNS = (
-    "id, position, time, source, op, key, value, from_key, modulus, kind, target, corrects, idempotency_key"
+_LOG = (
+    # A correction shares the position of the event that it corrects, and holds its whole new form, so the
+    # latest row at each position is the one that counts. A retracted event's latest row has a null `op`.
+    """CREATE TABLE log (
+        id INTEGER PRIMARY KEY, position TEXT NOT NULL, time INTEGER NOT NULL, source TEXT NOT NULL,
+        op TEXT, key TEXT NOT NULL, value, from_key TEXT, modulus,
+        kind TEXT NOT NULL, target INTEGER, corrects INTEGER, idempotency_key TEXT, checksum INTEGER NOT NULL
+    )""",
+    "CREATE INDEX log_order ON log (position)",
+    "CREATE INDEX log_corrections ON log (corrects) WHERE corrects IS NOT NULL",
+    "CREATE UNIQUE INDEX log_retries ON log (idempotency_key) WHERE idempotency_key IS NOT NULL",
+    """CREATE VIEW timeline AS
+        SELECT coalesce(corrects, id) AS event, * FROM log WHERE op IS NOT NULL AND NOT EXISTS (
+            SELECT 1 FROM log AS later
+            WHERE later.corrects = coalesce(log.corrects, log.id) AND later.id > log.id
+        )""",
 )
+
+_FOLD = (
+    "CREATE TABLE head (last_id INTEGER NOT NULL, since_checkpoint INTEGER NOT NULL)",
+    "INSERT INTO head VALUES (0, 0)",
+    "CREATE TABLE state (key TEXT PRIMARY KEY, value NOT NULL, event INTEGER NOT NULL) WITHOUT ROWID",
+    """CREATE TABLE checkpoints (
+        id INTEGER PRIMARY KEY, position TEXT NOT NULL, last_event INTEGER, invalidated_by INTEGER
+    )""",
+    "CREATE INDEX checkpoints_valid ON checkpoints (position) WHERE invalidated_by IS NULL",
+    # A checkpoint stores only the keys written since the previous one, so a large state does not slow it.
+    """CREATE TABLE checkpoint_values (
+        key TEXT NOT NULL, checkpoint INTEGER NOT NULL, value, event INTEGER, PRIMARY KEY (key, checkpoint)
+    ) WITHOUT ROWID""",
+)
+
+_TRACKING = (
+    """CREATE TABLE documents (
+        id INTEGER PRIMARY KEY, rank INTEGER NOT NULL, path TEXT NOT NULL, name TEXT NOT NULL,
+        length INTEGER NOT NULL, digest TEXT NOT NULL
+    )""",
+    """CREATE TABLE readings (
+        document INTEGER NOT NULL, start INTEGER NOT NULL, reading TEXT NOT NULL,
+        PRIMARY KEY (document, start)
+    )""",
+    """CREATE TABLE tracked (
+        event INTEGER PRIMARY KEY, document INTEGER NOT NULL, start INTEGER NOT NULL, what TEXT NOT NULL,
+        source TEXT NOT NULL
+    )""",
+    "CREATE TABLE answers (prompt TEXT PRIMARY KEY, answer TEXT NOT NULL)",
+)
+
+FORMAT = Format("ledger", b"RRlg", [(*_LOG, *_FOLD, *_TRACKING)])
+
+START, END = "", "~"  # These sort before and after every position.
+PAGE_ROWS = 256
 
 Step = tuple[Any, ...]
 """An event of the timeline as corrected: its id, its position, and then the fields of its `Update`."""
 
 
+def position_of(id: int, before: str = END) -> str:
+    """Return text that sorts just ahead of `before`, and after everything inserted there earlier."""
+    return f"{before[:-1]}{id:010x}~"
+
+
 class Row(NamedTuple):
-    """A row of the `log` table, in the order of `COLUMNS`."""
+    """A row of the `log` table."""
 
     id: int
     position: str
@@ -56,6 +112,9 @@ class Row(NamedTuple):
         return Event(
             self.id, self.kind, *update, self.source, when, self.target, self.idempotency_key, corrected_by
         )
+
+
+COLUMNS = ", ".join(Row._fields)
 
 
 def checksum(row: tuple[Any, ...]) -> int:

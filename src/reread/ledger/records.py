@@ -31,7 +31,7 @@ class Change:
     after: Any
 
     def to_dict(self) -> dict[str, Any]:
-        return _without_missing(key=self.key, before=self.before, after=self.after)
+        return {name: item for name, item in vars(self).items() if item is not MISSING}
 
     def __str__(self) -> str:
         return f"{self.key}: {_shown(self.before)} -> {_shown(self.after)}"
@@ -46,7 +46,7 @@ class Difference:
     actual: Any
 
     def to_dict(self) -> dict[str, Any]:
-        return _without_missing(key=self.key, recorded=self.recorded, actual=self.actual)
+        return {name: item for name, item in vars(self).items() if item is not MISSING}
 
     def __str__(self) -> str:
         return f"{self.key}: the ledger has {_shown(self.recorded)}, the fresh read {_shown(self.actual)}"
@@ -120,10 +120,6 @@ class MismatchError(RereadError):
     def __str__(self) -> str:
         named = "; ".join(map(str, self.differences))
         return f"The fresh read differs ({named}). Record or correct the missing events first."
-
-
-def _without_missing(**fields: Any) -> dict[str, Any]:
-    return {name: item for name, item in fields.items() if item is not MISSING}
 
 
 def _shown(value: Any) -> str:

@@ -1,36 +1,32 @@
 """The tools with which an agent uses a ledger. The model reads their docstrings."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from reread.ledger import values
 from reread.ledger.commit import commit_one
-from reread.ledger.records import Event
+from reread.ledger.records import MISSING, Difference, Event
+from reread.ledger.values import display
+from reread.storage.database import Database
 
-if TYPE_CHECKING:
-    from reread.ledger.ledger import Ledger
-
+Tool = Callable[..., str]
 Value = bool | int | float | str
 MAX_EVENTS = 50
 MAX_KEYS = 500
 
 
-def ledger_tools(ledger: "Ledger") -> list[Callable[..., str]]:
-    tools = [*_reading_tools(ledger), *_writing_tools(ledger)]
-    for tool in tools:  # An agent would otherwise run the calls of one step at the same time.
-        tool.in_order = True  # type: ignore[attr-defined]
-    return tools
-
-
-def _reading_tools(ledger: "Ledger") -> list[Callable[..., str]]:
+def reading_tools(
+    state: Callable[[], dict[str, Any]],
+    why: Callable[..., list[Event]],
+    check: Callable[..., list[Difference]],
+) -> list[Tool]:
     def ledger_state(contains: str = "") -> str:
         """Read the ledger's current values. Trust these over your own memory or arithmetic.
 
         Args:
             contains: List only the keys that contain this text.
         """
-        found = [pair for pair in ledger.state().items() if contains.casefold() in pair[0].casefold()]
-        return _json({"values": dict(found[:MAX_KEYS]), "keys_left_out": len(found[MAX_KEYS:])})
+        found = [pair for pair in state().items() if contains.casefold() in pair[0].casefold()]
+        return display({"values": dict(found[:MAX_KEYS]), "keys_left_out": len(found[MAX_KEYS:])})
 
     def ledger_why(key: str) -> str:
         """List the events behind a key's value, oldest first, with their ids and sources.
@@ -38,9 +34,9 @@ def _reading_tools(ledger: "Ledger") -> list[Callable[..., str]]:
         Args:
             key: The key to explain.
         """
-        chain = ledger.why(key, last=MAX_EVENTS + 1)
+        chain = why(key, last=MAX_EVENTS + 1)
         events = [_brief(event) for event in chain[-MAX_EVENTS:]]
-        return _json({"events": events, "earlier_left_out": len(chain) > MAX_EVENTS})
+        return display({"events": events, "earlier_left_out": len(chain) > MAX_EVENTS})
 
     def ledger_check(key: str, actual: Value) -> str:
         """Compare a key with a value just read from the system that owns it. Do so before acting on it.
@@ -49,24 +45,19 @@ def _reading_tools(ledger: "Ledger") -> list[Callable[..., str]]:
             key: The key to compare.
             actual: The value just read.
         """
-        differences = [difference.to_dict() for difference in ledger.check({key: actual})]
-        return _json({"agrees": not differences, "differences": differences})
+        differences = [difference.to_dict() for difference in check({key: actual})]
+        return display({"agrees": not differences, "differences": differences})
 
     return [ledger_state, ledger_why, ledger_check]
 
 
-def _writing_tools(ledger: "Ledger") -> list[Callable[..., str]]:
+def writing_tools(database: Database, get: Callable[[str, Any], Any]) -> list[Tool]:
     def write(entry: dict[str, Any]) -> str:
-        with ledger.batch():
-            event = commit_one(
-                ledger.database, {name: item for name, item in entry.items() if item is not None}
-            )
-            now = ledger.get(event.key, ledger.MISSING)
-        changes = [change.to_dict() for change in event.changes]
-        return _json(
-            {**_brief(event), "now": {} if now is ledger.MISSING else {event.key: now}}
-            | ({"changes": changes} if event.target else {})
-        )
+        with database.transaction(write=True):
+            event = commit_one(database, {name: item for name, item in entry.items() if item is not None})
+            now = get(event.key, MISSING)
+        changes = {"changes": [change.to_dict() for change in event.changes]} if event.target else {}
+        return display({**_brief(event), "now": {} if now is MISSING else {event.key: now}, **changes})
 
     def ledger_record(
         op: Literal["set", "add", "copy", "delete"],
@@ -122,7 +113,3 @@ def _writing_tools(ledger: "Ledger") -> list[Callable[..., str]]:
 
 def _brief(event: Event) -> dict[str, Any]:
     return {"id": event.id, "event": str(event), "source": event.source}
-
-
-def _json(value: Any) -> str:
-    return values.to_json(value, ascii_only=False)

@@ -5,6 +5,7 @@ import json
 import reprlib
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -94,13 +95,10 @@ def to_json(value: Any, *, ascii_only: bool = True) -> str:
         return _ENCODERS[ascii_only](value)
     except TypeError:  # The value contains a decimal.
         pass
+    write = partial(to_json, ascii_only=ascii_only)
     if isinstance(value, list | tuple):
-        return f"[{', '.join(to_json(item, ascii_only=ascii_only) for item in value)}]"
-    pairs = (
-        f"{to_json(name, ascii_only=ascii_only)}: {to_json(item, ascii_only=ascii_only)}"
-        for name, item in value.items()
-    )
-    return f"{{{', '.join(pairs)}}}"
+        return f"[{', '.join(map(write, value))}]"
+    return "{" + ", ".join(f"{write(name)}: {write(item)}" for name, item in value.items()) + "}"
 
 
 def json_at(text: str, start: int) -> tuple[Any, int]:

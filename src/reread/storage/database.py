@@ -2,13 +2,15 @@
 
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from reread.errors import InputError
+from reread.errors import InputError, RereadError
 
 BUSY_SECONDS = 30.0
 
@@ -51,15 +53,57 @@ def open_database(
 
 
 @contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    """Hold the write lock, and commit all of the block's changes or none."""
-    db.execute("BEGIN IMMEDIATE")
+def transaction(db: sqlite3.Connection, *, write: bool = True) -> Iterator[None]:
+    """Hold the write lock, or else one snapshot. A block that fails undoes only its own writes."""
+    nested = db.in_transaction
+    db.execute("SAVEPOINT part" if nested else "BEGIN IMMEDIATE" if write else "BEGIN")
     try:
         yield
-        db.execute("COMMIT")
-    finally:
+        db.execute("RELEASE part" if nested else "COMMIT")
+    except BaseException:
         if db.in_transaction:
-            db.execute("ROLLBACK")
+            for statement in ("ROLLBACK TO part", "RELEASE part") if nested else ("ROLLBACK",):
+                db.execute(statement)
+        raise
+
+
+class Database:
+    """A connection that threads take turns to use. SQLite's errors become errors about `name`."""
+
+    def __init__(self, db: sqlite3.Connection, name: str, remedy: str = "") -> None:
+        self._db, self._name, self._remedy = db, name, remedy
+        self._lock = threading.RLock()
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self._lock, self._explained():
+            return self._db.execute(query, values).fetchall()
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+        """Run reread's own SQL atomically."""
+        with self._lock, self._explained(), transaction(self._db, write=write):
+            yield self._db
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Hold the write lock around a user's code, whose own SQLite errors pass unchanged."""
+        with self._lock, ExitStack() as stack:
+            with self._explained():
+                stack.enter_context(transaction(self._db))
+            yield
+            with self._explained():
+                stack.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise RereadError(f"Cannot use {self._name}: {error}. {self._remedy}".rstrip()) from error
 
 
 def _connect(path: Path) -> sqlite3.Connection:

@@ -29,6 +29,8 @@ _PUT = """INSERT INTO memory VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET ex
     value = CASE WHEN value = excluded.value OR expires <= ? THEN excluded.value ELSE x'' END"""
 _DROP_OLDEST = """DELETE FROM memory WHERE rowid IN
     (SELECT rowid FROM memory WHERE expires <= ? ORDER BY expires LIMIT ?)"""
+_SIZE = """SELECT (page_count - freelist_count) * page_size
+    FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 _KEYS_PER_QUERY = 500
 _SMALL_KEYS, _SMALL_BYTES = 32, 1 << 16
 _WRITES_PER_CHECKPOINT = 64
@@ -74,7 +76,6 @@ class SqliteStore:
         self._thread_db.execute(f"PRAGMA busy_timeout = {int(self.timeout * 1000)}")
         self._loop_db = open_database(path, FORMAT)
         self._loop_db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_autocheckpoint = 0")
-        self._page_size = _pragma(self._loop_db, "page_size")
         self._bounds = bounds
         self._thread = ThreadPoolExecutor(1, "reread-memory")
         self._writes = 0
@@ -110,12 +111,9 @@ class SqliteStore:
             for key, value in entries:
                 fits = len(value) < self._bounds.size // 2
                 db.execute(_PUT, (key, expires, value if fits else b"", now))
-            while self._size(db) > self._bounds.size:
+            while db.execute(_SIZE).fetchone()[0] > self._bounds.size:
                 if not db.execute(_DROP_OLDEST, (float("inf"), 1)).rowcount:
                     break
-
-    def _size(self, db: sqlite3.Connection) -> int:
-        return (_pragma(db, "page_count") - _pragma(db, "freelist_count")) * self._page_size
 
 
 def _get(db: sqlite3.Connection, keys: Sequence[bytes]) -> list[bytes | None]:
@@ -125,7 +123,3 @@ def _get(db: sqlite3.Connection, keys: Sequence[bytes]) -> list[bytes | None]:
         query = f"SELECT key, value FROM memory WHERE +expires > ? AND key IN ({','.join('?' * len(some))})"
         found.update(db.execute(query, (time.time(), *some)))
     return [found.get(key) for key in keys]
-
-
-def _pragma(db: sqlite3.Connection, name: str) -> int:
-    return int(db.execute(f"PRAGMA {name}").fetchone()[0])

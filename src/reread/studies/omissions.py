@@ -7,7 +7,7 @@ from pathlib import Path
 from random import Random
 
 from reread.benchmarks.state_traces import TIERS, Shape, Trace, source_trace, twins
-from reread.errors import InputError
+from reread.errors import InputError, explained_os_errors
 from reread.support.extras import require_extra
 
 _MAX_VALUES = 256  # a value is one byte
@@ -101,8 +101,6 @@ def draw_chart(audit: Audit, path: Path) -> None:
     axes.set(xlabel="Updates in the trace", ylabel="Omissions that changed the ending (%)", ylim=(0, 108))
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=len(TIERS), frameon=False)
-    try:
+    with explained_os_errors(f"Cannot write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path, dpi=150)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error

@@ -1,11 +1,11 @@
-"""Run coroutines together, from blocking code, and beside blocking code."""
+"""Run coroutines together, from blocking code, beside blocking code, and on the loop that owns a resource."""
 
 import asyncio
-import contextlib
 import contextvars
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -47,25 +47,17 @@ def run_blocking(job: Coroutine[Any, Any, T]) -> T:
     loop = asyncio.new_event_loop()
     task = loop.create_task(job)
 
-    async def finish() -> T:
-        return await task
+    def work() -> T:
+        with asyncio.Runner(loop_factory=lambda: loop):
+            return loop.run_until_complete(task)
 
-    def work() -> None:
+    with ThreadPoolExecutor(1, "reread") as thread:
         try:
-            with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                outcome.set_result(runner.run(finish()))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    thread = threading.Thread(target=work, name="reread", daemon=True)
-    thread.start()
-    try:
-        return outcome.result()
-    finally:
-        # An interrupt reaches only this thread, and paid calls must not outlive it.
-        with contextlib.suppress(RuntimeError):
-            loop.call_soon_threadsafe(task.cancel)
-        thread.join()
+            return thread.submit(work).result()
+        finally:
+            # An interrupt reaches only this thread, and paid calls must not outlive it.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(task.cancel)
 
 
 async def in_thread(job: Callable[[], T]) -> T:
@@ -91,3 +83,86 @@ def loop_is_running() -> bool:
     except RuntimeError:
         return False
     return True
+
+
+class OwningLoop:
+    """The loop is the caller's own after `adopt`. Otherwise it starts in a thread when first needed."""
+
+    def __init__(self, release: Callable[[], Awaitable[None]]) -> None:
+        self._release = release
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread: threading.Thread | None = None
+        self._starting = threading.Lock()
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def adopt(self) -> None:
+        with self._starting:
+            self._loop = self._loop or asyncio.get_running_loop()
+
+    @property
+    def is_current(self) -> bool:
+        with suppress(RuntimeError):
+            return asyncio.get_running_loop() is self._loop
+        return False
+
+    async def run(self, job: Coroutine[Any, Any, T]) -> T:
+        """Await `job` on the owning loop. Cancelling this waits until the job has cleaned up."""
+        loop, outcome, started = self._started_loop(), Future[T](), list[asyncio.Task[T]]()
+
+        def start() -> None:
+            started.append(task := loop.create_task(job))
+            self._tasks.add(task)
+            task.add_done_callback(finish)
+
+        def finish(task: asyncio.Task[T]) -> None:
+            self._tasks.discard(task)
+            if task.cancelled():
+                outcome.cancel()
+            elif error := task.exception():
+                outcome.set_exception(error)
+            else:
+                outcome.set_result(task.result())
+
+        loop.call_soon_threadsafe(start)
+        waiter = asyncio.wrap_future(outcome)
+        try:
+            return await asyncio.shield(waiter)
+        finally:
+            if not waiter.done():
+                loop.call_soon_threadsafe(lambda: started[0].cancel())
+                await asyncio.wait([waiter])
+
+    async def aclose(self) -> None:
+        """Cancel what is running, release the resources, and end the thread if there is one."""
+        if self._loop:
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop))
+        if thread := self._thread:
+            self.stop()
+            await asyncio.to_thread(thread.join)
+
+    def stop(self) -> None:
+        """Tell the thread to release the resources and end. This never waits, so a finalizer may call it."""
+        if self._thread and self._loop:
+            with suppress(RuntimeError):  # the loop has already closed
+                self._loop.call_soon_threadsafe(self._stopping.set)
+
+    def _started_loop(self) -> asyncio.AbstractEventLoop:
+        with self._starting:
+            if self._loop is None:
+                self._loop, self._stopping = asyncio.new_event_loop(), asyncio.Event()
+                self._thread = threading.Thread(
+                    target=self._serve, args=(self._loop,), name="reread", daemon=True
+                )
+                self._thread.start()
+            return self._loop
+
+    def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            runner.run(self._stopping.wait())
+            runner.run(self._wind_down())
+
+    async def _wind_down(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._release()

@@ -1,13 +1,16 @@
-"""Read and write a data set's rows one at a time, as JSON Lines or Parquet."""
+"""Read and write rows: a data set's as JSON Lines or Parquet, and a result's as CSV."""
 
+import csv
+import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
-from reread.errors import InputError
+from reread.errors import InputError, explained_os_errors
 from reread.support.extras import require_extra
 from reread.support.files import replacing
 from reread.support.json_text import dumps, loads
@@ -16,6 +19,7 @@ T = TypeVar("T")
 ROW_SUFFIXES = (".jsonl", ".ndjson", ".parquet")
 _ROW_GROUP_CHARS = 8_000_000  # This bounds a Parquet page, which a reader must hold whole.
 _KINDS = {str: "text", int: "a whole number", list: "a list"}
+_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
 
 
 @dataclass(frozen=True)
@@ -85,17 +89,11 @@ def write_rows(path: Path, rows: Iterable[dict[str, Any]]) -> int:
     suffix = path.suffix.lower()
     if suffix not in ROW_SUFFIXES or path.is_dir():
         raise InputError(f"Cannot write {path}. Name a file that ends in .jsonl or .parquet.")
-    try:
-        with replacing(path) as partial:
-            count = (_write_parquet if suffix == ".parquet" else _write_json_lines)(partial, iter(rows))
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    return count
-
-
-def _write_json_lines(path: Path, rows: Iterator[dict[str, Any]]) -> int:
-    with path.open("wb") as file:
-        return sum(bool(file.write(dumps(row) + b"\n")) for row in rows)
+    with explained_os_errors(f"Cannot write {path}"), replacing(path) as partial:
+        if suffix == ".parquet":
+            return _write_parquet(partial, iter(rows))
+        with partial.open("wb") as file:
+            return sum(bool(file.write(dumps(row) + b"\n")) for row in rows)
 
 
 def _write_parquet(path: Path, rows: Iterator[dict[str, Any]]) -> int:
@@ -125,3 +123,17 @@ def _row_groups(rows: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]
             group, chars = [], 0
     if group:
         yield group
+
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    """Write CSV that a spreadsheet opens correctly, with no formula in any cell. None is an empty cell."""
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_as_text, row) for row in rows)
+    sheet = text.getvalue()
+    # Excel needs the mark to read UTF-8. Other readers mishandle it, so plain ASCII has none.
+    return sheet if sheet.isascii() else "\ufeff" + sheet
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula. Negative numbers stay numbers."""
+    return "'" + value if isinstance(value, str) and _FORMULA.match(value) else value

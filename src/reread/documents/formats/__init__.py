@@ -141,7 +141,7 @@ def _format_of(data: bytes, context: ReadContext) -> Format:
 
 
 def _zip_format(data: bytes, context: ReadContext) -> Format:
-    from reread.documents.formats.archives import open_zip
+    from reread.documents.formats.package import open_zip
 
     members = {member.replace("\\", "/").lower() for member in open_zip(data, context).namelist()}
     if any(re.fullmatch(r"word/document\d*\.xml", member) for member in members):

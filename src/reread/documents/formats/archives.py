@@ -16,6 +16,7 @@ from reread.documents.document import DocumentBuilder
 from reread.documents.folders import describe_skipped, is_hidden
 from reread.documents.formats import extract, may_hold_text
 from reread.documents.formats.embedded import Embedded
+from reread.documents.formats.package import BOUNDED_METHODS, open_zip
 from reread.documents.gitignore import exclusion_rules, is_excluded
 from reread.documents.read_context import (
     Binary,
@@ -28,9 +29,6 @@ from reread.documents.read_context import (
 )
 from reread.documents.text import HEAD_BYTES
 from reread.documents.workers import run_isolated
-
-# Python stops unpacking at a given size only for these two methods.
-BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 _OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f": gzip.open, b"B": bz2.open, b"\xfd": lzma.open}
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
@@ -50,15 +48,6 @@ def read_compressed(data: bytes, context: ReadContext) -> DocumentBuilder:
             context.spend(len(chunk))
             buffer.write(chunk)
     return extract(buffer.getvalue(), inner)
-
-
-def open_zip(data: bytes, context: ReadContext) -> zipfile.ZipFile:
-    # The entries are counted first, because listing millions of them is slow.
-    context.check(data.count(b"PK\x01\x02"), "members")
-    try:
-        return zipfile.ZipFile(io.BytesIO(data))
-    except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError) as error:
-        raise Damaged(context.name, "its zip archive is cut short or corrupt") from error
 
 
 def read_zip(data: bytes, context: ReadContext) -> DocumentBuilder:

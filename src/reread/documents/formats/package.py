@@ -9,12 +9,22 @@ from urllib.parse import unquote
 
 from lxml import etree
 
-from reread.documents.formats.archives import BOUNDED_METHODS, open_zip
 from reread.documents.read_context import Damaged, Encrypted, ReadContext
 
 Element = etree._Element
 
+# Python stops unpacking at a given size only for these two methods.
+BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError)
+
+
+def open_zip(data: bytes, context: ReadContext) -> zipfile.ZipFile:
+    # The entries are counted first, because listing millions of them is slow.
+    context.check(data.count(b"PK\x01\x02"), "members")
+    try:
+        return zipfile.ZipFile(io.BytesIO(data))
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError) as error:
+        raise Damaged(context.name, "its zip archive is cut short or corrupt") from error
 
 
 class Package:

@@ -1,17 +1,18 @@
 """Gather everything that the report says."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from itertools import product
 from typing import Any
 
-from reread.evaluation.records import JUDGE_METRIC, ConditionFacts, RunFacts, RunResults
-from reread.evaluation.report import breakdowns
-from reread.evaluation.report.costs import PassUsage, find_pass_usage
+from reread.evaluation.records import JUDGE_METRIC, ConditionFacts, RunFacts, RunResults, first_pass_role
+from reread.evaluation.report import scores
 from reread.evaluation.report.paper import Paper, find_paper
 from reread.evaluation.report.recommendation import Agreement, Recommendation, find_agreement, recommend
-from reread.evaluation.report.scoreboard import Scoreboard
-from reread.evaluation.report.scores import Cell, Contrast, find_cells, find_contrasts
+from reread.evaluation.report.scoreboard import Scoreboard, add_calls
 from reread.evaluation.report.verdict import Verdict, find_verdict
-from reread.evaluation.stored_format import encode_facts
+from reread.evaluation.run_store import encode_facts
+from reread.models.usage import Usage
 from reread.support.amounts import counted
 from reread.support.json_text import dumps, loads
 
@@ -22,6 +23,22 @@ class Completion:
     planned: int  # answers
     pending: int
     failure_kinds: dict[str, int]
+
+
+@dataclass(frozen=True)
+class PassUsage:
+    """What a condition's own pass used, as in the paper's Table 6. `total_` adds the shared first passes."""
+
+    subset: str
+    strategy: str
+    cached_input: int
+    missed_input: int
+    output: int
+    cost_usd: float | None
+    total_cached_input: int
+    total_missed_input: int
+    total_output: int
+    total_cost_usd: float | None
 
 
 @dataclass(frozen=True)
@@ -44,14 +61,14 @@ class Report:
     verdict: Verdict
     partial: bool
     progress: Completion
-    cells: list[Cell]
-    contrasts: list[Contrast]
+    cells: list[scores.Cell]
+    contrasts: list[scores.Contrast]
     usage: RunUsage
     choice: Recommendation
     agreement: list[Agreement]
-    curves: list[breakdowns.Curve]
-    profiles: list[breakdowns.DifficultyPoint]
-    tiers: list[breakdowns.TierPoint]
+    curves: list[scores.Curve]
+    profiles: list[scores.DifficultyPoint]
+    tiers: list[scores.TierPoint]
     paper: Paper | None
     run: RunFacts
     conditions: list[ConditionFacts]
@@ -67,39 +84,49 @@ class Report:
         return plain
 
     def __repr__(self) -> str:
-        return (
-            f"<Report on {self.run.benchmark}{', partial' if self.partial else ''}: {self.verdict.headline}>"
-        )
+        partial = ", partial" if self.partial else ""
+        return f"<Report on {self.run.benchmark}{partial}: {self.verdict.headline}>"
 
 
 def build_report(run: RunResults, metric: str | None = None) -> Report:
     board = Scoreboard(run, metric)
-    contrasts = find_contrasts(board)
+    contrasts = scores.find_contrasts(board)
     verdict = find_verdict(board, contrasts)
     pending = sum(record.pending for record in run.records)
     failures = board.failures((record for record in run.records if not record.pending), JUDGE_METRIC)
-    used = run.spend.usage
+    used, passes = run.spend.usage, list(_pass_usage(board))
     return Report(
         verdict=verdict,
         partial=pending > 0,
         progress=Completion(len(run.problems), len(run.records), pending, failures),
-        cells=list(find_cells(board)),
+        cells=list(scores.find_cells(board)),
         contrasts=contrasts,
-        usage=RunUsage(
-            *(used.cached_input, used.missed_input, used.output),
-            *(run.spend.cost, run.spend.calls, used.estimated),
-            passes=find_pass_usage(board),
-        ),
+        usage=RunUsage(*_tokens(used), run.spend.cost, run.spend.calls, used.estimated, passes),
         choice=recommend(board, verdict),
         agreement=list(find_agreement(board)),
-        curves=breakdowns.find_curves(board),
-        profiles=list(breakdowns.find_difficulty_points(board)),
-        tiers=list(breakdowns.find_tiers(board)),
+        curves=scores.find_curves(board),
+        profiles=list(scores.find_difficulty_points(board)),
+        tiers=list(scores.find_tiers(board)),
         paper=find_paper(board),
         run=run.facts,
         conditions=list(run.conditions),
         metric=board.metric,
     )
+
+
+def _pass_usage(board: Scoreboard) -> Iterator[PassUsage]:
+    for (subset, problems), condition in product(board.subsets.items(), board.run.conditions):
+        if not (own := [(r.usage, r.cost) for r in board.finished(condition.label, problems)]):
+            continue
+        role = first_pass_role(condition.trace_model, condition.settings.get("max-thinking"))
+        shared = [(f.usage, f.cost) for f in board.run.first_passes if (f.subset, f.model) == (subset, role)]
+        usage, cost = add_calls(own)
+        total, total_cost = add_calls(own + shared if condition.traces else own)
+        yield PassUsage(subset, condition.label, *_tokens(usage), cost, *_tokens(total), total_cost)
+
+
+def _tokens(usage: Usage) -> tuple[int, int, int]:
+    return usage.cached_input, usage.missed_input, usage.output
 
 
 def partial_notice(report: Report) -> str:

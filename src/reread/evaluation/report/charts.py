@@ -4,24 +4,23 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import cycle, product
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, set_cell_size
 
-from reread.evaluation.report.breakdowns import TierPoint
 from reread.evaluation.report.build import Report
 from reread.evaluation.report.formatting import metric_name
-from reread.evaluation.report.recommendation import Option, Recommendation
 from reread.evaluation.report.scoreboard import FIRST_PASS, TRACE_APPEND, TRACE_AS_STATE
-from reread.evaluation.report.scores import Cell
+from reread.evaluation.report.scores import TierPoint
 
 MOST_SUBSETS = 8  # Only this many subsets get charts. The tables hold them all.
 
@@ -50,72 +49,64 @@ _STYLE = {
     "xtick.major.size": 0,
     "ytick.major.size": 0,
 }
-# A point is a mean and its interval. A series has None where it has no value.
-Point = tuple[float, float, float]
+Point = tuple[float, float, float]  # a mean and its interval
+Line = tuple[str, str, Sequence[Point | None]]  # a name, a colour, and a point or a gap at each tick
 
 
-@dataclass(frozen=True)
+@dataclass
 class Chart:
     """The page sets the title and the legend, so that they wrap."""
 
     title: str
-    svg: str
     legend: Sequence[tuple[str, str]] = ()  # name, colour
     numbered: bool = False  # The marks carry the numbers of the legend's entries.
+    svg: str = ""
+
+    @contextmanager
+    def drawing(self, height: float = 2.8, left: float = 0.62) -> Iterator[Axes]:
+        """Yield the axes, and then set `svg`. Margins are in inches: an automatic layout draws twice."""
+        # The salt keeps ids apart between the charts of a page, and the same from one report to the next.
+        style = {**_STYLE, "svg.hashsalt": ascii(self.title)}
+        with matplotlib.style.context(["default", style]), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message="Glyph .* missing")  # The browser draws the text.
+            figure, out = Figure(figsize=(WIDTH, height)), io.StringIO()
+            bottom, top, right = 0.62, 0.1, 0.2
+            box = (left / WIDTH, bottom / height, 1 - (left + right) / WIDTH, 1 - (bottom + top) / height)
+            yield figure.add_axes(box)
+            figure.savefig(out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+        svg = out.getvalue()
+        svg = re.sub(r'<g id="\w+_\d+"', "<g", svg[svg.index("<svg") :])
+        self.svg = re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg, count=2)  # A page needs no namespaces.
 
 
-@dataclass(frozen=True)
-class Series:
-    name: str
-    colour: str
-    points: Sequence[Point | None]
-
-
-def render(name: str, draw: Callable[[Axes], None], *, height: float = 2.8, left: float = 0.62) -> str:
-    """Sizes are in inches. Margins are fixed, since an automatic layout draws everything twice."""
-    # The salt keeps ids apart between the charts of a page, and the same from one report to the next.
-    with (
-        matplotlib.style.context(["default", {**_STYLE, "svg.hashsalt": ascii(name)}]),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", message="Glyph .* missing")  # The browser draws the text.
-        figure = Figure(figsize=(WIDTH, height))
-        bottom, top, right = 0.62, 0.1, 0.2
-        draw(
-            figure.add_axes(
-                (left / WIDTH, bottom / height, 1 - (left + right) / WIDTH, 1 - (bottom + top) / height)
-            )
-        )
-        out = io.StringIO()
-        figure.savefig(out, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    svg = out.getvalue()
-    svg = re.sub(r'<g id="\w+_\d+"', "<g", svg[svg.index("<svg") :])
-    return re.sub(r' xmlns(:\w+)?="[^"]*"', "", svg, count=2)  # A page needs no namespaces.
-
-
-def percent_axis(axes: Axes, label: str) -> None:
+def _percent_axis(axes: Axes, label: str) -> None:
     axes.set(ylim=(-4, 104), yticks=range(0, 101, 25), ylabel=f"{label}, %")
     axes.grid(axis="y")
 
 
-def line_chart(
-    title: str, series: Sequence[Series], ticks: Sequence[str], axis: str, scale: Callable[[Axes], None]
-) -> Chart:
-    """Lines with interval bars. They are set a little apart, so that equal values all show."""
+def _gain_axis(axes: Axes) -> None:
+    axes.axhline(0, color=MUTED, linewidth=0.9, zorder=1)
+    low, high = axes.get_ylim()
+    axes.set(ylim=(min(low, -5), max(high, 10)), ylabel="points over the first pass")
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.grid(axis="y")
 
-    def draw(axes: Axes) -> None:
-        for number, line in enumerate(series):
-            shift = (number - (len(series) - 1) / 2) * min(0.1, 0.4 / len(series))
-            if shown := [(place + shift, *point) for place, point in enumerate(line.points) if point]:
+
+def _line_chart(title: str, lines: Sequence[Line], ticks: list[str], axis: str, metric: str = "") -> Chart:
+    """Draw a metric's scores, or else gains. Lines are set a little apart, so that equal values all show."""
+    chart = Chart(title, [(name, colour) for name, colour, _ in lines])
+    with chart.drawing() as axes:
+        for number, (_, colour, points) in enumerate(lines):
+            shift = (number - (len(lines) - 1) / 2) * min(0.1, 0.4 / len(lines))
+            if shown := [(place + shift, *point) for place, point in enumerate(points) if point]:
                 places, means, lows, highs = zip(*shown, strict=True)
-                axes.vlines(places, lows, highs, color=line.colour, alpha=0.45, linewidth=1.6)
-                axes.plot(places, means, color=line.colour, marker="osD^vP"[number % 6], ms=4.5, lw=1.6)
+                axes.vlines(places, lows, highs, color=colour, alpha=0.45, linewidth=1.6)
+                axes.plot(places, means, color=colour, marker="osD^vP"[number % 6], ms=4.5, lw=1.6)
         every = math.ceil(len(ticks) / 7)
         axes.set_xticks(range(0, len(ticks), every), ticks[::every])
         axes.set(xlim=(-0.5, len(ticks) - 0.5), xlabel=axis)
-        scale(axes)
-
-    return Chart(title, render(title, draw), [(line.name, line.colour) for line in series])
+        _percent_axis(axes, metric_name(metric)) if metric else _gain_axis(axes)
+    return chart
 
 
 def score_charts(report: Report) -> Iterator[Chart]:
@@ -127,77 +118,53 @@ def score_charts(report: Report) -> Iterator[Chart]:
             continue
         marks = [published.get((subset, cell.strategy, metric)) for cell in cells]
         labels = [_tick_label(cell.strategy) for cell in cells]
-        title = f"{subset}: {metric_name(metric)}" + (" (◇ the paper's figure)" if any(marks) else "")
-        draw = partial(_draw_scores, cells=cells, labels=labels, colours=colours, marks=marks)
+        chart = Chart(f"{subset}: {metric_name(metric)}" + (" (◇ the paper's figure)" if any(marks) else ""))
         row = 0.38 if any("\n" in label for label in labels) else 0.28
         widest = max(cell_len(line) for label in labels for line in label.split("\n"))
-        yield Chart(title, render(title, draw, height=0.85 + row * len(cells), left=0.2 + 0.08 * widest))
-
-
-def _draw_scores(
-    axes: Axes,
-    cells: Sequence[Cell],
-    labels: Sequence[str],
-    colours: dict[str, str],
-    marks: Sequence[float | None],
-) -> None:
-    rows, shades = range(len(cells)), [colours[cell.strategy] for cell in cells]
-    axes.hlines(
-        rows, [c.ci[0] for c in cells], [c.ci[1] for c in cells], colors=shades, alpha=0.35, linewidth=7
-    )
-    axes.scatter([cell.mean for cell in cells], rows, c=shades, s=42, zorder=3)
-    published = [math.nan if mark is None else mark for mark in marks]
-    axes.plot(published, rows, "D", markerfacecolor="none", color=INK, markersize=6, zorder=4)
-    axes.set_yticks(rows, labels, color=INK)
-    axes.set(
-        xlim=(-3, 103), xticks=range(0, 101, 25), ylim=(len(cells) - 0.4, -0.6), xlabel="%, with 95% interval"
-    )
-    axes.grid(axis="x")
+        with chart.drawing(height=0.85 + row * len(cells), left=0.2 + 0.08 * widest) as axes:
+            rows, shades = range(len(cells)), [colours[cell.strategy] for cell in cells]
+            lows, highs = zip(*(cell.ci for cell in cells), strict=True)
+            axes.hlines(rows, lows, highs, colors=shades, alpha=0.35, linewidth=7)
+            axes.scatter([cell.mean for cell in cells], rows, c=shades, s=42, zorder=3)
+            diamonds = [math.nan if mark is None else mark for mark in marks]
+            axes.plot(diamonds, rows, "D", markerfacecolor="none", color=INK, markersize=6, zorder=4)
+            axes.set_yticks(rows, labels, color=INK)
+            axes.set(xlim=(-3, 103), xticks=range(0, 101, 25), xlabel="%, with 95% interval")
+            axes.set_ylim(len(cells) - 0.4, -0.6)
+            axes.grid(axis="x")
+        yield chart
 
 
 def cost_charts(report: Report) -> Iterator[Chart]:
     """Marks are numbered, since the names of settings are too long to sit beside them."""
     choice, colours = report.choice, _condition_colours(report)
     assisted = {condition.label for condition in report.conditions if condition.tool_assisted}
-    options = sorted(
-        (option for option in choice.options if option.strategy not in assisted), key=choice.price
-    )
-    if len(options) > 1:
-        metric = metric_name(report.metric)
-        draw = partial(_draw_costs, choice=choice, options=options, colours=colours, metric=metric)
-        legend = [
-            (o.strategy + (" (recommended)" if o.strategy == choice.strategy else ""), colours[o.strategy])
-            for o in options
-        ]
-        yield Chart("Accuracy against cost", render("cost", draw, height=3.6), legend, numbered=True)
-
-
-def _draw_costs(
-    axes: Axes, choice: Recommendation, options: Sequence[Option], colours: dict[str, str], metric: str
-) -> None:
-    for number, option in enumerate(options, 1):
-        price, colour = choice.price(option), colours[option.strategy]
-        axes.plot([price, price], option.ci, color=colour, alpha=0.45, linewidth=1.6)
-        layer = 3 + (len(options) if option.strategy == choice.strategy else number)
-        if option.strategy == choice.strategy:
-            axes.plot(
-                price, option.mean, "o", markersize=19, color=INK, markerfacecolor="none", clip_on=False
-            )
-        axes.plot(
-            price, option.mean, "o", markersize=13, color=colour, mec="white", zorder=layer, clip_on=False
+    options = sorted((each for each in choice.options if each.strategy not in assisted), key=choice.price)
+    if len(options) < 2:
+        return
+    legend = [(choice.label(option), colours[option.strategy]) for option in options]
+    chart = Chart("Accuracy against cost", legend, numbered=True)
+    with chart.drawing(height=3.6) as axes:
+        for number, option in enumerate(options, 1):
+            place, colour = (choice.price(option), option.mean), colours[option.strategy]
+            axes.plot([place[0]] * 2, option.ci, color=colour, alpha=0.45, linewidth=1.6)
+            layer = 3 + (len(options) if option.strategy == choice.strategy else number)
+            if option.strategy == choice.strategy:
+                axes.plot(*place, "o", markersize=19, color=INK, markerfacecolor="none", clip_on=False)
+            axes.plot(*place, "o", markersize=13, color=colour, mec="white", zorder=layer, clip_on=False)
+            axes.text(*place, str(number), zorder=layer, **_NUMBER_STYLE)
+        _percent_axis(axes, metric_name(report.metric))
+        low, high = min(option.ci[0] for option in options), max(option.ci[1] for option in options)
+        axes.set_ylim(max(-4, low - 10), min(104, high + 10))  # This spreads the marks.
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axes.set_xlim(0, 1.08 * max(map(choice.price, options)) or 1)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter(
+            lambda x, _: f"${x:.8f}".rstrip("0").rstrip(".") if choice.priced else _short(x)
         )
-        axes.text(price, option.mean, str(number), zorder=layer, **_NUMBER_STYLE)
-    percent_axis(axes, metric)
-    low, high = min(option.ci[0] for option in options), max(option.ci[1] for option in options)
-    axes.set_ylim(max(-4, low - 10), min(104, high + 10))  # This spreads the marks.
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.set_xlim(0, 1.08 * max(map(choice.price, options)) or 1)
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(
-        lambda x, _: f"${x:.8f}".rstrip("0").rstrip(".") if choice.priced else _short(x)
-    )
-    _name_hidden_marks(axes, [(choice.price(option), option.mean) for option in options])
-    axes.set_xlabel(f"{'cost' if choice.priced else 'tokens'} of one answer, from a cold cache")
+        _name_hidden_marks(axes, [(choice.price(option), option.mean) for option in options])
+        axes.set_xlabel(f"{'cost' if choice.priced else 'tokens'} of one answer, from a cold cache")
+    yield chart
 
 
 def _name_hidden_marks(axes: Axes, places: Sequence[tuple[float, float]]) -> None:
@@ -219,17 +186,13 @@ def curve_charts(report: Report) -> Iterator[Chart]:
     counts = range(min(seen, default=0), max(seen, default=0) + 1)
     colours = _colours(curve.name for curve in report.curves)
     for subset, metric in _panels(report) if report.curves else ():
-        series = [
-            Series(
-                c.name, colours[c.name], [cells.get((subset, c.labels.get(n, ""), metric)) for n in counts]
-            )
+        lines = [
+            (c.name, colours[c.name], [cells.get((subset, c.labels.get(n, ""), metric)) for n in counts])
             for c in report.curves
         ]
+        title = f"{subset}: {metric_name(metric)} by traces"
         axis = "traces" + (" (0 is the first pass)" if 0 in counts else "")
-        scale = partial(percent_axis, label=metric_name(metric))
-        yield line_chart(
-            f"{subset}: {metric_name(metric)} by traces", series, list(map(str, counts)), axis, scale
-        )
+        yield _line_chart(title, lines, list(map(str, counts)), axis, metric)
 
 
 def difficulty_charts(report: Report) -> Iterator[Chart]:
@@ -237,49 +200,29 @@ def difficulty_charts(report: Report) -> Iterator[Chart]:
     facets = dict.fromkeys(point.facet for point in report.profiles if point.gain_ci)
     for facet, metric in product(facets, report.ordered_metrics()):
         points = [p for p in report.profiles if (p.facet, p.metric) == (facet, metric)]
-        gains = {
-            (p.strategy, p.bin): (p.gain, *p.gain_ci) for p in points if p.gain is not None and p.gain_ci
-        }
+        gains = {(p.strategy, p.bin): (p.gain or 0.0, *p.gain_ci) for p in points if p.gain_ci}
         sizes = {p.bin: max(q.problems for q in points if q.bin == p.bin) for p in points}
-        series = [
-            Series(label, colours[label], [gains.get((label, name)) for name in sizes])
-            for label in dict.fromkeys(label for label, _ in gains)
-        ]
-        ticks = [f"{name}\nn={size}" for name, size in sizes.items()]
-        title = f"Gain in {metric_name(metric)}, by {_FACET_NAMES[facet]}"
-        yield line_chart(title, series, ticks, _FACET_NAMES[facet], _gain_axis)
-
-
-def _gain_axis(axes: Axes) -> None:
-    axes.axhline(0, color=MUTED, linewidth=0.9, zorder=1)
-    low, high = axes.get_ylim()
-    axes.set(ylim=(min(low, -5), max(high, 10)), ylabel="points over the first pass")
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.grid(axis="y")
+        labels = dict.fromkeys(label for label, _ in gains)
+        lines = [(label, colours[label], [gains.get((label, name)) for name in sizes]) for label in labels]
+        ticks, axis = [f"{name}\nn={size}" for name, size in sizes.items()], _FACET_NAMES[facet]
+        yield _line_chart(f"Gain in {metric_name(metric)}, by {axis}", lines, ticks, axis)
 
 
 def tier_charts(report: Report, tool_assisted: bool = False) -> Iterator[Chart]:
     """For each strategy: accuracy by length with a line for each tier, and what became of its answers."""
     tiers = list(dict.fromkeys(point.tier for point in report.tiers))[:MOST_SUBSETS]
     lengths = sorted({point.length for point in report.tiers})
-    colours, metric = _colours(tiers), report.metric
-    points = [
-        p for p in report.tiers if p.metric == metric and p.tool_assisted == tool_assisted and p.tier in tiers
-    ]
-    for label in dict.fromkeys(point.strategy for point in points):
-        own = {(point.tier, point.length): point for point in points if point.strategy == label}
+    colours, metric, ticks = _colours(tiers), report.metric, [f"{length:,}" for length in lengths]
+    points = [p for p in report.tiers if (p.metric, p.tool_assisted) == (metric, tool_assisted)]
+    legend = [("other failure" if name == "failed" else name, colour) for name, colour in _OUTCOMES.items()]
+    for label in dict.fromkeys(point.strategy for point in points if point.tier in tiers):
+        own = {(p.tier, p.length): p for p in points if p.strategy == label and p.tier in tiers}
         means: dict[tuple[str, int], Point] = {key: (point.mean, *point.ci) for key, point in own.items()}
-        series = [Series(tier, colours[tier], [means.get((tier, n)) for n in lengths]) for tier in tiers]
-        scale = partial(percent_axis, label=metric_name(metric))
-        ticks = [f"{length:,}" for length in lengths]
-        yield line_chart(f"{label}: accuracy by tier and length", series, ticks, "assignments", scale)
-        title = f"{label}: wrong or truncated?"
-        legend = [
-            ("other failure" if name == "failed" else name, colour) for name, colour in _OUTCOMES.items()
-        ]
-        yield Chart(
-            title, render(title, partial(_draw_outcomes, points=own, tiers=tiers, lengths=lengths)), legend
-        )
+        lines = [(tier, colours[tier], [means.get((tier, n)) for n in lengths]) for tier in tiers]
+        yield _line_chart(f"{label}: accuracy by tier and length", lines, ticks, "assignments", metric)
+        with (chart := Chart(f"{label}: wrong or truncated?", legend)).drawing() as axes:
+            _draw_outcomes(axes, own, tiers, lengths)
+        yield chart
 
 
 def _draw_outcomes(
@@ -288,16 +231,12 @@ def _draw_outcomes(
     """A block for each tier, holding a stacked bar for each length."""
     stride = len(lengths) + max(1, len(lengths) // 5)
     places = [tiers.index(tier) * stride + lengths.index(length) for tier, length in points]
-    totals = [point.right + point.wrong + point.truncated + point.failed for point in points.values()]
-    floors = [0.0] * len(points)
-    for outcome, colour in _OUTCOMES.items():
-        tops = [
-            f + 100 * getattr(p, outcome) / n for f, p, n in zip(floors, points.values(), totals, strict=True)
-        ]
+    counts = np.array([[getattr(point, outcome) for point in points.values()] for outcome in _OUTCOMES])
+    shares = 100 * counts / counts.sum(axis=0)
+    for colour, share, top in zip(_OUTCOMES.values(), shares, shares.cumsum(axis=0), strict=True):
         # One collection of thick lines draws far quicker than a patch for each bar.
-        axes.vlines(places, floors, tops, color=colour, linewidth=min(30, 230 / (stride * len(tiers))))
-        floors = tops
-    percent_axis(axes, "answers")
+        axes.vlines(places, top - share, top, color=colour, linewidth=min(30, 230 / (stride * len(tiers))))
+    _percent_axis(axes, "answers")
     middles = [number * stride + (len(lengths) - 1) / 2 for number in range(len(tiers))]
     axes.set_xticks(middles, [_tick_label(tier, 48 // len(tiers)) for tier in tiers])
     span = f"{lengths[0]:,}" + (f" to {lengths[-1]:,}" if len(lengths) > 1 else "")
@@ -323,9 +262,7 @@ def _condition_colours(report: Report) -> dict[str, str]:
 def _tick_label(label: str, width: int = _LABEL_WIDTH) -> str:
     """A strategy above its settings, each cut to fit."""
     lines = "".join(filter(str.isprintable, label)).split(":", 1)
-    return "\n".join(
-        line if cell_len(line) <= width else set_cell_size(line, width - 1) + "…" for line in lines
-    )
+    return "\n".join(x if cell_len(x) <= width else set_cell_size(x, width - 1) + "…" for x in lines)
 
 
 def _short(number: float) -> str:

@@ -8,18 +8,22 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from reread.errors import InputError
+from reread.errors import explained_os_errors
 from reread.evaluation import statistics
+from reread.evaluation.load_run import SCORES_FILE, scores_lines
 from reread.evaluation.records import RunResults
-from reread.evaluation.report import formatting, tables, transcripts
+from reread.evaluation.report import tables, transcripts
 from reread.evaluation.report.build import Report, partial_notice
+from reread.evaluation.report.formatting import metric_name, one_line, signed
 from reread.evaluation.report.scoreboard import Scoreboard
-from reread.evaluation.stored_format import SCORES_FILE, scores_lines
 from reread.support.amounts import counted
-from reread.support.csv_text import csv_text
 from reread.support.files import replacing
+from reread.support.rows import csv_text
 
 Row = Mapping[str, Any]
+_REMEDY = (
+    "The run is unharmed. Make the folder writable or copy it elsewhere, then run `reread report` on it."
+)
 
 
 def write_report(report: Report, run: RunResults, folder: Path) -> list[Path]:
@@ -34,7 +38,7 @@ def write_report(report: Report, run: RunResults, folder: Path) -> list[Path]:
         "tiers": findings["tiers"],
         "answers": _answers(run),
     }
-    try:
+    with explained_os_errors(f"Cannot write the report into {folder}", _REMEDY):
         paths = [
             _replace(folder / "report.html", _page(report, run)),
             _replace(folder / "report.json", [json.dumps(findings, indent=2, ensure_ascii=False), "\n"]),
@@ -43,11 +47,6 @@ def write_report(report: Report, run: RunResults, folder: Path) -> list[Path]:
             if text := to_csv(rows):
                 paths.append(_replace(folder / f"report-{name}.csv", [text]))
         paths.append(_replace(folder / SCORES_FILE, scores_lines(run)))
-    except OSError as error:
-        raise InputError(
-            f"Cannot write the report into {folder}: {error.strerror}. The run is unharmed. "
-            "Make the folder writable or copy it elsewhere, then run `reread report` on it."
-        ) from error
     return paths
 
 
@@ -62,10 +61,8 @@ def _page(report: Report, run: RunResults) -> Iterator[str]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        {name: getattr(formatting, name) for name in ("metric_name", "one_line", "signed")}
-    )
-    environment.filters.update(counted=counted, for_shell=shlex.quote)
+    environment.filters |= {each.__name__: each for each in (counted, metric_name, one_line, signed)}
+    environment.filters["for_shell"] = shlex.quote
     board = Scoreboard(run, report.metric)
     shown = transcripts.shown_problems(board)
     return environment.get_template("page.html").generate(

@@ -43,8 +43,10 @@ def with_interval(mean: float, ci: Interval) -> str:
     return f"{mean:.1f} [{ci[0]:.1f}, {ci[1]:.1f}]"
 
 
-def difference(delta: float, ci: Interval) -> str:
-    return f"{signed(delta)} [{signed(ci[0])}, {signed(ci[1])}]"
+def difference(delta: float | None, ci: Interval | None) -> str:
+    """Write a difference and its interval, as far as they are known."""
+    interval = f" [{signed(ci[0])}, {signed(ci[1])}]" if ci else ""
+    return "" if delta is None else signed(delta) + interval
 
 
 def one_line(text: str, limit: int) -> str:

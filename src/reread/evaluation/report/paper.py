@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from reread.evaluation.records import RunResults
 from reread.evaluation.report.scoreboard import TRACE_AS_STATE, Scoreboard
-from reread.evaluation.report.scores import Gap, matching_append
+from reread.evaluation.report.scores import Gap
 from reread.models.usage import Usage
 
 _CONTRAST = "state-minus-append"
 _FACETS = {"bin": "Length", "needles": "Needles"}
+# NUB-1M keeps its questions in `probs.txt`, in a folder for each season.
+_NUB_DATA = re.compile(r"\bprobs\.txt|\bseason\d", re.IGNORECASE)
 Data = dict[str, Any]
 
 
@@ -60,7 +61,8 @@ def find_paper(board: Scoreboard) -> Paper | None:
     name = re.sub(r"[^a-z0-9]", "", facts.model.partition(":")[2].rpartition("/")[2].lower())
     # A date or `preview` may follow the name. Anything else, such as `air`, is another model.
     model = next((m for key, m in data["models"].items() if re.fullmatch(rf"{key}(preview)?\d*", name)), None)
-    benchmark = "nub" if facts.benchmark == "qa" and _is_nub(board.run) else facts.benchmark
+    is_nub = facts.benchmark == "qa" and _NUB_DATA.search(f"{facts.data} {facts.data_revision}")
+    benchmark = "nub" if is_nub else facts.benchmark
     if model is None or benchmark not in data["benchmarks"]:
         return None
     figures = _published_subsets(board, model[benchmark])
@@ -74,7 +76,7 @@ def find_paper(board: Scoreboard) -> Paper | None:
     contrasts = [
         Gap(subset, metric, state.label, append.label, delta, (low, high))
         for subset, published in figures.items()
-        if (state := board.main(TRACE_AS_STATE)) and (append := matching_append(board, state))
+        if (state := board.main(TRACE_AS_STATE)) and (append := board.matching_append(state))
         for metric, (delta, low, high) in zip(facts.metrics, published.get(_CONTRAST, ()), strict=False)
     ]
     setup = data | data["benchmarks"][benchmark] | model
@@ -93,11 +95,6 @@ def _tokens(board: Scoreboard, published: Data, answers: int) -> Iterator[PaperT
                 here = [count / len(records) for count in (used.cached_input, used.missed_input, used.output)]
                 paper = [round(count * 1e6 * len(published) / answers) for count in millions]
                 yield PaperTokens(subset, main.label, here, paper)
-
-
-def _is_nub(run: RunResults) -> bool:
-    """NUB-1M keeps its questions in `probs.txt`, in a folder for each season."""
-    return bool(re.search(r"\bprobs\.txt|\bseason\d", run.facts.data + " " + run.facts.data_revision, re.I))
 
 
 def _published_subsets(board: Scoreboard, published: Data) -> Data:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from reread.evaluation.records import ConditionFacts
-from reread.evaluation.report.costs import answer_cost, relative_cost
 from reread.evaluation.report.formatting import difference, metric_name
 from reread.evaluation.report.scoreboard import CUT, Scoreboard
 from reread.evaluation.report.verdict import Verdict, floor_or_ceiling
@@ -51,6 +50,9 @@ class Recommendation:
     def price(self, option: Option) -> float:
         return (option.cost_usd or 0.0) if self.priced else option.tokens
 
+    def label(self, option: Option) -> str:
+        return option.strategy + (" (recommended)" if option.strategy == self.strategy else "")
+
 
 @dataclass(frozen=True)
 class Agreement:
@@ -71,11 +73,9 @@ def recommend(board: Scoreboard, verdict: Verdict) -> Recommendation:
     for metric in board.other_metrics if found.strategy else ():
         other = _recommend(Scoreboard(board.run, metric), verdict)
         if other.strategy not in (None, found.strategy):
-            found.details.insert(
-                1,
-                f"The metrics disagree. This follows {metric_name(board.metric)}, and "
-                f"{metric_name(metric)} would lead to {other.strategy}.",
-            )
+            ours, theirs = metric_name(board.metric), metric_name(metric)
+            remark = f"This follows {ours}, and {theirs} would lead to {other.strategy}."
+            found.details.insert(1, f"The metrics disagree. {remark}")
     return found
 
 
@@ -93,9 +93,7 @@ def _recommend(board: Scoreboard, verdict: Verdict) -> Recommendation:
         for option in options
     ]
     choice = replace(choice, options=options, best=best.strategy)
-    pick = next(
-        option for option in candidates if option is best or not behind[option.strategy].excludes_zero
-    )
+    pick = next(each for each in candidates if each is best or not behind[each.strategy].excludes_zero)
     rivals = behind if pick is best else _gaps(board, candidates, pick)
     # A rival leaves doubt unless it is shown to be worse or is closely measured.
     if doubts := {x: gap for x, gap in rivals.items() if gap.margin > TOLERANCE and gap.direction != "worse"}:
@@ -116,7 +114,7 @@ def _option(board: Scoreboard, condition: ConditionFacts) -> Option:
     return Option(
         condition.label,
         **vars(mean_score(board.scores(condition.label, board.problems))),
-        **vars(answer_cost(board, condition.label, board.problems)),
+        **vars(board.answer_cost(condition.label, board.problems)),
         flags=shlex.join(condition.flags),
         excluded=_exclusion(board, condition),
         failures=sum(failures.values()),
@@ -184,7 +182,7 @@ def find_agreement(board: Scoreboard) -> Iterator[Agreement]:
         wrong = 100 * sum(not board.is_right(r) for r in skipped) / len(skipped) if skipped else None
         found = Agreement(label, len(problems), 100 * len(skipped) / len(records), wrong)
         if gap := bootstrap(board.differences(label, against, problems)):
-            ratio = relative_cost(answer_cost(board, label, problems), answer_cost(board, against, problems))
+            ratio = board.answer_cost(label, problems).relative_to(board.answer_cost(against, problems))
             saving = None if ratio is None else 100 * (1 - ratio)
             found = replace(found, against=against, delta=gap.mean, ci=gap.ci, saving=saving)
         yield found

@@ -1,12 +1,14 @@
-"""Look up a run's finished answers by condition and problem, and average each problem's repeats."""
+"""Look up a run's finished answers by condition and problem, and average their scores and costs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from reread.evaluation.records import ConditionFacts, ProblemFacts, Record, RunResults
 from reread.evaluation.statistics import Sample
+from reread.models.usage import Usage
+from reread.support.amounts import sum_costs
 
 FIRST_PASS = "first-pass"
 TRACE_APPEND = "trace-append"
@@ -15,6 +17,22 @@ SWEEP = "sweep"
 CUT = "unfinished"  # the failure of a reply that reached its output limit or its deadline
 
 Problems = Sequence[ProblemFacts]
+
+
+@dataclass(frozen=True)
+class AnswerCost:
+    """The mean cost of one answer on its own, from a cold cache and with all its first passes."""
+
+    tokens: float
+    cost_usd: float | None
+    tokens_per_correct: float | None
+    cost_per_correct_usd: float | None
+
+    def relative_to(self, other: "AnswerCost") -> float | None:
+        """Return the ratio of the costs, in dollars if both are known, and otherwise in tokens."""
+        if self.cost_usd is not None and other.cost_usd:
+            return self.cost_usd / other.cost_usd
+        return self.tokens / other.tokens if other.tokens else None
 
 
 class Scoreboard:
@@ -36,14 +54,30 @@ class Scoreboard:
                 self._finished[record.condition, record.problem].append(record)
 
     def without(self, excluded: Callable[[Record], object]) -> "Scoreboard":
-        return Scoreboard(
-            replace(self.run, records=[r for r in self.run.records if not excluded(r)]), self.metric
-        )
+        kept = [record for record in self.run.records if not excluded(record)]
+        return Scoreboard(replace(self.run, records=kept), self.metric)
 
     def main(self, strategy: str) -> ConditionFacts | None:
         """The strategy's condition that has the run's own settings, or else the one with the most traces."""
         found = [condition for condition in self.run.conditions if condition.strategy == strategy]
         return min(found, key=lambda c: (c.label != strategy, len(c.settings), -c.traces), default=None)
+
+    def contrasted_pairs(self) -> Iterator[tuple[str, str]]:
+        """Pair each method with the conditions that use no traces, and Trace as State with Trace Append."""
+        conditions = self.run.conditions
+        for a in conditions:
+            if a.strategy in (TRACE_AS_STATE, SWEEP) or a.tool_assisted:
+                controls = [b for b in conditions if not (b.traces or b.tool_assisted)]
+                # Two sweeps are compared once, as the later one minus the earlier.
+                later = conditions[conditions.index(a) :]
+                controls = [b for b in controls if b.strategy != a.strategy or b not in later]
+                yield from ((a.label, b.label) for b in (*controls, self.matching_append(a)) if b)
+
+    def matching_append(self, condition: ConditionFacts) -> ConditionFacts | None:
+        """The Trace Append condition that differs only in where the traces go."""
+        wanted = (condition.traces, condition.settings, condition.trace_model)
+        appends = (c for c in self.run.conditions if c.strategy == TRACE_APPEND)
+        return next((c for c in appends if (c.traces, c.settings, c.trace_model) == wanted), None)
 
     def by_problem(self, label: str, problems: Problems) -> list[list[Record]]:
         return [records for problem in problems if (records := self._finished.get((label, problem.id)))]
@@ -73,6 +107,20 @@ class Scoreboard:
             if (records := self._finished.get((label, problem.id)))
         ]
 
+    def answer_cost(self, label: str, problems: Problems) -> AnswerCost:
+        """Repeats are averaged first, as for scores. At least one problem must have a finished answer."""
+        groups = self.by_problem(label, problems)
+
+        def mean(measure: Callable[[Record], float]) -> float:
+            return fmean(fmean(map(measure, group)) for group in groups)
+
+        tokens = mean(lambda record: record.standalone_usage.input + record.standalone_usage.output)
+        _, total = add_calls((r.standalone_usage, r.standalone_cost) for group in groups for r in group)
+        cost = None if total is None else mean(lambda record: record.standalone_cost or 0.0)
+        if not (correct := mean(self.is_right)):
+            return AnswerCost(tokens, cost, None, None)
+        return AnswerCost(tokens, cost, tokens / correct, cost and cost / correct)
+
     def complete(self, labels: Sequence[str], problems: Problems) -> list[ProblemFacts]:
         """The problems on which all these conditions have finished every repeat.
 
@@ -92,5 +140,8 @@ class Scoreboard:
         return [(cluster, round(first - second, 9)) for (cluster, first), (_, second) in pairs]
 
 
-def average(sample: Sample) -> float:
-    return round(fmean(value for _, value in sample), 9)
+def add_calls(calls: Iterable[tuple[Usage, float | None]]) -> tuple[Usage, float | None]:
+    """One unknown cost makes the sum unknown, unless it is the cost of no tokens."""
+    used = [(usage, cost) for usage, cost in calls if cost is not None or usage.input or usage.output]
+    total = sum_costs(cost for _, cost in used) if used else None
+    return sum((usage for usage, _ in used), Usage()), total

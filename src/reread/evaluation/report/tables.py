@@ -1,32 +1,41 @@
 """The report's tables as text cells, the same for the terminal and the page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from reread.evaluation.report.build import Report
-from reread.evaluation.report.formatting import (
-    FAILURES,
-    difference,
-    kinds,
-    metric_name,
-    signed,
-    with_interval,
-)
+from reread.evaluation.report.build import Report, partial_notice
+from reread.evaluation.report.formatting import FAILURES, difference, kinds, metric_name, with_interval
 from reread.evaluation.report.scoreboard import CUT
-from reread.evaluation.report.scores import Cell, Contrast
+from reread.evaluation.report.scores import Cell, Contrast, Gap
 from reread.evaluation.statistics import FEWEST_CLUSTERS
 from reread.support.amounts import counted, dollars
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
-    """A table without rows is not shown."""
+    """A table without rows is not shown. A cell that is given as a number becomes a whole number's text."""
 
     title: str
     header: Sequence[str]
-    rows: Sequence[Sequence[str]]
+    rows: Sequence[Sequence[object]]
     note: str = ""
     names: int = 2  # This many leading columns hold names, and the rest hold figures.
+
+    def __post_init__(self) -> None:
+        self.rows = [[cell if isinstance(cell, str) else f"{cell:,.0f}" for cell in row] for row in self.rows]
+
+
+def for_terminal(report: Report) -> Iterator[Table | str]:
+    """Yield the paragraphs and tables that the command prints, in order."""
+    yield from (f"{report.verdict.headline}.", partial_notice(report), *report.verdict.details)
+    for tool_assisted in (False, True):
+        yield from (scores_table(report, tool_assisted), contrasts_table(report, tool_assisted))
+    yield from (tiers_table(report), paper_table(report), paper_tokens_table(report))
+    yield from (differences_table(report), usage_table(report), spending(report))
+    yield from (options_table(report), agreement_table(report), "\n" + "\n".join(report.choice.details))
+    if flags := report.choice.flags:
+        yield f"The flags for `reread ask` (add any address, --extra or --prompts):\n  {flags}"
 
 
 def scores_table(report: Report, tool_assisted: bool = False) -> Table:
@@ -61,24 +70,17 @@ def _score_cells(cells: Sequence[Cell]) -> list[str]:
 
 
 def contrasts_table(report: Report, tool_assisted: bool = False) -> Table:
-    metrics, shown = (
-        report.ordered_metrics(),
-        {c.label for c in report.conditions if c.tool_assisted == tool_assisted},
-    )
+    metrics = report.ordered_metrics()
+    shown = {c.label for c in report.conditions if c.tool_assisted == tool_assisted}
     pairs: dict[tuple[str, str, str], list[Contrast]] = {}
     for contrast in sorted(report.contrasts, key=lambda contrast: metrics.index(contrast.metric)):
         if contrast.a in shown:
             pairs.setdefault((contrast.subset, contrast.a, contrast.b), []).append(contrast)
-    rows = [
-        [
-            subset,
-            f"{a} minus {b}",
-            *(difference(c.delta, c.ci) if c.problems > 1 else signed(c.delta) for c in found),
-            f"{found[0].problems:,}" + (f" ({found[0].left_out:,} unfinished)" if found[0].left_out else ""),
-            found[0].direction,
-        ]
-        for (subset, a, b), found in pairs.items()
-    ]
+    rows = []
+    for (subset, a, b), found in pairs.items():
+        gaps, main = [difference(c.delta, c.ci if c.problems > 1 else None) for c in found], found[0]
+        problems = f"{main.problems:,}" + (f" ({main.left_out:,} unfinished)" if main.left_out else "")
+        rows.append([subset, f"{a} minus {b}", *gaps, problems, main.direction])
     note = (
         "Points, with 95% intervals that are not adjusted for the number of comparisons. "
         f"The finding is about {metric_name(report.metric)}. Whatever the interval, it stays "
@@ -93,18 +95,16 @@ def options_table(report: Report) -> Table:
     rows = []
     for option in sorted(choice.options, key=choice.price):
         standing = option.excluded or ("best" if option.strategy == choice.best else "")
-        if option.delta is not None and option.delta_ci is not None:
-            standing = difference(option.delta, option.delta_ci)
+        standing = difference(option.delta, option.delta_ci) or standing
         if option.tokens_per_correct is None:
             per_correct = "none correct"
         elif choice.priced:
             per_correct = dollars(option.cost_per_correct_usd)
         else:
             per_correct = f"{option.tokens_per_correct:,.0f} tokens"
-        name = option.strategy + (" (recommended)" if option.strategy == choice.strategy else "")
-        counts = [f"{count:,.0f}" for count in (option.cut, option.failures - option.cut, option.tokens)]
-        score = with_interval(option.mean, option.ci)
-        rows.append([name, score, standing, *counts, dollars(option.cost_usd), per_correct])
+        score, cost = with_interval(option.mean, option.ci), dollars(option.cost_usd)
+        counts = (option.cut, option.failures - option.cut, option.tokens)
+        rows.append([choice.label(option), score, standing, *counts, cost, per_correct])
     note = "All subsets together. Each cost is from a cold cache, all first passes included."
     if not choice.priced:
         note += " Prices are unknown or zero (see --price), so settings are compared by tokens."
@@ -114,20 +114,12 @@ def options_table(report: Report) -> Table:
 
 
 def agreement_table(report: Report) -> Table:
-    def share(percent: float | None) -> str:
-        return "" if percent is None else f"{percent:.0f}%"
-
-    rows = [
-        [
-            a.strategy,
-            a.against or "not run",
-            share(a.skipped),
-            share(a.wrong_when_skipped),
-            difference(a.delta, a.ci) if a.delta is not None and a.ci else "",
-            share(a.saving),
-        ]
-        for a in report.agreement
-    ]
+    rows = []
+    for each in report.agreement:
+        shares = (each.skipped, each.wrong_when_skipped, each.saving)
+        skipped, wrong, saved = ("" if share is None else f"{share:.0f}%" for share in shares)
+        change = difference(each.delta, each.ci)
+        rows.append([each.strategy, each.against or "not run", skipped, wrong, change, saved])
     header = ["strategy", "against", "rereads skipped", "wrong when skipped", "change in score", "cost saved"]
     note = "First passes can agree on a wrong answer."
     if not all(a.against for a in report.agreement):
@@ -142,23 +134,17 @@ def usage_table(report: Report) -> Table:
     with_first_passes = {condition.label for condition in report.conditions if condition.traces}
     rows = []
     for row in report.usage.passes:
-        own = [f"{tokens:,}" for tokens in (row.cached_input, row.missed_input, row.output)]
-        total = [
-            f"{tokens:,}" for tokens in (row.total_cached_input, row.total_missed_input, row.total_output)
-        ]
-        own.append(dollars(row.cost_usd) if row.cached_input or row.missed_input or row.output else "")
-        total.append(dollars(row.total_cost_usd))
-        rows.append(
-            [row.subset, row.strategy, *own, *(total if row.strategy in with_first_passes else [""] * 4)]
-        )
+        own = (row.cached_input, row.missed_input, row.output)
+        total = (row.total_cached_input, row.total_missed_input, row.total_output)
+        shared = (*total, dollars(row.total_cost_usd)) if row.strategy in with_first_passes else [""] * 4
+        rows.append([row.subset, row.strategy, *own, dollars(row.cost_usd) if any(own) else "", *shared])
     columns = ["cached", "missed", "output", "cost"]
     note = (
         "Input is cached or missed; output includes reasoning. Each total adds the shared first passes, "
         "which the run paid for only once."
     )
-    return Table(
-        "Tokens by pass", ["subset", "strategy", *columns, *(f"total {c}" for c in columns)], rows, note
-    )
+    header = ["subset", "strategy", *columns, *(f"total {column}" for column in columns)]
+    return Table("Tokens by pass", header, rows, note)
 
 
 def spending(report: Report) -> str:
@@ -173,79 +159,54 @@ def spending(report: Report) -> str:
 
 
 def failures_table(report: Report) -> Table:
-    rows = [[kind, FAILURES[kind], f"{count:,}"] for kind, count in report.progress.failure_kinds.items()]
+    rows = [[kind, FAILURES[kind], count] for kind, count in report.progress.failure_kinds.items()]
     return Table("Failures", ["kind", "meaning", "answers"], rows)
 
 
 def difficulty_table(report: Report) -> Table:
-    rows = [
-        [
-            f"{point.facet} {point.bin}",
-            point.strategy,
-            metric_name(point.metric),
-            with_interval(point.mean, point.ci),
-            difference(point.gain, point.gain_ci) if point.gain is not None and point.gain_ci else "",
-            f"{point.problems:,}",
-        ]
-        for point in report.profiles
-    ]
-    return Table(
-        "Scores by difficulty", ["bin", "strategy", "metric", "score", "gain", "problems"], rows, names=3
-    )
+    rows = []
+    for p in report.profiles:
+        score, gain = with_interval(p.mean, p.ci), difference(p.gain, p.gain_ci)
+        rows.append([f"{p.facet} {p.bin}", p.strategy, metric_name(p.metric), score, gain, p.problems])
+    header = ["bin", "strategy", "metric", "score", "gain", "problems"]
+    return Table("Scores by difficulty", header, rows, names=3)
 
 
 def tiers_table(report: Report) -> Table:
-    rows = [
-        [
-            point.strategy + (" (tool-assisted)" if point.tool_assisted else ""),
-            point.tier,
-            f"{point.length:,}",
-            with_interval(point.mean, point.ci),
-            *(f"{count:,}" for count in (point.right, point.wrong, point.truncated, point.failed)),
-        ]
-        for point in report.tiers
-        if point.metric == report.metric
-    ]
+    rows = []
+    for p in (point for point in report.tiers if point.metric == report.metric):
+        name = p.strategy + (" (tool-assisted)" if p.tool_assisted else "")
+        answers = (p.right, p.wrong, p.truncated, p.failed)
+        rows.append([name, p.tier, p.length, with_interval(p.mean, p.ci), *answers])
     score = metric_name(report.metric)
     header = ["strategy", "tier", "length", score, "right", "wrong", "truncated", "other failures"]
     return Table("Answers by tier and length", header, rows)
 
 
 def paper_table(report: Report) -> Table:
+    if not (paper := report.paper):
+        return Table("Beside the paper", [], [])
+
+    def gaps(found: Sequence[Gap]) -> dict[tuple[str, str, str], str]:
+        return {(c.subset, f"{c.a} minus {c.b}", c.metric): difference(c.delta, c.ci) for c in found}
+
     ours = {(c.subset, c.strategy, c.metric): with_interval(c.mean, c.ci) for c in report.cells}
-    ours |= {(c.subset, f"{c.a} minus {c.b}", c.metric): difference(c.delta, c.ci) for c in report.contrasts}
-    theirs, note = {}, ""
-    if paper := report.paper:
-        theirs = {(c.subset, c.strategy, c.metric): f"{c.mean:.1f}" for c in paper.cells}
-        theirs |= {
-            (c.subset, f"{c.a} minus {c.b}", c.metric): difference(c.delta, c.ci) for c in paper.contrasts
-        }
-        note = (
-            f"The paper's figures are those published for {paper.model} in {paper.source}, not measured "
-            "here. They can be compared only with a run on the same problems, at the paper's lengths."
-        )
-    metrics = list(dict.fromkeys(metric for _, _, metric in theirs))
-    rows = [
-        [
-            subset,
-            name,
-            *(side.get((subset, name, metric), "") for metric in metrics for side in (ours, theirs)),
-        ]
-        for subset, name in sorted(dict.fromkeys(key[:2] for key in theirs), key=lambda row: row[0])
-    ]
+    theirs = {(c.subset, c.strategy, c.metric): f"{c.mean:.1f}" for c in paper.cells}
+    sides = (ours | gaps(report.contrasts), theirs | gaps(paper.contrasts))
+    metrics = list(dict.fromkeys(metric for _, _, metric in sides[1]))
+    names = sorted(dict.fromkeys(key[:2] for key in sides[1]), key=lambda name: name[0])
+    rows = [[*name, *(side.get((*name, m), "") for m in metrics for side in sides)] for name in names]
     columns = [column for metric in metrics for column in (f"{metric_name(metric)} here", "the paper's")]
+    note = (
+        f"The paper's figures are those published for {paper.model} in {paper.source}, not measured "
+        "here. They can be compared only with a run on the same problems, at the paper's lengths."
+    )
     return Table("Beside the paper", ["subset", "strategy", *columns], rows, note)
 
 
 def paper_tokens_table(report: Report) -> Table:
-    rows = [
-        [
-            row.subset,
-            row.strategy,
-            *(f"{count:,.0f}" for pair in zip(row.here, row.paper, strict=True) for count in pair),
-        ]
-        for row in (report.paper.tokens if report.paper else ())
-    ]
+    tokens = report.paper.tokens if report.paper else []
+    rows = [[row.subset, row.strategy, *chain(*zip(row.here, row.paper, strict=True))] for row in tokens]
     columns = [name for kind in ("cached", "missed", "output") for name in (f"{kind} here", "the paper's")]
     note = "Each strategy's own pass. The paper's figures are its Table 6, divided by its planned answers."
     return Table("Tokens of one answer, beside the paper", ["subset", "strategy", *columns], rows, note)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from reread.errors import InputError
 from reread.evaluation.records import AnswerText, ProblemFacts, Record, RunResults
 from reread.evaluation.report.formatting import metric_name
-from reread.evaluation.report.scoreboard import Scoreboard, average
+from reread.evaluation.report.scoreboard import Scoreboard
 from reread.evaluation.report.verdict import compared_pair
+from reread.evaluation.statistics import average
 
 TEXT_LIMIT = 6_000_000  # characters of questions, traces and answers in one page
 ANSWER_LIMIT = 12_000  # answers in one page: the paper's largest run has 11,000
@@ -43,6 +44,15 @@ class ProblemView:
     columns: list[Column]
     cut: bool
 
+    def __str__(self) -> str:
+        parts = [("question", self.question), ("reference answer", self.gold)]
+        parts += [(f"first-pass trace {number}", trace) for number, trace in enumerate(self.traces, 1)]
+        for label, answer in ((column.label, each) for column in self.columns for each in column.answers):
+            name = f"{label} {answer.repeat}"
+            parts += [(f"{name}, reasoning", answer.reasoning)] if answer.reasoning else []
+            parts.append((f"{name}, {answer.remark}", "\n".join(filter(None, (answer.text, answer.note)))))
+        return "\n\n".join(f"== {title}\n{text}" for title, text in parts)
+
 
 def shown_problems(board: Scoreboard) -> Sequence[ProblemFacts]:
     """The problems that have an answer, or an even spread of them if there are too many."""
@@ -72,16 +82,14 @@ def view_whole(run: RunResults, problem_id: str) -> ProblemView:
 def _view(board: Scoreboard, problem: ProblemFacts, pair: tuple[str, str] | None, room: int) -> ProblemView:
     transcript = board.run.transcript(problem.id)
     replies = {(reply.condition, reply.repeat): reply for reply in transcript.replies}
+    no_reply = AnswerText("", 0, "")  # A copy of the scores holds no texts.
     texts = [problem.question, problem.gold, *transcript.traces]
     texts += [text for reply in transcript.replies for text in (reply.answer, reply.reasoning, reply.note)]
     longest = fair_share([len(text) for text in texts], room)
     columns = []
     for label in (condition.label for condition in board.run.conditions):
         records = sorted(board.finished(label, [problem]), key=lambda record: record.repeat)
-        answers = [
-            _answer(board, r, replies.get((label, r.repeat), AnswerText(label, 0, "")), longest)
-            for r in records
-        ]
+        answers = [_answer(board, r, replies.get((label, r.repeat), no_reply), longest) for r in records]
         columns.append(Column(label, average(board.scores(label, [problem])) if records else None, answers))
     gap = board.differences(*pair, [problem]) if pair else []
     return ProblemView(

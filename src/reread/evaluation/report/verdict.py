@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from reread.evaluation.report.costs import answer_cost, relative_cost
 from reread.evaluation.report.formatting import FAILURES, difference, kinds, metric_name, signed
-from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, SWEEP, TRACE_AS_STATE, Scoreboard, average
-from reread.evaluation.report.scores import Contrast, contrasted_pairs
-from reread.evaluation.statistics import FEWEST_CLUSTERS, Difference, Interval, bootstrap
+from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, SWEEP, TRACE_AS_STATE, Scoreboard
+from reread.evaluation.report.scores import Contrast
+from reread.evaluation.statistics import FEWEST_CLUSTERS, Difference, Interval, average, bootstrap
 from reread.support.amounts import counted, dollars
 
 Kind = Literal["helps", "hurts", "too-few", "no-difference", "floor", "ceiling", "failed", "no-comparison"]
@@ -21,6 +20,7 @@ _MODEL_FAILURES = {"malformed", CUT}  # The model causes these, so rereading may
 _FAULTS = {"transient", "judge"}  # Neither the model nor the strategy causes these.
 _NEGLIGIBLE = 2.0  # A gap of fewer points than this needs no explanation.
 _MOST_WARNINGS = 3
+_TOO_FEW = "Too few problems to tell"
 
 
 @dataclass(frozen=True)
@@ -126,10 +126,8 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
     problems = board.complete([a, b], board.problems)
     differences = board.differences(a, b, problems)
     if not (gap := bootstrap(differences)):
-        return Verdict(
-            "too-few", "Too few problems to tell", [f"No problem has finished both {a} and {b} yet."]
-        )
-    costs = answer_cost(board, a, problems), answer_cost(board, b, problems)
+        return Verdict("too-few", _TOO_FEW, [f"No problem has finished both {a} and {b} yet."])
+    costs = board.answer_cost(a, problems), board.answer_cost(b, problems)
     found = Comparison(
         a,
         b,
@@ -141,7 +139,7 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
         gap.problems,
         improved=sum(value > 0 for _, value in differences),
         worsened=sum(value < 0 for _, value in differences),
-        cost_ratio=relative_cost(*costs),
+        cost_ratio=costs[0].relative_to(costs[1]),
     )
     edge = floor_or_ceiling(board)
     controls = _thinking_controls(board, a, b)
@@ -153,9 +151,8 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
             amounts = f"costs {dollars(costs[0].cost_usd)} against {dollars(costs[1].cost_usd)}"
         details.append(f"One answer on its own {amounts}: {found.cost_ratio:.1f} times as much.")
     name = "Rereading" if a.startswith(TRACE_AS_STATE) else a
-    if gap.decided and _most_of_gap_goes(
-        board.without(lambda r: r.failure_in(board.metric) in _FAULTS), a, b, gap.mean
-    ):
+    faultless = board.without(lambda record: record.failure_in(board.metric) in _FAULTS)
+    if gap.decided and _most_of_gap_goes(faultless, a, b, gap.mean):
         reason = "Most of that difference goes if transient faults and judge failures are set aside."
         return Verdict("failed", "No verdict: faults explain the difference", [details[0], reason], found)
     if gap.decided:
@@ -173,7 +170,7 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
     details.insert(
         1, f"{_why_too_few(gap)} About {needed:,} problems would show a gap of {sought:.0f} points."
     )
-    return Verdict("too-few", "Too few problems to tell", details, found, needed)
+    return Verdict("too-few", _TOO_FEW, details, found, needed)
 
 
 def _thinking_controls(board: Scoreboard, a: str, b: str) -> dict[str, Difference]:
@@ -196,7 +193,7 @@ def _failure_warnings(board: Scoreboard) -> Iterator[str]:
     """Name the pairs whose gap may come from one side's extra failed or cut calls."""
     remaining, first = board.without(lambda record: record.failure_in(board.metric)), board.main(FIRST_PASS)
     with_first = [(c.label, first.label) for c in board.run.conditions if first and c.can_be_asked]
-    for pair in dict.fromkeys([*contrasted_pairs(board), *with_first]):
+    for pair in dict.fromkeys([*board.contrasted_pairs(), *with_first]):
         problems = board.complete(pair, board.problems)
         if not problems or abs(gap := average(board.differences(*pair, problems))) < _NEGLIGIBLE:
             continue

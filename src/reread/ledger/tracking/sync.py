@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from reread.errors import InputError
 from reread.ledger import log
-from reread.ledger.database import END, START
 from reread.ledger.fold import Fold, ReplayError
+from reread.ledger.log import END, START
 from reread.ledger.tracking.chunk_result import Found, uncovered, without_overlaps
 from reread.ledger.tracking.chunks import CONTEXT_CHARS
 from reread.ledger.tracking.names import merged_spellings, respell

@@ -53,6 +53,7 @@ class CacheWarmup(Wrapper):
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
         gates, led = self._gates_for(request), list[_Gate]()
         timer: asyncio.TimerHandle | None = None
+        warms_early, delay = self.profile.cache_ready == "first_token", self.profile.cache_delay
 
         def open_gates(warmed: bool) -> None:
             while led:
@@ -77,10 +78,8 @@ class CacheWarmup(Wrapper):
                         _share_error(event.error, gates, led)
                     elif isinstance(event, Reply):
                         open_gates(True)
-                    elif led and not timer and self._is_readable_after(event):
-                        timer = asyncio.get_running_loop().call_later(
-                            self.profile.cache_delay, open_gates, True
-                        )
+                    elif led and not timer and warms_early and not isinstance(event, Notice):
+                        timer = asyncio.get_running_loop().call_later(delay, open_gates, True)
                     yield event
         finally:
             if timer:
@@ -89,9 +88,6 @@ class CacheWarmup(Wrapper):
             for gate in gates:
                 gate.users -= 1
                 gate.used = time.monotonic()
-
-    def _is_readable_after(self, event: Event) -> bool:
-        return self.profile.cache_ready == "first_token" and not isinstance(event, Notice)
 
     def _gates_for(self, request: Request) -> list[_Gate]:
         """Return a gate for copies of this prompt, and one for other prompts with its prefix."""

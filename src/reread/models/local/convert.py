@@ -1,6 +1,5 @@
 """Convert a Llama or SmolLM3 model from safetensors to a quantised GGUF file."""
 
-import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any
 
 import gguf
 import numpy as np
+from gguf.utility import LocalTensor, SafetensorsLocal
 from numpy.typing import NDArray
 
 from reread.errors import InputError
@@ -115,32 +115,21 @@ class Description:
         }
         for role in ("bos", "eos"):
             if token := self.tokenizer_config.get(f"{role}_token"):
-                keys[f"tokenizer.ggml.{role}_token_id"] = ids[
-                    token if isinstance(token, str) else token["content"]
-                ]
+                text = token if isinstance(token, str) else token["content"]
+                keys[f"tokenizer.ggml.{role}_token_id"] = ids[text]
         return keys
 
 
-@dataclass(frozen=True)
-class _Tensor:
-    """A tensor's place in a safetensors file. The `safetensors` package cannot give bfloat16 to numpy."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: str
-    path: Path
-    offset: int
-
-    def blocks(self, rows: int) -> Iterator[Floats]:
-        """Read the tensor `rows` rows at a time."""
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            for first in range(0, self.shape[0], rows):
-                shape = (min(rows, self.shape[0] - first), *self.shape[1:])
-                values = np.fromfile(file, _STORED_AS[self.dtype], math.prod(shape))
-                if self.dtype == "BF16":  # A bfloat16 is the upper half of a float32.
-                    values = (values.astype(np.uint32) << 16).view(np.float32)
-                yield values.astype(np.float32, copy=False).reshape(shape)
+def _blocks(tensor: LocalTensor, rows: int) -> Iterator[Floats]:
+    """Read a tensor `rows` rows at a time. The `safetensors` package cannot give bfloat16 to numpy."""
+    with tensor.data_range.filename.open("rb") as file:
+        file.seek(tensor.data_range.offset)
+        for first in range(0, tensor.shape[0], rows):
+            shape = (min(rows, tensor.shape[0] - first), *tensor.shape[1:])
+            values = np.fromfile(file, _STORED_AS[tensor.dtype], math.prod(shape))
+            if tensor.dtype == "BF16":  # A bfloat16 is the upper half of a float32.
+                values = (values.astype(np.uint32) << 16).view(np.float32)
+            yield values.astype(np.float32, copy=False).reshape(shape)
 
 
 def write_gguf(
@@ -160,11 +149,12 @@ def write_gguf(
 
     # Both architectures name their tensors alike. llama.cpp computes `inv_freq` itself.
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, metadata[f"{architecture}.block_count"])
-    tensors = [tensor for path in weights for tensor in _index(path) if not tensor.name.endswith("inv_freq")]
-    for tensor in tensors:
-        if (name := names.get_name(tensor.name, try_suffixes=(".weight",))) is None:
-            raise description.unsupported(f"it has an unknown tensor, {tensor.name}")
-        stored = _stored_type(tensor, quantisation)
+    found = (pair for path in weights for pair in SafetensorsLocal(path).tensors.items())
+    tensors = {key: tensor for key, tensor in found if not key.endswith("inv_freq")}
+    for key, tensor in tensors.items():
+        if (name := names.get_name(key, try_suffixes=(".weight",))) is None:
+            raise description.unsupported(f"it has an unknown tensor, {key}")
+        stored = _stored_type(key, tensor, quantisation)
         size = math.prod(gguf.quant_shape_to_byte_shape(tensor.shape, stored))
         writer.add_tensor_info(name, tensor.shape, np.dtype(np.float32), size, stored)
 
@@ -172,16 +162,16 @@ def write_gguf(
         "q_proj.weight": metadata[f"{architecture}.attention.head_count"],
         "k_proj.weight": metadata[f"{architecture}.attention.head_count_kv"],
     }
-    total, done = sum(math.prod(tensor.shape) for tensor in tensors), 0
+    total, done = sum(math.prod(tensor.shape) for tensor in tensors.values()), 0
     try:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
-        for tensor in tensors:
-            blocks = tensor.blocks(_ROWS_AT_ONCE)
-            if heads := rotated_heads.get(tensor.name.partition("self_attn.")[2]):
-                blocks = map(_interleave_rotary_pairs, tensor.blocks(tensor.shape[0] // heads))
-            stored = _stored_type(tensor, quantisation)
+        for key, tensor in tensors.items():
+            blocks = _blocks(tensor, _ROWS_AT_ONCE)
+            if heads := rotated_heads.get(key.partition("self_attn.")[2]):
+                blocks = map(_interleave_rotary_pairs, _blocks(tensor, tensor.shape[0] // heads))
+            stored = _stored_type(key, tensor, quantisation)
             writer.write_tensor_data(np.concatenate([gguf.quantize(block, stored) for block in blocks]))
             done += math.prod(tensor.shape)
             on_progress(done / total)
@@ -189,22 +179,11 @@ def write_gguf(
         writer.close()
 
 
-def _index(path: Path) -> Iterator[_Tensor]:
-    with path.open("rb") as file:
-        length = int.from_bytes(file.read(8), "little")
-        index = json.loads(file.read(min(length, path.stat().st_size)))
-    index.pop("__metadata__", None)
-    for name, entry in index.items():
-        yield _Tensor(
-            name, tuple(entry["shape"]), entry["dtype"], path, 8 + length + entry["data_offsets"][0]
-        )
-
-
-def _stored_type(tensor: _Tensor, quantisation: str) -> gguf.GGMLQuantizationType:
+def _stored_type(key: str, tensor: LocalTensor, quantisation: str) -> gguf.GGMLQuantizationType:
     if len(tensor.shape) != 2 or tensor.shape[1] % _BLOCK:
         return gguf.GGMLQuantizationType.F32
     # The embeddings and the output layer lose the most accuracy at four bits.
-    if tensor.name.endswith(("embed_tokens.weight", "lm_head.weight")):
+    if key.endswith(("embed_tokens.weight", "lm_head.weight")):
         return gguf.GGMLQuantizationType.Q8_0
     return gguf.GGMLQuantizationType[quantisation]
 

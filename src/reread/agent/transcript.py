@@ -1,4 +1,4 @@
-"""Answer an episode again, with its reasoning placed before its tool results.
+"""Write a conversation as a problem, so that its last episode can be reread.
 
 The conversation is sent as one user message, with no tools. So no tool can run again, no provider is
 asked for a `tool_choice` that it lacks, and no signed reasoning is sent after a prefix that has changed.
@@ -8,68 +8,23 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from reread.carry import episode_start, reasoning_text, without_reasoning
-from reread.errors import ModelError
+from reread.carry import episode_start, without_reasoning
 from reread.method.layout import GAP
-from reread.method.passes import PassRunner, SolveOptions
 from reread.method.problem import MessageContent, Problem
-from reread.method.request_fields import without_tools
-from reread.method.solve import Prepared, answer
-from reread.method.trace_block import TraceBlock, numbered
-from reread.models.call import answered
-from reread.models.profile import Profile
-from reread.models.protocol import SYSTEM_ROLES, Message, Model, Reply
-from reread.models.run import Run
-from reread.models.tokens import estimate_messages, long_prompt
+from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.prompts import Prompts, escape_closing_tags
-from reread.settings import Settings
 
 Piece = str | dict[str, Any]
 
 
-def has_grown_long(messages: Sequence[Message], profile: Profile, min_tokens: int | None) -> bool:
-    """Whether the current episode's tool results reach `min_tokens`."""
-    if min_tokens is None:
-        min_tokens = long_prompt(profile)
-    results = [message for message in messages[episode_start(messages) :] if message.get("role") == "tool"]
-    return bool(results) and estimate_messages(results, profile.digits_per_token) >= min_tokens
-
-
-def episode_block(messages: Sequence[Message], settings: Settings, profile: Profile) -> TraceBlock | None:
-    """Return the current episode's reasoning, with one text for each step, or None if it has none."""
-    steps = [message for message in messages[episode_start(messages) :] if message.get("role") == "assistant"]
-    texts = [reasoning_text(message, profile.may_preopen_think) for message in steps]
-    if not (shown := tuple(text for text in texts if text.strip())):
-        return None
-    preamble = settings.prompts["episode_preamble"]
-    return TraceBlock(preamble, shown, settings.trace_cap(profile), labels=numbered("Step", shown))
-
-
-async def reread_episode(
-    messages: Sequence[Message], block: TraceBlock, model: Model, settings: Settings, run: Run
-) -> Reply:
-    """Answer `messages`, which must not hold the draft. The episode stands in for the first passes."""
-    problem = _problem(messages, settings.prompts, model.profile.may_preopen_think)
-    runner = PassRunner(
-        problem, SolveOptions(model, settings, run=run, fields=without_tools({}, model.profile))
-    )
-    reply = answered((await answer(runner, Prepared(block=block))).outcome, model.profile)
-    if reply.answer is None:
-        raise ModelError(f"{model.profile.name} asked for a tool where none was offered.", "empty")
-    return reply
-
-
-def _problem(messages: Sequence[Message], prompts: Prompts, preopened: bool) -> Problem:
+def episode_problem(messages: Sequence[Message], prompts: Prompts, preopened: bool) -> Problem:
     messages = [without_reasoning(m, preopened) if m.get("role") == "assistant" else m for m in messages]
     start = episode_start(messages)
     request = messages[start].get("content") or ""
     earlier = list(_transcript(messages[:start]))
     # The request itself goes last, so its place in a longer conversation is only marked.
-    record = [
-        *earlier,
-        '<entry kind="current request"/>\n' if earlier else "",
-        *_transcript(messages[start + 1 :]),
-    ]
+    mark = '<entry kind="current request"/>\n' if earlier else ""
+    record = [*earlier, mark, *_transcript(messages[start + 1 :])]
     return Problem(
         context=_content([prompts["episode_record"] + GAP, *record, "\n"]),
         question=_content([prompts["episode_request"] + GAP, *_pieces(request)]),

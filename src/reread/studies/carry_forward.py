@@ -1,13 +1,21 @@
-"""Run the tasks through `reread.Agent`, and store every reply so that the same command resumes."""
+"""Measure whether carry-forward helps: an agent does the same tasks with its reasoning kept and dropped.
+
+Every reply is stored, so the same command resumes.
+"""
 
 import sqlite3
+from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass, replace
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
-from reread.agent import Agent
-from reread.errors import ModelError, RereadError, StepLimitError
+from reread.agent.agent import Agent
+from reread.carry import Policy
+from reread.errors import InputError, ModelError, RereadError, StepLimitError, explained_os_errors
+from reread.evaluation.statistics import Difference, Mean, bootstrap, mean_score
 from reread.models.guards.budget import Budget
 from reread.models.guards.journal import decode_reply, encode_reply
 from reread.models.options import EngineRequirements, Notify
@@ -16,15 +24,87 @@ from reread.models.protocol import Model, Outcome, Reply, Request, WithProfile
 from reread.session import Session
 from reread.settings import Settings
 from reread.storage.database import Format, open_database
-from reread.studies.carry_forward.scores import POLICIES, Attempt, Scores
-from reread.studies.carry_forward.tasks import Task, make_tasks
+from reread.studies.tool_tasks import Task, make_tasks
 from reread.support.concurrency import all_of
 from reread.support.files import locked_folder
+from reread.support.json_text import loads
+from reread.support.rows import write_rows
 
+POLICIES: dict[str, Policy] = {"on": "episode", "off": "drop"}
+
+_STUDY, _VERSION = "carry-forward", 1
 FORMAT = Format("study", b"RRst", [["CREATE TABLE replies (key TEXT PRIMARY KEY, reply BLOB NOT NULL)"]])
 SCORES_FILE = "scores.jsonl"
 # These failures are the model's own, so they are scored. Any other stops the study, and a resume retries it.
 _SCORED_FAILURES = ("truncated", "empty", "filtered", "overflow")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One task under one condition. Its fields are the keys of a row of the scores file."""
+
+    task: str
+    carry: str  # a key of `POLICIES`
+    outcome: str  # finished, wrong, step_limit, or the kind of the model's failure
+    steps: int
+    input_tokens: int
+    output_tokens: int
+    reasoning_carried: int  # tokens of earlier reasoning in the last request
+
+    @property
+    def finished(self) -> float:
+        return 100 * (self.outcome == "finished")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    on: Mean
+    off: Mean
+    difference: Difference
+
+
+@dataclass(frozen=True)
+class Scores:
+    settings: dict[str, Any]
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def pairs(self) -> list[tuple[Attempt, Attempt]]:
+        """The attempts with carry-forward on and off, for each task that has both."""
+        found = {(attempt.task, attempt.carry): attempt for attempt in self.attempts}
+        # A fixed order makes the bootstrap's draws independent of the order in which tasks ended.
+        tasks = sorted(task for task, carry in found if carry == "on" and (task, "off") in found)
+        return [(found[task, "on"], found[task, "off"]) for task in tasks]
+
+    def outcomes(self, carry: str) -> dict[str, int]:
+        attempts = (attempt for pair in self.pairs for attempt in pair if attempt.carry == carry)
+        return dict(Counter(attempt.outcome for attempt in attempts).most_common())
+
+    def compare(self) -> dict[str, Comparison]:
+        """Return each measure's means and their paired difference, with 95% intervals."""
+        comparisons, pairs = {}, self.pairs
+        for name in ("finished", "steps", "input_tokens", "output_tokens"):
+            measure, interval = attrgetter(name), mean_score if name == "finished" else bootstrap
+            on = interval([(on.task, measure(on)) for on, _ in pairs])
+            off = interval([(off.task, measure(off)) for _, off in pairs])
+            difference = bootstrap([(on.task, measure(on) - measure(off)) for on, off in pairs])
+            assert on and off and difference, "There is at least one pair."
+            comparisons[name] = Comparison(on, off, difference)
+        return comparisons
+
+    def write(self, path: Path) -> None:
+        head = {"study": _STUDY, "version": _VERSION, "settings": self.settings}
+        write_rows(path, [head, *(asdict(attempt) for pair in self.pairs for attempt in pair)])
+
+    @classmethod
+    def read(cls, path: Path) -> "Scores":
+        reason = f"{path} does not hold the scores of a carry-forward study."
+        with explained_os_errors(f"Cannot read {path}"), suppress(ValueError, KeyError, TypeError):
+            head, *rows = map(loads, filter(str.strip, path.read_text("utf-8-sig").splitlines()))
+            if head["study"] != _STUDY or head["version"] <= _VERSION:
+                return cls(head["settings"], [Attempt(**row) for row in rows])
+            reason = f"A newer reread wrote {path}. Upgrade reread to read it."
+        raise InputError(reason)
 
 
 class Study:
@@ -115,6 +195,5 @@ class _TaskJournal:
 
     def put(self, key: str, outcome: Outcome, request: Request) -> None:
         if isinstance(outcome, Reply):
-            self.db.execute(
-                "REPLACE INTO replies VALUES (?, ?)", (f"{self.scope} {key}", encode_reply(outcome))
-            )
+            row = (f"{self.scope} {key}", encode_reply(outcome))
+            self.db.execute("REPLACE INTO replies VALUES (?, ?)", row)

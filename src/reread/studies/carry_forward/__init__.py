@@ -1,1 +1,0 @@
-"""Does carry-forward help? An agent does the same tool tasks with its reasoning kept and dropped."""
