@@ -156,7 +156,7 @@ def _format_of(data: bytes, context: ReadContext) -> Format:
 
 
 def _zip_format(data: bytes, context: ReadContext) -> Format:
-    from reread.documents.formats.archives import BOUNDED_METHODS, open_zip
+    from reread.documents.formats.package import BOUNDED_METHODS, open_zip
 
     archive = open_zip(data, context)
     members = {info.filename.replace("\\", "/").lower(): info for info in archive.infolist()}
