@@ -24,3 +24,4 @@ def isolated_environment(tmp_path, monkeypatch):
         if name.startswith("REREAD_") or name.endswith("_API_KEY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("REREAD_HOME", str(tmp_path / "reread-home"))
+    monkeypatch.setenv("REREAD_RERANKER", "none")  # It would be downloaded.

@@ -1,4 +1,4 @@
-"""Keep what was read from each file, by its content, so that a second question does not parse it again."""
+"""Keep what was read and made from files, by their content, so that a second question does not redo it."""
 
 import hashlib
 import json
@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import zlib
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
@@ -13,7 +14,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from reread.documents.document import DocumentBuilder, Section
+from reread.documents.document import Document, DocumentBuilder, Section
 from reread.documents.formats import extract, is_plain_text
 from reread.documents.read_context import ParserFailed, ReadContext, Skipped
 from reread.support.files import home
@@ -23,20 +24,21 @@ MAX_BYTES = 500_000_000
 LIBRARIES = "chardet lxml onnxruntime pathspec pillow pypdfium2 rapidocr xlrd"
 
 _BLOCK_BYTES = 4096  # A smaller entry takes this much of the disk too.
+_LEAST_CHARS = 100_000  # Less text is split and indexed in a moment.
 
 
 class ReadingCache:
     """One job's use of the cache. An entry is a file of compressed JSON, whose checksum shows any damage."""
 
     def __init__(self) -> None:
-        self._folder = home() / "readings"
+        self.folder = home() / "readings"
         self._has_grown = False
 
     def extract(self, data: bytes, context: ReadContext) -> DocumentBuilder:
         """Return a file's content, with the warnings and skipped parts of its first reading."""
         if is_plain_text(data, context):  # Decoding it again is as quick as loading a copy.
             return extract(data, context)
-        path = self._folder / _key(data, context)
+        path = self.folder / _key(data, context)
         with suppress(OSError, zlib.error, ValueError, LookupError, TypeError):
             entry = json.loads(zlib.decompress(path.read_bytes()))
             if entry["exclude"] in (None, list(context.exclude)):
@@ -52,14 +54,14 @@ class ReadingCache:
         # A parser that was killed, or ran out of time, may succeed on the next try.
         if all(part.reason != ParserFailed.reason for part in context.skipped):
             with suppress(OSError):
-                self._write(path, _entry(content, warnings, context))
+                self.write(path, zlib.compress(json.dumps(_entry(content, warnings, context)).encode(), 1))
         return content
 
     def trim(self) -> None:
         """Delete the entries that were used longest ago, until the rest fit in `MAX_BYTES`."""
         files = []
         with suppress(OSError):
-            for path in self._folder.iterdir() if self._has_grown else ():
+            for path in self.folder.iterdir() if self._has_grown else ():
                 with suppress(OSError):  # Another process may be trimming too.
                     files.append(((status := path.stat()).st_mtime_ns, status.st_size, path))
         total = 0
@@ -68,17 +70,47 @@ class ReadingCache:
                 with suppress(OSError):
                     path.unlink()
 
-    def _write(self, path: Path, entry: dict[str, Any]) -> None:
-        for folder in (self._folder.parent, self._folder):
+    def write(self, path: Path, *parts: bytes) -> None:
+        for folder in (self.folder.parent, self.folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._has_grown = True
-        descriptor, partial = tempfile.mkstemp(dir=self._folder)  # Only its owner can read it.
+        descriptor, partial = tempfile.mkstemp(dir=self.folder)  # Only its owner can read it.
         try:
             with os.fdopen(descriptor, "wb") as file:
-                file.write(zlib.compress(json.dumps(entry).encode(), 1))
+                file.writelines(parts)
             Path(partial).replace(path)
         finally:
             Path(partial).unlink(missing_ok=True)
+
+
+def documents_key(documents: Sequence[Document]) -> str:
+    """A digest of some files' text. It is empty for other text, such as a message, which is never stored."""
+    if not all(each.path for each in documents) or sum(len(each.text) for each in documents) < _LEAST_CHARS:
+        return ""
+    digest = hashlib.sha256(_readers_version().encode())
+    for document in documents:
+        digest.update(repr((document.name, len(document.text), document.sections)).encode())
+        digest.update(document.text.encode(errors="surrogatepass"))
+    return digest.hexdigest()
+
+
+def cached(key: str, make: Callable[[], bytes], *version: bytes) -> bytes:
+    """Return what `make` gave before for this `documents_key` and version, or else call it."""
+    if not key:
+        return make()
+    store = ReadingCache()
+    path = store.folder / hashlib.sha256(b"\0".join([key.encode(), *version])).hexdigest()
+    with suppress(OSError), path.open("rb") as file:
+        checksum, data = file.read(4), file.read()
+        if data and checksum == zlib.crc32(data).to_bytes(4):
+            with suppress(OSError):
+                os.utime(path)
+            return data
+    data = make()
+    with suppress(OSError):
+        store.write(path, zlib.crc32(data).to_bytes(4), data)
+    store.trim()
+    return data
 
 
 def _key(data: bytes, context: ReadContext) -> str:

@@ -2,13 +2,15 @@
 
 import re
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, groupby, pairwise
 
+from reread.documents.cache import cached, documents_key
 from reread.documents.document import Document, Place, join_documents
+from reread.documents.outline import Outline
 from reread.documents.splitting import passage_starts
 from reread.documents.table_headers import Table, find_tables
 
@@ -55,19 +57,27 @@ def split(document: Document) -> Iterator[tuple[int, int]]:
             yield from pairwise(chain([section.start], starts, [end]))
 
 
+def _offsets(documents: Sequence[Document]) -> bytes:
+    """Each passage's start and end, then each document's first number, then the number after the last."""
+    spans, first_numbers = array("I"), array("I", [1])
+    for document in documents:
+        spans.extend(chain.from_iterable(split(document)))
+        first_numbers.append(len(spans) // 2 + 1)
+    return (spans + first_numbers).tobytes()
+
+
 class Passages:
     """The passages of some documents, numbered from 1 through all of them. Only offsets are stored."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
         self.documents = documents
-        self._starts, self._ends = array("I"), array("I")
-        self._first_numbers: list[int] = []
-        for document in documents:
-            self._first_numbers.append(len(self._starts) + 1)
-            for start, end in split(document):
-                self._starts.append(start)
-                self._ends.append(end)
+        self.cache_key = documents_key(documents)
+        offsets = array("I", cached(self.cache_key, lambda: _offsets(documents), b"passages"))
+        count = len(documents) + 1
+        self._first_numbers = offsets[-count:].tolist()
+        self._starts, self._ends = offsets[:-count:2], offsets[1:-count:2]
         self._tables: dict[int, list[Table]] = {}
+        self._outlines: dict[int, Outline] = {}
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -78,7 +88,7 @@ class Passages:
     def __getitem__(self, number: int) -> Passage:
         if number not in self.numbers:
             raise KeyError(number)
-        document = self.documents[self._document_index(number)]
+        document = self.documents[self.document_index(number)]
         return Passage(number, document, self._starts[number - 1], self._ends[number - 1])
 
     @property
@@ -88,14 +98,43 @@ class Passages:
     def chars(self, number: int) -> int:
         return self._ends[number - 1] - self._starts[number - 1]
 
+    def text(self, numbers: range) -> str:
+        """The text of a run of passages in one document."""
+        text = self.documents[self.document_index(numbers.start)].text
+        return text[self._starts[numbers.start - 1] : self._ends[numbers.stop - 2]]
+
     def header(self, number: int) -> str:
         """The caption and the headings of the table of which this passage is a row, or an empty string."""
-        passage, index = self[number], self._document_index(number)
+        passage, index = self[number], self.document_index(number)
         if header := passage.document.section(passage.start).header.strip():
             return "" if passage.quote.startswith(header) else header
         if not (table := self._table(index, passage.start)):
             return ""
         return f"{table.caption}\n{table.headings if passage.start >= table.body else ''}".strip()
+
+    def outline(self, number: int) -> tuple[int, Outline]:
+        """The outline of the page, sheet or file that holds a passage, after its first passage's number."""
+        index = self.document_index(number)
+        document, numbers = self.documents[index], self.numbers_in(index)
+        section = document.section(self._starts[number - 1])
+        first = bisect_left(self._starts, section.start, numbers.start - 1, number - 1)
+        if first not in self._outlines:
+            after = bisect_right(document.sections, section.start, key=lambda each: each.start)
+            end = document.sections[after].start if after < len(document.sections) else len(document.text)
+            bounds = self._starts[first : bisect_left(self._starts, end, first, numbers.stop - 1)]
+            bounds.append(end)
+            self._outlines[first] = Outline(document.text, section, bounds)
+        return first + 1, self._outlines[first]
+
+    def outlines(self) -> Iterator[tuple[int, Outline]]:
+        number = 1
+        while number <= len(self):
+            yield (found := self.outline(number))
+            number += len(found[1].bounds) - 1
+
+    def numbers_in(self, index: int) -> range:
+        """The numbers of the passages of one document."""
+        return range(self._first_numbers[index], self._first_numbers[index + 1])
 
     def merged(self, numbers: Iterable[int]) -> Iterator[Passage]:
         """The passages, with neighbours in one section joined under the number of the first."""
@@ -113,7 +152,7 @@ class Passages:
 
     def places(self, numbers: Iterable[int]) -> Iterator[str]:
         """Where these passages start and end in each document, such as `run.log, line 40 to line 90`."""
-        for _, group in groupby(numbers, self._document_index):
+        for _, group in groupby(numbers, self.document_index):
             inside = list(group)
             first, last = self[inside[0]].place, self[inside[-1]].place
             yield str(first) if first == last else f"{first} to {replace(last, file='')}"
@@ -126,7 +165,7 @@ class Passages:
     def render(self, numbers: Iterable[int]) -> str:
         """These passages, which must be in order, numbered and under their documents' names."""
         shown = []
-        for index, group in groupby(numbers, self._document_index):
+        for index, group in groupby(numbers, self.document_index):
             document = self.documents[index]
             shown.append(Document(_without_markers(document.name), "".join(self._pieces(index, group))))
         return join_documents(shown)
@@ -152,8 +191,11 @@ class Passages:
 
     def _heading(self, number: int) -> str:
         """What a passage needs before it when it is shown without the text that precedes it."""
-        where = str(replace(self[number].place, file="", line=None, row=None))
-        return "".join(f"{line}\n" for line in (where and f"({where})", self.header(number)) if line)
+        place = replace(self[number].place, file="", line=None, row=None)
+        (first, outline), header = self.outline(number), self.header(number)
+        titles = [each for each in outline.above(number - first) if each not in f"{place.label}\n{header}"]
+        where = ", ".join(filter(None, [str(place), titles and 'under "{}"'.format(" > ".join(titles))]))
+        return "".join(f"{line}\n" for line in (where and f"({where})", header) if line)
 
     def _unshown_caption(self, index: int, run_start: int, start: int) -> str:
         """The lines of a table's caption that come before the run of passages that leads into the table."""
@@ -164,16 +206,17 @@ class Passages:
     def _table(self, index: int, offset: int) -> Table | None:
         """The table that holds a character of a document."""
         if index not in self._tables:
-            self._tables[index] = list(find_tables(self.documents[index].text))
+            text = self.documents[index].text
+            self._tables[index] = list(find_tables(text)) if "\n|" in text else []
         tables = self._tables[index]
         at = bisect_right(tables, offset, key=lambda table: table.start) - 1
         return tables[at] if at >= 0 and offset < tables[at].end else None
 
-    def _document_index(self, number: int) -> int:
+    def document_index(self, number: int) -> int:
         return bisect_right(self._first_numbers, number) - 1
 
     def _section(self, number: int) -> tuple[int, int]:
-        index = self._document_index(number)
+        index = self.document_index(number)
         return index, self.documents[index].section(self._starts[number - 1]).start
 
 

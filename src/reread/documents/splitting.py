@@ -12,7 +12,7 @@ _SHORT_CHARS = 120
 _LINE_CHARS = 240
 MAX_PASSAGE_CHARS = 800
 _WRAP_CHARS = 160  # A longer line was not wrapped by a typesetter or an editor.
-_SAMPLE_CHARS = 4000
+SAMPLE_CHARS = 4000
 _PLAIN_TEXT = Section()
 
 _CLOSERS = r"""["'”’»)\]」』）*_]{0,3}"""
@@ -91,12 +91,12 @@ def _paragraphs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 def _unwrapped_lines(text: str, start: int, end: int, section: Section) -> Iterator[tuple[int, int]]:
     """The lines of a paragraph, joined where a line break falls inside a sentence."""
     lines = (line.span() for line in _LINE.finditer(text, start, end))
-    sample = text[start : min(end, start + _SAMPLE_CHARS)]
+    sample = text[start : min(end, start + SAMPLE_CHARS)]
     if section.kind == "rows" and section.unit == "line" and text.find('"', start, end) >= 0:
         yield from (record.span() for record in _CSV_RECORD.finditer(text, start, end))
         return
     # On a PDF's page, a line break may fall inside any sentence.
-    if "\n" not in sample or section.kind in ("lines", "rows") or not (section.page or _is_prose(sample)):
+    if "\n" not in sample or section.kind in ("lines", "rows") or not (section.page or is_prose(sample)):
         yield from lines
         return
     width = min(_WRAP_CHARS, max(map(len, sample.split("\n"))))
@@ -111,7 +111,7 @@ def _unwrapped_lines(text: str, start: int, end: int, section: Section) -> Itera
     yield first, last
 
 
-def _is_prose(sample: str) -> bool:
+def is_prose(sample: str) -> bool:
     lines = sample.count("\n") + 1
     stops = len(_STOP.findall(sample)) + sample.rstrip().endswith((":", ";", ",", " and", " or"))
     return 10 * stops >= lines > 2 * len(_CODE.findall(sample)) - 1
@@ -171,8 +171,8 @@ def statement_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]
 
     This is finer than a passage, because `track` tells identical statements apart by their numbers.
     """
-    sample = text[start : start + _SAMPLE_CHARS]
-    width = min(_WRAP_CHARS, max(map(len, sample.split("\n")))) if _is_prose(sample) else None
+    sample = text[start : start + SAMPLE_CHARS]
+    width = min(_WRAP_CHARS, max(map(len, sample.split("\n")))) if is_prose(sample) else None
     while start < end:
         reach = min(len(text), start + _STATEMENT_CHARS)
         first = reach - len(text[start:reach].lstrip())

@@ -1,61 +1,124 @@
-"""Cut passages into sections, and rank the sections for a query with SQLite's BM25."""
+"""Rank the sections of some documents for a query: by BM25 in SQLite, and then with the reranker."""
 
-import re
 import sqlite3
 import threading
-from collections.abc import Iterator
-from itertools import pairwise
-from weakref import WeakKeyDictionary
+import warnings
+import weakref
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Any, TypeVar
 
+from reread.documents.cache import cached
 from reread.documents.passages import Passages
+from reread.documents.read_context import Warn
+from reread.selection.named_files import Scores, preferring_named_files
+from reread.selection.reranker import RERANKED, relevance
+from reread.selection.sections import headings_of, sections_of
+from reread.selection.terms import indexed_text, query_terms
 
-_SECTION_CHARS = 900
-_WORD = re.compile(r"[^\W_]+")
-_MOST_WORDS = 200
-_indexes: WeakKeyDictionary[Passages, "Index"] = WeakKeyDictionary()
-_indexing = threading.Lock()
+Item = TypeVar("Item", bound=Hashable)
+
+HEADING_WEIGHT = 2
+_FUSION_OFFSET = 5
+_OPENING_CHARS = 1200
+# Combining marks are part of a word in Hindi and its relatives.
+FTS_OPTIONS = """content='', tokenize="porter unicode61 categories 'L* N* M*'" """
+# A section's row id is the number of its first passage. A file's is its index among the documents.
+_SCHEMA = f"""
+    CREATE TABLE stops (start INTEGER PRIMARY KEY, stop INTEGER);
+    CREATE VIRTUAL TABLE sections USING fts5(headings, body, {FTS_OPTIONS});
+    CREATE VIRTUAL TABLE files USING fts5(name, opening, {FTS_OPTIONS});
+"""
+_locks: weakref.WeakKeyDictionary[Passages, threading.Lock] = weakref.WeakKeyDictionary()
+_databases: weakref.WeakKeyDictionary[Passages, sqlite3.Connection] = weakref.WeakKeyDictionary()
 
 
-def index_of(passages: Passages) -> "Index":
-    """Return the index of some passages. All the questions about them share one."""
-    with _indexing:
-        return _indexes.get(passages) or _indexes.setdefault(passages, Index(passages))
+def fuse(rankings: Iterable[Iterable[Item]]) -> list[Item]:
+    """Merge rankings by reciprocal rank. Among equals, the earlier ranking's item comes first."""
+    scores: dict[Item, float] = defaultdict(float)
+    for ranking in rankings:
+        for rank, item in enumerate(ranking, _FUSION_OFFSET):
+            scores[item] += 1 / rank
+    return sorted(scores, key=lambda item: -scores[item])
+
+
+def index_of(passages: Passages, warn: Warn = warnings.warn) -> "Index":
+    """Return the index of some passages. It is built once, and kept with the cache of their files."""
+    with _locks.setdefault(passages, threading.Lock()):
+        if passages not in _databases:
+            code = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+            data = cached(
+                passages.cache_key, lambda: _build(passages), sqlite3.sqlite_version.encode(), *code
+            )
+            database = sqlite3.connect(":memory:", check_same_thread=False)
+            database.deserialize(data)
+            weakref.finalize(passages, database.close)
+            _databases[passages] = database
+    return Index(passages, warn)
 
 
 class Index:
-    def __init__(self, passages: Passages) -> None:
-        self._sections = list(_sections(passages))
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        self._db.execute(
-            "CREATE VIRTUAL TABLE sections USING fts5(text, content='', "
-            "tokenize='porter unicode61 remove_diacritics 2')"
-        )
-        texts = (" ".join(passages[number].quote for number in section) for section in self._sections)
-        self._db.executemany("INSERT INTO sections (rowid, text) VALUES (?, ?)", enumerate(texts))
+    def __init__(self, passages: Passages, warn: Warn) -> None:
+        self._passages, self._warn = passages, warn
 
     def search(self, query: str, limit: int) -> list[range]:
         """Return the passages of each section that has a word of the query, the best section first."""
-        if not (words := _WORD.findall(query)[:_MOST_WORDS]):
-            return []
-        # Quoting makes each word and pair of words plain text to the index.
-        terms = dict.fromkeys([*words, *map(" ".join, pairwise(words))])
-        rows = self._db.execute(
-            "SELECT rowid FROM sections WHERE sections MATCH ? ORDER BY rank, rowid LIMIT ?",
-            (" OR ".join(f'"{term}"' for term in terms), limit),
+        terms = query_terms(query)
+        hits = {term: self._hits(term, weight) for term, weight in terms.items()}
+        found = preferring_named_files(hits, self._files, self._passages, max(limit, RERANKED))
+        groups = {self._section(start): group for start, group in found.items()}
+        ranked = list(groups)
+        texts = [_reranked_text(self._passages, section) for section in ranked[:RERANKED]]
+        if scores := relevance(query, texts, self._warn):
+            by_model = sorted(range(len(scores)), key=lambda at: -scores[at])
+            ranked = fuse([[ranked[at] for at in by_model], ranked])
+        # Each named file keeps its places, so that the reranker cannot drop one side of a comparison.
+        queues = {
+            group: iter([each for each in ranked if groups[each] == group]) for group in {*groups.values()}
+        }
+        return [next(queues[group]) for group in groups.values()][:limit]
+
+    def _hits(self, term: str, weight: float) -> Scores:
+        # Quoting makes a term plain text to the index. SQLite's best score is its lowest.
+        query = "SELECT rowid, -? * bm25(sections, ?, 1) FROM sections WHERE sections MATCH ?"
+        return dict(self._rows(query, weight, HEADING_WEIGHT, f'"{term}"'))
+
+    def _files(self, column: str, term: str) -> set[int]:
+        return {row[0] for row in self._rows("SELECT rowid FROM files(?)", f'{column}: "{term}"')}
+
+    def _section(self, start: int) -> range:
+        return range(start, self._rows("SELECT stop FROM stops WHERE start = ?", start)[0][0])
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with _locks[self._passages]:
+            return _databases[self._passages].execute(query, values).fetchall()
+
+
+def _build(passages: Passages) -> bytes:
+    sections = list(sections_of(passages))
+    rows = (
+        (each.start, indexed_text(headings_of(passages, each)), indexed_text(passages.text(each)))
+        for each in sections
+    )
+    files = (
+        (index, indexed_text(document.name), indexed_text(document.text[:_OPENING_CHARS]))
+        for index, document in enumerate(passages.documents)
+    )
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(_SCHEMA)
+        database.executemany(
+            "INSERT INTO stops VALUES (?, ?)", ((each.start, each.stop) for each in sections)
         )
-        return [self._sections[row] for (row,) in rows]
+        database.executemany("INSERT INTO sections (rowid, headings, body) VALUES (?, ?, ?)", rows)
+        database.executemany("INSERT INTO files (rowid, name, opening) VALUES (?, ?, ?)", files)
+        database.commit()
+        return database.serialize()
 
 
-def _sections(passages: Passages) -> Iterator[range]:
-    """Yield runs of passages that stay within one page, sheet or file."""
-    start = chars = 0
-    previous = None
-    for passage in passages:
-        part = id(passage.document), passage.document.section(passage.start).start
-        if part != previous or chars >= _SECTION_CHARS:
-            if start:
-                yield range(start, passage.number)
-            start, chars, previous = passage.number, 0, part
-        chars += passage.end - passage.start
-    if start:
-        yield range(start, len(passages) + 1)
+def _reranked_text(passages: Passages, section: range) -> str:
+    """Return a section under its headings. A table's bars would only take the reranker's time."""
+    text = passages.text(section)
+    headings = [line for line in headings_of(passages, section).split("\n") if line not in text]
+    return " ".join(" ".join([*headings, text]).replace("|", " ").split())

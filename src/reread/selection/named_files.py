@@ -1,0 +1,72 @@
+"""Prefer the files that a query names, and give each side of a comparison its own best sections."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable
+
+from reread.documents.passages import Passages
+
+Scores = dict[int, float]  # by the number of each section's first passage
+Group = frozenset[str]  # the terms by which a query names some files
+FindFiles = Callable[[str, str], set[int]]  # the files whose "name" or "opening" holds a term
+
+UNNAMED_WEIGHT = 0.6
+_WEAK_LIFT = 1.25
+_OWN_SHARE = 0.75
+_LEAST_MENTIONS = 3
+
+
+def preferring_named_files(
+    hits: dict[str, Scores], find: FindFiles, passages: Passages, limit: int
+) -> dict[int, Group]:
+    """Add up each term's hits. Return the best sections in order, each with its file's group."""
+    groups, own_terms = _named_files(hits, find, passages)
+    # A file that is named has a section to show, even if it holds no word of the query.
+    scores: Scores = defaultdict(float, {passages.numbers_in(file).start: 1e-9 for file in groups})
+    for term, found in hits.items():
+        # Once a company's name has picked its file, it says little about where to look inside.
+        weight = 0.3 if term in own_terms else 1
+        for start, score in found.items():
+            scores[start] += weight * score
+    group_of = {start: groups.get(passages.document_index(start), Group()) for start in scores}
+    best: dict[Group, float] = defaultdict(float)
+    for start, group in group_of.items():
+        best[group] = max(best[group], scores[start])
+    top = max(best.values(), default=0)
+    lifts = {
+        group: top / own if group & own_terms else min(top / own, _WEAK_LIFT) for group, own in best.items()
+    }
+    lifts[Group()] = UNNAMED_WEIGHT
+    ranked = heapq.nsmallest(
+        limit, scores, key=lambda start: (-scores[start] * lifts[group_of[start]], start)
+    )
+    return {start: group_of[start] for start in ranked}
+
+
+def _named_files(
+    hits: dict[str, Scores], find: FindFiles, passages: Passages
+) -> tuple[dict[int, Group], set[str]]:
+    """Return the group of each file that is named, and the terms that belong to the files they name.
+
+    A company's name belongs to its files, because other files seldom hold it. A year or `report` does not.
+    """
+    terms_of: dict[int, set[str]] = defaultdict(set)
+    own_terms = set()
+    for term, found in hits.items():
+        by_name = find("name", term)
+        files = {file for file in by_name or find("opening", term) if passages.numbers_in(file)}
+        if not 0 < len(files) < len(passages.documents):
+            continue
+        inside = sum(passages.document_index(start) in files for start in found)
+        is_word = any(map(str.isalpha, term))
+        if is_word and inside >= max(_OWN_SHARE * len(found), 0 if by_name else _LEAST_MENTIONS):
+            own_terms.add(term)
+        elif is_word and not by_name:
+            continue
+        for file in files:
+            terms_of[file].add(term)
+    groups = {file: Group(terms) for file, terms in terms_of.items() if terms & own_terms or not own_terms}
+    # "Acme 2018" names Acme's file for that year, and not its others.
+    distinct = {*groups.values()}
+    fullest = {group for group in distinct if not any(group < other for other in distinct)}
+    return {file: group for file, group in groups.items() if group in fullest}, own_terms
