@@ -34,7 +34,8 @@ class CrossEncoder:
             return list(threads.map(lambda text: self._score(query, text), texts))
 
     def _score(self, query: str, text: str) -> float:
-        tokens = self._tokenizer.encode((query, text), encode_special_tokens=True, truncation=_TRUNCATION)
+        pair = [each.encode(errors="replace").decode() for each in (query, text)]  # It refuses surrogates.
+        tokens = self._tokenizer.encode(pair, encode_special_tokens=True, truncation=_TRUNCATION)
         inputs = {"word": tokens.ids, "token_type": tokens.type_ids, "position": range(len(tokens.ids))}
         parts = [self._weights[f"embeddings.{name}_embeddings.weight"][ids] for name, ids in inputs.items()]
         states = self._norm("embeddings", np.sum(parts, axis=0))

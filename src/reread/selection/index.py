@@ -1,5 +1,6 @@
 """Rank the sections of some documents for a query: by BM25 in SQLite, and then with the reranker."""
 
+import math
 import sqlite3
 import threading
 import warnings
@@ -62,6 +63,7 @@ def index_of(passages: Passages, warn: Warn = warnings.warn) -> "Index":
 class Index:
     def __init__(self, passages: Passages, warn: Warn) -> None:
         self._passages, self._warn = passages, warn
+        [(self._count,)] = self._rows("SELECT count(*) FROM stops")
 
     def search(self, query: str, limit: int) -> list[range]:
         """Return the passages of each section that has a word of the query, the best section first."""
@@ -81,9 +83,13 @@ class Index:
         return [next(queues[group]) for group in groups.values()][:limit]
 
     def _hits(self, term: str, weight: float) -> Scores:
-        # Quoting makes a term plain text to the index. SQLite's best score is its lowest.
-        query = "SELECT rowid, -? * bm25(sections, ?, 1) FROM sections WHERE sections MATCH ?"
-        return dict(self._rows(query, weight, HEADING_WEIGHT, f'"{term}"'))
+        # Quoting makes a term plain text to the index.
+        query = "SELECT rowid, bm25(sections, ?, 1) FROM sections WHERE sections MATCH ?"
+        rows = self._rows(query, HEADING_WEIGHT, f'"{term}"')
+        # SQLite's scores are negative, and give no weight to a term that half of the sections hold.
+        odds = (self._count - len(rows) + 0.5) / (len(rows) + 0.5)
+        weight *= -math.log(1 + odds) / (math.log(odds) if odds > 1 else 1e-6)
+        return {start: weight * score for start, score in rows}
 
     def _files(self, column: str, term: str) -> set[int]:
         return {row[0] for row in self._rows("SELECT rowid FROM files(?)", f'{column}: "{term}"')}

@@ -1,8 +1,8 @@
 """Prefer the files that a query names, and give each side of a comparison its own best sections."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Callable
+from operator import itemgetter
 
 from reread.documents.passages import Passages
 
@@ -10,9 +10,9 @@ Scores = dict[int, float]  # by the number of each section's first passage
 Group = frozenset[str]  # the terms by which a query names some files
 FindFiles = Callable[[str, str], set[int]]  # the files whose "name" or "opening" holds a term
 
-UNNAMED_WEIGHT = 0.6
-_WEAK_LIFT = 1.25
-_OWN_SHARE = 0.75
+OTHERS_SHARE = 0.2
+NAME_WEIGHT = 0.3
+_STRAY_SHARE = 0.15
 _LEAST_MENTIONS = 3
 
 
@@ -25,22 +25,20 @@ def preferring_named_files(
     scores: Scores = defaultdict(float, {passages.numbers_in(file).start: 1e-9 for file in groups})
     for term, found in hits.items():
         # Once a company's name has picked its file, it says little about where to look inside.
-        weight = 0.3 if term in own_terms else 1
+        weight = NAME_WEIGHT if term in own_terms else 1
         for start, score in found.items():
             scores[start] += weight * score
-    group_of = {start: groups.get(passages.document_index(start), Group()) for start in scores}
-    best: dict[Group, float] = defaultdict(float)
-    for start, group in group_of.items():
-        best[group] = max(best[group], scores[start])
-    top = max(best.values(), default=0)
-    lifts = {
-        group: top / own if group & own_terms else min(top / own, _WEAK_LIFT) for group, own in best.items()
-    }
-    lifts[Group()] = UNNAMED_WEIGHT
-    ranked = heapq.nsmallest(
-        limit, scores, key=lambda start: (-scores[start] * lifts[group_of[start]], start)
-    )
-    return {start: group_of[start] for start in ranked}
+    members: dict[Group, list[int]] = defaultdict(list)
+    for start in (ranked := sorted(sorted(scores), key=scores.__getitem__, reverse=True)):
+        members[groups.get(passages.document_index(start), Group())].append(start)
+    # The groups take turns. One with half the share has a turn half as often.
+    turns = []
+    for group, starts in members.items():
+        share = 1 if group & own_terms else (scores[starts[0]] / scores[ranked[0]]) ** 2
+        if not group:
+            share *= OTHERS_SHARE if own_terms else 2 * OTHERS_SHARE
+        turns += ((turn / share, start, group) for turn, start in enumerate(starts[:limit], 1))
+    return {start: group for _, start, group in sorted(turns, key=itemgetter(0))[:limit]}
 
 
 def _named_files(
@@ -58,8 +56,11 @@ def _named_files(
         if not 0 < len(files) < len(passages.documents):
             continue
         inside = sum(passages.document_index(start) in files for start in found)
+        # Files that are most of the text hold most of any word's mentions, so they need more.
+        size = sum(len(passages.numbers_in(file)) for file in files) / len(passages)
+        least = max(len(found) * (1 - _STRAY_SHARE * (1 - size)), 0 if by_name else _LEAST_MENTIONS)
         is_word = any(map(str.isalpha, term))
-        if is_word and inside >= max(_OWN_SHARE * len(found), 0 if by_name else _LEAST_MENTIONS):
+        if is_word and inside >= least:
             own_terms.add(term)
         elif is_word and not by_name:
             continue

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from itertools import pairwise
 
-PAIR_WEIGHT = 0.5
+PHRASE_WEIGHTS = (0.5, 0.5)  # of two telling words, and of three
 _MOST_WORDS = 200
 _STOP_WORDS = frozenset(
     """a about an and any are as at be been but by can could did do does for from had has have he her his how
@@ -40,8 +40,12 @@ def query_terms(query: str) -> dict[str, float]:
     query = _unaccented(_THOUSANDS.sub("", query))
     words = _words(_JOINT.sub(_spaced, query))
     telling = [at for at, word in enumerate(words) if word not in _STOP_WORDS] or range(len(words))
-    terms = {" ".join(words[first : last + 1]): PAIR_WEIGHT for first, last in pairwise(telling)}
-    joined = (first + second for first, second in pairwise(words) if (first + second).isalpha())
+    terms = {
+        " ".join(words[first : last + 1]): weight
+        for further, weight in enumerate(PHRASE_WEIGHTS, 1)
+        for first, last in zip(telling, telling[further:], strict=False)
+    }
+    joined = (first + second for first, second in pairwise(words) if second.isalpha() and len(second) > 1)
     whole = (word for word in _words(query) if word not in _STOP_WORDS)
     for word in (*(words[at] for at in telling), *whole, *joined):
         terms[word] = 1
