@@ -60,7 +60,7 @@ class Secret(Unreadable):
     is_routine = True
 
     def __init__(self, name: str) -> None:
-        super().__init__(f"{name} holds a key or a password. To send it, name it as a file of its own.")
+        super().__init__(f"{name} holds a key or a password. To send it, name it to `reread ask` itself.")
 
 
 class HoldsSecret(Secret):

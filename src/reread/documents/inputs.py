@@ -51,7 +51,7 @@ def read_inputs(
 
     A file that cannot be read is skipped with a warning if it was found in a folder. If it was named,
     it raises InputError, unless `skip_unreadable` is set. With `roots`, only regular files and folders
-    inside those folders may be named. `encoding` is that of text files, in place of a guess. Both callbacks
+    inside those folders may be named, and no secret. `encoding` is that of text files, in place of a guess. Both callbacks
     are called in the caller's thread.
     """
     check_encoding(encoding)
@@ -60,6 +60,8 @@ def read_inputs(
     # Every name is checked before any slow file is read.
     folders = [source for source in given if isinstance(source, str) and _is_folder(source, roots)]
     entries = list(_list_entries(given, folders, exclusion_rules(globs)))
+    for entry in entries:
+        entry.by_agent = roots is not None
     job = ReadContext("", warn, on_progress, globs, encoding)
     inputs = _read_entries(entries, skip_unreadable, job)
     for folder in folders:

@@ -15,7 +15,7 @@ from queue import SimpleQueue
 from typing import IO
 
 from reread.documents.cache import ReadingCache
-from reread.documents.credentials import refuse_secrets
+from reread.documents.credentials import Secret, has_secret_name, refuse_secrets
 from reread.documents.document import DocumentBuilder
 from reread.documents.formats import may_hold_text
 from reread.documents.read_context import (
@@ -48,6 +48,7 @@ class Entry:
     folder: str | None = None  # the named folder in which the file was found
     skipped: Skipped | None = None
     is_named: bool = False  # whether the user named this very file
+    by_agent: bool = False  # An agent that names a key file is not the user who may send it.
     warnings: list[str] = field(default_factory=list)
     skipped_parts: list[Skipped] = field(default_factory=list)  # Each name is what follows the file's own.
 
@@ -122,7 +123,9 @@ def _parse(entry: Entry, data: bytes, context: ReadContext, cache: ReadingCache)
     )
     try:
         content = cache.extract(data, unnamed)
-        if not entry.is_named:
+        if entry.by_agent and has_secret_name(entry.name):
+            raise Secret(context.name)
+        if entry.by_agent or not entry.is_named:
             refuse_secrets(content.text, context.name, context.suffix)
     except Unreadable as error:
         error.args = (named(str(error)),)

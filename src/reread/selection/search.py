@@ -22,7 +22,7 @@ from reread.method.trace_block import Origin, TraceBlock
 from reread.method.window import BLOCK_TOKENS
 from reread.models.guards.budget import output_ceiling
 from reread.models.messages import text_of
-from reread.models.options import EngineRequirements
+from reread.models.options import EngineRequirements, Notify
 from reread.models.planned import PlannedPass
 from reread.models.profile import Profile
 from reread.models.protocol import Reply
@@ -75,7 +75,7 @@ class Search(Selector):
 
     async def select(self, runner: PassRunner) -> Selection:
         question = text_of({"content": self.problem.question}).strip()
-        searched, queries = list[str](), [question]
+        searched, queries, warnings = list[str](), [question], list[str]()
         batches, passes = list[list[range]](), list[SearchPass]()
         for rounds_left in reversed(range(self._rounds)):
             new = [each for each in queries if _plain(each) not in map(_plain, searched)]
@@ -85,7 +85,11 @@ class Search(Selector):
             # A search that is repeated is the last, so it takes all the room that is left.
             rounds_left *= bool(new)
             # Indexing a large input on the event loop would stall a server's other requests.
-            batches.append(await in_thread(partial(self._best, new or queries, batches, rounds_left)))
+            batches.append(
+                await in_thread(partial(self._best, new or queries, batches, rounds_left, warnings.append))
+            )
+            for text in warnings:
+                runner.warn(text)
             if not rounds_left:
                 break
             # Each round's sections follow the last one's, so that the passes share a cached prefix.
@@ -96,7 +100,7 @@ class Search(Selector):
         return self._selection(runner, question, searched, batches, passes)
 
     def _best(
-        self, queries: Sequence[str], earlier: Sequence[Sequence[range]], rounds_left: int
+        self, queries: Sequence[str], earlier: Sequence[Sequence[range]], rounds_left: int, warn: Notify
     ) -> list[range]:
         """Return the best new sections that fit this round's share of the reading, in document order."""
         if self._fits_whole:
@@ -105,7 +109,7 @@ class Search(Selector):
         left = most = self._room - sum(map(self._tokens, taken))
         if rounds_left:
             left = left // (rounds_left + 1) if earlier else int(left * _FIRST_SHARE)
-        index, limit = index_of(self._passages), self._room // _SHORT_SECTION_TOKENS
+        index, limit = index_of(self._passages, warn), self._room // _SHORT_SECTION_TOKENS
         ranks = ([each for each in index.search(query, limit) if each not in taken] for query in queries)
         # Each query asks for another fact, so every one's best section comes before any one's second best.
         for section in dict.fromkeys(filter(None, chain(*zip_longest(*ranks)))):

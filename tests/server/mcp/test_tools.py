@@ -303,3 +303,12 @@ async def test_an_input_that_is_refused_in_other_words_is_swept(provider, root, 
     async with in_process(provider, root, segment_tokens=3000) as client:
         reply = await client.call_tool("ask", {"paths": ["big.log"], "question": sweeping.QUESTION})
     assert text_of(reply).startswith("Mirela [1][2].")
+
+
+@pytest.mark.parametrize("name", ["id_rsa", ".env", "notes.txt"])
+async def test_an_agent_cannot_send_a_secret_by_naming_it(provider, root, name):
+    key = "-----BEGIN RSA PRIVATE KEY-----\n" + f"{'MIIEow' * 10}\n" * 5 + "-----END RSA PRIVATE KEY-----\n"
+    (root / name).write_text("DB_PASSWORD=hunter2hunter2\n" if name == ".env" else key)
+    async with in_process(provider, root) as client:
+        reply = await client.call_tool("ask", {"paths": [name], "question": "What is this?"})
+    assert reply.is_error and "holds a key" in text_of(reply) and provider.count == 0
