@@ -15,7 +15,6 @@ _LARGE_INPUT_CHARS = 100_000
 _BLOCK_CHARS = 4000
 _BLOCKS_KEPT, _TERMS_A_LOOKUP = 12, 10
 _MOST_CANDIDATES, _MOST_SOURCES = 300, 8
-_HEADING_REACH = 3000
 _NEAR_CHARS, _MOST_ANCHORS = 2000, 20
 
 # Shares of a term's weight.
@@ -38,7 +37,6 @@ _ABSENCE = re.compile(
     r"|\bno (?:mention|information)|^\W*(?:null|n/a|unknown)\W*$|未提及|没有提|記載(?:は|が)?(?:な|あり)",
     re.IGNORECASE,
 )
-_HEADING = re.compile(r"(?s:.*)^#{1,6} (.+)", re.MULTILINE)
 _NAME = re.compile(r"(?<=[^.!?\s] )[\"“(]?([A-Z][\w'’]+)")
 _LINK = re.compile(rf"{_NAME.pattern}|\b(?!(?:19|20)\d\d\b)\d{{3,}}|[{UNSPACED}]+")
 
@@ -74,9 +72,8 @@ class Sources:
 
     def _title(self, number: int) -> str:
         """Return the heading under which a passage stands."""
-        document, start = (passage := self.passages[number]).document, passage.start
-        above = _HEADING.match(document.text, max(0, start - _HEADING_REACH), start)
-        return above[1] if above else document.section(start).label.partition("under ")[2]
+        first, outline = self.passages.outline(number)
+        return "".join(outline.above(number - first)[-1:])
 
     def _heading(self, number: int) -> str:
         """Return the folded text that says what a passage is about: its heading, and its table's header."""
