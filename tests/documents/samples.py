@@ -58,7 +58,14 @@ PDF_IMAGE = "q 400 0 0 200 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q "
 
 
 def pdf(
-    *pages, catalog="", page="", trailer="", objects=(), stream="", font="/Subtype/Type1/BaseFont/Helvetica"
+    *pages,
+    catalog="",
+    page="",
+    trailer="",
+    objects=(),
+    stream="",
+    resources="",
+    font="/Subtype/Type1/BaseFont/Helvetica",
 ):
     """A PDF whose pages have these content streams. Further `objects` are numbered from 3."""
     first = 3 + len(objects)
@@ -68,7 +75,7 @@ def pdf(
     for content in pages:
         bodies.append(
             f"<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 200]/Contents {len(bodies) + 2} 0 R{page}"
-            f"/Resources<</Font<</F<</Type/Font{font}>>>>>>>>"
+            f"/Resources<<{resources}/Font<</F<</Type/Font{font}>>>>>>>>"
         )
         bodies.append(pdf_stream(content, stream))
     file, table = "%PDF-1.4\n", f"xref\n0 {len(bodies) + 1}\n0000000000 65535 f \n"

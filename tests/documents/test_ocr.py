@@ -2,10 +2,22 @@ import io
 
 import pypdfium2 as pdfium
 import pytest
+from PIL import ImageDraw
 
 from reread import InputError
 from reread.documents import read_inputs
-from tests.documents.samples import docx, pdf, pdf_text, pdf_words, picture, places, read, saved
+from tests.documents.samples import (
+    PDF_IMAGE,
+    docx,
+    headers,
+    pdf,
+    pdf_text,
+    pdf_words,
+    picture,
+    places,
+    read,
+    saved,
+)
 
 pytestmark = pytest.mark.xdist_group("ocr")
 
@@ -53,6 +65,28 @@ def test_without_the_extra_the_pages_and_the_install_command_are_named(tmp_path,
     assert "page 2 is an image" in warning and 'pip install ".[ocr]"' in warning
     with pytest.raises(InputError, match=r'a\.png is an image.*pip install "\.\[ocr\]"'):
         read(tmp_path, "a.png", saved(picture(WORDS), "PNG"))
+
+
+def test_a_page_that_was_not_read_is_a_gap(monkeypatch):
+    monkeypatch.setattr("reread.support.extras.find_spec", lambda _: None)
+    gaps = read_inputs(io.BytesIO(stamped_scan()), warn=lambda _: None).gaps
+    assert [str(gap) for gap in gaps] == ["file, page 2 (needing OCR)"]
+
+
+def test_a_picture_without_text_is_no_gap():
+    inputs = read_inputs(io.BytesIO(pdf(pdf_text("Cover"), PDF_IMAGE)), warn=lambda _: None)
+    assert [str(part) for part in inputs.skipped_parts] == ["file, page 2 (without text)"]
+    assert not inputs.gaps
+
+
+def test_a_row_of_a_scanned_table_has_its_header():
+    image = picture("Costs in crowns", size=(640, 260))
+    for y, row in enumerate([("Item", "Paid", "Owed"), ("Coal", "10", "20"), ("Rope", "", "75")]):
+        for x, cell in enumerate(row):
+            ImageDraw.Draw(image).text((30 + 220 * x, 80 + 50 * y), cell, "black", font_size=32)
+    assert (
+        headers(saved(image, "PNG"), "a.png")["| Rope |  | 75 |"] == "Costs in crowns\n| Item | Paid | Owed |"
+    )
 
 
 def test_a_word_file_that_holds_only_a_scan_is_read(tmp_path):

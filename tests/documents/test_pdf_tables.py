@@ -194,3 +194,49 @@ def test_figures_that_are_only_a_space_apart_are_separate_cells(tmp_path):
 def test_a_space_between_thousands_does_not_cut_a_figure(tmp_path):
     rows = small({10: "Port", 100: "Tonnes"}, {10: "Arle", 100: "1 412 577"}, {10: "Bram", 100: "2 398 561"})
     assert cells(page_text(tmp_path, rows)) == ["Port|Tonnes", "Arle|1 412 577", "Bram|2 398 561"]
+
+
+@pytest.mark.parametrize("matrix", ["0 1 -1 0", "0.7 0.7 -0.7 0.7"], ids=["upright", "slanted"])
+def test_a_tick_stands_under_its_turned_heading(tmp_path, matrix):
+    names = ["Warden", "Pilot", "Deck hand", "Diver"]
+    turned = "".join(
+        f"BT /F 7 Tf {matrix} {205 + 11 * at} 150 Tm ({name}) Tj ET " for at, name in enumerate(names)
+    )
+    rows = [{10: "Open the lock gates", 200: "X", 211: "X"}, {10: "Inspect the old culvert", 233: "X"}]
+    content = (
+        pdf_words((10, 150, "Action"), size=7)
+        + turned
+        + small(*[{}] * 6, *rows, {10: "Sign for the fuel", 222: "X"})
+    )
+    assert cells(page_text(tmp_path, content)) == [
+        "Action|Warden|Pilot|Deck hand|Diver",
+        "Open the lock gates|X|X||",
+        "Inspect the old culvert||||X",
+        "Sign for the fuel|||X|",
+    ]
+
+
+BOATS = [
+    {10: "Boat", 60: "Seats", 110: "Fee", 250: "Hut", 300: "Beds"},
+    {10: "Heron", 60: "4", 110: "18", 250: "Alder", 300: "3"},
+    {10: "Otter", 60: "6", 110: "26", 250: "Birch", 300: "5"},
+]
+
+
+@pytest.mark.parametrize(
+    ("titles", "frames"),
+    [({10: "Boats for hire", 250: "Huts to let"}, ""), ({}, "5 179 130 0.5 re f 245 179 80 0.5 re f")],
+)
+def test_tables_side_by_side_stay_apart(titles, frames):
+    found = headers(pdf(small(titles, *BOATS) + frames), "a.pdf")
+    assert found["| Otter | 6 | 26 |"] == "Boats for hire\n" * bool(titles) + "| Boat | Seats | Fee |"
+    assert found["| Birch | 5 |"] == "Huts to let\n" * bool(titles) + "| Hut | Beds |"
+
+
+def test_a_wide_gap_alone_does_not_cut_a_table(tmp_path):
+    assert cells(page_text(tmp_path, small(*BOATS)))[2] == "Otter|6|26|Birch|5"
+
+
+def test_the_shading_of_cells_is_no_tick_box(tmp_path):
+    shading = "q 0.8 0.9 1 rg 254 170 9 9 re f 256 172 4 4 re f Q "
+    assert "☒" not in page_text(tmp_path, shading + small(*YEARS, EARNINGS))

@@ -144,7 +144,7 @@ class ReadContext:
     on_progress: Callable[[ReadProgress], None] = lambda _: None
     exclude: Sequence[str] = ()
     encoding: str | None = None  # of text files, if the user named it
-    ocr_cache: Path = field(default_factory=lambda: home() / "ocr-1")
+    ocr_cache: Path = field(default_factory=lambda: home() / "ocr-2")
     ocr_missing: str = field(default_factory=lambda: missing_extra("ocr", "OCR"))  # how to install it
     limits: dict[str, int] = field(default_factory=LIMITS.copy)
     used: dict[str, int] = field(default_factory=dict)  # shared with the files inside this one

@@ -28,17 +28,23 @@ def read_image(data: bytes, context: ReadContext) -> DocumentBuilder:
     count = image.n_frames if image.format == "TIFF" else 1
     context.spend(count, "pages")
     digest = hashlib.sha256(data).hexdigest()
-    content, blank = DocumentBuilder(), []
+    content, blank, illegible = DocumentBuilder(), [], []
     for page in range(1, count + 1):
         progress = ReadProgress(context.name, page - 1, count, "pages")
-        if text := ocr.recognise(digest, page, partial(_upright, image, page - 1), progress, context):
+        text = ocr.recognise(digest, page, partial(_upright, image, page - 1), progress, context)
+        if text == ocr.UNREADABLE:
+            illegible.append(page)
+        elif text:
             content.add_marker(f"[Page {page}]\n" * (count > 1) + ocr.MARKER, page=page)
             content.add(text + "\n", Section(kind="prose", page=page))
         else:
             blank.append(page)
+    if illegible and not content.size:
+        raise Unreadable(f"{context.name} is an image with writing that OCR cannot read.")
     if not content.size:
-        raise NoText(f"{context.name} is an image in which OCR found no text that it can read.")
-    context.warn_about("page", blank, "has", "have", " no text that OCR can read.")
+        raise NoText(f"{context.name} is an image in which OCR found no text.")
+    context.warn_about("page", blank, "has", "have", " no text.", NoText.reason)
+    context.warn_about("page", illegible, "has", "have", " writing that OCR cannot read.", "unreadable")
     context.warn(f"{context.name} was read by OCR, which can make mistakes.")
     return content
 

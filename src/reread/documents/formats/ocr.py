@@ -25,7 +25,8 @@ def recognise(
 ) -> str:
     """The text of the Pillow image that `draw` gives. It is cached by its file's digest and page.
 
-    The result is empty if the picture has no legible text, or if OCR is not installed.
+    The result is empty if the picture has no text, or if OCR is not installed. It is `UNREADABLE` if the
+    picture has writing that OCR cannot read.
     """
     cached = context.ocr_cache / f"{digest}-{page}.txt"
     with suppress(OSError, UnicodeDecodeError):
@@ -76,7 +77,7 @@ def _read(image: Any) -> str:
     if lines and _confidence(lines) < _SURE:
         lines = max(lines, _lines(image.rotate(180)), key=_confidence)
     if _confidence(lines) < _LEGIBLE:
-        return ""
+        return UNREADABLE if lines else ""
     return Layout().page_text(_in_reading_order(lines))
 
 

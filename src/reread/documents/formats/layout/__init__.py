@@ -10,6 +10,7 @@ from reread.documents.formats.layout.lines import (
     Box,
     Row,
     Word,
+    around,
     has_figures,
     is_right_to_left,
     lines_of,
@@ -17,7 +18,7 @@ from reread.documents.formats.layout.lines import (
 )
 from reread.documents.table_headers import is_figure
 
-__all__ = ["CELL_BREAK", "Box", "Layout", "Word", "lines_of"]
+__all__ = ["CELL_BREAK", "Box", "Layout", "Word", "around", "lines_of"]
 
 _MAX_INTERRUPTION = 5  # rows between two parts of a table, such as a page number and a running head
 _LIST_MARKER = re.compile(r"\W{1,2}|[(\[]?(\d+(\.\d+)*|[A-Za-z]|[ivxlcIVXLC]+)[.)\]]|\d+(\.\d+)+|\d{1,3}|o")
@@ -79,7 +80,14 @@ def _plain_text(row: Row) -> str:
 
 
 def _has_cells(row: Row) -> bool:
-    """Whether phrases stand side by side in a row, and are more than a list's marker and its text."""
+    """Whether phrases stand side by side, and are neither a list's item nor the words of a justified line."""
+    if (
+        len(row) > 5
+        and sum(each.text[:1].isalpha() and not each.text[:1].isupper() for each in row) > len(row) / 2
+    ):
+        gaps = [other.left - one.right for one, other in pairwise(row)]
+        if max(gaps) - min(gaps) < row[0].height / 5:
+            return False
     if len(row) > 1 and _LIST_MARKER.fullmatch(row[0].text) and not has_figures(row):
         row = row[1:]
     return len(row) > 1 and max(phrase.left for phrase in row) >= min(phrase.right for phrase in row)

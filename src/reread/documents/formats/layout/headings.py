@@ -42,6 +42,7 @@ def column_names(lines: list[Row], columns: list[Column], rules: Sequence[Box]) 
 def _headings(line: Row, columns: list[Column], rules: Sequence[Box], is_last: bool) -> list[str]:
     """What one line says above each column."""
     names = [""] * len(columns)
+    rules = [each for each in rules if abs(each[3] - line[0].bottom) < line[0].height]
     for phrase in line:
         span = _underline(phrase, line, rules)
         for under, piece in (
@@ -64,7 +65,7 @@ def _underline(phrase: Phrase, line: Row, rules: Sequence[Box]) -> tuple[float, 
     """The ends of the rule under a heading, which shows what it spans, unless it runs under others too."""
     spans: list[tuple[float, float]] = []
     for left, _, right, _ in sorted(
-        each for each in rules if -0.6 < (each[3] - phrase.bottom) / phrase.height < 0.3
+        each for each in rules if -0.6 < (each[3] - phrase.bottom) / (phrase.height or 1) < 0.3
     ):
         if spans and left < spans[-1][1] + 1:
             spans[-1] = spans[-1][0], max(right, spans[-1][1])

@@ -82,6 +82,11 @@ Row = list[Phrase]
 _W = TypeVar("_W", bound=Word)
 
 
+def around(boxes: Sequence[Box]) -> Box:
+    lefts, bottoms, rights, tops = zip(*boxes, strict=True)
+    return min(lefts), min(bottoms), max(rights), max(tops)
+
+
 def phrase_of(words: list[Word]) -> Phrase:
     first = words[0]
     text = first.text + "".join([f" {word.text}" if word.before else word.text for word in words[1:]])
@@ -109,20 +114,32 @@ def _phrases(words: Sequence[Word]) -> list[Phrase]:
             words[at - 1 : at + 1] = replace(sign, before=figure.before), replace(figure, before=" ")
     groups: list[list[Word]] = [[word] for word in words[:1]]
     for last, word in pairwise(words):
-        height = max(last.top - last.bottom, word.top - word.bottom)
-        gap = max(word.left - last.right, last.left - word.right)
-        is_close = gap < height * (_SPACE if word.before == CELL_BREAK else _CELL_GAP)
-        if is_close and last.text[-1:] in _FIGURE_ENDS:
-            is_close = not _is_next_value(last.text, word.text, gap > height * _SPACE)
-        # Accountants set a currency sign at the far side of its cell, and a bracket in a cell of its own.
-        is_sign = (len(groups[-1]) == 1 and last.text in _CURRENCIES and word.left > last.left) or (
-            word.text in _SUFFIXES and last.text[-1:] in _FIGURE_ENDS and gap < height * 2
+        # Most words follow a letter on their line, an ordinary space away.
+        is_plain = (
+            word.bottom == last.bottom and 0 < word.left - last.right < (word.top - word.bottom) * _SPACE
         )
-        if (is_close or is_sign) and abs(word.bottom - last.bottom) < height * 0.6:
+        if (is_plain and last.text[-1:] not in _FIGURE_ENDS) or _is_in_phrase(groups[-1], word):
             groups[-1].append(word)
         else:
             groups.append([word])
     return [phrase_of(group) for group in groups]
+
+
+def _is_in_phrase(words: list[Word], word: Word) -> bool:
+    last = words[-1]
+    height = max(last.top - last.bottom, word.top - word.bottom)
+    if abs(word.bottom - last.bottom) >= height * 0.6:
+        return False
+    # Accountants set a currency sign at the far side of its cell, and a bracket in a cell of its own.
+    if len(words) == 1 and last.text in _CURRENCIES and word.left > last.left:
+        return True
+    gap = max(word.left - last.right, last.left - word.right)
+    if last.text[-1:] in _FIGURE_ENDS:
+        if word.text in _SUFFIXES:
+            return gap < height * 2
+        if _is_next_value(last.text, word.text, gap > height * _SPACE):
+            return False
+    return gap < height * (_SPACE if word.before == CELL_BREAK else _CELL_GAP)
 
 
 def _is_next_value(last: str, word: str, is_wide: bool) -> bool:
@@ -140,7 +157,9 @@ def rows_of(words: Sequence[Word]) -> list[Row]:
     for phrase in _phrases(words):
         last = rows[-1][-1] if rows else phrase
         is_in_row = bool(rows) and len(rows[-1]) > 1
-        moves_right = phrase.left >= last.right and phrase.top > last.bottom - last.height / 2 * is_in_row
+        moves_right = (
+            rows and phrase.left >= last.right and phrase.top > last.bottom - last.height / 2 * is_in_row
+        )
         if moves_right and (count := _rows_beside(rows, phrase)):
             if count > 1:
                 rows[-count:] = [[earlier for row in rows[-count:] for earlier in row]]
@@ -154,7 +173,10 @@ def rows_of(words: Sequence[Word]) -> list[Row]:
 
 
 def is_right_to_left(text: str) -> bool:
-    return not text.isascii() and len(_RIGHT_TO_LEFT.findall(text)) > len(_LETTER.findall(text)) / 2
+    return (
+        bool(_RIGHT_TO_LEFT.search(text))
+        and len(_RIGHT_TO_LEFT.findall(text)) > len(_LETTER.findall(text)) / 2
+    )
 
 
 def _along_the_line(row: Row) -> Row:
@@ -177,45 +199,53 @@ def _in_order(drawn: list[Row]) -> list[Row]:
         return drawn
     rows: list[Row] = []
     boxes: list[Word] = []
-    lowest, last = math.inf, 0
+    lowest, at = math.inf, 0
     for row in drawn:
-        box, at = _box(row), len(rows)
-        is_value = all(is_figure(phrase.text) for phrase in row)
-        if box.middle > lowest:
-            places = (
-                index
-                for index, old in enumerate(boxes)
-                if old.bottom < box.middle and old.left < box.right
-                if box.left < old.right + old.height / 2 or (is_value and box.middle < old.top)
-            )
-            at = next(places, at)
-        if (
-            at < len(rows)
-            and box.bottom < boxes[at].top
-            and len(row) == 1
-            and box.height > boxes[at].height * 3
-        ):
-            at = len(rows)  # A watermark must not cut the text that it lies across.
-        if at < len(rows) and box.middle < boxes[at].top and box.height < boxes[at].height * 1.5:
+        box = _box(row)
+        below = _first_below(row, box, boxes) if box.middle > lowest else None
+        if below is not None and box.middle < boxes[below].top and box.height < boxes[below].height * 1.5:
+            at = below
             rows[at] = _merged(rows[at], row)
             boxes[at] = _box(rows[at])
         else:
-            if rows and -box.height < boxes[last].bottom - box.top < 3 * box.height:
-                at = min(at, last + 1)  # It stays with the row that it follows.
-            elif at < len(rows) and box.bottom - boxes[at].top < 6 * box.height:
-                while at and boxes[at - 1].top < box.middle:  # A title goes above the headings too.
-                    at -= 1
+            follows = rows and -box.height < boxes[at].bottom - box.top < 3 * box.height
+            at = at + 1 if follows else len(rows) if below is None else _place_above(box, boxes, below)
             rows.insert(at, row)
             boxes.insert(at, box)
-        lowest, last = min(lowest, box.bottom), at
+        lowest = min(lowest, box.bottom)
     return rows
+
+
+def _first_below(row: Row, box: Word, boxes: list[Word]) -> int | None:
+    """The index of the first box that is under a row or level with it, in the same column of the page."""
+    is_value = all(is_figure(phrase.text) for phrase in row)
+    for at, old in enumerate(boxes):
+        is_beside = box.left < old.right + old.height / 2 or (is_value and box.middle < old.top)
+        if old.bottom < box.middle and old.left < box.right and is_beside:
+            if len(row) == 1 and box.height > old.height * 3 and box.bottom < old.top:
+                return None  # A watermark must not cut the text that it lies across.
+            # A footer that was drawn before the text above it shows nothing about the order.
+            if _is_near(box, old) or not any(later.bottom > old.top for later in boxes[at:]):
+                return at
+    return None
+
+
+def _place_above(box: Word, boxes: list[Word], below: int) -> int:
+    """Where a row goes that stands above an earlier one. A title goes above a table's headings too."""
+    at = below
+    while at and _is_near(box, boxes[below]) and boxes[at - 1].top < box.middle:
+        at -= 1
+    return at
+
+
+def _is_near(above: Word, below: Word) -> bool:
+    return above.bottom - below.top < 6 * above.height
 
 
 def _box(row: Row) -> Word:
     if len(row) == 1:
         return row[0]
-    lefts, bottoms, rights, tops = zip(*((p.left, p.bottom, p.right, p.top) for p in row), strict=True)
-    return Word("", "", min(lefts), min(bottoms), max(rights), max(tops))
+    return Word("", "", *around([(each.left, each.bottom, each.right, each.top) for each in row]))
 
 
 def _merged(row: Row, late: Row) -> Row:

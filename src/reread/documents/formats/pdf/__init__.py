@@ -20,7 +20,15 @@ from reread.documents.formats.pdf.annotations import Annotations
 from reread.documents.formats.pdf.graphics import Graphics
 from reread.documents.formats.pdf.objects import PageObjects
 from reread.documents.formats.pdf.visible import VisibleText
-from reread.documents.read_context import Damaged, Empty, Encrypted, ReadContext, ReadProgress, Unreadable
+from reread.documents.read_context import (
+    Damaged,
+    Empty,
+    Encrypted,
+    NeedsOcr,
+    ReadContext,
+    ReadProgress,
+    Unreadable,
+)
 from reread.documents.workers import finish_step
 
 _STAMP_CHARS = 40  # A scanner's stamp or a page number is seldom longer.
@@ -39,6 +47,7 @@ class _Page:
     lacks_fonts: bool  # Those fonts are not in the file, so OCR would read the wrong letters too.
     has_hidden_text: bool
     ocr_text: str = ""
+    is_illegible: bool = False  # OCR found writing that it cannot read.
 
     @property
     def is_garbled(self) -> bool:
@@ -55,9 +64,8 @@ def read_pdf(data: bytes, context: ReadContext) -> DocumentBuilder:
         with closing(pdfium.PdfDocument(data)) as pdf:
             context.spend(len(pdf), "pages")
             if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
-                context.warn(
-                    f"{context.name} is an XFA form, whose fields were not read. Print it to a new PDF."
-                )
+                warning = f"{context.name} is an XFA form, whose fields were not read. Print it to a new PDF."
+                context.skip("form fields", warning, "unsupported")
             elif pdf.get_formtype() != raw.FORMTYPE_NONE:
                 pdf.init_forms()
             layout = Layout()
@@ -148,14 +156,16 @@ def _run_ocr(pdf: Any, pages: list[_Page], data: bytes, context: ReadContext) ->
     for done, page in enumerate(wanted):
         if page.is_scan or not page.lacks_fonts:
             progress = ReadProgress(context.name, done, len(wanted), "pages")
-            page.ocr_text = ocr.recognise(digest, page.number, partial(_render, pdf, page), progress, context)
+            text = ocr.recognise(digest, page.number, partial(_render, pdf, page), progress, context)
+            page.is_illegible = text == ocr.UNREADABLE
+            page.ocr_text = "" if page.is_illegible else text
         # Old TeX fonts have no map either, but their codes are the right letters.
         is_legible = sum(map(str.islower, page.text)) > len(page.text) / 2
         if page.is_garbled and (page.ocr_text or not is_legible):
             page.text = ""
         if page.ocr_text:
             page.pictures = []
-        elif page.has_body_text and page.is_scan and not context.ocr_missing:
+        elif page.has_body_text and page.is_scan and not (context.ocr_missing or page.is_illegible):
             page.is_scan, page.pictures = False, []  # OCR has shown that it is a photo behind the text.
 
 
@@ -205,15 +215,22 @@ def _refuse_if_nothing_was_read(pages: list[_Page], context: ReadContext) -> Non
 
 
 def _warn(pages: list[_Page], context: ReadContext) -> None:
-    remedy = f" {context.ocr_missing}" if context.ocr_missing else " OCR found no text there."
+    """Warn of what may be wrong, and record the pages that were not read."""
+    remedy = f" {context.ocr_missing}" if context.ocr_missing else ""
     recognised = [page.number for page in pages if page.ocr_text]
     context.warn_about("page", recognised, "was", "were", " read by OCR, which can make mistakes.")
-    scans = [page.number for page in pages if page.is_unread_scan]
-    context.warn_about("page", scans, "is an image", "are images", f", which the model will not see.{remedy}")
-    unmapped = [page.number for page in pages if page.unmapped and not (page.is_garbled and page.ocr_text)]
-    problem = " characters that their font does not identify, which may be wrong or missing."
-    needs_ocr = any(page.is_garbled for page in pages) and context.ocr_missing
-    context.warn_about("page", unmapped, "has", "have", problem + remedy * bool(needs_ocr))
+    for is_illegible, cause, reason in (
+        (False, remedy or " OCR found no text there.", NeedsOcr.reason if remedy else "without text"),
+        (True, " OCR cannot read the writing there.", "unreadable"),
+    ):
+        scans = [page.number for page in pages if page.is_unread_scan and page.is_illegible == is_illegible]
+        problem = f", which the model will not see.{cause}"
+        context.warn_about("page", scans, "is an image", "are images", problem, reason)
+    problem = " characters that their font does not identify"
+    lost = [page.number for page in pages if page.is_garbled and not (page.text or page.ocr_text)]
+    context.warn_about("page", lost, "has", "have", f"{problem}, which were left out.{remedy}", "unreadable")
+    doubtful = [page.number for page in pages if page.unmapped and page.text]
+    context.warn_about("page", doubtful, "has", "have", f"{problem}, which may be wrong or missing.")
     hidden = [page.number for page in pages if page.has_hidden_text]
     context.warn_about("page", hidden, "has", "have", " text that a reader cannot see, which was left out.")
     pictured = [page.number for page in pages if page.pictures and not page.is_scan]

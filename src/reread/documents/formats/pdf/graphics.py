@@ -97,7 +97,7 @@ class Graphics:
     def _mark_fractions(self, rules: dict[int, list[Box]]) -> None:
         words = self._words
         for index in range(len(words) - 1, 0, -1):
-            if index >= len(words) or words[index].middle > words[index - 1].bottom:
+            if index >= len(words) or words[index].top + words[index].bottom > 2 * words[index - 1].bottom:
                 continue
             upper, lower = words[index - 1], words[index]
             if upper.bottom - lower.top > upper.height:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pypdfium2 import raw
 
-from reread.documents.formats.layout import Box
+from reread.documents.formats.layout import Box, around
 from reread.documents.formats.pdf import calls
 from reread.documents.formats.pdf.objects import NO_COLOUR, Colour, Groups, PageObjects, Text, area, on_page
 from reread.documents.formats.pdf.pixels import Pixels
@@ -19,7 +19,8 @@ from reread.documents.formats.pdf.words import BLACKED_OUT, TextLayer, page_char
 
 _WHITE = (255, 255, 255, 255)
 _CONTRAST = 60  # of 255. Text that differs less from what is behind it is checked.
-_SPECK = 0.6  # in square points. A smaller character cannot be read.
+_MIN_HEIGHT = 1.0  # in points. Smaller text is a speck.
+_EDGE = 1.0  # in points. The shading of a table's cell may reach this far into the words beside it.
 _MAX_DEPTH = 3
 _BAND = 16  # in points. Covers are looked up by their height on the page.
 _SEE_THROUGH = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP, raw.FPDF_ANNOT_WIDGET)
@@ -32,10 +33,6 @@ class _Cover(NamedTuple):
     order: float
     colour: Colour | None  # None unless it is an opaque rectangle of one colour
     is_image: bool = False
-
-    def touches(self, left: float, right: float, level: float) -> bool:
-        box = self.box
-        return box[0] < right and left < box[2] and box[1] < level < box[3]
 
 
 class _Suspect(NamedTuple):
@@ -54,7 +51,7 @@ class HiddenText:
     def __init__(self, page: Any, objects: PageObjects) -> None:
         self.is_scan_with_text = False  # Another program has run OCR, and put its words behind the picture.
         self._page, self._objects = page, objects
-        self._parts: dict[bytes, list[tuple[Box, str]]] = defaultdict(list)  # of texts that are partly hidden
+        self._parts: dict[int, list[tuple[Box, str]]] = defaultdict(list)  # of texts that are partly hidden
         self._clips: dict[bytes, Box] = {}
 
     def masked(self, text_page: Any) -> str:
@@ -62,7 +59,7 @@ class HiddenText:
         characters = list(page_characters(text_page))
         for index, character in enumerate(characters if self._parts else ""):
             if not character.isspace() and (
-                parts := self._parts.get(bytes(calls.char_object(text_page.raw, index)))
+                parts := self._parts.get(calls.char_object(text_page.raw, index))
             ):
                 left, bottom, right, top = text_page.get_charbox(index, loose=True)
                 x, y = (left + right) / 2, (bottom + top) / 2
@@ -75,32 +72,32 @@ class HiddenText:
         if not (suspects := self._suspects(text_page, layer)):
             return False
         indices = (index for start, end, _ in layer.extents for index in range(start, end))
-        owners = {index: bytes(calls.char_object(text_page.raw, index)) for index in indices}
-        shown = Pixels(self._page)
-        found: dict[bytes, dict[int, str]] = defaultdict(dict)
+        owners = {index: calls.char_object(text_page.raw, index) for index in indices}
+        region = around([suspect.box for suspect in suspects])
+        shown = Pixels(self._page, region)
+        found: dict[int, dict[int, str]] = defaultdict(dict)
         # Words that lie above each other are at different depths, and must not be taken out together.
         for depth in {suspect.depth for suspect in suspects}:
             words = [each for each in suspects if each.depth == depth]
             keys = {owners[index] for each in words for index in each.indices} & self._objects.texts.keys()
-            blank = Pixels(self._page, without=[self._objects.texts[key][0] for key in keys])
+            blank = Pixels(self._page, region, without=[calls.handle(key) for key in keys])
             for word in words:
                 if word.is_ocr and not shown.is_flat(word.box):
                     continue
+                is_speck = area(word.box) < len(word.indices) * _MIN_HEIGHT**2 / 4
                 for index in word.indices:
                     glyph = text_page.get_charbox(index)
                     glyph = glyph if area(glyph) else word.box
-                    if owners[index] in keys and (
-                        area(word.box) < _SPECK * len(word.indices) or not shown.differs(blank, glyph)
-                    ):
+                    if owners[index] in keys and (is_speck or not shown.differs(blank, glyph)):
                         found[owners[index]][index] = BLACKED_OUT if shown.is_black(glyph) else " "
         sizes = Counter(owners.values())
         for key, masks in found.items():
             self._hide(text_page, key, masks, sizes[key])
         return bool(found)
 
-    def _hide(self, text_page: Any, key: bytes, masks: dict[int, str], size: int) -> None:
+    def _hide(self, text_page: Any, key: int, masks: dict[int, str], size: int) -> None:
         """Remove a text object or mask part of it, so that PDFium stops taking text above it for a repeat."""
-        item = self._objects.texts[key][0]
+        item = calls.handle(key)
         if BLACKED_OUT not in masks.values() and len(masks) == size:
             self._objects.remove(key)
             return
@@ -113,31 +110,42 @@ class HiddenText:
         raw.FPDFPageObj_Transform(item, 1, 0, 0, 1, matrix.c * rise, matrix.d * rise)
 
     def _suspects(self, text_page: Any, layer: TextLayer) -> list[_Suspect]:
-        texts, covers, page = self._objects.texts, self._covers(layer), layer.upright(self._page.get_bbox())
-        has_pale_text = any(_is_faint(colour, _WHITE) for colour in {text[2] for text in texts.values()})
+        objects, page = self._objects, layer.upright(self._page.get_bbox())
+        pale = objects.texts_in(lambda colour: _is_faint(colour, _WHITE))
+        covers = self._covers(layer, bool(pale))
         suspects, scanned = [], []
-        last, frame = None, page
+        frame, line, reach, level = page, math.nan, 0.0, _NO_COVERS
         for start, end, box in layer.extents:
             left, bottom, right, top = box
-            middle = (bottom + top) / 2
-            if not (text := texts.get(bytes(calls.char_object(text_page.raw, start)))):
+            if bottom != line or not -1 < left - reach < top - bottom:  # Another phrase starts.
+                line, middle = bottom, (bottom + top) / 2
+                level = [
+                    each
+                    for each in covers.get(int(middle // _BAND), ())
+                    if each.box[1] < middle < each.box[3]
+                ]
+                if (key := calls.char_object(text_page.raw, start)) in objects.texts:
+                    frame = self._frame(objects.text(key), page, layer)
+                is_level_inside = frame[1] < middle < frame[3] and top - bottom > _MIN_HEIGHT
+            reach = right
+            is_inside = is_level_inside and frame[0] - 2 < left and right < frame[2] + 2
+            near = level and [
+                each for each in level if each.box[0] < right - _EDGE and left + _EDGE < each.box[2]
+            ]
+            if is_inside and not (near or pale):
                 continue
-            if text is not last:
-                last, frame = text, self._frame(text, page, layer)
-            band = covers.get(int(middle // _BAND), _NO_COVERS)
-            near = band and [each for each in band if each.touches(left, right, middle)]
-            is_inside = frame[0] - 2 < left and right < frame[2] + 2 and frame[1] < middle < frame[3]
-            is_odd = not is_inside or (right - left) * (top - bottom) < _SPECK * (end - start)
-            if not (is_odd or near or has_pale_text):
+            keys = [calls.char_object(text_page.raw, at) for at in range(start, end if pale else start + 1)]
+            if keys[0] not in objects.texts or (is_inside and not near and pale.isdisjoint(keys)):
                 continue
-            keys = {bytes(calls.char_object(text_page.raw, at)) for at in range(start, end * has_pale_text)}
-            parts = [text, *(texts[key] for key in keys if key in texts)]
-            above = [each for each in near if each.order > text[1]]
-            is_on_picture = any(each.is_image for each in (above if text[2][3] else near))
-            if is_odd or is_on_picture or any(_may_be_hidden(part, near, box) for part in parts):
-                depth = min(len(above), _MAX_DEPTH), is_inside, _is_faint(text[2], _WHITE)
+            text = objects.text(keys[0])
+            above = [each for each in near if each.order > text.order]
+            is_unpainted = text.colour == NO_COLOUR
+            is_on_picture = any(each.is_image for each in (near if is_unpainted else above))
+            parts = [text, *map(objects.text, pale.intersection(keys))]
+            if is_on_picture or not is_inside or any(_may_be_hidden(part, near, box) for part in parts):
+                depth = min(len(above), _MAX_DEPTH), is_inside, keys[0] in pale
                 suspect = _Suspect(
-                    range(start, end), layer.on_page(box), depth, is_on_picture and not text[2][3]
+                    range(start, end), layer.on_page(box), depth, is_on_picture and is_unpainted
                 )
                 if is_on_picture:
                     scanned.append((suspect, near[-1].is_image))
@@ -149,8 +157,9 @@ class HiddenText:
             return suspects + [each._replace(is_ocr=True) for each, is_bare in scanned if not is_bare]
         return suspects + [each for each, _ in scanned]
 
-    def _covers(self, layer: TextLayer) -> dict[int, list[_Cover]]:
-        covers = []
+    def _covers(self, layer: TextLayer, has_pale_text: bool) -> dict[int, list[_Cover]]:
+        """What may hide text, or show up text that is pale, in the order of painting, by its height."""
+        covers, first_text = [], next(iter(self._objects.texts.values()), 0)
         for shape in self._objects.shapes:
             left, bottom, right, top = shape.box
             if min(right - left, top - bottom) < 3:
@@ -159,7 +168,11 @@ class HiddenText:
                 # A thick line covers text as a filled shape does.
                 if shape.is_image or shape.corners() <= 2:
                     covers.append(_Cover(layer.upright(shape.box), shape.order, None, shape.is_image))
-            else:
+            elif (
+                has_pale_text
+                or shape.order > first_text
+                or any(_is_faint(each, colour) for each in self._objects.colours)
+            ):
                 is_plain = colour[3] == 255 and shape.corners() <= 5
                 covers.append(_Cover(layer.upright(shape.box), shape.order, colour if is_plain else None))
         for index in range(raw.FPDFPage_GetAnnotCount(self._page)):
@@ -182,7 +195,7 @@ class HiddenText:
         return bands
 
     def _frame(self, text: Text, page: Box, layer: TextLayer) -> Box:
-        """The part of the page in which a text is sure to be drawn. A layer that may be switched off has none."""
+        """The part of the page in which a text is sure to be drawn. An optional layer has none."""
         item, _, _, groups = text
         for depth, each in enumerate([item, *(group.item for group in groups)]):
             if calls.object_marks(each) and _is_optional(each):

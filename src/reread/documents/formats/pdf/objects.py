@@ -1,7 +1,11 @@
 """List what a PDF page draws: its texts, paths and images, in the order in which they are painted."""
 
 import ctypes
+from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import pypdfium2 as pdfium
@@ -25,22 +29,32 @@ class Group(NamedTuple):
 
 
 Groups = tuple[Group, ...]  # those around an object, from the inside out
-Text = tuple[Any, int, Colour, Groups]  # the object, its place in the order of painting, and its colour
+
+
+class Text(NamedTuple):
+    item: Any
+    order: int  # its place in the order of painting
+    colour: Colour
+    groups: Groups
 
 
 @dataclass(slots=True)
 class Shape:
-    item: Any
+    address: int
     order: int
     box: Box
     is_image: bool
 
+    @property
+    def item(self) -> Any:
+        return calls.handle(self.address)
+
     def fill(self) -> Colour:
         """The colour inside a path. An outline or an image has none."""
-        mode, parts = ctypes.c_int(), [ctypes.c_uint() for _ in range(4)]
-        if raw.FPDFPath_GetDrawMode(self.item, mode, ctypes.c_int()) and mode.value:
-            calls.object_colour(self.item, *map(ctypes.byref, parts))
-        return parts[0].value, parts[1].value, parts[2].value, parts[3].value
+        item, mode, rgba = self.item, ctypes.c_int(), (ctypes.c_uint * 4)()
+        if raw.FPDFPath_GetDrawMode(item, mode, ctypes.c_int()) and mode.value:
+            calls.object_colour(item, *[ctypes.byref(rgba, 4 * at) for at in range(4)])
+        return rgba[0], rgba[1], rgba[2], rgba[3]
 
     def is_stroked(self) -> bool:
         raw.FPDFPath_GetDrawMode(self.item, ctypes.c_int(), is_stroked := ctypes.c_int())
@@ -52,36 +66,61 @@ class Shape:
 
 class PageObjects:
     def __init__(self, page: Any) -> None:
-        self.texts: dict[bytes, Text] = {}  # by the bytes of the object's handle
         self.shapes: list[Shape] = []
+        self.texts: dict[int, int] = {}  # each text's place in the order of painting, by its address
+        # Many pages draw each letter by itself, so a style is kept only where it changes.
+        self._styles: list[tuple[int, Colour, Groups]] = []
         self._add(page.raw, raw.FPDFPage_CountObjects(page.raw), calls.page_object, ())
+        self.colours = {style[1] for style in self._styles}  # of the texts
 
-    def remove(self, key: bytes) -> None:
+    def text(self, address: int) -> Text:
+        order = self.texts[address]
+        _, colour, groups = self._styles[bisect_right(self._styles, order, key=itemgetter(0)) - 1]
+        return Text(calls.handle(address), order, colour, groups)
+
+    def texts_in(self, is_wanted: Callable[[Colour], bool]) -> set[int]:
+        """The addresses of the texts that have certain colours."""
+        starts = [style[0] for style in self._styles]
+        if not any(wanted := [is_wanted(style[1]) for style in self._styles]):
+            return set()
+        return {address for address, order in self.texts.items() if wanted[bisect_right(starts, order) - 1]}
+
+    def remove(self, address: int) -> None:
         """Take a text off the page, which is only changed in memory."""
-        item = self.texts.pop(key)[0]
-        raw.FPDFPageObj_SetIsActive(item, False)
+        del self.texts[address]
+        raw.FPDFPageObj_SetIsActive(calls.handle(address), False)
         # PDFium would still drop another text in its place as a repeat.
-        raw.FPDFPageObj_Transform(item, 1, 0, 0, 1, 0, 1e6)
+        raw.FPDFPageObj_Transform(calls.handle(address), 1, 0, 0, 1, 0, 1e6)
 
     def _add(self, parent: Any, count: int, get: Any, groups: Groups) -> None:
-        texts, shapes = self.texts, self.shapes
+        texts, shapes, item, last = self.texts, self.shapes, ctypes.c_void_p(), None
         rgba, edges = (ctypes.c_uint * 4)(), (ctypes.c_float * 4)()
-        to_rgba, to_edges = ([ctypes.byref(each, 4 * at) for at in range(4)] for each in (rgba, edges))
-        for index in range(count):
-            item = get(parent, index)
-            kind = calls.object_type(item)
-            if kind == raw.FPDF_PAGEOBJ_TEXT:
-                is_painted = calls.text_mode(item) not in _UNPAINTED and calls.object_colour(item, *to_rgba)
-                colour = (rgba[0], rgba[1], rgba[2], rgba[3]) if is_painted else NO_COLOUR
-                texts[bytes(item)] = item, len(texts) + len(shapes), colour, groups
+        red, green, blue, opacity = (ctypes.byref(rgba, 4 * at) for at in range(4))
+        to_edges = [ctypes.byref(edges, 4 * at) for at in range(4)]
+        type_of, mode_of, colour_of, text = (
+            calls.object_type,
+            calls.text_mode,
+            calls.object_colour,
+            raw.FPDF_PAGEOBJ_TEXT,
+        )
+        for address in map(get, repeat(parent), range(count)):
+            item.value = address
+            if (kind := type_of(item)) == text:
+                texts[address] = order = len(texts) + len(shapes)
+                is_painted = mode_of(item) not in _UNPAINTED
+                style = is_painted and colour_of(item, red, green, blue, opacity) and bytes(rgba)
+                if style != last:
+                    last, colour = style, (rgba[0], rgba[1], rgba[2], rgba[3]) if style else NO_COLOUR
+                    self._styles.append((order, colour, groups))
             elif kind == raw.FPDF_PAGEOBJ_FORM:
+                form, last = calls.handle(address), None
                 if len(groups) < _MAX_DEPTH:
-                    raw.FPDFPageObj_GetMatrix(item, matrix := raw.FS_MATRIX())
-                    inner = Group(item, pdfium.PdfMatrix.from_raw(matrix)), *groups
-                    self._add(item, raw.FPDFFormObj_CountObjects(item), raw.FPDFFormObj_GetObject, inner)
+                    raw.FPDFPageObj_GetMatrix(form, matrix := raw.FS_MATRIX())
+                    inner = Group(form, pdfium.PdfMatrix.from_raw(matrix)), *groups
+                    self._add(form, raw.FPDFFormObj_CountObjects(form), calls.form_object, inner)
             elif calls.object_bounds(item, *to_edges):
                 box = on_page((edges[0], edges[1], edges[2], edges[3]), groups)
-                shapes.append(Shape(item, len(texts) + len(shapes), box, kind == raw.FPDF_PAGEOBJ_IMAGE))
+                shapes.append(Shape(address, len(texts) + len(shapes), box, kind == raw.FPDF_PAGEOBJ_IMAGE))
 
 
 def on_page(box: Box, groups: Groups) -> Box:

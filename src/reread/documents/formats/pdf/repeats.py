@@ -19,7 +19,7 @@ _MAX_OFFSET = 0.13  # of the type's size. The narrowest letters stand further ap
 def has_repeats(text_page: Any, text: str, layer: TextLayer) -> bool:
     """Whether two words start at one place, or a doubled letter lies on itself. This is a quick test."""
     for shift in (0, 2):
-        places = {((box[0] + shift) // 4, (box[1] + shift) // 4) for _, _, box in layer.extents}
+        places = {(int(box[0] + shift) // 4, int(box[1] + shift) // 4) for _, _, box in layer.extents}
         if len(places) < len(layer.extents):
             return True
     one, other = (ctypes.c_float * 4)(), (ctypes.c_float * 4)()
@@ -36,7 +36,8 @@ def remove_repeats(objects: PageObjects) -> bool:
     places: dict[tuple[float, ...], list[tuple[float, float]]] = defaultdict(list)
     edges, points, matrix = [ctypes.c_float() for _ in range(4)], ctypes.c_float(), raw.FS_MATRIX()
     count = len(objects.texts)
-    for key, (item, _, _, groups) in reversed(list(objects.texts.items())):
+    for address in reversed(list(objects.texts)):
+        item, _, _, groups = objects.text(address)
         raw.FPDFPageObj_GetBounds(item, *edges)
         raw.FPDFTextObj_GetFontSize(item, points)
         raw.FPDFPageObj_GetMatrix(item, matrix)
@@ -48,7 +49,7 @@ def remove_repeats(objects: PageObjects) -> bool:
         reach = points.value * scale * _MAX_OFFSET
         alike = places[round(right - left, 1), round(top - bottom, 1)]
         if any(abs(left - x) < reach and abs(bottom - y) < reach for x, y in alike):
-            objects.remove(key)
+            objects.remove(address)
         else:
             alike.append((left, bottom))
     return len(objects.texts) < count

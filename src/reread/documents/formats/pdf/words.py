@@ -3,6 +3,7 @@
 import ctypes
 import math
 import re
+import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import median
@@ -10,7 +11,7 @@ from typing import Any
 
 from pypdfium2 import raw
 
-from reread.documents.formats.layout import CELL_BREAK, Box, Word
+from reread.documents.formats.layout import CELL_BREAK, Box, Word, around
 from reread.documents.formats.notation import from_symbol_font, lowered, raised
 from reread.documents.formats.pdf import calls
 from reread.support.json_text import whole_characters
@@ -19,11 +20,19 @@ BLACKED_OUT = "\uffff"  # stands for a character under a black box
 
 Extent = tuple[int, int, Box]  # the indices at which a word's characters start and end, and its box
 
+_RECT = struct.Struct("4f")
+_TOUCHING = 0.06  # in line heights. A narrower gap is no space.
+_SPACES = " \r\n\t\xa0\u2002-\u200a\uffff"
+_PLAIN_WORD = (
+    r"[(\"'“‘]?[A-Za-z][A-Za-z'’-]++[,.;:)\"”]*+|\$?\(?\d+(?:,\d{3})+(?:\.\d+)?\)?|\$?\d+\.\d+|\d{3,}"
+)
 # PDFium writes U+FFFE for a hyphen at the end of a line, and does not end the line.
-_WORD = re.compile(r"[^ \r\n\t\xa0\u2002-\u200a\ufffe\uffff]+\ufffe?|\ufffe|\uffff(?:[ \uffff]*\uffff)?")
+_WORD = re.compile(
+    rf"({_PLAIN_WORD})(?![^{_SPACES}])|[^{_SPACES}\ufffe]+\ufffe?|\ufffe|\uffff(?:[ \uffff]*\uffff)?"
+)
 _TWO_CHARACTERS = re.compile(r"\S\s*\S")
-_IDEOGRAPH = re.compile("[\u3000-\u9fff\uac00-\ud7af]")
-_PLAIN_WORD = re.compile(r"[(\"'“‘]?[A-Za-z][A-Za-z'’-]+[,.;:)\"”\ufffe]*")
+_IDEOGRAPHS = re.compile("[\u3000-\u9fff]{2}")
+_UPRIGHT = re.compile("[\u3000-\u9fff\uac00-\ud7af]")
 _UNIDENTIFIED = re.compile("[\ue000-\uf8ff\ufffd]")
 # PDFium maps the Symbol font of some files itself, and what it gives then must not be mapped again.
 _SYMBOL_CODES = re.compile("(?![°±×÷µ¬®©])[A-Za-z\xa1-\xfe\uf020-\uf0ff]")
@@ -63,7 +72,7 @@ def quarter_turns(text_page: Any, text: str) -> int:
             break
         first, second = pair.start(), pair.end() - 1
         turn = round(raw.FPDFText_GetCharAngle(text_page.raw, first) / (math.pi / 2)) % 4
-        if not turn and _IDEOGRAPH.match(text, first):  # These stay upright in lines that run down the page.
+        if not turn and _UPRIGHT.match(text, first):  # These stay upright in lines that run down the page.
             one, other = (text_page.get_charbox(at, loose=True) for at in (first, second))
             turn = int(abs(one[0] - other[0]) < (one[3] - one[1]) / 2 < one[3] - other[3])
         turns.append(turn)
@@ -81,6 +90,7 @@ class TextLayer:
         self._page, self._turns = text_page.raw, turns
         self._rect = (ctypes.c_float * 4)()
         self._name = ctypes.create_string_buffer(128)
+        self._askew: tuple[int, Box, Box] | None = None  # the runs up to the last such word, and its ends
         self._unmapped = 0
         self._drawn_spaces = 0
         self._fonts_embedded: set[bool] = set()
@@ -104,77 +114,74 @@ class TextLayer:
 
     def _box(self, index: int) -> Box:
         calls.char_box(self._page, index, self._rect)
-        left, top, right, bottom = self._rect[:]
+        left, top, right, bottom = _RECT.unpack(self._rect)
         return self.upright((left, bottom, right, top)) if self._turns else (left, bottom, right, top)
 
     def _runs(self, text: str, matches: list[re.Match[str]]) -> list[_Run]:
         runs: list[_Run] = []
-        end, last, askew = 0, (math.inf, 0.0, math.inf, 0.0), None
+        page, box_at, extents = self._page, self._box, self.extents
+        end, last = 0, (math.inf, 0.0, math.inf, 0.0)
         for match in matches:
-            word, start = match[0], match.start()
-            first = self._box(start)
-            if (before := text[end:start]) == " " and not calls.char_is_generated(self._page, end):
-                self._drawn_spaces += 1
-            else:
+            start, stop = match.span()
+            first = box_at(start)
+            if (before := text[end:start]) != " " or first[0] - last[2] < (first[3] - first[1]) * _TOUCHING:
                 before = self._separator(text, end, start, last, first)
-            end = match.end()
-            last = self._box(end - 1)
-            if word[0] == BLACKED_OUT:
+            elif calls.char_is_generated(page, end):
+                before = CELL_BREAK
+            else:
+                self._drawn_spaces += 1
+            end, last = stop, box_at(stop - 1)
+            is_unmapped = calls.char_is_unmapped(page, start) == 1
+            # Most words are letters or a figure in one font, and need no look at each character.
+            if match[1] and not is_unmapped and -0.01 < first[3] - last[3] < 0.01:
+                extents.append((start, end, (first[0], first[1], last[2], first[3])))
+                runs.append(_Run(match[1], before, first[0], first[1], last[2], first[3], start))
+            elif text[start] == BLACKED_OUT:
                 runs.append(_Run("[blacked out]", before, first[0], first[1], last[2], first[3], start))
-                continue
-            is_unmapped = calls.char_is_unmapped(self._page, start) == 1
-            # Most words are letters in one font, and need no look at each character.
-            if abs(first[3] - last[3]) < 0.01 and not is_unmapped and _PLAIN_WORD.fullmatch(word):
-                self.extents.append((start, end, (first[0], first[1], last[2], first[3])))
-                runs.append(
-                    _Run(word.replace("\ufffe", "-"), before, first[0], first[1], last[2], first[3], start)
+            else:
+                self._add_word(
+                    runs, _Run(match[0], before, *around([first, last]), start), first, last, is_unmapped
                 )
-                continue
-            box = (
-                min(first[0], last[0]),
-                min(first[1], last[1]),
-                max(first[2], last[2]),
-                max(first[3], last[3]),
-            )
-            self.extents.append((start, end, box))
-            is_askew = self._is_askew(start, first, last)
-            for run in (
-                [_standing(word, before, box, first, start)] if is_askew else self._split(word, start, before)
-            ):
-                shown = self._shown(run)
-                is_unmapped = (is_unmapped and shown == run.text) or bool(_UNIDENTIFIED.search(shown))
-                run.text = shown
-                runs.append(run)
-            if is_askew and askew and askew[0] == len(runs) - 1 and _goes_on(askew[1], first):
-                runs[-2].text += " " * bool(before) + runs[-1].text
-                del runs[-1]
-            askew = (len(runs), last) if is_askew else None
-            if is_unmapped:
-                self._unmapped += 1
-                font = raw.FPDFTextObj_GetFont(raw.FPDFText_GetTextObject(self._page, start))
-                self._fonts_embedded.add(raw.FPDFFont_GetIsEmbedded(font) == 1)
         return runs
 
+    def _add_word(self, runs: list[_Run], word: _Run, first: Box, last: Box, is_unmapped: bool) -> None:
+        """Add the runs of a word that may change its font, its size or its direction."""
+        start = word.index
+        self.extents.append((start, start + len(word.text), (word.left, word.bottom, word.right, word.top)))
+        is_askew = self._is_askew(start, first, last)
+        for run in [_standing(word, first)] if is_askew else self._split(word.text, start, word.before):
+            shown = self._shown(run)
+            is_unmapped = (is_unmapped and shown == run.text) or bool(_UNIDENTIFIED.search(shown))
+            run.text = shown
+            runs.append(run)
+        if is_askew:
+            if self._askew and self._askew[0] == len(runs) - 1 and _goes_on(*self._askew[1:], first):
+                rest = runs.pop()
+                runs[-1].text += " " * bool(word.before) + rest.text
+            self._askew = len(runs), first, last
+        if is_unmapped:
+            self._unmapped += 1
+            font = raw.FPDFTextObj_GetFont(raw.FPDFText_GetTextObject(self._page, start))
+            self._fonts_embedded.add(raw.FPDFFont_GetIsEmbedded(font) == 1)
+
     def _separator(self, text: str, start: int, end: int, last: Box, first: Box) -> str:
-        """What stands between two words, as `Word.before`. PDFium adds spaces that the page does not draw."""
+        """What stands between two words, as `Word.before`. PDFium adds spaces that are not drawn."""
         if start == end:
             return "\n" if text[start - 1 : start] == "\ufffe" else ""
         is_drawn = any(not calls.char_is_generated(self._page, at) for at in range(start, end))
-        distance = max(abs(first[1] - last[1]), abs(first[0] - last[2]))
-        # The box of an f or a j may reach across a space.
-        if (
-            not is_drawn
-            and distance < (first[3] - first[1]) * 0.06
-            and not {text[start - 1], text[end]} & {*"fj"}
-        ):
-            return ""
+        if start and not is_drawn:
+            sides = text[start - 1] + text[end]
+            # Ideographs need no spaces, and the box of an f or a j may reach across one.
+            reach = 0.5 if _IDEOGRAPHS.match(sides) else 0 if "f" in sides or "j" in sides else _TOUCHING
+            if max(abs(first[1] - last[1]), abs(first[0] - last[2])) < (first[3] - first[1]) * reach:
+                return ""
         if "\n" in text[start:end]:
             return "\n"
         self._drawn_spaces += is_drawn
         return " " if is_drawn else CELL_BREAK
 
     def _is_askew(self, index: int, first: Box, last: Box) -> bool:
-        """Whether a word runs in another direction than the page's lines, as a narrow column's heading may."""
+        """Whether a word runs in another direction than the page's lines, as a column's heading may."""
         rise, run = abs(first[1] + first[3] - last[1] - last[3]), abs(first[0] + first[2] - last[0] - last[2])
         if first != last and rise < run / 2:
             return False
@@ -222,6 +229,14 @@ class TextLayer:
         while index < len(runs):
             run, index = runs[index], index + 1
             if base is None:
+                words.append(base := run)
+                continue
+            if (
+                run.before
+                and run.top == base.top
+                and run.bottom == base.bottom
+                and base.text[-1:] != "\u0338"
+            ):
                 words.append(base := run)
                 continue
             word = words[-1]
@@ -275,25 +290,24 @@ def _turned(box: Box, turns: int) -> Box:
     return box
 
 
-def _standing(word: str, before: str, box: Box, first: Box, index: int) -> _Run:
-    """A word that runs up or down, as a narrow one that stands at its foot, above its column."""
-    centre, size = (first[0] + first[2]) / 2, first[2] - first[0]
-    return _Run(word, before or " ", centre - size / 20, box[1], centre + size / 20, box[1] + size, index)
+def _standing(word: _Run, first: Box) -> _Run:
+    """A word that runs up or down, as a small one that stands at its foot, above its column."""
+    centre, size = (first[0] + first[2]) / 2, (first[2] - first[0]) / 2
+    box = centre - size / 2, word.bottom, centre + size / 2, word.bottom + size
+    return _Run(word.text, word.before or " ", *box, word.index)
 
 
-def _goes_on(last: Box, first: Box) -> bool:
-    """Whether a character follows another in a line that runs up, down or at a slant."""
-    size = first[2] - first[0]
-    return (
-        abs(first[0] - last[0]) < min(size, abs(first[1] - last[1]) * 1.5)
-        and abs(first[1] - last[1]) < 2 * size
-    )
+def _goes_on(start: Box, end: Box, first: Box) -> bool:
+    """Whether a character follows the word from `start` to `end`, in a line that does not run across."""
+    size, across, up = first[2] - first[0], abs(first[0] - end[0]), first[1] - end[1]
+    return up * (end[1] - start[1]) >= 0 and across < min(size * 1.5, abs(up) * 1.5) and abs(up) < 2 * size
 
 
 def _with_drop_caps(words: list[Word]) -> list[Word]:
     """Join each drop cap to the rest of its word. A browser draws it before everything else on the page."""
-    usual = median(word.height for word in words) if words else 0
-    for letter in [word for word in words if len(word.text) == 1 and word.height > usual * 1.8][:20]:
+    letters = [word for word in words if len(word.text) == 1 and word.text.isupper()]
+    usual = median([word.top - word.bottom for word in words]) if letters else 0
+    for letter in [word for word in letters if word.height > usual * 1.8][:20]:
         if rest := next((word for word in words if _is_drop_cap(letter, word)), None):
             index = words.index(letter)
             is_next = index + 1 < len(words) and words[index + 1] is rest
