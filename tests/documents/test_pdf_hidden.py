@@ -125,3 +125,13 @@ def test_the_ocr_layer_of_a_scan_is_read_except_under_a_box(tmp_path, scan):
 def test_a_file_with_only_hidden_text_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"a\.pdf holds only text that a reader cannot see"):
         read(tmp_path, "a.pdf", pdf(f"1 g {SECRET}"))
+
+
+@pytest.mark.parametrize("size", [4, 5.5, 7, 12, 30])
+def test_thin_characters_are_not_lost_when_the_page_is_checked(tmp_path, size):
+    line = "Ill -1.1, i_j | l"
+    content = pdf_words(*((20 + at * 0.13, 170 - 31 * at, line) for at in range(6)), size=size)
+    text = page_text(
+        tmp_path, content + "/G gs 1 1 0 rg 0 0 400 200 re f", resources="/ExtGState<</G<</ca 0.3>>>>"
+    )
+    assert text.splitlines() == [line] * 6

@@ -10,7 +10,7 @@ _FULL_ROW = re.compile(r"^(?!\|[^|\r\n]*(?:\|  ){2,}\|$)[^\r\n]+", re.MULTILINE)
 _MARKDOWN_RULE = re.compile(r"\r?\n\|[ :]*-+[ :]*\|")
 _FIGURE = re.compile(
     r"(?!\(?(?:19|20)\d\d(?![\d,.%])|\d\d?\.\d\d?\.\d{4}|\(?\W?'?000)"  # Years, dates and units are headings.
-    r"(?:[A-Z]{0,2}[-+−–(<>$€£¥ ])*+\.?\d[\d,.' ]*+[)%x€* ]*+(?:\^\S+|\(\w\))?"
+    r"(?:[A-Z]{0,2}[-+−–(<>$€£¥ ])*+\.?\d[\d,.' ]*+(?<!,)[)%x€* ]*+(?:\^\S+|\(\w\))?"
     r"|(?=\W|\d+[,.]\d)[$€£¥]? ?\d[\d,.]* [a-z]{1,9}\.?"  # with a unit, but not "52 weeks"
     r"|[$€£ ]*[-–—−]+[ %]*|(?i:n/?[am]|nil)|[Xx✓✔✗✘☐☑☒●]"
 )

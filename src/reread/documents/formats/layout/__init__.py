@@ -55,7 +55,11 @@ class Layout:
                 and (start or round(rows[0][0].top) == self._running_head)
             )
             above = None if is_margin or self._rows_since_table > _MAX_INTERRUPTION else self._table
-            grid = Grid(rows[start:end], rules, above) if any(map(_has_cells, rows[start:end])) else None
+            grid = (
+                Grid(rows[start:end], rules, above, start <= self._rows_since_table)
+                if any(map(_has_cells, rows[start:end]))
+                else None
+            )
             if grid and (gutter := grid.gutter()) is not None:
                 for is_left in (True, False):
                     side = [

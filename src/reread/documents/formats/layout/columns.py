@@ -61,11 +61,11 @@ def pieces(phrase: Phrase, columns: list[Column]) -> list[tuple[list[int], Phras
     return [(under, phrase)]
 
 
-def fit_under(columns: list[Column], above: list[Column]) -> bool:
-    """Whether these are the columns of the table above, or some of them."""
+def fit_under(columns: list[Column], above: list[Column], may_be_fewer: bool) -> bool:
+    """Whether these are the columns of the table above."""
     if len(columns) == len(above) and all(
         one.overlap(other) > 0 for one, other in zip(columns, above, strict=True)
     ):
         return True
     found = {next((at for at, old in enumerate(above) if new.lines_up(old, 2)), 0) for new in columns[1:]}
-    return len(found - {0}) == len(columns) - 1 > 0
+    return may_be_fewer and len(found - {0}) == len(columns) - 1 > 0

@@ -19,14 +19,21 @@ _Cells = list[Row]  # the phrases in each column of a row
 class Grid:
     """A table's headings, as one row, and its other rows. `above` is a table that it may continue."""
 
-    def __init__(self, rows: list[Row], rules: Sequence[Box], above: "Grid | None") -> None:
+    def __init__(
+        self, rows: list[Row], rules: Sequence[Box], above: "Grid | None", is_new_page: bool
+    ) -> None:
         count = count_headings(rows)
         lines = lines_of([phrase for row in rows[:count] for phrase in row])
         self._fullest = max(reversed(lines), key=len, default=[])
         self._first, self._rows, self._rules = rows[0], rows[count:], rules
         self._columns = find_columns(self._fullest, self._rows)
         self._names: list[str] = column_names(lines, self._columns, rules) if self._columns else []
-        if above and any(above._names) and not lines and fit_under(self._columns, above._columns):
+        if (
+            above
+            and any(above._names)
+            and not lines
+            and fit_under(self._columns, above._columns, is_new_page)
+        ):
             self._columns, self._names = above._columns, above._names
 
     def gutter(self) -> float | None:
@@ -106,8 +113,10 @@ class Grid:
 
     def _is_label_start(self, above: Row, label: Row) -> bool:
         """Whether a line without figures is the start of the label below it, and no heading of a group."""
-        if not (above and label) or above[-1].text.endswith(":"):
+        if not above or above[-1].text.endswith(":"):
             return False
+        if not label:
+            return True
         line, word = above[-1], label[0].words[0]
         is_full = line.right + word.right - word.left + 2 * word.height > self._columns[1].left
         is_cased = word.text[:1].islower() and not above[0].text[:1].islower()

@@ -34,8 +34,7 @@ def column_names(lines: list[Row], columns: list[Column], rules: Sequence[Box]) 
     grid = [_headings(line, columns, rules, line is lines[-1]) for line in lines]
     # Unless one line names every column, a heading may be narrower than the group of columns under it.
     if not any(len({*names[1:], ""}) == len(columns) for names in grid):
-        for at, line in enumerate(lines):
-            _spread([each.text for each in line if columns[0].overlap(each) <= 0], grid[at], grid[at + 1 :])
+        grid = [_shared_out(line, columns, grid, at) for at, line in enumerate(lines)]
     return [joined([names[at] for names in grid if names[at]]) for at in range(len(columns))]
 
 
@@ -43,16 +42,18 @@ def _headings(line: Row, columns: list[Column], rules: Sequence[Box], is_last: b
     """What one line says above each column."""
     names = [""] * len(columns)
     rules = [each for each in rules if abs(each[3] - line[0].bottom) < line[0].height]
+    is_alone = sum(columns[0].overlap(each) <= 0 for each in line) == 1
     for phrase in line:
         span = _underline(phrase, line, rules)
         for under, piece in (
             pieces(phrase, columns) if is_last else [(columns_under(phrase, columns), phrase)]
         ):
-            is_note = len(line) == 1 and len(under) > 1 and _NOTE.fullmatch(piece.text)
+            is_note = is_alone and len(under) > 1 and _NOTE.fullmatch(piece.text)
             ruled = [
                 at for at, each in enumerate(columns) if span[0] < (each.left + each.right) / 2 < span[1]
             ]
-            if is_note or under[0] == 0:
+            is_title = is_alone and len(ruled) >= len(columns) - 1 > 3
+            if is_note or is_title or under[0] == 0:
                 under = [0]
             elif piece is phrase and ruled and ruled[0] > 0:
                 under = ruled
@@ -75,14 +76,20 @@ def _underline(phrase: Phrase, line: Row, rules: Sequence[Box]) -> tuple[float, 
     return next(own, (0, 0))
 
 
-def _spread(headings: list[str], names: list[str], below: list[list[str]]) -> None:
-    """Share out a line's headings, in order, among columns that the lines below do not tell apart."""
-    alike = defaultdict(list)
-    for at in range(1, len(names)):
-        alike[tuple(line[at] for line in below)].append(at)
+def _shared_out(line: Row, columns: list[Column], grid: list[list[str]], index: int) -> list[str]:
+    """A line's names, with its headings given in order to columns that the other lines do not tell apart."""
+    names, alike = list(grid[index]), defaultdict(list)
+    for at in range(1, len(columns)):
+        alike[tuple(each[at] for each in grid if each is not grid[index])].append(at)
+    unclear = {at for group in alike.values() if len(group) > 1 for at in group}
+    headings = [each.text for each in line if unclear.intersection(columns_under(each, columns))]
+    if not 1 < len(headings) == len(set(headings)):
+        return names
     for group in alike.values():
-        if len(headings) > 1 and len(group) % len(headings) == 0:
-            shares = {at: headings[nth * len(headings) // len(group)] for nth, at in enumerate(group)}
-            if all(names[at] in ("", share) for at, share in shares.items()):
-                for at, share in shares.items():
-                    names[at] = share
+        shares = [headings[nth * len(headings) // len(group)] for nth in range(len(group))]
+        if len(group) % len(headings) == 0 and all(
+            names[at] in ("", each) for at, each in zip(group, shares, strict=True)
+        ):
+            for at, share in zip(group, shares, strict=True):
+                names[at] = share
+    return names

@@ -82,14 +82,9 @@ class HiddenText:
             keys = {owners[index] for each in words for index in each.indices} & self._objects.texts.keys()
             blank = Pixels(self._page, region, without=[calls.handle(key) for key in keys])
             for word in words:
-                if word.is_ocr and not shown.is_flat(word.box):
-                    continue
-                is_speck = area(word.box) < len(word.indices) * _MIN_HEIGHT**2 / 4
-                for index in word.indices:
-                    glyph = text_page.get_charbox(index)
-                    glyph = glyph if area(glyph) else word.box
-                    if owners[index] in keys and (is_speck or not shown.differs(blank, glyph)):
-                        found[owners[index]][index] = BLACKED_OUT if shown.is_black(glyph) else " "
+                for index, mask in _unseen(word, text_page, shown, blank).items():
+                    if owners[index] in keys:
+                        found[owners[index]][index] = mask
         sizes = Counter(owners.values())
         for key, masks in found.items():
             self._hide(text_page, key, masks, sizes[key])
@@ -216,6 +211,21 @@ class HiddenText:
             box = (min(xs), min(ys), max(xs), max(ys)) if xs else (0, 0, 0, 0)
             self._clips[key] = layer.upright(on_page(box, groups))
         return self._clips[key]
+
+
+def _unseen(word: _Suspect, text_page: Any, shown: Pixels, blank: Pixels) -> dict[int, str]:
+    """The mask for each character of a word that changes no pixels, by its index."""
+    if word.is_ocr and not shown.is_flat(word.box):
+        return {}
+    is_speck, masks = area(word.box) < len(word.indices) * _MIN_HEIGHT**2 / 4, {}
+    for index in word.indices:
+        glyph = text_page.get_charbox(index)
+        box = glyph if area(glyph) else word.box
+        if is_speck or not shown.differs(blank, box):
+            masks[index] = BLACKED_OUT if shown.is_black(box) else " "
+    # A rule may run through an underscore or a minus sign, which still belongs to its word.
+    has_letter = any(chr(raw.FPDFText_GetUnicode(text_page.raw, at) & 0xFFFF).isalnum() for at in masks)
+    return masks if has_letter or len(masks) == len(word.indices) else {}
 
 
 def _is_optional(item: Any) -> bool:

@@ -28,7 +28,7 @@ _PLAIN_WORD = (
 )
 # PDFium writes U+FFFE for a hyphen at the end of a line, and does not end the line.
 _WORD = re.compile(
-    rf"({_PLAIN_WORD})(?![^{_SPACES}])|[^{_SPACES}\ufffe]+\ufffe?|\ufffe|\uffff(?:[ \uffff]*\uffff)?"
+    rf"({_PLAIN_WORD})(?![^{_SPACES}])|\([\d,.]+\)(?=\$)|[^{_SPACES}\ufffe]+\ufffe?|\ufffe|\uffff(?:[ \uffff]*\uffff)?"
 )
 _TWO_CHARACTERS = re.compile(r"\S\s*\S")
 _IDEOGRAPHS = re.compile("[\u3000-\u9fff]{2}")
@@ -167,12 +167,12 @@ class TextLayer:
     def _separator(self, text: str, start: int, end: int, last: Box, first: Box) -> str:
         """What stands between two words, as `Word.before`. PDFium adds spaces that are not drawn."""
         if start == end:
-            return "\n" if text[start - 1 : start] == "\ufffe" else ""
+            return {"\ufffe": "\n", ")": " "}.get(text[start - 1 : start], "")
         is_drawn = any(not calls.char_is_generated(self._page, at) for at in range(start, end))
         if start and not is_drawn:
             sides = text[start - 1] + text[end]
             # Ideographs need no spaces, and the box of an f or a j may reach across one.
-            reach = 0.5 if _IDEOGRAPHS.match(sides) else 0 if "f" in sides or "j" in sides else _TOUCHING
+            reach = 0.5 if _IDEOGRAPHS.match(sides) else 0 if {*sides} & {*"fj$"} else _TOUCHING
             if max(abs(first[1] - last[1]), abs(first[0] - last[2])) < (first[3] - first[1]) * reach:
                 return ""
         if "\n" in text[start:end]:
