@@ -26,9 +26,9 @@ WORDS = "The mill was sold for 1,200 crowns."
 STAMP = "Received by the county archive, box 14, sheet 1"
 
 
-def stamped_scan():
+def stamped_scan(**parts):
     """A page of text, and a scanned page that carries a stamp in real text."""
-    document = pdfium.PdfDocument(pdf(pdf_text("Cover"), pdf_words((20, 8, STAMP), size=8)))
+    document = pdfium.PdfDocument(pdf(pdf_text("Cover"), pdf_words((20, 8, STAMP), size=8), **parts))
     image, page = pdfium.PdfImage.new(document), document[1]
     image.load_jpeg(io.BytesIO(saved(picture(WORDS), "JPEG")))
     image.set_matrix(pdfium.PdfMatrix().scale(400, 100).translate(0, 60))
@@ -65,6 +65,12 @@ def test_without_the_extra_the_pages_and_the_install_command_are_named(tmp_path,
     assert "page 2 is an image" in warning and 'pip install ".[ocr]"' in warning
     with pytest.raises(InputError, match=r'a\.png is an image.*pip install "\.\[ocr\]"'):
         read(tmp_path, "a.png", saved(picture(WORDS), "PNG"))
+
+
+def test_ocr_does_not_read_what_an_annotation_covers(tmp_path):
+    square = "<</Type/Annot/Subtype/Square/F 4/IC[0 0 0]/C[0 0 0]/Rect[205 110 400 150]>>"
+    text, _ = read(tmp_path, "a.pdf", stamped_scan(objects=[square], page="/Annots[3 0 R]"))
+    assert "The mill was sold" in text and "crowns" not in text
 
 
 def test_a_page_that_was_not_read_is_a_gap(monkeypatch):

@@ -13,7 +13,7 @@ _LINE_CHARS = 240
 MAX_PASSAGE_CHARS = 800
 _WRAP_CHARS = 160  # A longer line was not wrapped by a typesetter or an editor.
 _PAGE_WRAP_CHARS = 400  # Small type on a wide page makes longer lines.
-_SAMPLE_CHARS = 4000
+SAMPLE_CHARS = 4000
 _PLAIN_TEXT = Section()
 
 _CLOSERS = r"""["'”’»)\]」』）*_]{0,3}"""
@@ -46,7 +46,7 @@ _ITEM = re.compile(
 )
 # The places to cut a passage that is too long, best first. Each pattern ends at the last such place.
 _WEAK_BREAKS = tuple(
-    re.compile(f"(?s:.*)(?:{pattern})") for pattern in (r"[;:]\s+|[；：]", r"\n", r",\s+|[，、]", r"\s", ",")
+    re.compile(f"(?s:.*)(?:{pattern})") for pattern in (r"[;:]\s+|[；：]", r",\s+|[，、]", r"\n", r"\s", ",")
 )
 
 _STATEMENT_CHARS = 300
@@ -92,30 +92,30 @@ def _paragraphs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 def _unwrapped_lines(text: str, start: int, end: int, section: Section) -> Iterator[tuple[int, int]]:
     """The lines of a paragraph, joined where a line break falls inside a sentence."""
     lines = (line.span() for line in _LINE.finditer(text, start, end))
-    sample = text[start : min(end, start + _SAMPLE_CHARS)]
+    sample = text[start : min(end, start + SAMPLE_CHARS)]
     if section.kind == "rows" and section.unit == "line" and text.find('"', start, end) >= 0:
         yield from (record.span() for record in _CSV_RECORD.finditer(text, start, end))
         return
     # On a PDF's page, a line break may fall inside any sentence.
-    if "\n" not in sample or section.kind in ("lines", "rows") or not (section.page or _is_prose(sample)):
+    if "\n" not in sample or section.kind in ("lines", "rows") or not (section.page or is_prose(sample)):
         yield from lines
         return
     spans = list(lines) or [(start, end)]
-    texts = [text[first:last] for first, last in spans]
-    widths = [0 if line.startswith("|") else len(line) for line in texts]
+    widths = [0 if text.startswith("|", first) else last - first for first, last in spans]
     limit = _PAGE_WRAP_CHARS if section.page else _WRAP_CHARS
     widest = min(limit, max(widths))
     first = spans[0][0]
     for at in range(1, len(spans)):
         # A page may have several sizes of type, so the lines nearby tell where the margin is.
         width = max(widest * 2 // 3, *widths[max(at - 3, 0) : at + 2]) if section.page else widest
-        if widths[at - 1] > limit or not _continues(texts[at - 1], texts[at], min(width, limit)):
+        previous, line = text[slice(*spans[at - 1])], text[slice(*spans[at])]
+        if len(previous) > limit or not _continues(previous, line, min(width, limit)):
             yield first, spans[at - 1][1]
             first = spans[at][0]
     yield first, spans[-1][1]
 
 
-def _is_prose(sample: str) -> bool:
+def is_prose(sample: str) -> bool:
     lines = sample.count("\n") + 1
     stops = len(_STOP.findall(sample)) + sample.rstrip().endswith((":", ";", ",", " and", " or"))
     return 10 * stops >= lines > 2 * len(_CODE.findall(sample)) - 1
@@ -175,8 +175,8 @@ def statement_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]
 
     This is finer than a passage, because `track` tells identical statements apart by their numbers.
     """
-    sample = text[start : start + _SAMPLE_CHARS]
-    width = min(_WRAP_CHARS, max(map(len, sample.split("\n")))) if _is_prose(sample) else None
+    sample = text[start : start + SAMPLE_CHARS]
+    width = min(_WRAP_CHARS, max(map(len, sample.split("\n")))) if is_prose(sample) else None
     while start < end:
         reach = min(len(text), start + _STATEMENT_CHARS)
         first = reach - len(text[start:reach].lstrip())

@@ -16,7 +16,7 @@ from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats import ocr
 from reread.documents.formats.embedded import Embedded
 from reread.documents.formats.layout import Layout
-from reread.documents.formats.pdf.annotations import Annotations
+from reread.documents.formats.pdf.annotations import Annotations, hide_stamps
 from reread.documents.formats.pdf.graphics import Graphics
 from reread.documents.formats.pdf.objects import PageObjects
 from reread.documents.formats.pdf.visible import VisibleText
@@ -174,8 +174,9 @@ def _render(pdf: Any, page: _Page) -> Any:
         if not page.is_garbled:  # The real text is already known exactly, so OCR must not repeat it.
             for text in source.get_objects([raw.FPDF_PAGEOBJ_TEXT]):
                 raw.FPDFTextObj_SetTextRenderMode(text, raw.FPDF_TEXTRENDERMODE_INVISIBLE)
+        hide_stamps(source)
         scale = min(math.sqrt(ocr.MAX_PIXELS / (source.get_width() * source.get_height())), 4)
-        return source.render(scale=scale, draw_annots=False, may_draw_forms=False).to_pil()
+        return source.render(scale=scale, may_draw_forms=False).to_pil()
 
 
 def _add_page(content: DocumentBuilder, page: _Page) -> None:
