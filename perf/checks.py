@@ -17,7 +17,7 @@ from functools import cache
 from pathlib import Path
 
 import reread
-from reread.citations.answer import check_answer
+from reread.citations.answer import Typed, check_answer
 from reread.citations.attribution import Sources
 from reread.citations.figures import figures_in
 from reread.documents import Document, read_inputs
@@ -128,10 +128,22 @@ def score_sources(table, name, result, row):
         table.add(f"{name}: labelled evidence that is cited", is_cited)
 
 
+def score_label(table, name, document, row, label, listed=()):
+    answer, question = json.dumps({"answer": label}), STATEMENT.format(row["question"])
+    typed = Typed(0, len(answer), json.dumps(LABELS), str(listed))
+    result = check_answer(answer, question, Sources(Passages([document])), typed, has_markers=True)
+    if label == "NotMentioned":
+        table.add(f'{name}: "not mentioned" with a source', result.citations)
+    elif row["evidence"]:
+        score_sources(table, name, result, row)
+
+
 def score_labels(table, folder, rows):
     """Check the sets' own answers, as if a model had given them with no marker."""
     if folder.name == "tatqa":
         score_derivations(table, folder, rows)
+    for row in rows if folder.name == "contractnli" else ():
+        score_label(table, "ContractNLI, labelled answers", document_of(folder, row), row, row["answer"][0])
     for row in rows if folder.name == "hotpotqa" else ():
         for where, document in (
             ("ten paragraphs", document_of(folder, row)),
@@ -153,17 +165,8 @@ def is_right(name, answer, row):
 def score_reply(table, folder, row, reply):
     name, document = folder.name, document_of(folder, row)
     if name == "contractnli":
-        from reread.citations.answer import Typed
-
-        answer, listed = json.dumps({"answer": reply["label"]}), str(reply["listed"])
-        typed = Typed(0, len(answer), json.dumps(LABELS), listed)
-        sources = Sources(Passages([document]))
-        result = check_answer(answer, STATEMENT.format(row["question"]), sources, typed, has_markers=True)
         table.add("ContractNLI, the model: right", reply["label"] == row["answer"][0])
-        if reply["label"] == "NotMentioned":
-            table.add('ContractNLI, the model: "not mentioned" with a source', result.citations)
-        elif row["evidence"]:
-            score_sources(table, "ContractNLI, the model", result, row)
+        score_label(table, "ContractNLI, the model", document, row, reply["label"], reply["listed"])
         return
     first = checked(reply["first"], row["question"], document, has_markers=True)
     right = is_right(name, first.text, row)

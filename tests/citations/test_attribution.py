@@ -49,6 +49,13 @@ def test_a_linked_answer_cites_each_link():
     assert quotes("Norway", question) == [LINES[5], LINES[3]]
 
 
+def test_a_link_may_lead_to_a_tables_row():
+    rows = ["| Flat | Rent |", "| Alder | 900 |", "| Birch | 1,450 |"]
+    document = Document("a.md", f"{NOTES.text}\n\nEva Holm looks after Birch.\n\n" + "\n".join(rows))
+    found = quotes("1,450", "What is the rent where Eva Holm looks after things?", document)
+    assert found == [rows[2], "Eva Holm looks after Birch."]
+
+
 @pytest.mark.parametrize(
     "answer",
     [

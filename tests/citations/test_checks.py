@@ -78,6 +78,8 @@ def test_what_a_source_has_is_found(answer):
         ("1,373 - 1,577 = -204 million", "204 million"),
         ("(6,439 / 6,240)^(1/2) - 1 = 1.58%", "1.58%"),
         ("12 months × $1,200.50 = $14,406", "$14,406"),
+        ("365 * (1,577 / 6,439) = 575,605 / 6,439 = 89.39", "89.39"),
+        ("22.4% of 6,439 = 1,442.3 million", "1,442.3 million"),
         ("365 * 1,577 / 6,439 = 89.39 days", "89.39"),
         ("8,412 / 1,000 = €8.412 million", "€8.412 million"),
         ("22.4% - 24.3% = -1.9 percentage points", "1.9 percentage points"),
@@ -119,6 +121,7 @@ def test_a_wrong_figure_is_named_with_the_right_value(answer, text, right):
     ("answer", "text", "nearest"),
     [
         ("FY2018 capex was $1,757 billion.", "$1,757 billion", "1,577 million"),
+        ("Bo's lease says 'pets aren't welcome here'.", "pets aren't welcome here", ""),
         ("The rent is $100.", "$100", ""),
         ("Notice takes 3 days.", "3", ""),
         ("The landlord may inspect it in 2021.", "2021", ""),
@@ -189,6 +192,21 @@ def test_the_cells_of_a_csv_are_apart():
     assert found == {"345": "found", "12": "found", "$1,200": "found"}
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "Die Miete ist 1.200.000 Euro.",
+        "Le loyer est de 1 200 000 euros.",
+        "Rent: 12,00,000",
+        "Amounts are in thousands.\n\nThe rent was 1.200 in all.",
+    ],
+)
+def test_other_ways_to_write_a_figure_are_read(source):
+    assert statuses("€1.2 million [#1]", "Rent, Miete, loyer?", Document("a.txt", source)) == {
+        "€1.2 million": "found"
+    }
+
+
 def test_chinese_figures_and_quotations_are_checked():
     document = Document("a.txt", "公司全年收入为12,000万元。\n\n租客须提前三十天通知房东。")
     found = statuses(
@@ -231,6 +249,14 @@ def test_each_field_has_its_own_sources_and_status():
         "pets": (None, []),
     }
     assert [(each.field, each.text) for each in checked.checks] == [("rent", "1200.5"), ("noticeDays", "60")]
+
+
+@pytest.mark.parametrize(("label", "quotes"), [("Breach", ["The landlord"]), ("not_mentioned", [])])
+def test_a_label_keeps_the_passages_that_the_model_listed_unless_it_says_that_there_are_none(label, quotes):
+    answer, passages = json.dumps({"cash": label}), Passages([REPORT])
+    typed = Typed(0, len(answer), json.dumps({"enum": [label]}), f"[{len(passages)}]")
+    checked = check_answer(answer, "Is it allowed?", Sources(passages), typed, has_markers=True)
+    assert [each.quote[:12] for each in checked.citations] == quotes and checked.fields["cash"].status is None
 
 
 PIECES = [

@@ -87,8 +87,7 @@ def check_answer(
 
     checks, fields = list[Check](), dict[str, FieldCheck]()
     for claim, own in zip(claims, found, strict=True):
-        passages = [*claim.cited, *(number for check in own for number in check.sources)]
-        numbers = {number: renumberer.cite([number]) for number in passages}
+        numbers = {number: renumberer.cite([number]) for number in _passages(claim, own, sources)}
         checks += (_placed(check, claim, text, numbers) for check in own)
         if claim.field is not None:
             earlier = fields.get(claim.field, FieldCheck(None, ()))
@@ -98,7 +97,7 @@ def check_answer(
             fields[claim.field] = FieldCheck(status, (*dict.fromkeys([*earlier.sources, *numbers.values()]),))
     warnings = [*_marker_warnings(renumberer.removed), *_check_warnings(checks)]
     if has_markers and not (renumberer.citations or source_text):
-        warnings.append("The answer has no source, so nothing in it has been traced to the documents.")
+        warnings.append("The answer cites no source, so nothing in it has been traced to the documents.")
     return CheckedAnswer(text, renumberer.citations, checks, fields, warnings)
 
 
@@ -113,22 +112,31 @@ def _typed_claims(
     listed = [number for each in parse_ranges(typed.listed) for number in each[:_MOST_LISTED]]
     listed = [number for number in listed if number in sources.finder.texts]
     text, end, claims = "", 0, []
-    for token, name, key in _json_values(answer, typed):
+    values = [*_json_values(answer, typed)]
+    is_alone = len({name for _, name, _ in values}) == 1
+    for token, name, key in values:
         text, end, written = text + answer[end : token.start()], token.end(), token[0]
         value = json.loads(written) if token["string"] else written
         sentences = [*map(rewrite, split_sentences(value))]
         if (new := "".join(sentence.text for sentence in sentences)) != value:
             written = json.dumps(new, ensure_ascii=False)
-        # No source need have the words of a value that the schema offers, so the field's name finds it.
-        is_label = written in ("true", "false", "null") or bool(token["string"] and written in typed.schema)
+        # No source need have the words of a value that the schema offers, so its question finds it.
+        is_boolean = written in ("true", "false")
+        is_label = is_boolean or written == "null" or bool(token["string"] and written in typed.schema)
         subject = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", f"{name or ''} {key}")
-        if not (is_label and any(map(sources.finder.holders, key_terms(subject)))):
-            subject += f" {question}"
+        is_by_name = is_boolean and any(map(sources.finder.holders, key_terms(subject)))
+        subject += "" if is_by_name else f" {question}"
         for sentence in filter(lambda each: each.text.strip(), sentences):
             words = "" if is_label else sentence.words
-            said = "" if is_label and not denies(value) else sentence.words
+            said = sentence.words if denies(sentence.words) else words
             match = Match(sources, said, subject, [*sentence.cited, *listed], links=False)
-            cited = [*sentence.cited, *match.sources] or [each for each in listed if match.allows([each])]
+            allowed = [number for number in listed if match.allows([number])]
+            related = [*filter(match.shares_words, allowed)]
+            # One list covers every field, so a field takes only the passages that bear on it.
+            if is_label:
+                cited = (related if is_by_name else []) or allowed or match.sources
+            else:
+                cited = [*sentence.cited, *match.sources] or related or (allowed if is_alone else [])
             claims.append(_Claim(words, match, [*dict.fromkeys(cited)], len(text), len(text + written), name))
         text += written
     return text + answer[end:], claims
@@ -145,6 +153,15 @@ def _json_values(answer: str, typed: Typed) -> Iterator[tuple[re.Match[str], str
             name = key if depth == 1 else name
         else:
             yield token, name, key
+
+
+def _passages(claim: _Claim, checks: Sequence[Check], sources: Sources) -> list[int]:
+    """Return a claim's sources. Beside a table's row, one that only words found must share a name with it."""
+    holders = [number for check in checks for number in check.sources]
+    if not any(map(sources.passages.header, holders)):
+        return [*claim.cited, *holders]
+    names = {name for number in holders for name in sources.names(number)}
+    return [*holders, *(n for n in claim.cited if n not in claim.match.sources or names & sources.names(n))]
 
 
 def _status(claim: _Claim, sources: Sources) -> Status | None:

@@ -14,7 +14,7 @@ _SYMBOLS = {
     r"=|≈|\\approx|\bequals\b": "=",
     r"\+|\bplus\b": "+",
     r"[-−–]|\bminus\b": "-",
-    r"[*×·]|\bx\b|\\times|\\cdot|\btimes\b|\bmultiplied by\b": "*",
+    r"[*×·]|\bx\b|\\times|\\cdot|\btimes\b|\bmultiplied by\b|(?<=% )of\b": "*",
     r"[/÷]|\\div|\bdivided by\b": "/",
     r"\^": "**",
     r"[(\[]": "(",
@@ -25,7 +25,7 @@ _SYMBOLS = {
 }
 # A label in brackets, as in "1,577 (capex)", is no part of the calculation.
 _TOKEN = re.compile(rf"\([^\W\d][^()=]*\)|[\s$]+|{'|'.join(f'({each})' for each in _SYMBOLS)}|(\w+|.)")
-_NOUN = re.compile(r"(?: (?!x |plus|minus|times|equals)[a-z]+){1,2}(?= [-+*×/÷=])")
+_NOUN = re.compile(r"(?: (?!x |of |plus|minus|times|equals)[a-z]+){1,2}(?= [-+*×/÷=])")
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 
 Token = Figure | str
@@ -37,6 +37,7 @@ class Calculation:
     operands: Sequence[Figure]
     result: Figure | None  # what the sentence says that it equals
     is_negative: bool  # whether that result has a minus sign
+    follows_another: bool  # It stands after an equals sign.
 
     def steps(self, amount_of: Callable[[Figure], Amount]) -> list[Amount]:
         """Return the result of each operation, the whole last. If one has no result, return none."""
@@ -96,10 +97,9 @@ def calculations(text: str, figures: Sequence[Figure]) -> Iterator[Calculation]:
             operands = [token for token in side if isinstance(token, Figure)]
             if 1 < len(operands) < len(side) <= _MOST_TOKENS and (tree := _parsed(side)):
                 stated = [token for token in following if token not in ("(", ")")]
-                result = stated[-1] if stated and stated[:-1] in ([], ["-"], ["+"]) else None
-                yield Calculation(
-                    tree, operands, result if isinstance(result, Figure) else None, "-" in stated
-                )
+                last = stated[-1] if stated and stated[:-1] in ([], ["-"], ["+"]) else None
+                result = last if isinstance(last, Figure) else None
+                yield Calculation(tree, operands, result, "-" in stated, side is not sides[0])
 
 
 def _runs(text: str, figures: Sequence[Figure]) -> Iterator[list[Token]]:

@@ -15,6 +15,7 @@ _LARGE_INPUT_CHARS = 100_000
 _BLOCK_CHARS = 4000
 _BLOCKS_KEPT, _TERMS_A_LOOKUP = 12, 10
 _MOST_CANDIDATES, _MOST_SOURCES = 300, 8
+_RARE, _MOST_SHARERS = 0.15, 20  # A name in more of the passages than this links nothing.
 _NEAR_CHARS, _MOST_ANCHORS = 2000, 20
 
 # Shares of a term's weight.
@@ -24,7 +25,6 @@ _NOWHERE = 0.5  # No passage has it, so it may be the model's own wording.
 _OF_NAME = 2
 _HINTED = 1.3
 _TITLED = 1.5  # The passage stands under a heading that the sentence or the question names in full.
-_RARE = 0.15  # A name in more of the passages than this links nothing.
 # Shares of a sentence's weight.
 _SUPPORTED = 0.45  # Its sources together hold this much.
 _NEW_SUPPORTED = 0.25  # They hold this much of what the question did not already say.
@@ -37,7 +37,7 @@ _ABSENCE = re.compile(
     r"|\bno (?:mention|information)|^\W*(?:null|n/a|unknown)\W*$|未提及|没有提|記載(?:は|が)?(?:な|あり)",
     re.IGNORECASE,
 )
-_NAME = re.compile(r"(?<=[^.!?\s] )[\"“(]?([A-Z][\w'’]+)")
+_NAME = re.compile(r"(?:(?<=[^.!?\s] )|(?<=,))[\"“(]?([A-Z][\w'’]+)")
 _LINK = re.compile(rf"{_NAME.pattern}|\b(?!(?:19|20)\d\d\b)\d{{3,}}|[{UNSPACED}]+")
 
 
@@ -81,13 +81,10 @@ class Sources:
 
     def _names(self, number: int) -> set[str]:
         """Return the uncommon names and codes by which a passage may be linked to another."""
-        found = (match[0] for match in _LINK.finditer(f"x {self.passages[number].quote}"))
-        most = max(3, _RARE * len(self.finder.texts))
-        return {
-            t
-            for t in key_terms(" ".join([self.title(number), *found]))
-            if len(self.finder.holders(t)) <= most
-        }
+        found = [match[0] for match in _LINK.finditer(f"x {self.passages[number].quote}")]
+        found += [] if self.passages.header(number) else [self.title(number)]
+        most = min(max(3, _RARE * len(self.finder.texts)), _MOST_SHARERS)
+        return {term for term in key_terms(" ".join(found)) if len(self.finder.holders(term)) <= most}
 
 
 class Match:
@@ -160,6 +157,9 @@ class Match:
         least = _RELATED * max(scores.values(), default=0)
         ranked = sorted((n for n in scores if scores[n] >= least), key=lambda n: -self._score(n))
         return list(dict.fromkeys([*self._hints, *ranked]))
+
+    def shares_words(self, number: int) -> bool:
+        return bool(self._held.get(number))
 
     def is_near(self, number: int) -> bool:
         """Whether a passage is related to the sentence, or stands close to one that is."""

@@ -3,6 +3,7 @@
 A check shows that the words are there. It does not show that they prove the claim.
 """
 
+import math
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,7 +32,8 @@ from reread.citations.terms import terms_of
 
 Status = Literal["found", "computed", "wrong", "unsupported"]
 
-_CLOSEST = 6  # A rounded figure is sought in only this many passages, since it would match others by chance.
+# A rounded figure is sought only in the closest passages, since it would match others by chance.
+_CLOSEST, _CLOSEST_FOR_THREE_DIGITS = 6, 20
 _MOST_HOLDERS, _MOST_OPERANDS, _MOST_REMEMBERED = 200, 6, 60
 _CONSTANTS = {*range(13), 24, 30, 52, 60, 100, 360, 365, Decimal("0.5"), *UNIT_NAMES}
 _BEFORE_FACTOR = re.compile(r"(?:[*×/÷^·{]|\bx|times|(?:multipl|divid)\w+ [^.]{0,40}by)[ (]*$", re.IGNORECASE)
@@ -113,10 +115,13 @@ class Checker:
         closest = [*dict.fromkeys([*cited, *match.related[:_CLOSEST]])] if figures else []
         years = self._years(text, figures) if not sums else {}
         verdicts: dict[Figure, _Verdict] = {}
-        for figure in figures:
+        for figure in sorted(figures, key=lambda figure: figure.is_date):
+            # A year is best found in the row that holds the amount.
+            first = _passages(verdicts.values()) if figure.is_date else ()
+            more = match.related[:_CLOSEST_FOR_THREE_DIGITS] if figure.digits > 2 else ()
             if _is_constant(figure, text, sums):
                 verdicts[figure] = _Verdict("given", figure)
-            elif verdict := self._look_up(figure, match, closest, years.get(figure)):
+            elif verdict := self._look_up(figure, match, [*first, *closest, *more], years.get(figure)):
                 verdicts[figure] = verdict
         here = [each for f, each in verdicts.items() if each.status == "found" and not f.is_date]
         judged = {*years}  # Chance agreement with other figures must not overrule these.
@@ -128,7 +133,10 @@ class Checker:
             return verdicts[figure]
 
         for calculation in sums:
-            operands = {figure: settle(figure) for figure in calculation.operands}
+            for figure in calculation.operands:
+                if not settle(figure).is_sound and (equal := self._known_value(calculation)):
+                    verdicts[figure] = replace(equal, amount=figure)
+            operands = {figure: verdicts[figure] for figure in calculation.operands}
             if (verdict := self._work_out(calculation, operands, text)) and (result := calculation.result):
                 if verdict.status != "unsupported" or result not in verdicts:
                     verdicts[result] = verdict
@@ -196,6 +204,13 @@ class Checker:
                 return replace(each, status="wrong", detail=f"it should be {each.amount}")
         return None
 
+    def _known_value(self, sum_: Calculation) -> _Verdict | None:
+        """Return the verdict on the expression before the equals sign, if this one only regroups it."""
+        if not (sum_.follows_another and self._known and (steps := sum_.steps(lambda figure: figure))):
+            return None
+        is_equal = math.isclose(steps[-1].value, self._known[-1].amount.value, rel_tol=1e-5)
+        return self._known[-1] if is_equal else None
+
     def _work_out(self, sum_: Calculation, operands: dict[Figure, _Verdict], text: str) -> _Verdict | None:
         """Remember a calculation's steps, and judge the result that the sentence gives for it."""
         as_written = sum_.steps(lambda figure: figure)
@@ -229,7 +244,7 @@ class Checker:
         from rapidfuzz.distance import OSA
 
         others = [*(each for n in closest for each in self._figures_of(n)), *(v.amount for v in self._known)]
-        for other in others if figure.digits > 2 else ():
+        for other in others if figure.digits > 2 and not figure.is_date else ():
             if OSA.distance(str(Amount(figure.value)), str(Amount(abs(other.value)))) == 1:
                 return _Verdict("unsupported", figure, detail=f"the nearest is {other}")
         return _Verdict("unsupported", figure)

@@ -45,11 +45,15 @@ _WORD_VALUES = dict(zip(_SMALL_WORDS.split(), [*range(20), *range(20, 100, 10)],
 _WORD_VALUES |= {"hundred": 100, "first": 1, "second": 2, "third": 3, "fifth": 5}
 _WORD = "|".join(sorted(_WORD_VALUES, key=len, reverse=True))
 _SPELLED = re.compile(rf"\b(?:{_WORD})(?:(?:[- ]| and )(?:{_WORD}))*\b|[一二两三四五六七八九十百]+", re.I)
-_MONTH = r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\b"
+_MONTH = (
+    r"(?:(?:Jan|Feb)(?:r?uary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|(?:Sep|Oct|Nov|Dec)\w*ber)"
+)
+_DAY = re.compile(rf"{_MONTH}\.? \d\d?\b|\b\d\d?(?:st|nd|rd|th)?(?: of)? {_MONTH}\b")
+_FOREIGN_THOUSANDS = re.compile(r"(?<=\d)[. ](?=\d{3}\b)")
 YEAR = re.compile(r"(?<![\d,.$€£])(?:19|20)\d\d(?![\d%]|[,.]\d)")
 # These numbers state no amount: code, addresses, list numbers, references, times, versions, dates in digits.
 _NO_FIGURES = re.compile(
-    rf"{CODE}|{REFERENCE}|https?://\S+|[#＃]\d+|\d+ decimal|\(\d\)(?= [a-z])"
+    rf"{CODE}|{REFERENCE}|https?://\S+|[#＃]\d+|\d+ decimal|\b\d+0s\b|\(\d\)(?= [a-z])"
     r"|\b\d{4}-\d\d-\d\d|\b\d\d?/\d\d?/\d{4}|\b\d\d?(?::\d\d)+|(?<![\d.])\d+\.\d\d?(?:\.\d+)+"
     r"|(?<=\b\d{4})[-–/]\d\d\b(?![,.]\d)"
     r"|(?<![\w.,$€£])\d\d?-?(?-i:[A-Z])\b|\*\*|\\(?:left|right|[\[\](),;!]|(?=[$%]))",
@@ -132,7 +136,7 @@ def figures_in(text: str) -> Iterator[Figure]:
         if _HEDGE.search(text, max(0, start - 20), start) and step == 1:
             step = Decimal(10) ** int(value.normalize().as_tuple().exponent)
         is_plain = match[0].isdigit()
-        is_day = value <= 31 and re.search(_MONTH, text[max(0, start - 11) : end + 14], re.IGNORECASE)
+        is_day = value <= 31 and _DAY.search(text, max(0, start - 11), end + 16)
         is_date = is_plain and bool(is_day or YEAR.fullmatch(digits))
         yield Figure(value, _unit(match["unit"]), start, end, step, bool(match["money"]), is_date)
 
@@ -157,7 +161,8 @@ def source_figures(passage: Passage, header: str) -> list[Figure]:
         unit, *others = own or units or [ONE if is_sentence else None]
         # A fiscal year that ends in January or February may go by the name of either year.
         years = set() if re.search(r"(?i)\b(?:jan|feb)|\d[-–/]\d", heading) else {*YEAR.findall(heading)}
-        for figure in figures_in(cell):
+        # 1.200 and 1 200 are a thousand and two hundred in much of Europe.
+        for figure in dict.fromkeys([*figures_in(cell), *figures_in(_FOREIGN_THOUSANDS.sub(",", cell))]):
             is_excepted = "except" in header.lower() and (figure.step == PERCENT or "share" in quote.lower())
             is_in_doubt = others or is_excepted or (figure.is_money and unit == PERCENT)
             given = figure.unit or (None if is_in_doubt else unit)
@@ -183,10 +188,12 @@ def _units_around(passage: Passage) -> set[Decimal]:
     text, section = passage.document.text, passage.document.section(passage.start)
     above = text[max(section.start, passage.start - _UNIT_REACH) : passage.end]
     below = text[passage.start : passage.start + _UNIT_REACH]
-    if not passage.quote.startswith("|"):
-        return set() if passage.quote.endswith((".", "。")) else units_named(above)
-    # What stands beyond or just above another table belongs to that one.
+    # What stands above another table, or between this one and the next, belongs to that one.
     above = re.split(r"\|\s*\n(?=[^|])", above.rstrip())[-1]
+    if not passage.quote.startswith("|"):
+        # A sentence under "in thousands" may or may not follow that rule.
+        units = units_named(above)
+        return units | {ONE} if units and passage.quote.endswith((".", "。")) else units
     notes = re.split(r"\|\s*\n(?=[^|])", below, maxsplit=1)[1:]
     return units_named(above) or (units_named(notes[0]) if notes and "\n|" not in notes[0] else set())
 

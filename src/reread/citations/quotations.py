@@ -11,6 +11,7 @@ from reread.citations.terms import UNSPACED, folded, key_terms
 
 _QUOTED = re.compile(
     rf'{CODE}|(?<![A-Za-z\d])"(?P<plain>[^"\n]+)"(?!:)|[“„「『«](?P<marked>[^“”」』»\n]+)[“”」』»]'
+    r"|(?<!\w)['‘](?P<single>\w(?:[^'‘’\n]|(?<=\w)['’](?=\w))+)['’](?!\w)"
     r'|^> *(?P<block>[^"“\n]*[^"“\s])\s*$'
 )
 _WORD = re.compile(rf"\d+(?:[.,]\d+)*|[{UNSPACED}]|[^\W\d_{UNSPACED}]+")
@@ -22,7 +23,7 @@ _ALIKE = 70
 
 def quotations_in(sentence: str) -> Iterator[tuple[int, int]]:
     for match in _QUOTED.finditer(sentence):
-        for group in ("plain", "marked", "block"):
+        for group in ("plain", "marked", "single", "block"):
             if len(_WORD.findall(match[group] or "")) >= _LEAST_WORDS:
                 yield match.span(group)
 
