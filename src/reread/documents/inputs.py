@@ -51,8 +51,8 @@ def read_inputs(
 
     A file that cannot be read is skipped with a warning if it was found in a folder. If it was named,
     it raises InputError, unless `skip_unreadable` is set. With `roots`, only regular files and folders
-    inside those folders may be named, and no secret. `encoding` is that of text files, in place of a guess. Both callbacks
-    are called in the caller's thread.
+    inside those folders may be named, and no secret. `encoding` is that of text files, in place of a guess.
+    Both callbacks are called in the caller's thread.
     """
     check_encoding(encoding)
     given = _as_list(sources)
