@@ -80,6 +80,8 @@ def test_what_a_source_has_is_found(answer):
         ("12 months × $1,200.50 = $14,406", "$14,406"),
         ("365 * (1,577 / 6,439) = 575,605 / 6,439 = 89.39", "89.39"),
         ("22.4% of 6,439 = 1,442.3 million", "1,442.3 million"),
+        ("(22.4% - 24.3%) * 100 = -1.9%", "1.9%"),
+        ("(0 - 1,577) / 1,577 = -100%", "100%"),
         ("365 * 1,577 / 6,439 = 89.39 days", "89.39"),
         ("8,412 / 1,000 = €8.412 million", "€8.412 million"),
         ("22.4% - 24.3% = -1.9 percentage points", "1.9 percentage points"),
@@ -220,7 +222,7 @@ def test_a_source_that_is_no_passage_counts():
 
 
 @pytest.mark.parametrize(
-    "text", ["9^9^9^9^9 = 1", "1/0 = 5", "(" * 500 + "1+1" + ")" * 500, "9" * 5000, "1+" * 999]
+    "text", ["9^9^9^9^9 = 1", "1/0 = 5", "(" * 500 + "1+1" + ")" * 500, "9" * 5000, "1+" * 999, "2018 million"]
 )
 def test_arithmetic_is_bounded(text):
     assert "computed" not in statuses(text).values()

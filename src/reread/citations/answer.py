@@ -137,7 +137,8 @@ def _typed_claims(
                 cited = (related if is_by_name else []) or allowed or match.sources
             else:
                 cited = [*sentence.cited, *match.sources] or related or (allowed if is_alone else [])
-            claims.append(_Claim(words, match, [*dict.fromkeys(cited)], len(text), len(text + written), name))
+            start = len(text)
+            claims.append(_Claim(words, match, [*dict.fromkeys(cited)], start, start + len(written), name))
         text += written
     return text + answer[end:], claims
 

@@ -75,7 +75,7 @@ def combined(left: Amount, operator: str, right: Amount) -> Amount:
     elif operator == "**":
         value, unit = (a * (left.unit or 1)) ** b, None
     elif operator == "*" and 100 in (a, b):
-        value, unit = a * b, None
+        value, unit = (a, unit) if (b, left.unit) == (100, PERCENT) else (a * b, None)  # 14% × 100 is 14%.
     elif not right.unit and b < 100:  # An average has the unit of its terms.
         value = a * b if operator == "*" else a / b
     else:

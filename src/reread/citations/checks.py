@@ -251,7 +251,8 @@ class Checker:
 
     def _years(self, text: str, figures: Sequence[Figure]) -> dict[Figure, str]:
         """Return the year that a sentence gives each figure, if years and figures alternate."""
-        amounts, years = [each for each in figures if not each.is_date], [*YEAR.finditer(text)]
+        amounts = [each for each in figures if not each.is_date]
+        years = [y for y in YEAR.finditer(text) if not any(f.start <= y.start() < f.end for f in amounts)]
         if len(amounts) == len(self._lone_years) == 1 and not years:
             return {} if _COMPARES.search(self._texts[0]) else {amounts[0]: min(self._lone_years)}
         kinds = {each.start: "f" for each in amounts} | {each.start(): "y" for each in years}
@@ -273,7 +274,7 @@ def _is_constant(figure: Figure, text: str, sums: Sequence[Calculation]) -> bool
         return False
     is_factor = _BEFORE_FACTOR.search(text, max(0, figure.start - 60), figure.start)
     is_factor = is_factor or re.match(r"(?: [a-z]+)? ?[*×x] ?[\d$€£(]", text[figure.end : figure.end + 20])
-    is_whole = figure.value in (1, 100) and any(figure in each.operands and each.result for each in sums)
+    is_whole = figure.value in (0, 1, 100) and any(figure in each.operands and each.result for each in sums)
     return bool(is_factor or is_whole or figure.value == 365)
 
 
