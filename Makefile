@@ -2,10 +2,13 @@ PYTHON ?= python3
 # Python compiles only the modules that are used, which is much quicker than pip compiling them all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-model
+.PHONY: demo quick test test-model
 
 demo: .venv-demo/installed
 	.venv-demo/bin/reread ask examples/lighthouse.md --question-file examples/question.txt
+
+quick: .venv/installed
+	.venv/bin/pytest --numprocesses auto --dist loadgroup -m "not engine"
 
 test: .venv/installed
 	.venv/bin/ruff check .

@@ -14,7 +14,7 @@ from reread import carry_forward
 
 LIMIT_MS = 20
 MOST_GROWTH = 2  # in time a message, over a hundredfold length
-ROUNDS = 9
+ROUNDS, MESSAGES = 9, 100_000
 TRACE = "Let me check the stock level first. " * 30
 RESULT = "7 in stock. " * 50
 
@@ -54,9 +54,9 @@ def responses_step(text, ids):
 
 
 def episodes(step, width=1):
-    """Each is a question, two tool steps of `width` calls and an answer. In all, 100,000 messages."""
+    """Each is a question, two tool steps of `width` calls and an answer. In all, `MESSAGES` messages."""
     made, size = [], 0
-    while size < 100_000:
+    while size < MESSAGES:
         made.append([{"role": "user", "content": "How many are left?"}])
         for number in range(2):
             made[-1] += step("", [f"call_{size}_{number}_{call}" for call in range(width)])

@@ -9,8 +9,6 @@ import sys
 from pathlib import Path
 
 import httpx2
-import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from reread.models.local import hub, machine
 from reread.models.local.defaults import DEFAULT
@@ -26,24 +24,27 @@ SAMPLES = {
     "Chinese": "灯塔在海边。每天晚上，守塔人都会点亮灯，渔船就能找到回家的路。",
     "emoji": "Happy birthday! 🎉🎂 Love from all of us 👨‍👩‍👧 at the café ❤️",
 }
+LONG_TEXTS = sorted(Path("src/reread/models/local").glob("*.py"))  # These are only tokenized.
 LEAST_AGREEMENT = 0.75
 
 
-def publishers_predictions(token_lists):
-    """Return the top next token at each position, with its probability."""
+def publishers_reading(texts):
+    """Return each text's token ids, and the top next token and its probability along each sample."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    token_ids = list(map(AutoTokenizer.from_pretrained(DEFAULT).encode, texts))
+    token_lists = token_ids[: len(SAMPLES)]
     model = AutoModelForCausalLM.from_pretrained(DEFAULT, dtype=torch.bfloat16)
     with torch.inference_mode():
         tops = [model(torch.tensor([ids])).logits[0].float().softmax(-1).max(-1) for ids in token_lists]
-    return [list(zip(top.indices.tolist(), top.values.tolist(), strict=True)) for top in tops]
+    return token_ids, [list(zip(top.indices.tolist(), top.values.tolist(), strict=True)) for top in tops]
 
 
 async def main():
     path = _to_convert(DEFAULT, hub.files(DEFAULT)).fetch()
-    tokenizer = AutoTokenizer.from_pretrained(DEFAULT)
-    sources = [file.read_text("utf-8") for file in sorted(Path("src/reread/models/local").glob("*.py"))]
-    texts = [*SAMPLES.values(), *sources]
-    expected = [tokenizer.encode(text) for text in texts]
-    predictions = publishers_predictions(expected[: len(SAMPLES)])
+    texts = [*SAMPLES.values(), *(file.read_text("utf-8") for file in LONG_TEXTS)]
+    expected, predictions = publishers_reading(texts)
 
     async with (
         start_engine(EngineConfig(str(path), DEFAULT, 512, 1, 512, machine.cores())) as engine,

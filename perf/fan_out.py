@@ -33,7 +33,10 @@ LEAST_GAIN = 4
 def prompt():
     choose = random.Random(0).choice
     people, things = ("Ann", "Ben", "Clara", "David"), ("key", "map", "lamp", "book")
-    lines = [f"{choose(people)} gave the {choose(things)} to {choose(people)}." for _ in range(281)]
+    lines = [
+        f"{choose(people)} gave the {choose(things)} to {choose(people)}."
+        for _ in range(PROMPT_TOKENS // 7 - 4)
+    ]
     return [{"role": "user", "content": " ".join(lines) + "\n\nWho has the key?"}]
 
 

@@ -15,6 +15,8 @@ from reread.documents import read_text
 from reread.ledger.importing import import_events
 from reread.ledger.ledger import Ledger
 
+AMENDMENTS = 5_000  # in each of four commits
+
 
 def write_events(path: Path, events: int, keys: int) -> None:
     rng = random.Random(0)
@@ -64,10 +66,10 @@ def repeated_amendments() -> None:
     """The time for each amendment of one event should not depend on how many came before it."""
     with Ledger(":memory:") as ledger:
         ledger.set("a", 0)
-        for total in range(5_000, 20_001, 5_000):
-            _, together = timed(lambda: ledger.commit({"amend": 1, "value": n} for n in range(5_000)))
+        for total in range(AMENDMENTS, 5 * AMENDMENTS, AMENDMENTS):
+            _, together = timed(lambda: ledger.commit({"amend": 1, "value": n} for n in range(AMENDMENTS)))
             _, alone = timed(lambda: ledger.amend(1, value=0), 99)
-            each = f"{together / 5_000 * 1e6:.0f} µs in a commit, {alone * 1e6:.0f} µs alone"
+            each = f"{together / AMENDMENTS * 1e6:.0f} µs in a commit, {alone * 1e6:.0f} µs alone"
             print(f"amendment {total:>6,} of one event: {each}")
 
 

@@ -67,7 +67,8 @@ def through_local(server, name):
 async def server_alone(server, name):
     """The server keeps its own defaults, but for the size of its cache."""
     port = free_port()
-    flags = ["-m", locate(name).fetch(), "--port", port, "-c", 8192, "-t", machine.cores()]
+    flags = ["--model", locate(name).fetch(), "--host", "127.0.0.1", "--port", port]
+    flags += ["--ctx-size", 8192, "--threads", machine.cores()]
     with running([server, *flags], port, "/health"):
         async with open_model("llamacpp:m", ModelOptions((f"http://127.0.0.1:{port}/v1",))) as model:
             yield model

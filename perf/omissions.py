@@ -39,7 +39,8 @@ def cpu_seconds(job):
 
 def main():
     start = time.perf_counter()
-    output = subprocess.check_output([*REREAD, "study", "omissions", "--json"])
+    sizes = ["--seeds", str(SEEDS), "--lengths", ",".join(str(shape.length) for shape in SHAPES)]
+    output = subprocess.check_output([*REREAD, "study", "omissions", *sizes, "--json"])
     whole = time.perf_counter() - start
     printed = json.loads(output)
     _, ours = cpu_seconds(lambda: audit_omissions(SHAPES, SEEDS))

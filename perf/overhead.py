@@ -12,6 +12,7 @@ from perf.processes import REREAD, best
 from tests.provider import Provider
 
 SIZES = (1000, 4_000_000, 40_000_000)
+QUESTIONS = (20, 400)
 LINE = "The keeper walked down to the harbour and handed the brass key to her brother.\n"
 
 
@@ -39,13 +40,15 @@ def long_contexts():
     return large[1] - tiny[1] < 0.3 and large[2] < 150 and linear
 
 
-def many_questions(counts=(20, 400)):
+def many_questions():
     with Provider(record=False, instant=True) as provider, tempfile.TemporaryDirectory() as folder:
         document = Path(folder, "document.txt")
         document.write_text(LINE * (1_000_000 // len(LINE)))
         ask = [*REREAD, "ask", str(document), "--traces", "1", *provider.flags("deepseek")]
-        few, many = figures = best([[*ask, *(f"-qWho is {n}?" for n in range(count))] for count in counts], 2)
-    for count, (_, cpu, memory) in zip(counts, figures, strict=True):
+        few, many = figures = best(
+            [[*ask, *(f"-qWho is {n}?" for n in range(count))] for count in QUESTIONS], 2
+        )
+    for count, (_, cpu, memory) in zip(QUESTIONS, figures, strict=True):
         print(f"{count:3} questions of 1 MB   {cpu:5.2f} s of CPU, {memory:4.0f} MB")
     print(f"That is {many[1] / few[1]:.1f} times the CPU and {many[2] / few[2]:.2f} times the memory.")
     return many[1] <= 22 * few[1] and many[2] <= 2 * few[2]

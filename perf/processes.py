@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import psutil
 
+ROUNDS = 9  # the most times that `best` runs each command
 REREAD = [sys.executable, "-m", "reread"]
 # A fork inherits its parent's peak memory, so a small process starts the command.
 WATCHER = """
@@ -32,9 +33,9 @@ def run(command):
     return [float(figure) for figure in figures.split()]
 
 
-def best(commands, count=9):
+def best(commands, count=None):
     """The commands take turns, so that a slow spell of the machine falls on all alike."""
-    rounds = [[run(command) for command in commands] for _ in range(count)]
+    rounds = [[run(command) for command in commands] for _ in range(min(count or ROUNDS, ROUNDS))]
     return [[min(column) for column in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
 
 

@@ -27,6 +27,7 @@ from tests.provider import DEFAULT
 
 CHUNKS = 5000
 ROUNDS = 5
+STEPS, LARGE = 400, 1_000_000
 CHAT = "/v1/chat/completions"
 # LiteLLM breaks off a stream that repeats one chunk, so these differ.
 LONG_REPLY = ["--text", "".join(f"{n:04}~" for n in range(CHUNKS)), "--piece", 5, "--reasoning-chars", 0]
@@ -124,10 +125,10 @@ def text(size):
 
 
 def episode(port):
-    """400 tool steps taken through reread, and stripped of their reasoning as a careless client would."""
+    """Tool steps taken through reread, and stripped of their reasoning as a careless client would."""
     messages = [{"role": "user", "content": text(100)}]
     with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        for _ in range(400):
+        for _ in range(STEPS):
             _, reply = post(connection, json.dumps({"model": "agent", "messages": messages, "tools": TOOLS}))
             step = json.loads(reply)["choices"][0]["message"]
             messages.append({key: step[key] for key in ("role", "content", "tool_calls")})
@@ -159,8 +160,8 @@ def cases(port):
     yield Case("1 KB", body(700, stripped), 40, 1 / 5, 2.0)
     yield Case("1 KB of Messages", messages, 20, 1 / 4, path="/v1/messages", as_chat=body(700, stripped))
     yield Case("1 KB of Responses", responses, 20, 1 / 4, path="/v1/responses", as_chat=body(700, stripped))
-    yield Case("1 MB", body(1_000_000, stripped), 10, 1 / 3, 1.5)
-    yield Case("1 MB in 400 steps", body(100, episode(port), "agent"), 4, 1 / 3)
+    yield Case("1 MB", body(LARGE, stripped), 10, 1 / 3, 1.5)
+    yield Case(f"1 MB in {STEPS} steps", body(100, episode(port), "agent"), 4, 1 / 3)
     yield Case(f"{CHUNKS:,} chunks", body(700, [], "long"), 3, 1 / 30)
 
 

@@ -27,7 +27,7 @@ from tests.provider import Provider, Turn
 
 SIZES = (1000, 4_000_000, 40_000_000)
 MOST_GROWTH = 12  # Ten times the input may take this many times as much, which allows for noise.
-CALL_SECONDS = 2.0
+CALL_SECONDS, TIMED_SIZE = 2.0, 1_000_000
 PARAGRAPH = (
     "On day {0} the keeper, Mr. Hale, walked down to the harbour and handed the brass key\n"
     "to his brother. It had cost $12.50. The brother put it in a drawer under the charts,\n"
@@ -76,7 +76,7 @@ def wall_time():
     ):
         session.ask("Who?", context=prose(1000), sweeps=1)  # This loads the modules and the prices.
         start = time.perf_counter()
-        calls = len(session.ask("Who?", context=prose(1_000_000)).calls)
+        calls = len(session.ask("Who?", context=prose(TIMED_SIZE)).calls)
         seconds = time.perf_counter() - start
     ratio = seconds / (calls * CALL_SECONDS / CONCURRENCY)
     print(f"{calls:,} calls, {CONCURRENCY} at a time, take {seconds:.1f} s: {ratio:.2f} times the least")

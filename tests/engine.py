@@ -4,12 +4,16 @@
     def test_answers(local_model):
         run_cli("ask", "notes.txt", "-q", "Who?", "--model", local_model)
 
-The model is downloaded to the hub's cache once a machine, and converted once a session.
+The model is downloaded once a machine, and converted again only when the converter changes.
 
 Tests marked `real_model` run on the default model, SmolLM3-3B, and only under `make test-model`.
 """
 
+import hashlib
 import os
+import shutil
+from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 
@@ -24,27 +28,40 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--real-model"):
         items[:] = [item for item in items if not item.get_closest_marker("real_model")]
-    # One worker runs all of these, so that the model is converted once and engines do not compete.
+    # One worker runs all of these, so that engines do not compete for the cores.
     for item in items:
-        if item.get_closest_marker("engine"):
+        if item.get_closest_marker("engine") or "converted_model" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.engine)
             item.add_marker(pytest.mark.xdist_group("engine"))
 
 
 @pytest.fixture(scope="session")
-def converted_model(tmp_path_factory):
-    """The path of the small model's GGUF file."""
+def converted_model(pytestconfig):
+    """The path of the small model's GGUF file, which pytest's cache keeps between runs."""
     from reread.models.local.defaults import FALLBACK
     from reread.models.local.hub import Unavailable
     from reread.models.local.sources import locate
 
+    kept = pytestconfig.cache.mkdir("converted-models") / _converter_key()
+    for stale in set(kept.parent.iterdir()) - {kept}:
+        shutil.rmtree(stale, ignore_errors=True)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("REREAD_HOME", str(tmp_path_factory.mktemp("engine")))
+        patch.setenv("REREAD_HOME", str(kept))
         try:
             return locate(FALLBACK).fetch()
         except Unavailable as error:
             if os.environ.get("CI"):
                 raise
             pytest.skip(str(error))
+
+
+def _converter_key():
+    """A hash of all the code that shapes a converted file, so that no test runs on an older one."""
+    from reread.models import local
+
+    folder = Path(local.__file__).parent
+    code = [(folder / name).read_bytes() for name in ("convert.py", "sources.py", "defaults.py")]
+    return hashlib.sha256(repr([code, version("gguf"), version("numpy")]).encode()).hexdigest()[:16]
 
 
 @pytest.fixture

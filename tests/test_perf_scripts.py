@@ -1,18 +1,119 @@
-"""The scripts in perf/ are too slow to run here, but they must keep up with the names that they use."""
+"""Each script in perf/ runs to its last line at a tiny size. Whether it meets its targets is not judged."""
 
-import ast
-from importlib import import_module
-from importlib.util import find_spec
+import re
+import subprocess
+import sys
 
 import pytest
 
 from tests.helpers import ROOT
+from tests.models.local.test_installed import STAND_IN
+from tests.provider import Provider
+
+# This runs a script as `python -m` does, but changes its constants before its last statement starts it.
+RUNNER = """
+import ast, sys
+from dataclasses import replace
+import perf.processes
+
+perf.processes.ROUNDS = 1
+_, path, changes, *arguments = sys.argv
+sys.argv, names = [path, *arguments], {"__name__": "__main__"}
+*definitions, start = ast.parse(open(path, encoding="utf-8").read()).body
+exec(compile(ast.Module(definitions, []), path, "exec"), names)
+smaller = eval(f"dict({changes})", {**names, "replace": replace})
+assert smaller.keys() <= names.keys(), smaller.keys() - names.keys()
+names.update(smaller)
+exec(compile(ast.Module([start], []), path, "exec"), names)
+"""
+SMALL_PROFILE = "replace(NOVEL, context=3000, first_output=300, reread_output=100)"
+# For each script: its smaller constants, its arguments, and a pattern for the end of its report.
+SCRIPTS = {
+    "carry_forward": ("MESSAGES=1500, ROUNDS=1", "", r"Responses items +[\d.]+"),
+    "cost": (
+        f"NOVEL={SMALL_PROFILE}, GRAPHWALKS={SMALL_PROFILE}, OPTIONS=OPTIONS[:2]",
+        "",
+        r"A plain call costs \$0\.0",
+    ),
+    "documents": (
+        "FORMATS={k: (v[0], 1, *v[2:]) for k, v in FORMATS.items()}",
+        "txt pdf xlsx",
+        r"\| xlsx \| 1 ",
+    ),
+    "evaluation": (
+        "PROBLEMS=2, CONTEXT_CHARS=2000",
+        "",
+        r"(?s)2 problems, 30 calls.*times the distinct text",
+    ),
+    "ledger": ("AMENDMENTS=5", "--events 300 --keys 10", r"(?s), 0 faults.*amendment +20 of one event"),
+    "many_questions": (
+        f"PROFILE={SMALL_PROFILE}, QUESTIONS=QUESTIONS[:2]",
+        "",
+        r"DeepSeek's rule +shared +\d",
+    ),
+    "omissions": ("SHAPES=SHAPES[:2], SEEDS=2", "", r"(?s)counts agree: True.*times as much"),
+    "overhead": (
+        "SIZES=(100, 1000, 10_000), QUESTIONS=(1, 2)",
+        "",
+        r"times the CPU and [\d.]+ times the memory",
+    ),
+    "proxy": ("ROUNDS=1, STEPS=2, LARGE=5000", "", r"5,000 chunks .*\n  CPU ms"),
+    "proxy_load": ("STREAMS=10, WAVES=2, TRIM_SECONDS=0", "", r"faults: none"),
+    "sweep": ("SIZES=(1000, 50_000, 200_000), CALL_SECONDS=0.01, TIMED_SIZE=5000", "", r"times the least"),
+}
+ON_A_MODEL = {"conversion", "fan_out", "local_engine", "sweep_counting"}
+HELPERS = {"processes", "simulated"}
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "perf").glob("*.py")), ids=lambda script: script.name)
-def test_what_a_script_imports_from_the_project_exists(script):
-    for node in ast.walk(ast.parse(script.read_text("utf-8"))):
-        if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] in ("reread", "perf", "tests"):
-            module = import_module(node.module)
-            for each in node.names:
-                assert hasattr(module, each.name) or find_spec(f"{node.module}.{each.name}")
+def report_of(script, changes, *arguments):
+    command = [sys.executable, "-c", RUNNER, f"perf/{script}.py", changes, *arguments]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8", timeout=600)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done.stdout
+
+
+def test_no_script_is_left_out():
+    assert {path.stem for path in (ROOT / "perf").glob("*.py")} == {*SCRIPTS, *ON_A_MODEL, *HELPERS}
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_script_runs_to_its_end(script):
+    changes, arguments, ending = SCRIPTS[script]
+    assert re.search(ending, report_of(script, changes, *arguments.split()))
+
+
+def test_sweep_counting_scores_what_the_model_points_at():
+    def model(request, sample):
+        failed = re.findall(r"\[#(\d+)\] job \d+ failed", request.text)
+        return (
+            f'{{"passages": [{",".join(failed)}], "note": ""}}' if "response_format" in request.body else "2"
+        )
+
+    with Provider(model, family="llamacpp") as provider:
+        report = report_of("sweep_counting", "FAILURES=(2,), SEEDS=[0]", "llamacpp:m", provider.url())
+    assert report == "2 lines to count: 100% pointed at, 1 of 1 answers right\n"
+
+
+@pytest.mark.engine
+def test_fan_out_runs_on_the_small_model(local_model):
+    assert "times faster" in report_of("fan_out", "PROMPT_TOKENS=100, OUTPUT_TOKENS=2")
+
+
+@pytest.mark.engine
+def test_conversion_compares_the_small_model_with_a_given_reading(local_model):
+    """The ids, with " Paris" next, stand in for `transformers`, which is too large to install for this."""
+    reading = "[[504, 3575, 282, 4649, 314]], [[(0, 0), (0, 0), (0, 0), (0, 0), (7042, 0.6)]]"
+    changes = (
+        f"DEFAULT={local_model.removeprefix('local:')!r}, SAMPLES={{'one': 'The capital of France is'}}, "
+        f"LONG_TEXTS=[], publishers_reading=lambda texts: ({reading})"
+    )
+    assert re.search(r"(?s)5 tokens are the same.*at 1 of the 1 where", report_of("conversion", changes))
+
+
+@pytest.mark.engine
+def test_local_engine_compares_the_engines_on_the_small_model(local_model, tmp_path):
+    server = tmp_path / "llama-server"
+    server.write_text(f"#!{sys.executable}{STAND_IN}")
+    server.chmod(0o755)
+    model = local_model.removeprefix("local:")
+    assert "Over the server alone" in report_of("local_engine", "OUTPUT_TOKENS=2", server, "--model", model)

@@ -1,7 +1,8 @@
 """Each client's snippet in docs/serving.md and docs/mcp.md works against a real server.
 
 The SDKs' snippets always run. For the others, set CLIENT_COMMANDS to a folder that holds `claude`, `codex`,
-`llm` or `inspect`. Each runs in an empty home, with telemetry off and no way past this machine.
+`llm` or `inspect`, as .ci/run does for the first two. Each runs in an empty home, with telemetry off and no
+way past this machine.
 """
 
 import os
@@ -25,6 +26,11 @@ analytics.enabled = false
 feedback.enabled = false
 features = { plugins = false, apps = false, daemon_auto_start = false, daemon_updates = false }
 """
+# With nobody to ask, each agent needs the user's consent to this one server's tools in advance.
+ALLOW_OUR_TOOLS = {
+    "claude": "--allowedTools mcp__reread",
+    "codex": "--config mcp_servers.reread.default_tools_approval_mode=approve",
+}
 INSPECT_TASK = """from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.scorer import includes
@@ -51,13 +57,14 @@ def shell(tmp_path):
     def run(command, script, proxy):
         if not (folder and shutil.which(command, path=folder)):
             pytest.skip(f"needs {command} in CLIENT_COMMANDS")
+        runners = filter(None, [sys.executable, shutil.which("node")])
         subprocess.run(["git", "init", "-q", tmp_path], check=True)
         with socket.socket() as closed:  # it never listens, so any request for the internet is refused
             closed.bind(("127.0.0.1", 0))
             nowhere = f"http://127.0.0.1:{closed.getsockname()[1]}"
             env = {
                 "HOME": str(tmp_path),
-                "PATH": os.pathsep.join([folder, str(Path(sys.executable).parent), os.defpath]),
+                "PATH": os.pathsep.join([folder, *(str(Path(each).parent) for each in runners), os.defpath]),
                 **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), nowhere),
                 "NO_PROXY": "127.0.0.1",
                 "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -139,7 +146,7 @@ def test_an_agent_asks_our_mcp_tool(serve, provider, shell, heading, command):
         flags = (" " if command == "claude" else '", "').join([model, "--base-url", reader.url("zai")])
         setup = snippet(heading, "mcp.md")
         assert model in setup
-        run = snippet(heading).rstrip() + (" --allowedTools mcp__reread" if command == "claude" else "")
+        run = f"{snippet(heading).rstrip()} {ALLOW_OUR_TOOLS[command]}"
         script = f"export ZAI_API_KEY=secret\n{setup.replace(model, flags)}{run}"
         assert "Done." in shell(command, script, serve(strategy="first-pass"))
     result = provider.requests[-1].text

@@ -27,7 +27,7 @@ option = dict(zip(sys.argv, sys.argv[1:]))
 params = xllamacpp.CommonParams()
 params.model.path, params.n_ctx, params.warmup = option["--model"], int(option["--ctx-size"]), False
 params.hostnames, params.port = [option["--host"]], int(option["--port"])
-params.api_keys = [os.environ["LLAMA_API_KEY"]]
+params.api_keys = os.environ.get("LLAMA_API_KEY", "").split()
 params.cpuparams.n_threads = params.cpuparams_batch.n_threads = 1
 server = xllamacpp.Server(params)
 threading.Event().wait()
