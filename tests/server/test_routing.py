@@ -6,8 +6,8 @@ import logging
 import pytest
 
 import reread
-from reread.planning import budgeting
-from reread.support.blocking import loop_is_running
+from reread.asking.planning import budgeting
+from reread.support.concurrency import loop_is_running
 from tests import sweeping
 from tests.provider import Turn
 from tests.server.clients import CLIENTS, WIRES, Messages, post

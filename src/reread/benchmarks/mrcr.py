@@ -15,7 +15,7 @@ from reread.errors import InputError
 from reread.method.problem import Problem
 from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.prompts import Prompts
-from reread.support.home import home
+from reread.support.files import home
 from reread.support.json_text import loads
 from reread.support.rows import Row, read_rows
 

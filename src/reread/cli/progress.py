@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from reread.cli.terminal import printable, say, show, warn
 from reread.ledger.tracking.plan import READ, REREAD
-from reread.method.sweep import SEGMENT_STAGES
-from reread.run import Event
+from reread.models.run import Event
+from reread.selection.sweep import SEGMENT_STAGES
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -80,6 +80,9 @@ class ProgressDisplay:
                 say(f"{name}: {event.text}")
             case "ended":
                 self._end(self._running[name], event)
+            case "answer" if name not in self._running:  # a caveat that follows the model's own words
+                if self.streamed:
+                    show(event.text.removeprefix("\n"))
             case "reasoning" | "text" | "answer":
                 self._write(self._running[name], event)
 

@@ -20,8 +20,8 @@ from reread.server.apis.base import (
     without,
 )
 from reread.server.apis.messages_reply import OUR_SIGNATURE, MessagesRenderer, error_body
-from reread.support.checks import check_count
 from reread.support.json_text import dumps
+from reread.support.options import check_count
 
 _WIRE = "anthropic"
 _SHAPES: Shapes = {

@@ -25,8 +25,8 @@ from reread.server.apis.base import (
 )
 from reread.server.apis.chat_reply import error_body
 from reread.server.apis.responses_reply import OUR_ID, ResponsesRenderer
-from reread.support.checks import check_count
 from reread.support.json_text import dumps
+from reread.support.options import check_count
 
 _WIRE = "responses"
 _SHAPES: Shapes = {
