@@ -190,3 +190,25 @@ def test_only_the_lenient_score_looks_before_the_final_answer():
 def test_the_vote_compares_final_answers():
     replies = ["Final Answer: Edwin", None, "So.\nFinal Answer: Clara.", None, "clara"]
     assert BENCHMARK.vote(replies) == replies[2]
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "right"),
+    [
+        ("5%", "$5", False),
+        ("$5", "5%", False),
+        ("5 percent", "$5", False),
+        ("€5", "$5", False),
+        ("5 €", "USD 5", False),
+        ("-$5", "$5", False),
+        ("5%", "5", True),
+        ("5", "$5", True),
+        ("5 per cent", "5%", True),
+        ("5.00 dollars", "$5", True),
+        ("$1,577 million", "1577 million", True),
+        ("2018 $5", "2018 $5.0", True),
+    ],
+)
+def test_a_unit_may_be_left_out_but_not_changed(answer, reference, right):
+    score = BENCHMARK.score(answer, reference)
+    assert {*score.values.values(), *score.lenient.values()} == {float(right)}

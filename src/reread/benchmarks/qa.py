@@ -30,11 +30,20 @@ _UNSPACED = (
     "\U00020000-\U0003ffff"
 )
 _WORD = re.compile(
-    rf"""(?P<number> (?:(?<!\d)-)? \.?\d+ (?:[.:/]\d+)* )
+    rf"""(?:(?P<before>[$€£¥]) [ ]?)?
+           (?P<number> (?:(?<!\d)-)? \.?\d+ (?:[.:/]\d+)* )
+           (?:[ ]? (?P<after>[%$€£¥]) (?!-?\.?\d))?
        | [{_UNSPACED}]
        | [^\W{_UNSPACED}] [^\s=<>{_UNSPACED}]*""",
     re.VERBOSE,
 )
+_UNIT_WORDS = {
+    "%": "percent|per cent",
+    "$": "dollars?|usd",
+    "€": "euros?|eur",
+    "£": "pounds?|gbp",
+    "¥": "yen|jpy",
+}
 _HAN_NUMERALS = frozenset("〇零一二两三四五六七八九十百千万亿")
 _LABEL = re.compile(r"(?:final answer|最终答案|最終答案|^[ \t*_#]*(?:answer|答案))[ \t*_]*[:：]", re.I | re.M)
 _NUB_QUESTIONS = "probs.txt"
@@ -84,10 +93,13 @@ class Qa(Benchmark):
         whole, lines = words(answer), (*answer.splitlines(), *final_answer(answer).splitlines())
         return self.make_score(
             answer,
-            (any(contains(final, reference) for reference in references), final in references),
+            (
+                any(contains(final, each) for each in references),
+                any(_same(final, each) for each in references),
+            ),
             (
                 any(contains(whole, reference) for reference in references),
-                any(words(line) in references for line in lines),
+                any(_same(words(line), reference) for line in lines for reference in references),
             ),
         )
 
@@ -101,14 +113,28 @@ def final_answer(reply: str) -> str:
 
 
 def words(text: str) -> Words:
-    """The normalised text, split. A number is one word: 13, 3.5, -3, 10:30."""
+    """Split the normalised text. A number is one word, with any unit after a space: 3.5, 10:30, `5 %`."""
     # In 是-3 the dash is a sign, though no space says so.
-    text = normalise(re.sub(rf"(?<=[{_UNSPACED}])(?=[-−－]\d)", " ", text))
-    found = [
-        re.sub(r"^(-?\d+)\.0+$", r"\1", match[0]) if match["number"] else match[0]
-        for match in _WORD.finditer(text)
-    ]
-    return tuple(found or "".join(text.split()))  # an answer may be a symbol alone
+    text = re.sub(rf"(?<=[{_UNSPACED}])(?=[-−－]\d)", " ", text)
+    text = normalise(re.sub(r"(?<!\w)[-−]([$€£¥])", r"\1-", text))
+    for sign, names in _UNIT_WORDS.items():
+        text = re.sub(rf"(?<=\d) ?(?:{names})\b|\b(?:{names}) ?(?=\d)", sign, text)
+    return tuple(
+        [*map(_word, _WORD.finditer(text))] or "".join(text.split())
+    )  # an answer may be a symbol alone
+
+
+def _word(match: re.Match[str]) -> str:
+    if not match["number"]:
+        return match[0]
+    number = re.sub(r"^(-?\d+)\.0+$", r"\1", match["number"])
+    return f"{number} {match['before'] or match['after'] or ''}".rstrip()
+
+
+def _same(ours: Words, theirs: Words) -> bool:
+    """Whether the words are equal. A number's unit may be left out, but not changed: 5% is 5, and not $5."""
+    pairs = zip(ours, theirs, strict=False)
+    return len(ours) == len(theirs) and all(a in b.split()[:1] or b in (a, *a.split()[:1]) for a, b in pairs)
 
 
 def contains(answer: Words, reference: Words) -> bool:
@@ -116,11 +142,11 @@ def contains(answer: Words, reference: Words) -> bool:
     size, is_number = len(reference), _HAN_NUMERALS.issuperset(reference)
     padded = ("", *answer, "")
     return any(
-        padded[start : start + size] == reference
+        _same(padded[start : start + size], reference)
         and not (word in _HAN_NUMERALS and padded[start - 1] in _HAN_NUMERALS)
         and not (is_number and padded[start + size] in _HAN_NUMERALS)
         for start, word in enumerate(answer, 1)
-        if word == reference[0]
+        if word[:1] == reference[0][:1]
     )
 
 
