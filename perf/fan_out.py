@@ -18,7 +18,7 @@ from reread.models.call import call
 from reread.models.catalog import resolve_profile
 from reread.models.guards import guarded
 from reread.models.http import HttpModel
-from reread.models.local.defaults import FALLBACK
+from reread.models.local.defaults import TINY
 from reread.models.local.model import open_local
 from reread.models.options import EngineRequirements, ModelOptions
 from reread.models.protocol import Request
@@ -44,7 +44,7 @@ def prompt():
 async def cold_engine(**changes):
     """Both ways get a new engine of the same size, whose long output limit leaves room for five prompts."""
     options = ModelOptions(max_output=1024, extra={"ignore_eos": True})
-    base = resolve_profile(f"local:{FALLBACK}", options)
+    base = resolve_profile(f"local:{TINY}", options)
     async with open_local(base, EngineRequirements(PROMPT_TOKENS, SAMPLES), print) as local:
         model = HttpModel(replace(local.profile, **changes), local.key)
         try:

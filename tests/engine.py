@@ -38,7 +38,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def converted_model(pytestconfig):
     """The path of the small model's GGUF file, which pytest's cache keeps between runs."""
-    from reread.models.local.defaults import FALLBACK
+    from reread.models.local.defaults import TINY
     from reread.models.local.hub import Unavailable
     from reread.models.local.sources import locate
 
@@ -48,7 +48,7 @@ def converted_model(pytestconfig):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REREAD_HOME", str(kept))
         try:
-            return locate(FALLBACK).fetch()
+            return locate(TINY).fetch()
         except Unavailable as error:
             if os.environ.get("CI"):
                 raise
@@ -67,10 +67,10 @@ def _converter_key():
 @pytest.fixture
 def local_model(converted_model, isolated_environment, monkeypatch):
     """The `local:` name of the small model, already converted in this test's REREAD_HOME."""
-    from reread.models.local.defaults import FALLBACK
+    from reread.models.local.defaults import TINY
 
     monkeypatch.setenv("REREAD_LLAMA_SERVER", "bundled")
-    return _linked(FALLBACK, converted_model)
+    return _linked(TINY, converted_model)
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from reread.errors import InputError
+from reread.models.catalog import default_model
 from reread.models.options import ModelOptions
 from reread.models.profile import Profile
 from reread.models.protocol import Model
@@ -28,7 +29,7 @@ PAPER_TRACES = 5
 PAPER_TRACE_CHARS = 50_000
 MOST_TRACES = 256
 
-# The trace model takes these from `trace_` settings of its own, so that a key never goes to the wrong place.
+# The trace model has `trace_` settings of its own for these.
 _TRACE_MODEL_OPTIONS = ("base_url", "api_key", "effort", "window", "price")
 # Any strategy accepts these, as in the proxy's `{"strategy": "re2", "traces": 3}`, and some ignore them.
 _IGNORED_WHEN_UNUSED = ("traces", "trace_chars")
@@ -110,7 +111,9 @@ class Settings(ModelOptions):
         parse=lambda model: model or None,
         used_by=lambda strategy: strategy.places_block or strategy.selector == "sweep",
     )
-    trace_base_url: str | Sequence[str] | None = _method("The trace model's address.", list[str], "URL")
+    trace_base_url: str | Sequence[str] | None = _method(
+        "The trace model's address. Default: the model's, if they share a provider.", list[str], "URL"
+    )
     trace_api_key: str | None = _method("The trace model's key.", None, repr=False)
     trace_effort: str | None = _method("The trace model's reasoning effort.", str, "LEVEL")
     trace_window: int | None = _method("The trace model's context window.", int, "TOKENS")
@@ -173,9 +176,18 @@ class Settings(ModelOptions):
 
     @cached_property
     def trace_options(self) -> ModelOptions:
-        return ModelOptions.of(
-            {name: getattr(self, f"trace_{name}") or None for name in _TRACE_MODEL_OPTIONS}
-        )
+        own = ModelOptions.of({name: getattr(self, f"trace_{name}") or None for name in _TRACE_MODEL_OPTIONS})
+        return self.options_for(self.trace_model, own)
+
+    def options_for(self, choice: object, own: ModelOptions) -> ModelOptions:
+        """Return a second model's options, with this model's address and key if they share a provider."""
+        if own.base_urls or not isinstance(choice, str) or not isinstance(self.model, str | None):
+            return own
+        theirs, ours = choice.strip(), (self.model or default_model()).strip()
+        if theirs.partition(":")[0] != ours.partition(":")[0]:
+            return own
+        price = own.price or (self.price if theirs == ours else None)
+        return replace(own, base_urls=self.base_urls, api_key=own.api_key or self.api_key, price=price)
 
     def trace_count(self, tracer: Profile) -> int:
         return self.traces or max(self.agree or 0, min(PAPER_TRACES, tracer.traces or PAPER_TRACES))

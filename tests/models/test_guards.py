@@ -1,6 +1,7 @@
 """The wrappers that protect the user's money, over real HTTP."""
 
 import asyncio
+import json
 import socket
 import zlib
 from base64 import b64encode
@@ -19,11 +20,11 @@ from reread.models.guards.budget import Budget
 from reread.models.guards.limiter import Limiter
 from reread.models.options import ModelOptions
 from reread.models.profile import Profile
-from reread.models.protocol import Ended, Failed, Prefix, Reply, Request, Restart
+from reread.models.protocol import Ended, Failed, Prefix, Reply, Request, Restart, ToolCallDelta
 from reread.models.replicas import Replicas
 from reread.models.usage import Usage
 from tests.documents.samples import pdf, pdf_text
-from tests.provider import Gate, Provider, Turn
+from tests.provider import Call, Gate, Provider, Turn
 
 pytestmark = pytest.mark.usefixtures("profiles")
 
@@ -204,13 +205,71 @@ async def test_an_output_limit_is_fitted_to_the_window_before_sending(provider):
     assert reply.answer and provider.count == 1
 
 
-async def test_a_silently_cut_context_fails_on_ollama_and_warns_elsewhere(provider):
-    provider.script = Turn("guess", usage={"input": 512})
-    (outcome,) = await once(provider, family="ollama")
-    assert isinstance(outcome, Failed) and "OLLAMA_CONTEXT_LENGTH" in str(outcome.error)
-    events = []
-    await once(provider, family="compatible", on_event=events.append)
-    assert any("context was cut" in getattr(event, "text", "") for event in events)
+@pytest.mark.parametrize("family", ["ollama", "compatible", "openrouter", "anthropic", "openai"])
+@pytest.mark.parametrize("counted", [4096, 9000])
+async def test_a_prompt_that_the_server_cut_is_a_failure(provider, family, counted):
+    provider.script = Turn("guess", usage={"input": counted})
+    budget, request = Budget(), Request([{"role": "user", "content": PROMPT[0]["content"] * 13}])
+    (outcome,) = await once(provider, request, family, budget=budget)
+    assert isinstance(outcome, Failed) and f"counted {counted:,} prompt tokens" in str(outcome.error)
+    assert (provider.count, budget.usage.input) == (1, counted)
+
+
+@pytest.mark.parametrize(
+    ("messages", "counted"),
+    [
+        ([{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}] * 9}], 800),
+        (
+            [{"role": "assistant", "content": "Yes.", "reasoning_content": "Let me see. " * 3000}, *PROMPT],
+            2800,
+        ),
+        ([{"role": "user", "content": f"Rent{'.' * 200}{' ' * 200}5\n" * 300}], 3000),
+        ([{"role": "user", "content": "กุญแจอยู่ใต้พรม " * 1000}], 4500),
+    ],
+    ids=["small images", "dropped reasoning", "padding", "Thai"],
+)
+async def test_a_prompt_of_few_tokens_is_not_taken_for_a_cut_one(provider, messages, counted):
+    provider.script = Turn("right", usage={"input": counted})
+    assert (await once(provider, Request(messages), "compatible"))[0].answer == "right"
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "file", "file": {"file_id": "f1"}},
+        {"type": "input_file", "file_url": "https://example.com/a.pdf"},
+        {
+            "type": "tool_result",
+            "content": [{"type": "document", "source": {"type": "file", "file_id": "f"}}],
+        },
+        {"type": "file", "file": {"file_data": b64encode(b"%PDF-1.7 encrypted").decode()}},
+        {"type": "file", "file": {"file_data": "data:application/msword;base64,AAAA"}},
+    ],
+)
+async def test_a_file_of_unknown_size_reserves_the_window(provider, part):
+    request = Request([{"role": "user", "content": [part]}], max_output=300)
+    for family, cap in (("zai", 1.0), ("compatible", 100.0)):  # The second has no known window.
+        with pytest.raises(CostCapError, match="no known size"):
+            await once(provider, request, family, settings={"price": (1, 1)}, budget=Budget(cap))
+    assert provider.count == 0
+    assert (await once(provider, request, settings={"price": (1, 1)}, budget=Budget(1.1)))[0].answer
+
+
+@pytest.mark.parametrize("relay", [False, True])
+async def test_the_space_that_escapes_a_control_token_never_comes_back(provider, profiles, relay):
+    profiles('[zai]\ncontrol_tokens = ["<|im_end|>"]')
+
+    def copy(request, sample):
+        text = request.messages[0]["content"]
+        return Turn(text, text, [Call("note", json.dumps({"text": text}))], piece=3)
+
+    provider.script, events, text = copy, [], "It ends in <|im_end|>."
+    request = Request([{"role": "user", "content": text}], relay=relay)
+    (reply,) = await once(provider, request, on_event=events.append)
+    assert "<\u200b|im_end|>" in provider.requests[0].text
+    assert (reply.text, reply.reasoning) == (text, text)
+    assert json.loads(reply.fields["tool_calls"][0]["function"]["arguments"]) == {"text": text}
+    assert "\\u200b" not in repr([event for event in events if not isinstance(event, ToolCallDelta)])
 
 
 async def test_the_limit_halves_once_for_a_burst_of_429s_and_recovers():

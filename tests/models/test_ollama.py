@@ -78,3 +78,9 @@ async def test_fields_tools_and_reasoning_are_converted(provider):
     assert (body["think"], body["format"]) == (False, "json")
     assert body["options"] == {"seed": 3, "num_predict": 9, "stop": ["END"], "num_ctx": 8192}
     assert (body["messages"][1]["thinking"], body["messages"][2]["tool_name"]) == ("Add them.", "add")
+
+
+@pytest.mark.parametrize(("effort", "think"), [("minimal", "low"), ("xhigh", "max"), ("medium", "medium")])
+async def test_an_effort_becomes_a_level_that_ollama_takes(provider, effort, think):
+    await send(provider, "ollama", settings={"effort": effort})
+    assert provider.requests[0].body["think"] == think

@@ -1,6 +1,7 @@
 """A call's price follows its size, its hour and the kind of its cache write."""
 
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -71,3 +72,14 @@ async def test_the_cap_reserves_for_a_one_hour_write(provider):
     assert provider.count == 0
     await once(provider, request({"type": "ephemeral"}), "anthropic", settings=settings, budget=Budget(4))
     assert provider.count == 1
+
+
+@pytest.mark.parametrize(("day", "cost"), [(25, 0.30), (26, 0.15), (27, 0.15), (28, 0.30)])
+async def test_deepseek_has_no_peak_hours_at_weekends(provider, profiles, monkeypatch, day, cost):
+    clock = SimpleNamespace(now=lambda zone: datetime(2026, 12, day, 2, tzinfo=UTC))
+    monkeypatch.setattr(usage_estimate, "datetime", clock)
+    profiles(f'[deepseek]\nbase_url = "{provider.url("deepseek")}"')
+    provider.queue(Turn("ok", usage={"input": 10**6, "output": 1}))
+    budget, settings = Budget(), {"model": "deepseek:deepseek-flash", "base_url": None}
+    await once(provider, family="deepseek", settings=settings, budget=budget)
+    assert budget.cost_usd == pytest.approx(cost, rel=1e-4)

@@ -1,10 +1,14 @@
 """Thinking budgets, schemas and the pieces of tool calls, on every wire."""
 
+import json
+
 import pytest
 from pydantic import BaseModel, Field
 
+import reread
 from reread.errors import InputError
 from reread.models.catalog import resolve_profile
+from reread.models.fields import request_fields
 from reread.models.guards.journal import call_keys
 from reread.models.options import ModelOptions
 from reread.models.protocol import Reply, Request, ToolCallDelta
@@ -124,3 +128,53 @@ async def test_the_pieces_of_tool_calls_join_into_the_calls(provider, family, st
         own = [piece for piece in pieces if piece.index == index]
         assert {(piece.id, piece.name) for piece in own} == {(call["id"], "add")}
         assert "".join(piece.arguments for piece in own) == call["function"]["arguments"]
+
+
+@pytest.mark.parametrize(
+    ("family", "field"), [("qwen", "thinking_budget"), ("vllm", "thinking_token_budget")]
+)
+async def test_a_thinking_budget_fits_the_output_limit(provider, family, field):
+    await send(provider, family, settings={"max_thinking": 8000, "max_output": 4000})
+    await send(provider, family, settings={"max_thinking": 8000}, max_output=4000)
+    await send(provider, family, fields={field: 4000}, max_output=4000)
+    assert [request.body[field] for request in provider.requests] == [3000] * 3
+
+
+@pytest.mark.parametrize(
+    ("model", "effort"),
+    [
+        ("openrouter:z-ai/glm-5.2", "none"),
+        ("openrouter:deepseek/deepseek-v4-pro", "none"),
+        ("openrouter:z-ai/glm-5.3", "low"),
+        ("openai:gpt-5-pro", "high"),
+        ("openai:gpt-5.4-pro", "medium"),
+        ("openrouter:openai/gpt-5.5-pro", "medium"),
+        ("openai:gpt-5.2-chat-latest", "medium"),
+    ],
+)
+def test_a_sweep_asks_for_the_least_effort_that_the_model_takes(model, effort):
+    fields = request_fields(resolve_profile(model, priced=False), Request([], max_thinking=0))
+    assert fields["reasoning"]["effort"] == effort
+
+
+@pytest.mark.parametrize(
+    "model", ["openai:gpt-5.4-mini", "openai:gpt-5", "openai:gpt-5.2-codex", "openrouter:openai/gpt-5-nano"]
+)
+def test_a_window_leaves_out_what_is_kept_for_output(model):
+    assert resolve_profile(model).window == 272_000
+
+
+@pytest.mark.parametrize("family", ["anthropic", "openai", "gemini"])
+def test_a_refused_schema_is_asked_for_without_the_constraint_and_still_validated(provider, family):
+    schema = {"type": "object", "properties": {"n": {"type": ["integer", "null"]}}, "required": ["n"]}
+    replies = iter(['{"n": "five"}', '{"n": 5}'])
+
+    def model(request, sample):
+        if "json_schema" in json.dumps(request.body):
+            return Turn(error=(400, {"error": {"message": "Schemas contain too many union types."}}))
+        return next(replies) if "JSON Schema" in request.text else Turn("draft", "trace")
+
+    provider.script = model
+    result = reread.ask("How many?", context="Five.", schema=schema, traces=1, **provider.settings(family))
+    assert json.loads(result.answer) == {"n": 5}
+    assert [request.status for request in provider.requests] == [200, 400, 200, 400, 200]

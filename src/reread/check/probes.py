@@ -172,8 +172,10 @@ class Prober:
         output = output_format(None, _SCHEMA)
         assert output
         question = [_user(f"{prompts['check_schema_question']}\n\n{output.instruction(prompts)}")]
-        for mode in _JSON_MODES[_JSON_MODES.index(profile.json_mode) :]:
-            fields = output.fields(replace(profile, json_mode=mode))
+        for mode in _JSON_MODES[_JSON_MODES.index(profile.json_mode.replace("unknown", "none")) :]:
+            # A plain copy is never dropped after a refusal, which is what this probe looks for.
+            constraint = output.fields(replace(profile, json_mode=mode))
+            fields = {name: dict(value) for name, value in constraint.items()}
             (outcome,) = await self.send(Request(question, fields=fields, max_thinking=0))
             if isinstance(outcome, Reply):
                 if refusal:

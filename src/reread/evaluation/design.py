@@ -13,7 +13,7 @@ from reread.errors import InputError
 from reread.evaluation.conditions import DEFAULTS, LEDGER, OWN_MODEL, Condition, parse_condition
 from reread.evaluation.grading import UNJUDGED, failure_kind
 from reread.evaluation.locked_settings import data_changes, locked_data, locked_settings, setting_changes
-from reread.evaluation.models import ANSWERER, JUDGE, ChosenModel, check_models, judge_options, with_thinking
+from reread.evaluation.models import ANSWERER, JUDGE, ChosenModel, check_models, with_thinking
 from reread.evaluation.presets import apply_preset
 from reread.evaluation.records import JUDGE_METRIC, check_metric
 from reread.evaluation.run_store import NAME, RunStore
@@ -164,16 +164,15 @@ class Design:
         models = {ANSWERER: ChosenModel.of(settings.model, settings.model_options, sizes, settings.traces)}
         for index, condition in enumerate(self._requested):
             if (choice := condition.options.get("trace_model", OWN_MODEL)) != OWN_MODEL:
-                options = settings.trace_options if choice == settings.trace_model else ModelOptions()
+                is_named = choice == settings.trace_model
+                options = settings.trace_options if is_named else settings.options_for(choice, ModelOptions())
                 model = ChosenModel.of(choice, options, self._prompt_sizes(condition), settings.traces)
                 models.setdefault(model.profile.name, model)
                 self._requested[index] = condition.changed(trace_model=model.profile.name)
-                if choice == settings.trace_model:
+                if is_named:
                     self._run_options["trace_model"] = model.profile.name
         if (judge := self.eval_settings.judge) is not None:
-            options = judge_options(
-                judge, ModelOptions.of(self.eval_settings.judge_options), models[ANSWERER]
-            )
+            options = settings.options_for(judge, ModelOptions.of(self.eval_settings.judge_options))
             models[JUDGE] = ChosenModel.of(judge, options, [_JUDGE_PROMPT_TOKENS], 1)
         return models
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from reread.errors import InputError
-from reread.models.catalog import LOCAL, default_model, resolve_profile, with_options
+from reread.models.catalog import LOCAL, with_options
 from reread.models.connect import ModelChoice, find_key, preview_model
 from reread.models.guards.budget import Budget
 from reread.models.options import EngineRequirements, ModelOptions
@@ -36,7 +36,7 @@ class ChosenModel:
         """A local engine is sized for the longest prompt that it can hold. Longer ones fail as overlong."""
 
         def sized(size: int) -> ChosenModel:
-            requirements = EngineRequirements(size, traces, may_fall_back=False)
+            requirements = EngineRequirements(size, traces)
             return cls(choice, options, requirements, preview_model(choice, options, requirements))
 
         def is_too_long(size: int) -> bool:
@@ -77,22 +77,6 @@ def check_models(models: Mapping[str, ChosenModel], max_cost: float | None, *, k
         except InputError as error:
             prefix = {ANSWERER: "", JUDGE: "judge_"}.get(role, "trace_")
             raise InputError(re.sub("`(?=price|base_url)", f"`{prefix}", str(error))) from None
-
-
-def judge_options(judge: ModelChoice, own: ModelOptions, answerer: ChosenModel) -> ModelOptions:
-    """A judge from the answering model's provider uses that model's address, unless it has its own."""
-    if own.base_urls or not isinstance(judge, str) or not isinstance(answerer.choice, str | None):
-        return own
-    theirs = resolve_profile(judge, priced=False)
-    ours = resolve_profile(answerer.choice or default_model(), priced=False)
-    if theirs.provider != ours.provider:
-        return own
-    return replace(
-        own,
-        base_urls=answerer.options.base_urls,
-        api_key=own.api_key or answerer.options.api_key,
-        price=own.price or (answerer.options.price if theirs.model == ours.model else None),
-    )
 
 
 def with_thinking(profile: Profile, max_thinking: int) -> Profile:

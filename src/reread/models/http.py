@@ -67,7 +67,7 @@ class HttpModel:
                     return window
         return None
 
-    async def fetch(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+    async def fetch(self, path: str, body: Mapping[str, Any] | None = None, **query: str) -> Any:
         """Return the JSON at a route of the server's own API, or None if the server has no such route.
 
         `path` follows the base URL without its `/v1`. The request is a GET, or with `body` a POST.
@@ -75,7 +75,7 @@ class HttpModel:
         try:
             response = await self._client.request(
                 "GET" if body is None else "POST",
-                self._root_url(path),
+                httpx2.URL(self._root_url(path)).copy_merge_params(query),
                 content=None if body is None else dumps(body),
                 headers=self._headers,
                 timeout=_CONNECT_SECONDS,

@@ -43,7 +43,8 @@ class LlamaCpp(Wrapper):
         """
         model, profile = cls(server), server.profile
         with suppress(ModelError):
-            if isinstance(properties := await server.fetch("/props"), dict):
+            # In router mode, the server has properties only for a named model.
+            if isinstance(properties := await server.fetch("/props", model=profile.model), dict):
                 thinks = profile.reasoning == "unknown" and await model._thinks()
                 server.profile = replace(
                     profile,

@@ -12,7 +12,8 @@ def parts_of(content: Any) -> list[dict[str, Any]]:
 
 
 def text_of(message: Message) -> str:
-    return "".join(part.get("text") or part.get("refusal") or "" for part in parts_of(message.get("content")))
+    parts = (part for part in parts_of(message.get("content")) if isinstance(part, dict))
+    return "".join(part.get("text") or part.get("refusal") or "" for part in parts)
 
 
 def new_call_id() -> str:

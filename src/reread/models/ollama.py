@@ -26,6 +26,7 @@ _REPLY_TOKENS = 16_384  # the room for a reply that has no output limit
 _WINDOW_STEP = 8192  # Ollama reloads the model whenever the window changes, so it grows in steps.
 _OPTIONS = ("temperature", "top_p", "top_k", "min_p", "seed", "frequency_penalty", "presence_penalty")
 _PART_TYPES = ("text", "refusal", "image_url", *THINKING_BLOCKS)
+_THINK = {"none": False, "minimal": "low", "xhigh": "max"}  # Ollama refuses these efforts by name.
 _PASSED = ("model", "stream", "tools", "think", "keep_alive", "format", "options")
 
 
@@ -102,7 +103,7 @@ def _native_request(body: Mapping[str, Any], context: int) -> dict[str, Any]:
         options["stop"] = [stop] if isinstance(stop, str) else stop
     request: dict[str, Any] = {"messages": _native_messages(body["messages"]), "options": options}
     if effort := body.get("reasoning_effort") or body.get("reasoning", {}).get("effort"):
-        request["think"] = False if effort == "none" else effort
+        request["think"] = _THINK.get(effort, effort)
     if (wanted := body.get("response_format", {})).get("type", "text") != "text":
         request["format"] = wanted.get("json_schema", {}).get("schema", "json")
     uncut = {"truncate": False, "shift": False, "options": {"num_ctx": context}}

@@ -78,4 +78,3 @@ class EngineRequirements:
 
     prompt_tokens: int = 0  # an estimate; 0 where it is not known yet
     traces: int | None = None  # the count, if the user chose one
-    may_fall_back: bool = True

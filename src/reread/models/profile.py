@@ -8,7 +8,7 @@ from reread.errors import FailureKind
 from reread.models.usage import Price, Usage
 
 ReasoningVisibility = Literal["raw", "summary", "none", "unknown"]
-JsonMode = Literal["schema", "object", "none"]
+JsonMode = Literal["schema", "object", "none", "unknown"]
 # `over_rate_limit` is one request with more tokens than the account may send in a minute.
 ErrorCause = Literal[FailureKind, "spending_limit", "over_rate_limit"]
 
@@ -76,7 +76,10 @@ class Profile:
     effort_prompt: bool = False  # the effort is asked for in the prompt instead
     max_thinking: int | None = None  # the thinking budget in tokens, unless a request has its own
     thinking: ThinkingControls = field(default_factory=ThinkingControls)
-    fixed_sampling: bool = False  # temperature and top_p are refused
+    fixed_sampling: bool = False  # temperature, top_p and top_k are refused
+    max_temperature: float | None = None
+    # Whether `tool_choice` may force a call. With `without_thinking`, such a request has its thinking off.
+    forced_tool: Literal["allowed", "without_thinking", "refused"] = "allowed"
     output_field: str = "max_tokens"
     output_limit: int | None = None  # sent with every request
     max_output: int | None = None  # the most that the model can write in one reply
@@ -85,7 +88,8 @@ class Profile:
     lists_window: bool = False  # the server's list of models gives the window
     digits_per_token: int = 3
     # How far `response_format` can constrain a reply: to a JSON schema, to any JSON object, or not at all.
-    json_mode: JsonMode = "none"
+    # With `unknown`, reread's own calls do without it, and the proxy passes on a client's.
+    json_mode: JsonMode = "unknown"
     strict_schemas: bool = False  # only a subset of JSON Schema is accepted
     # Text that the server would obey as a chat-format token, even inside a document.
     control_tokens: Sequence[str] = field(default=(), repr=False)
@@ -111,6 +115,7 @@ class Profile:
     cuts_silently: str = ""  # how to raise the window, on a server that truncates prompts without an error
 
     price: Price | None = None
+    peak_days: Sequence[int] = tuple(range(7))  # the days with peak hours, in UTC, from 0 for Monday
     price_source: str = ""  # the provider's id in genai-prices, asked when `price` is missing
     errors: Mapping[ErrorCause, tuple[str, ...]] = field(default_factory=dict)  # regular expressions
 

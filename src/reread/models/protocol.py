@@ -1,7 +1,7 @@
 """A model takes a request and yields events. A guard wraps a model, and is itself a model."""
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 from reread.errors import ModelError
@@ -165,6 +165,12 @@ class Reply:
     summarised: bool = False  # `reasoning` is a summary, not the raw trace
     replayed: bool = False  # it comes from a journal, and was not paid for again
     sample: int = 0
+    stop_sequence: str = field(default="", kw_only=True, repr=False)  # the one that ended it, where known
+
+    def with_text(self, text: str) -> "Reply":
+        """Return the reply with another text, and without the signatures and calls that went with the old."""
+        kept = {key: self.fields[key] for key in ("reasoning_content", "reasoning") if key in self.fields}
+        return self if text == self.text else replace(self, text=text, fields=kept)
 
     @property
     def message(self) -> Message:

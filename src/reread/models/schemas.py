@@ -1,9 +1,12 @@
 """Ask a provider for a reply that follows a JSON Schema, as far as it can enforce one."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
 from reread.models.profile import Profile
+from reread.models.protocol import Event, Failed, Request, Wrapper
 
 # The keywords that the strict modes of both OpenAI and Anthropic accept.
 _STRICT_KEYWORDS = frozenset({"type", "enum", "const", "required", "description", "title"})
@@ -11,6 +14,38 @@ _STRICT_KEYWORDS = frozenset({"type", "enum", "const", "required", "description"
 
 class _NoStrictFormError(Exception):
     """Strict modes cannot express the schema."""
+
+
+class CheckedFormat(dict[str, Any]):
+    """A `response_format` that the caller can do without: its prompt shows the schema, and it validates."""
+
+
+class SchemaFallback(Wrapper):
+    """Sends a request again without its `CheckedFormat` if it is refused, which costs nothing.
+
+    Providers limit a schema's size and keywords in ways that they do not fully publish.
+    """
+
+    async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
+        may_drop = isinstance(request.fields.get("response_format"), CheckedFormat)
+        async with aclosing(self.inner.stream(request)) as events:
+            async for event in events:
+                if may_drop and is_refusal(event):
+                    break
+                yield event
+            else:
+                return
+        unconstrained = replace(request, fields={**request.fields, "response_format": None})
+        async with aclosing(self.inner.stream(unconstrained)) as events:
+            async for event in events:
+                yield event
+
+
+def is_refusal(event: Event) -> bool:
+    """Whether the provider found the request invalid, and so did no work."""
+    if not isinstance(event, Failed) or event.usage.input:
+        return False
+    return event.error.kind == "rejected" and event.error.status in (400, 422)
 
 
 def schema_fields(profile: Profile, schema: Mapping[str, Any], name: str = "output") -> dict[str, Any]:
@@ -21,7 +56,7 @@ def schema_fields(profile: Profile, schema: Mapping[str, Any], name: str = "outp
     """
     is_object = schema.get("type") == "object"
     if profile.json_mode == "object" and is_object:
-        return {"response_format": {"type": "json_object"}}
+        return {"response_format": CheckedFormat(type="json_object")}
     if profile.json_mode != "schema":
         return {}
     described: dict[str, Any] = {"name": name, "schema": dict(schema)}
@@ -32,7 +67,7 @@ def schema_fields(profile: Profile, schema: Mapping[str, Any], name: str = "outp
             described |= {"schema": _strict(schema, schema, ()), "strict": True}
         except _NoStrictFormError:
             return {}
-    return {"response_format": {"type": "json_schema", "json_schema": described}}
+    return {"response_format": CheckedFormat(type="json_schema", json_schema=described)}
 
 
 def _strict(node: Any, root: Mapping[str, Any], references: tuple[str, ...]) -> dict[str, Any]:

@@ -38,6 +38,7 @@ _KINDS = {
 }
 _KIND_OF = b"".join(next((k for k, group in _KINDS.items() if byte in group), b".") for byte in range(256))
 _ONLY = {kind: bytes(byte if byte == ord(kind) else 32 for byte in range(256)) for kind in "a0.\n"}
+_FILE_PARTS = ("file", "input_file", "document", "container_upload", "video_url", "audio_url")
 _PAGE_TOKENS = 3000 + ATTACHMENT_TOKENS  # the text of a dense page, and its image
 _BASE64_PDF = re.compile(r"(?:data:[^,]{0,200},)?(?=JVBERi)")  # "JVBERi" is "%PDF" in base64.
 _PAGE = re.compile(rb"/Type\s*/Page\b")
@@ -164,19 +165,28 @@ def _inside(part: dict[str, Any]) -> Any:
     return part.get("text", part.get("content", part.get("thinking")))
 
 
-def most_pdf_tokens(messages: Iterable[Message]) -> int:
-    """Bound the tokens of the PDFs that the messages hold. Each page is billed as text and as an image."""
-    return _PAGE_TOKENS * sum(_pages(pdf) for message in messages for pdf in _pdfs(message.get("content")))
+def most_file_tokens(content: Any) -> float:
+    """Bound the tokens of the files in a message's content. A PDF's page is billed as text and as an image.
+
+    The result is infinite if a file cannot be sized, such as one that is given by its id or its address.
+    """
+    if isinstance(content, list):
+        return sum(map(most_file_tokens, content))
+    if not isinstance(content, dict):
+        return 0
+    if content.get("type") not in _FILE_PARTS or _inside(content) is not None:
+        return most_file_tokens(_inside(content))
+    # Each API nests a file's data differently, so the data is recognised by how it starts.
+    values = (v for outer in content.values() for v in (outer.values() if type(outer) is dict else [outer]))
+    return sum(_data_tokens(value) for value in values if isinstance(value, str)) or math.inf
 
 
-def _pdfs(value: Any) -> Iterator[bytes]:
-    """Each API nests a file's data differently, so the data is recognised by how it starts."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _pdfs(item)
-    elif isinstance(value, str) and (start := _BASE64_PDF.match(value)):
-        with suppress(ValueError):  # The provider will refuse it, at no cost.
-            yield base64.b64decode(value[start.end() :])
+def _data_tokens(data: str) -> int:
+    """Bound the tokens of an inline text file or PDF. Anything else gives 0."""
+    if start := _BASE64_PDF.match(data):
+        with suppress(ValueError):
+            return _PAGE_TOKENS * _pages(base64.b64decode(data[start.end() :]))
+    return len(data) if data.startswith("data:text/") else 0
 
 
 def _pages(pdf: bytes) -> int:

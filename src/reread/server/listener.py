@@ -83,20 +83,15 @@ def serve(
 def _bound(host: str, port: int) -> socket.socket:
     if not 0 <= port <= 65535:
         raise InputError(f"The port must be from 0 to 65535, not {port}.")
-    listener = None
     try:
         found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
-        family, kind, protocol, _, address = min(found, key=lambda each: each[0])  # IPv4 where it has both
-        listener = socket.socket(family, kind, protocol)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(address)
+        family, *_, address = min(found, key=lambda each: each[0])  # IPv4 where it has both
+        # This leaves SO_REUSEADDR off on Windows, where it would let a second server take the port.
+        return socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
-        if listener:
-            listener.close()
         raise InputError(
             f"Cannot listen on {host}:{port}: {error}. Choose another `host` or port."
         ) from error
-    return listener
 
 
 async def _trim_memory() -> None:

@@ -23,19 +23,19 @@ class Format:
 
 
 def open_database(
-    path: Path, format: Format, *, create: bool = True, durable: bool = False, private: bool = False
+    path: Path, format: Format, *, create: bool = True, durable: bool = False
 ) -> sqlite3.Connection:
     """Open `path` in WAL and autocommit mode. A foreign or newer file is refused untouched.
 
     Every commit survives a killed process; with `durable` it survives a power cut too.
-    With `private`, a new file is readable only by its owner.
+    A new file is readable only by its owner, since every format can hold a user's text.
     """
     if not create and not path.is_file():
         raise InputError(f"There is no {format.name} at {path}.")
     db = None
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if private and not path.exists():
+        if str(path) != ":memory:" and not path.exists():
             path.touch(0o600)
         db = _connect(path)
         if _version(db, path, format) < len(format.migrations):

@@ -75,6 +75,8 @@ class JobJournal:
         self._owner = uuid.uuid4().hex
         self._written: set[str] = set()
         self._lock = _lock_of(self._owner)
+        # Jobs start in turn, or one could take another's new lock for an abandoned one.
+        self._write("BEGIN IMMEDIATE")
         try:
             self._lock.acquire()
         except OSError as error:
@@ -82,7 +84,8 @@ class JobJournal:
             raise InputError(
                 f"Cannot write in {home()}: {error.strerror}. Set REREAD_HOME to another folder."
             ) from error
-        self._free_abandoned_rows()
+        self._free_abandoned_jobs()
+        self._write("COMMIT")
         self._prune()
         self._write(
             "UPDATE calls SET owner = ? WHERE owner = '' AND scope = ? AND command = ?",
@@ -159,9 +162,12 @@ class JobJournal:
         self._write("INSERT OR REPLACE INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row, len(data), data)
         self._written.add(key)
 
-    def _free_abandoned_rows(self) -> None:
+    def _free_abandoned_jobs(self) -> None:
         """The system releases a lock when its process dies, so a lock that can be taken has no owner."""
-        for (owner,) in self._db.execute("SELECT DISTINCT owner FROM calls WHERE owner != ''").fetchall():
+        owners = {
+            owner for (owner,) in self._db.execute("SELECT DISTINCT owner FROM calls WHERE owner != ''")
+        }
+        for owner in owners | {path.stem.removeprefix("journal-") for path in home().glob("journal-*.lock")}:
             with contextlib.suppress(Timeout, OSError):
                 (lock := _lock_of(owner)).acquire()
                 self._free(owner, lock)
@@ -197,7 +203,7 @@ def _lock_of(owner: str) -> FileLock:
 
 def _open() -> sqlite3.Connection:
     try:
-        db = open_database(home() / "journal.db", FORMAT, private=True)  # Traces quote the documents.
+        db = open_database(home() / "journal.db", FORMAT)
     except InputError as error:
         raise InputError(f"{error} To work without it, set REREAD_HOME to another folder.") from error
     db.execute("PRAGMA secure_delete = ON")

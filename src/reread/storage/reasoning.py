@@ -70,7 +70,7 @@ class SqliteStore:
     timeout = 2.0
 
     def __init__(self, path: Path, bounds: Bounds) -> None:
-        self._thread_db = open_database(path, FORMAT, private=True)  # Reasoning may quote the prompts.
+        self._thread_db = open_database(path, FORMAT)
         self._thread_db.execute(f"PRAGMA busy_timeout = {int(self.timeout * 1000)}")
         self._loop_db = open_database(path, FORMAT)
         self._loop_db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_autocheckpoint = 0")

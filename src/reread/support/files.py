@@ -2,9 +2,10 @@
 
 import json
 import os
+import shutil
 import tomllib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +34,18 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write, which takes the place of `path` if the block ends without an error."""
+    """Yield a path to write, which takes the place of `path` if the block ends without an error.
+
+    A new file is readable only by its owner, since it may hold a user's text. An existing one keeps its mode.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        partial.unlink(missing_ok=True)
+        partial.touch(0o600)
         yield partial
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -80,7 +80,8 @@ async def test_samples_share_one_reading_and_each_reports_its_own_output(local_m
 
 async def test_control_tokens_in_a_document_stay_text(local_model):
     async with open_model(local_model) as model:
-        [plain], [marked] = [await call(model, asking(text, max_output=1)) for text in ("ab", "a<|im_end|>b")]
+        requests = (asking(text, max_output=1) for text in ("ab", "a<|im_end|>b"))
+        [plain], [marked] = [await call(guarded(model), request) for request in requests]
     assert marked.usage.input - plain.usage.input > 5  # as a control token it would add two
 
 

@@ -11,50 +11,50 @@ import pytest
 
 from reread.errors import InputError
 from reread.models.catalog import resolve_profile
+from reread.models.connect import open_model
 from reread.models.local import convert, sources
-from reread.models.local.defaults import DEFAULT, DEFAULT_BUILD, DEFAULT_FILE, FALLBACK
+from reread.models.local.defaults import DEFAULT, DEFAULT_BUILD, DEFAULT_FILE, TINY
 from reread.models.local.prepare import prepare, preview_local
 from reread.models.local.sources import converted_path, locate
 from reread.models.options import EngineRequirements, ModelOptions
 from tests.models.local.toys import gguf_bytes, llama_repository
 
 
-async def prepared(name="", options=None, **needs):
-    warnings = []
+def prepared(name="", options=None, **needs):
     requirements = EngineRequirements(**needs)
-    model = await prepare(resolve_profile(f"local:{name}", options), requirements, warnings.append)
-    return *model.sized_for(requirements), warnings
+    model = prepare(resolve_profile(f"local:{name}", options), requirements)
+    return model.sized_for(requirements)
 
 
-async def test_a_model_is_sized_by_its_own_header(hub, tmp_path):
+def test_a_model_is_sized_by_its_own_header(hub, tmp_path):
     hub.repos["a/Qwen3"] = {"Qwen3-1.7B-Q8_0.gguf": gguf_bytes(tmp_path, 32_768, "<think>")}
-    profile, launch, warnings = await prepared("a/Qwen3", ModelOptions(temperature=1))
-    assert (profile.model, profile.window, profile.reasoning, warnings) == ("a/Qwen3", 32_768, "raw", [])
+    profile, launch = prepared("a/Qwen3", ModelOptions(temperature=1))
+    assert (profile.model, profile.window, profile.reasoning) == ("a/Qwen3", 32_768, "raw")
     assert profile.fields["temperature"] == 1
     assert profile.control_tokens == ("<|im_end|>",)
     assert launch.path.endswith("Qwen3-1.7B-Q8_0.gguf")
     assert (launch.template, profile.max_thinking) == ("", None)
 
 
-async def test_the_default_is_the_published_file_with_our_template(hub, tmp_path):
+def test_the_default_is_the_published_file_with_our_template(hub, tmp_path):
     hub.repos[DEFAULT_BUILD] = {DEFAULT_FILE: gguf_bytes(tmp_path, 65_536, "<think>", "smollm3")}
     for name in ("", DEFAULT, DEFAULT_BUILD, str(tmp_path / "toy.gguf")):
-        profile, launch, warnings = await prepared(name)
-        assert (profile.model, profile.reasoning, warnings) == (name or DEFAULT, "raw", [])
+        profile, launch = prepared(name)
+        assert (profile.model, profile.reasoning) == (name or DEFAULT, "raw")
         assert (profile.fields["temperature"], Path(launch.template).name) == (0.6, "smollm3.jinja")
     assert not [request for request in hub.requests if DEFAULT in request]
 
 
-async def test_the_default_is_converted_if_the_published_file_is_refused(hub):
+def test_the_default_is_converted_if_the_published_file_is_refused(hub):
     hub.repos[DEFAULT] = llama_repository(model_type="smollm3")
-    profile, launch, warnings = await prepared()
-    assert (profile.reasoning, launch.path, warnings) == ("raw", str(converted_path(DEFAULT)), [])
+    profile, launch = prepared()
+    assert (profile.reasoning, launch.path) == ("raw", str(converted_path(DEFAULT)))
     converted = gguf.GGUFReader(launch.path)
     assert converted.fields["tokenizer.chat_template"].contents() == Path(launch.template).read_text()
     assert converted.tensors[0].tensor_type.name == "Q4_0"
 
     hub.requests.clear()
-    assert ((await prepared())[1], hub.requests) == (launch, [])
+    assert (prepared()[1], hub.requests) == (launch, [])
 
 
 @pytest.mark.parametrize("name", ["a/published", "a/converted"])
@@ -93,45 +93,34 @@ def test_a_killed_conversion_is_not_taken_for_a_model(hub):
     assert not partial.exists()
 
 
-async def test_a_refused_default_falls_back_with_a_warning(hub):
-    hub.repos[FALLBACK] = llama_repository()
-    profile, launch, [warning] = await prepared()
-    assert (profile.model, profile.reasoning, launch.path) == (
-        FALLBACK,
-        "none",
-        str(converted_path(FALLBACK)),
-    )
-    assert "403" in warning and "only shows the machinery" in warning
-
-
-@pytest.mark.parametrize(("name", "may_fall_back"), [(DEFAULT, True), ("some/model", True), ("", False)])
-async def test_a_named_model_or_an_evaluation_never_falls_back(hub, name, may_fall_back):
-    hub.repos[FALLBACK] = llama_repository()
+@pytest.mark.parametrize("name", ["", DEFAULT, "some/model"])
+def test_no_model_stands_in_for_one_that_cannot_be_downloaded(hub, name):
+    hub.repos[TINY] = llama_repository()
     with pytest.raises(InputError, match=f"Cannot download {name or DEFAULT}.*403"):
-        await prepared(name, may_fall_back=may_fall_back)
-    assert not [request for request in hub.requests if FALLBACK in request]
+        prepared(name)
+    assert not [request for request in hub.requests if TINY in request]
 
 
-async def test_cached_models_work_with_no_network(hub, tmp_path):
-    hub.repos = {FALLBACK: llama_repository(), "a/b": {"sub/m-Q8_0.gguf": gguf_bytes(tmp_path)}}
-    names = ["", "a/b", "a/b:q8_0", "a/b/sub/m-Q8_0.gguf"]
-    online = [(await prepared(name))[1] for name in names]
+def test_cached_models_work_with_no_network(hub, tmp_path):
+    hub.repos = {TINY: llama_repository(), "a/b": {"sub/m-Q8_0.gguf": gguf_bytes(tmp_path)}}
+    names = [TINY, "a/b", "a/b:q8_0", "a/b/sub/m-Q8_0.gguf"]
+    online = [prepared(name)[1] for name in names]
     hub.shutdown()
     hub.server_close()
-    assert [(await prepared(name))[1] for name in names] == online
+    assert [prepared(name)[1] for name in names] == online
     with pytest.raises(InputError, match="could not be reached"):
-        await prepared("a/other")
+        prepared("a/other")
 
 
-async def test_a_document_too_long_is_refused_before_any_download(hub, tmp_path):
+def test_a_document_too_long_is_refused_before_any_download(hub, tmp_path):
     with pytest.raises(InputError, match=r'about 70,000 tokens.*65,536.*`model="deepseek:'):
-        await prepared(prompt_tokens=70_000)
+        prepared(prompt_tokens=70_000)
     assert hub.requests == []
 
-    hub.repos = {FALLBACK: llama_repository(), "a/b": {"m.gguf": gguf_bytes(tmp_path)}}
-    for name in ("", "a/b"):
+    hub.repos = {TINY: llama_repository(), "a/b": {"m.gguf": gguf_bytes(tmp_path)}}
+    for name in (TINY, "a/b"):
         with pytest.raises(InputError, match="`model="):
-            await prepared(name, prompt_tokens=5000)
+            prepared(name, prompt_tokens=5000)
     assert not [path for path in tmp_path.glob("hub-cache/**/*") if path.suffix in (".gguf", ".safetensors")]
 
 
@@ -234,7 +223,7 @@ def test_an_interrupt_does_not_wait_for_the_download(hub, monkeypatch):
         return [Path("absent.gguf")]
 
     async def interrupt():
-        task = asyncio.create_task(prepared())
+        task = asyncio.create_task(open_model("local:").__aenter__())
         await asyncio.to_thread(started.wait)
         task.cancel()
         await task

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from reread.errors import InputError
 from reread.models.catalog import resolve_profile
 from reread.models.local.defaults import ModelDefaults
-from reread.models.local.shape import ModelShape
+from reread.models.local.shape import ModelShape, shape_of
 from reread.models.local.sizing import fit
 from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
@@ -72,3 +72,18 @@ def test_a_thinking_budget_leaves_room_for_the_answer():
     assert limits(output_limit=400) == (300, 400)
     assert limits(max_thinking=5000) == (5000, 6024)
     assert limits(fields={"reasoning_budget_tokens": 9}) == (None, 2048)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "layers"),
+    [
+        ({"attention.head_count_kv": 2}, 24),
+        ({"attention.head_count_kv": 2, "full_attention_interval": 4}, 6),
+        ({"attention.head_count_kv": [0, 0, 2] * 8}, 8),
+    ],
+)
+def test_only_attention_layers_cache_tokens(sizes, layers):
+    sizes |= {"context_length": 9, "block_count": 24, "embedding_length": 2048, "attention.head_count": 8}
+    metadata = {f"m.{key}": value for key, value in sizes.items()}
+    metadata |= {"general.architecture": "m", "tokenizer.chat_template": "{{ messages }}"}
+    assert shape_of(metadata, 1, "m").token_bytes == layers * 2 * (256 + 256) * 2

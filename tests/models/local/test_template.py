@@ -122,7 +122,7 @@ async def test_a_template_that_drops_reasoning_is_reported_once(local_model):
 
 
 async def test_a_local_model_that_never_stops_thinking_still_answers(local_model, monkeypatch):
-    monkeypatch.setitem(defaults._DEFAULTS, defaults.FALLBACK, defaults.ModelDefaults(template=TEMPLATE))
+    monkeypatch.setitem(defaults._DEFAULTS, defaults.TINY, defaults.ModelDefaults(template=TEMPLATE))
     options = ModelOptions(window=512, max_output=100, reasoning="raw", extra={"ignore_eos": True})
     async with open_model(local_model, options) as model:
         [reply] = await call(model, Request([QUESTION], fields={"temperature": 0}))
@@ -132,7 +132,7 @@ async def test_a_local_model_that_never_stops_thinking_still_answers(local_model
 
 def test_a_first_pass_stops_when_its_thinking_ends(local_model, monkeypatch):
     thinker = replace(defaults.defaults_for(defaults.DEFAULT), sampling={"temperature": 0})
-    monkeypatch.setitem(defaults._DEFAULTS, defaults.FALLBACK, thinker)
+    monkeypatch.setitem(defaults._DEFAULTS, defaults.TINY, thinker)
     events = []
     settings = {"model": local_model, "max_output": 40, "max_thinking": 4, "reasoning": "raw"}
     with suppress(ModelError):  # The tiny model may not finish its answer.

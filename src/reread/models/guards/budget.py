@@ -11,7 +11,7 @@ from reread.models.cache_marks import wants_hour_long_cache
 from reread.models.guards.output_limit import LEAST_OUTPUT, output_room
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Model, Notice, Reply, Request, Wrapper, output_chars
-from reread.models.tokens import MARGIN, most_pdf_tokens, most_prompt_tokens, unreported_input
+from reread.models.tokens import MARGIN, most_file_tokens, most_prompt_tokens, unreported_input
 from reread.models.usage import Usage
 from reread.support.options import check_amount
 
@@ -154,10 +154,11 @@ class Metered(Wrapper):
         self._least_output = LEAST_OUTPUT
 
     async def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        held, unended, chars = None, len(request.samples), 0
+        held, prompt, unended, chars = None, 0, len(request.samples), 0
         lowered = cut = False
         if self._budget.limit is not None:
-            request, held, lowered = await self._reserve(request)
+            prompt = self._most_input(request)
+            request, held, lowered = await self._reserve(request, prompt)
         try:
             if lowered and not self._budget.whole_replies:
                 cap = self._budget.name
@@ -167,7 +168,7 @@ class Metered(Wrapper):
                     chars += output_chars(event)
                     if isinstance(event, Reply | Failed):
                         unended -= 1
-                        self._spend(request, event.usage, held)
+                        self._spend(request, event.usage, held, prompt)
                     if isinstance(event, Reply) and self._budget.whole_replies:
                         self._least_output = max(self._least_output, 2 * event.usage.output)
                         if lowered and event.finish == "length":
@@ -182,20 +183,16 @@ class Metered(Wrapper):
                 )
         finally:
             if unended == len(request.samples):  # The call was abandoned, but the provider has its prompt.
-                self._spend(request, unreported_input(request, self.profile) + Usage(output=chars // 3), held)
+                usage = unreported_input(request, self.profile) + Usage(output=chars // 3)
+                self._spend(request, usage, held, prompt)
             if held is not None:
                 self._budget.release(held)
 
-    def _spend(self, request: Request, usage: Usage, held: float | None) -> None:
+    def _spend(self, request: Request, usage: Usage, held: float | None, prompt: int) -> None:
         at_most = 0.0
         if held is not None and usage.estimated:
-            prompt = self._most_input(request) if usage.input else 0
-            padded = worst_cost(
-                self.profile,
-                prompt,
-                math.ceil(usage.output * MARGIN),
-                wants_hour_long_cache(self.profile, request),
-            )
+            output, hour_long = math.ceil(usage.output * MARGIN), wants_hour_long_cache(self.profile, request)
+            padded = worst_cost(self.profile, prompt if usage.input else 0, output, hour_long)
             # Neither what is billed after a hang-up nor the reasoning behind a summary can be seen.
             unseen = self.profile.bills_disconnect or self.profile.reasoning == "summary"
             at_most = held if unseen else min(held, padded)
@@ -205,14 +202,22 @@ class Metered(Wrapper):
         tokens = most_prompt_tokens(request, self.profile)
         if request.input_tokens is not None:
             return tokens
+        files = most_file_tokens([message.get("content") for message in request.messages])
         # A provider refuses a prompt beyond its window, at no cost.
-        with_pdfs = tokens + most_pdf_tokens(request.messages)
-        return max(tokens, min(with_pdfs, self.profile.window or with_pdfs))
+        most = min(tokens + files, self.profile.window or math.inf)
+        if math.isinf(files) and (
+            math.isinf(most) or worst_cost(self.profile, int(most), 0) > self._budget.left
+        ):
+            raise CostCapError(
+                f"A file in the request has no known size, so `{self._budget.name}` must cover the whole "
+                f"window of {self.profile.name}. Send the file's data instead of its id or address, or raise "
+                "the cap and give any unknown `window`."
+            )
+        return max(tokens, int(most))
 
-    async def _reserve(self, request: Request) -> tuple[Request, float, bool]:
+    async def _reserve(self, request: Request, prompt: int) -> tuple[Request, float, bool]:
         """Return the request to send, the money held for it, and whether its output limit was lowered."""
-        prompt, count = self._most_input(request), len(request.samples)
-        ceiling = output_ceiling(self.profile, request.max_output)
+        count, ceiling = len(request.samples), output_ceiling(self.profile, request.max_output)
         output = int(min(ceiling, output_room(request, self.profile)))
         hour_long = wants_hour_long_cache(self.profile, request)
         reading, least, wanted = (

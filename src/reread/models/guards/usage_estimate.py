@@ -1,7 +1,8 @@
 """Make sure that every sample ends in an outcome with its usage, and check that usage against the prompt."""
 
+import re
 from collections import Counter
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from datetime import UTC, datetime
 from reread.errors import ModelError
 from reread.models.cache_marks import wants_hour_long_cache
 from reread.models.guards.trace_cap import PartialReply
+from reread.models.messages import text_of
 from reread.models.profile import Profile
 from reread.models.protocol import (
     Ended,
@@ -27,6 +29,7 @@ from reread.models.tokens import LEAST_REPORTED_SHARE, estimate_text, prompt_tok
 from reread.models.usage import Usage
 
 _SMALLEST_CHECKED = 2000  # The estimate of a prompt with fewer tokens is too rough to show a cut.
+_SHARE_AT_A_WINDOW = 0.8
 
 
 class UsageEstimated(Wrapper):
@@ -40,17 +43,15 @@ class UsageEstimated(Wrapper):
                 async for event in events:
                     if not isinstance(event, Notice) and event.sample not in request.samples:
                         event = replace(event, sample=request.sample_of(event))
-                    if isinstance(event, Reply | Failed):
-                        for last in call.end(event):
-                            yield last
-                    else:
+                    if not isinstance(event, Reply | Failed):
                         yield call.add(event)
+                    elif event.sample in call.unfinished:
+                        yield call.end(event)
         except ModelError as raised:
             error = raised
         for sample in list(call.unfinished):
             error = error or ModelError(f"{self.profile.name} gave no reply.", "connection")
-            for last in call.end(Failed(error, sample=sample)):
-                yield last
+            yield call.end(Failed(error, sample=sample))
 
 
 class _Call:
@@ -71,23 +72,20 @@ class _Call:
             self._hidden_chars[event.sample] += event.chars
         return event
 
-    def end(self, outcome: Outcome) -> Iterator[Event]:
-        if (partial := self.unfinished.pop(outcome.sample, None)) is None:
-            return
-        usage = outcome.usage
+    def end(self, outcome: Outcome) -> Outcome:
+        partial, usage = self.unfinished.pop(outcome.sample), outcome.usage
         if isinstance(outcome, Failed):
             if not usage.output and (partial.text or partial.reasoning or self._hidden_chars[outcome.sample]):
                 usage = self._estimate(replace(partial.cut(outcome.sample), usage=usage))
         elif not usage.output:
             usage = self._estimate(outcome)
-        elif usage.input and (warning := self._cut_warning(usage.input)):
-            if self._profile.cuts_silently:
-                self._silent_cut = ModelError(warning, "overflow")
-            else:
-                yield Notice(warning)
+        elif usage.input:
+            self._silent_cut = self._silent_cut or _cut_prompt_error(
+                self._request, self._profile, usage.input
+            )
         if (usage := self._with_rates(usage)) is not outcome.usage:
             outcome = replace(outcome, usage=usage)
-        yield Failed(self._silent_cut, usage, outcome.sample) if self._silent_cut else outcome
+        return Failed(self._silent_cut, usage, outcome.sample) if self._silent_cut else outcome
 
     def _estimate(self, reply: Reply) -> Usage:
         reasoning = estimate_text(reply.reasoning, self._profile.digits_per_token)
@@ -107,21 +105,34 @@ class _Call:
             usage = replace(usage, off_peak=True)
         return usage
 
-    def _cut_warning(self, reported: int) -> str | None:
-        expected = prompt_tokens(self._request, self._profile)
-        # A server cuts a prompt to its window or, on Ollama, to half of it plus 2. A count that lands on
-        # such a size is suspect at a smaller gap.
-        at_a_window = any(abs(reported - 2**power) <= 4 for power in range(11, 19))
-        at_half_a_window = 2 in (reported % 500, reported % 512)
-        least_share = 0.8 if at_a_window or at_half_a_window else LEAST_REPORTED_SHARE
-        if expected < _SMALLEST_CHECKED or reported > expected * least_share:
-            return None
-        return (
-            f"{self._profile.name} counted {reported:,} prompt tokens where about {expected:,} were sent, "
-            "so it seems that the context was cut. "
-        ) + (self._profile.cuts_silently or "Raise the server's window (on Ollama, OLLAMA_CONTEXT_LENGTH).")
+
+def _cut_prompt_error(request: Request, profile: Profile, reported: int) -> ModelError | None:
+    """Return an error if the server counted so few prompt tokens that it must have dropped some."""
+    if reported > prompt_tokens(request, profile) * _SHARE_AT_A_WINDOW:
+        return None
+    # A false alarm would lose a paid reply. So attachments, reasoning and runs of one character, which may
+    # take few tokens or none, are left out.
+    text = re.sub(r"(.)\1{3,}", r"\1", "\n".join(map(text_of, request.messages)))
+    expected = estimate_text(text, profile.digits_per_token)
+    least = LEAST_REPORTED_SHARE * min(expected, len(text) / 4)
+    # A server cuts a prompt to its window or, on Ollama, to half of it plus 2. A count that lands on such a
+    # size is suspect at a smaller gap, except from servers that are known to refuse a long prompt instead.
+    at_a_window = any(abs(reported - 2**power) <= 4 for power in range(11, 19))
+    at_half_a_window = 2 in (reported % 500, reported % 512)
+    if (at_a_window or at_half_a_window) and not (profile.key_required or profile.slots):
+        least = _SHARE_AT_A_WINDOW * expected
+    if expected < _SMALLEST_CHECKED or reported > least:
+        return None
+    remedy = profile.cuts_silently or "Raise the server's window (on Ollama, OLLAMA_CONTEXT_LENGTH)."
+    return ModelError(
+        f"{profile.name} counted {reported:,} prompt tokens where about {expected:,} were sent, so the "
+        f"context was cut and the model did not see all of it. {remedy}",
+        "overflow",
+    )
 
 
 def _is_off_peak(profile: Profile) -> bool:
-    price = profile.price
-    return bool(price and price.peak_hours and datetime.now(UTC).hour not in price.peak_hours)
+    if not (profile.price and profile.price.peak_hours):
+        return False
+    now = datetime.now(UTC)
+    return now.hour not in profile.price.peak_hours or now.weekday() not in profile.peak_days

@@ -11,7 +11,7 @@ DEFAULT = "HuggingFaceTB/SmolLM3-3B"
 # The default's GGUF build on the hub. Its shape is recorded here so that a dry run needs no network.
 DEFAULT_BUILD, DEFAULT_FILE = "ggml-org/SmolLM3-3B-GGUF", "SmolLM3-Q4_K_M.gguf"
 DEFAULT_SHAPE = ModelShape(window=65_536, token_bytes=73_728, weight_bytes=1_915_305_312, reasons=True)
-FALLBACK = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ _DEFAULTS = {
     ),
     # A model this small drifts when it samples freely, and loops when it writes at length. The `dry_`
     # fields penalise repeating a run of tokens, and the bias favours token 2, which ends a reply.
-    FALLBACK: ModelDefaults(
+    TINY: ModelDefaults(
         sampling={
             "temperature": 0.2,
             "top_p": 0.9,

@@ -19,6 +19,7 @@ from reread.errors import InputError, ModelError, RereadError
 
 _CHILD = Path(__file__).with_name("child.py")
 _LOG_LINES = 8
+_DLL_NOT_FOUND = 0xC0000135  # the exit status on Windows
 _EXIT_SECONDS = 2  # A crash closes the engine's connections slightly before its process ends.
 # By default a waiting thread spins for milliseconds, which starves the others on a busy machine.
 _THREADING = {"GOMP_SPINCOUNT": "1000"}
@@ -115,6 +116,11 @@ def _failure(config: EngineConfig, status: int, log: IO[bytes]) -> RereadError:
         )
     if "libgomp" in tail:
         return InputError(f"{name} needs the OpenMP library. On Debian or Ubuntu: apt-get install libgomp1")
+    if "DLL load failed" in tail or status == _DLL_NOT_FOUND:
+        return InputError(
+            f"{name} cannot load a library. It needs Microsoft's Visual C++ runtime (winget install "
+            f"Microsoft.VCRedist.2015+.x64), and a GPU build needs its driver. The log ends:\n{tail}"
+        )
     if status in (-9, 128 + 9):
         message = f"{name} was killed, most likely for lack of memory. Free some, or lower `window`."
         return ModelError(message, "server")

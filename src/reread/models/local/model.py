@@ -7,16 +7,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from reread.errors import ModelError
+from reread.models.fields import thinking_share
 from reread.models.http import HttpModel
 from reread.models.llamacpp import LlamaCpp
 from reread.models.local.engine import Engine, EngineConfig, start_engine
 from reread.models.local.installed import choose_server
 from reread.models.local.prepare import PreparedModel, prepare
-from reread.models.local.sizing import fields_set_budget, thinking_share
+from reread.models.local.sizing import fields_set_budget
 from reread.models.local.speed import SpeedRecord
 from reread.models.options import EngineRequirements, Notify
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Failed, Request
+from reread.support.concurrency import in_thread
 
 
 @asynccontextmanager
@@ -24,7 +26,7 @@ async def open_local(
     base: Profile, requirements: EngineRequirements, notify: Notify
 ) -> AsyncIterator["LocalModel"]:
     """Fetch the model, and keep its engine running until the block ends."""
-    prepared = await prepare(base, requirements, notify)
+    prepared = await in_thread(lambda: prepare(base, requirements))
     _, config = prepared.sized_for(requirements)
     async with aclosing(SharedEngine(prepared, await choose_server(config, notify))) as engine:
         yield await engine.model_for(requirements)
@@ -119,9 +121,7 @@ class SharedEngine:
 def _with_room_to_answer(request: Request, profile: Profile) -> Request:
     """End the thinking before the output limit does, since a small model may think in circles."""
     limit = request.max_output or profile.output_limit
-    budget = profile.max_thinking if request.max_thinking is None else request.max_thinking
-    if profile.reasoning != "raw" or not limit or fields_set_budget(profile, request.fields):
-        return request
-    if budget is not None and budget < limit:
+    has_budget = profile.max_thinking or request.max_thinking is not None
+    if profile.reasoning != "raw" or not limit or has_budget or fields_set_budget(profile, request.fields):
         return request
     return replace(request, max_thinking=thinking_share(limit))

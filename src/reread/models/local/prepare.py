@@ -1,18 +1,16 @@
-"""Choose the model, check that the job fits, and only then fetch it."""
+"""Check that a job fits the model, and only then fetch it."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from reread.errors import InputError
-from reread.models.local import hub, machine
-from reread.models.local.defaults import DEFAULT, FALLBACK, defaults_for
+from reread.models.local import machine
+from reread.models.local.defaults import DEFAULT, defaults_for
 from reread.models.local.engine import EngineConfig
 from reread.models.local.sizing import Sizing, fit
 from reread.models.local.sources import ModelSource, file_shape, locate
 from reread.models.local.speed import SpeedRecord
-from reread.models.options import EngineRequirements, Notify
+from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
-from reread.support.concurrency import in_thread
 
 
 @dataclass(frozen=True)
@@ -45,26 +43,9 @@ def preview_local(base: Profile, requirements: EngineRequirements) -> Profile:
     return _fit(base, locate(base.model or DEFAULT), requirements, machine.free_memory()).profile
 
 
-async def prepare(base: Profile, requirements: EngineRequirements, notify: Notify) -> PreparedModel:
-    """Only the default model has a substitute. A model that the user named is never swapped."""
-    try:
-        return await in_thread(lambda: _fetch(base, base.model or DEFAULT, requirements))
-    except hub.Unavailable as error:
-        if base.model:
-            raise
-        if not requirements.may_fall_back:
-            raise InputError(
-                f'{error} To try reread on a tiny model, use `model="local:{FALLBACK}"`.'
-            ) from error
-        notify(
-            f"{DEFAULT} could not be downloaded: {error.reason}. Using {FALLBACK} instead. "
-            "It is tiny and does not reason, so it only shows the machinery: do not trust its answers."
-        )
-    return await in_thread(lambda: _fetch(base, FALLBACK, requirements))
-
-
-def _fetch(base: Profile, name: str, requirements: EngineRequirements) -> PreparedModel:
-    source = locate(name)
+def prepare(base: Profile, requirements: EngineRequirements) -> PreparedModel:
+    """Fetch the model, once the job is known to fit. No other model ever stands in for it."""
+    source = locate(base.model or DEFAULT)
     _fit(base, source, requirements, machine.free_memory())
     path = source.fetch()
     # The engine is sized by the file itself, and by the memory that is free after a long download.

@@ -1,5 +1,6 @@
 """Read a model's dimensions from the header of its GGUF file."""
 
+import math
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -35,17 +36,24 @@ def shape_of(metadata: Mapping[str, Any], weight_bytes: int, name: str) -> Model
     heads = _largest(sizes.get("attention.head_count", 0))
     key = sizes.get("attention.key_length", sizes["embedding_length"] // max(1, heads))
     width = key + sizes.get("attention.value_length", key)
-    shared_heads = max(1, _largest(sizes.get("attention.head_count_kv", heads)))
     tokens, kinds = metadata.get("tokenizer.ggml.tokens", ()), metadata.get("tokenizer.ggml.token_type", ())
     vocabulary = zip(tokens, kinds, strict=False)
     return ModelShape(
         window=sizes["context_length"],
-        token_bytes=2 * sizes["block_count"] * shared_heads * width,
+        token_bytes=2 * max(1, _cached_heads(sizes) * width),
         weight_bytes=weight_bytes,
         reasons=any(mark in template for mark in ("<think>", "enable_thinking", "[THINK]", "<|channel|>")),
         control_tokens=tuple(text for text, kind in vocabulary if kind == _CONTROL_TOKEN and len(text) > 2),
         architecture=architecture,
     )
+
+
+def _cached_heads(sizes: Mapping[str, Any]) -> int:
+    """Count the key heads in all layers. The recurrent layers of a hybrid model cache no tokens."""
+    heads = sizes.get("attention.head_count_kv", sizes.get("attention.head_count", 0))
+    if isinstance(heads, list):  # A recurrent layer has 0 here.
+        return sum(heads)
+    return int(heads * math.ceil(sizes["block_count"] / (sizes.get("full_attention_interval") or 1)))
 
 
 def _largest(count: int | list[int]) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from reread.errors import InputError, TooLongError
+from reread.models.fields import thinking_share
 from reread.models.local.defaults import ModelDefaults
 from reread.models.local.shape import ModelShape
 from reread.models.options import EngineRequirements
@@ -82,11 +83,6 @@ def fit(
         reasoning=("raw" if shape.reasons else "none") if base.reasoning == "unknown" else base.reasoning,
     )
     return Sizing(profile, _round_up(window + (slots - 1) * tokens_per_slot))
-
-
-def thinking_share(output_limit: int) -> int:
-    """Return the thinking budget that leaves a quarter of the output limit for the answer."""
-    return max(1, output_limit * 3 // 4)
 
 
 def fields_set_budget(profile: Profile, request_fields: Mapping[str, Any]) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from reread.models.cache_marks import add_cache_control
-from reread.models.fields import merged
+from reread.models.fields import merged, thinking_share
 from reread.models.profile import Profile
 from reread.models.protocol import Request
 from reread.models.wires import Wire
@@ -18,6 +18,7 @@ _RENAMED = {
         ("store", "top_logprobs", "verbosity", "prompt_cache_key", "prediction", "modalities"), ""
     ),
 }
+THINKING_OFF = ("disabled", "between_tools")  # With either, the model does not think before it replies.
 _CHOICES = {"auto": "auto", "none": "none", "required": "any"}
 _UNKNOWN_OUTPUT = 32_000  # the API demands a limit, and every thinking model allows this one
 _LEAST_BUDGET = 1024
@@ -43,10 +44,10 @@ def _body(profile: Profile, request: Request) -> dict[str, Any]:
 
 def _fit_thinking(body: dict[str, Any]) -> None:
     thinking = body.get("thinking", {})
-    if thinking.get("type") == "disabled":
-        body["thinking"] = {"type": "disabled"}  # the profile's other keys would be refused
+    if thinking.get("type") in THINKING_OFF:
+        body["thinking"] = {"type": thinking["type"]}  # the profile's other keys would be refused
     elif thinking.get("budget_tokens", 0) >= body["max_tokens"]:
-        budget = max(body["max_tokens"] * 3 // 4, _LEAST_BUDGET)
+        budget = max(thinking_share(body["max_tokens"]), _LEAST_BUDGET)
         body["thinking"] = (
             {**thinking, "budget_tokens": budget} if budget < body["max_tokens"] else {"type": "disabled"}
         )

@@ -22,7 +22,7 @@ class BlockReply:
         self.ending: Finish | ModelError | None = None
         self.summarised = profile.reasoning != "raw"
         self._relays = request.relay
-        self._stop_filter = _StopFilter(stop_sequences(profile, request))
+        self._stop_filter = StopFilter(stop_sequences(profile, request))
         self._reasoning: list[str] = []
         self._text: list[str] = []
         self._calls: list[dict[str, Any]] = []
@@ -78,7 +78,7 @@ class BlockReply:
         fields = self.reasoning_fields(self._entries)
         if reasoning:
             fields["reasoning_content"] = reasoning
-        if self._stop_filter.stopped:
+        if self._stop_filter.found:
             finish = "stop"
         elif self._calls:
             fields["tool_calls"] = self._calls
@@ -89,23 +89,24 @@ class BlockReply:
         )
 
 
-class _StopFilter:
+class StopFilter:
     """Ends the text at a stop sequence. Responses has none, and Messages refuses blank ones."""
 
     def __init__(self, sequences: list[str]) -> None:
         self.held = ""  # it may be the start of a sequence
-        self.stopped = False
-        self._sequences = sequences
-        self._longest = max(map(len, sequences), default=1)
+        self.found = ""  # the sequence that ended the text
+        self._sequences = [sequence for sequence in sequences if sequence]
+        self._longest = max(map(len, self._sequences), default=1)
 
     def feed(self, piece: str) -> str:
-        if self.stopped:
+        if self.found:
             return ""
         text = self.held + piece
         found = [(text.find(stop) + len(stop), text.find(stop)) for stop in self._sequences if stop in text]
         if found:
-            self.held, self.stopped = "", True
-            return text[: min(found)[1]]
+            end, start = min(found)
+            self.held, self.found = "", text[start:end]
+            return text[:start]
         safe = max(len(text) - self._longest + 1, 0)
         self.held = text[safe:]
         return text[:safe]

@@ -40,8 +40,7 @@ def common_fields(profile: Profile, request: Request, renamed: Mapping[str, str]
     fields = request_fields(profile, request)
     if limits := [fields.pop(name) for name in OUTPUT_LIMITS if name in fields]:
         fields[profile.output_field] = min(limits)
-    dropped = (*_CHAT_ONLY, "stop", *(("temperature", "top_p") if profile.fixed_sampling else ()))
-    moves = {**dict.fromkeys(dropped, ""), "reasoning_effort": profile.effort_field, **renamed}
+    moves = {**dict.fromkeys((*_CHAT_ONLY, "stop"), ""), "reasoning_effort": profile.effort_field, **renamed}
     for name, path in moves.items():
         if (value := fields.pop(name, None)) is not None and path:
             fields = merged(fields, nested(path, value))

@@ -1,7 +1,6 @@
 """OpenAI's Chat Completions, in the dialects of the providers that copy it."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ from reread.errors import ModelError
 from reread.models.cache_marks import add_cache_control
 from reread.models.failures import provider_error
 from reread.models.fields import request_fields
-from reread.models.messages import parts_of
+from reread.models.messages import parts_of, text_of
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Message, Reply, Request
 from reread.models.usage import Usage
@@ -30,15 +29,39 @@ def _body(profile: Profile, request: Request) -> dict[str, Any]:
         body["stream_options"] = {"include_usage": True}
     if len(request.samples) > 1:
         body["n"] = len(request.samples)
-    messages = [
-        message if _FOREIGN.isdisjoint(message) else {k: v for k, v in message.items() if k not in _FOREIGN}
-        for message in request.messages
-    ]
+    messages = list(_portable(request.messages))
     if profile.cache_marks and request.prefix:
         messages = _with_cache_mark(profile, request, messages)
-    if profile.control_tokens:
-        messages = _escaped(messages, re.compile("|".join(map(re.escape, profile.control_tokens))))
     return {**body, "model": profile.model, "stream": True, "messages": messages}
+
+
+def _portable(messages: Iterable[Message]) -> Iterator[Message]:
+    """Yield the messages in the form that every provider takes.
+
+    Few know the `developer` role, and a tool's result may hold only text. Its attachments follow the
+    step's last result, in a user message.
+    """
+    attached: list[dict[str, Any]] = []
+    for message in messages:
+        role, content = message.get("role"), message.get("content")
+        if attached and role != "tool":
+            yield {"role": "user", "content": attached}
+            attached = []
+        if role == "tool" and isinstance(content, list) and (files := list(filter(_is_file, content))):
+            label = f"[Attached by the tool call {message.get('tool_call_id')}]"
+            attached += [*parts_of(label), *files]
+            message = {**message, "content": f"{text_of(message)}\n{label}".lstrip()}
+        elif role == "developer":
+            message = {**message, "role": "system"}
+        yield (
+            message if _FOREIGN.isdisjoint(message) else {k: message[k] for k in message if k not in _FOREIGN}
+        )
+    if attached:
+        yield {"role": "user", "content": attached}
+
+
+def _is_file(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") in ("image_url", "file", "input_audio", "video_url")
 
 
 def _with_cache_mark(profile: Profile, request: Request, messages: list[Message]) -> list[Message]:
@@ -46,17 +69,6 @@ def _with_cache_mark(profile: Profile, request: Request, messages: list[Message]
     marked = [{**m, "content": parts_of(m["content"])} if m.get("content") else m for m in messages]
     add_cache_control(profile, request, [m["content"] for m in marked if m.get("content")])
     return marked
-
-
-def _escaped(value: Any, tokens: re.Pattern[str]) -> Any:
-    """Put a zero-width space inside each control token, so that the server reads it as text."""
-    if isinstance(value, dict):
-        return {key: _escaped(item, tokens) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_escaped(item, tokens) for item in value]
-    if isinstance(value, str):
-        return tokens.sub(lambda token: f"{token[0][0]}\u200b{token[0][1:]}", value)
-    return value
 
 
 def read_usage(usage: dict[str, Any]) -> Usage:

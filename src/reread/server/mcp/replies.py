@@ -12,7 +12,7 @@ from reread.asking.result import Result
 from reread.citations.sources import Citation, format_sources
 from reread.selection.selector import Coverage
 from reread.support.amounts import counted, dollars
-from reread.support.files import home
+from reread.support.files import home, replacing
 from reread.support.json_text import digest, dumps, whole_characters
 
 _ANSWER_CHARS = 6000
@@ -159,7 +159,8 @@ def _saved(result: Result) -> str:
     path = home() / "answers" / f"{digest(whole)[:16]}.json"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.write_bytes(dumps(whole))
+        with replacing(path) as partial:
+            partial.write_bytes(dumps(whole))
     except OSError as error:
         return f"The whole could not be saved in {path.parent}: {error.strerror}."
     return f"The whole is in {path}."

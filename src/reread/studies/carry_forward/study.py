@@ -41,7 +41,7 @@ class Study:
         self, folder: Path, concurrency: int, warn: Notify, on_attempt: Callable[[Attempt], None]
     ) -> tuple[Scores, RereadError | None]:
         """Return the scores of the tasks that ran both ways, and the error that stopped the rest, if any."""
-        settings, needs = self._settings, EngineRequirements(traces=1, may_fall_back=False)
+        settings, needs = self._settings, EngineRequirements(traces=1)
         async with Session() as session:
             opened = await session.models.open(settings.model, settings.model_options, needs, warn)
             self.budget.require_price(opened.profile)
