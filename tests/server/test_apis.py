@@ -1,6 +1,7 @@
 """Each inbound API works over each upstream wire, through its official client."""
 
 import json
+from contextlib import nullcontext
 
 import anthropic
 import openai
@@ -12,6 +13,7 @@ from tests.server.clients import CLIENTS, WIRES, Messages, Responses, body_for, 
 from tests.server.serving import DOCUMENT, LONG, SHORT, eventually, step
 
 BLOCK = "<first_run_reasoning_traces>"
+SDK_ERRORS = (anthropic.APIError, openai.APIError)
 every_client = pytest.mark.parametrize("client", CLIENTS)
 new_clients = pytest.mark.parametrize("client", [Messages, Responses])
 every_wire = pytest.mark.parametrize("family", WIRES)
@@ -200,14 +202,13 @@ def test_an_overflow_is_worded_so_that_clients_compact(serve, provider, family):
     assert (last["type"], last["response"]["error"]["code"]) == ("response.failed", "context_length_exceeded")
 
 
-@both_ways
 @pytest.mark.parametrize(("client", "code"), [(Messages, "billing_error"), (Responses, "insufficient_quota")])
-def test_a_late_error_that_will_recur_gets_a_code_that_is_not_retried(serve, provider, client, code, stream):
+def test_a_late_error_that_will_recur_gets_a_code_that_is_not_retried(serve, provider, client, code):
     gate, proxy = Gate(), serve("deepseek", keep_alive=0.01, traces=1)
     provider.queue(Turn("draft", "trace", gate=gate), Turn(error="balance"))
     proxy.http.event_hooks["response"] = [lambda response: gate.open()]
-    response = post(proxy, client, LONG, stream=stream)
-    last = list(events_in(response.iter_lines()))[-1] if stream else response.json()
+    response = post(proxy, client, LONG, stream=True)
+    last = list(events_in(response.iter_lines()))[-1]
     assert code in last.get("response", last)["error"].values() and "draft" not in response.text
 
 
@@ -290,12 +291,22 @@ def test_a_late_error_that_waiting_cannot_mend_is_named_so(serve, provider):
     assert post(proxy, Messages, SHORT).json()["error"]["type"] == "billing_error"
 
 
-def test_a_late_failure_of_a_whole_response_is_not_an_empty_answer(serve, provider):
-    gate, proxy = Gate(), serve(keep_alive=0.01)
-    provider.script = Turn("half", finish="brand_new", gate=gate)
+@every_client
+def test_a_late_failure_of_a_whole_response_raises_the_sdks_own_error(serve, provider, client):
+    gate, proxy = Gate(), serve("deepseek", keep_alive=0.01, traces=1)
+    provider.queue(Turn("draft", "trace", gate=gate), Turn(error="balance"))
     proxy.http.event_hooks["response"] = [lambda response: gate.open()]
-    reply = proxy.sdk().responses.create(model="any", input="Hello")
-    assert (reply.status, reply.output) == ("failed", None) and "brand_new" in reply.error.message
+    with pytest.raises(SDK_ERRORS):
+        client(proxy).say(LONG, stream=False)
+    assert client(proxy).say(LONG, stream=False).text and provider.count == 3
+
+
+@every_wire
+@every_client
+def test_an_empty_last_pass_fails_a_stream(serve, provider, client, family):
+    provider.queue(Turn("draft", "trace"), Turn("", "Only thoughts"))
+    with pytest.raises(SDK_ERRORS, match="without an answer"):
+        client(serve(family, traces=1)).say(LONG, stream=True)
 
 
 @pytest.mark.parametrize("arguments", ["", '{"a": 1'])
@@ -316,8 +327,9 @@ def test_asking_again_after_an_unfinished_answer_pays_only_for_the_answer(
         next(answers) if BLOCK in request.text else Turn("draft", f"trace {n}")
     )
     asking, counts = client(serve("zai", traces=2)), []
-    for _ in range(3):
-        asking.say(LONG, stream=False)
+    for attempt in range(3):
+        with pytest.raises(SDK_ERRORS) if not (attempt or unfinished.text) else nullcontext():
+            asking.say(LONG, stream=False)
         counts.append(provider.count)
     assert counts == [3, 4, 7]
 

@@ -1,5 +1,7 @@
 """What is particular to the Messages API."""
 
+import json
+
 import anthropic
 import orjson
 import pytest
@@ -106,21 +108,26 @@ def test_the_same_wire_returns_unknown_blocks_and_fields(serve, provider):
 
 
 def test_another_wire_gets_a_translation(serve, provider):
+    provider.script = "{}"
     reply = post(serve("zai"), Messages, headers={"anthropic-beta": "a-1"}, **agent_request()).json()
     (request,) = provider.requests
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     call = {"id": "c1", "type": "function", "function": {"name": "look", "arguments": '{"a":1}'}}
+    reminder, _, instruction = request.messages[2]["content"].partition("\n\n")
+    assert instruction.endswith(json.dumps(SCHEMA))
+    request.messages[2]["content"] = reminder
     assert request.messages == [
         {"role": "system", "content": "Be brief.\n\nBe kind."},
         {"role": "user", "content": [text("Look."), image]},
         {"role": "user", "content": "<system-reminder>\nIt is Monday.\n</system-reminder>"},
         {"role": "assistant", "content": "Looking.", "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": "c1", "content": [text("Broken"), image]},
+        {"role": "tool", "tool_call_id": "c1", "content": "Broken\n[Attached by the tool call c1]"},
+        {"role": "user", "content": [text("[Attached by the tool call c1]"), image]},
     ]
     body, function = request.body, {"name": "look", "description": "Looks.", "parameters": SCHEMA}
     assert body["tools"] == [{"type": "function", "function": function}] and not body["parallel_tool_calls"]
-    assert (body["stop"], body["max_tokens"], body["reasoning_effort"]) == (["END"], 32000, "low")
-    assert body["response_format"]["json_schema"]["schema"] == SCHEMA
+    assert (body["max_tokens"], body["reasoning_effort"]) == (32000, "low")
+    assert body["response_format"] == {"type": "json_object"}
     assert not {"context_management", "metadata", "output_config", "anthropic-beta"} & {
         *body,
         *request.headers,

@@ -1,7 +1,9 @@
 """Long requests are reread, and the client sees the last pass alone."""
 
 import json
+from contextlib import nullcontext
 
+import httpx2
 import pytest
 
 from tests.provider import Gate, Provider, Turn
@@ -63,7 +65,7 @@ def test_the_threshold_is_a_quarter_of_a_small_window(serve):
 
 
 def test_answer_fields_apply_to_the_last_pass_only(serve, provider):
-    fields = {"max_tokens": 50, "stop": ["END"], "response_format": {"type": "json_object"}, "seed": 1}
+    fields = {"max_tokens": 50_000, "stop": ["END"], "response_format": {"type": "json_object"}, "seed": 1}
     serve("deepseek").ask(LONG, user="ann", **fields)
     *first, last = (request.body for request in provider.requests)
     assert fields.items() <= last.items()
@@ -251,10 +253,14 @@ def test_a_slow_reply_is_kept_alive_and_its_error_goes_in_the_body(serve, provid
             [": keep-alive", "", ": keep-alive"] if stream else [""] * 3
         )
         gate.open()
-        last_line = [line for line in lines if line][-1]
+        with pytest.raises(httpx2.RemoteProtocolError) if fails and not stream else nullcontext():
+            for line in filter(None, lines):
+                last_line = line
     assert response.status_code == 200
     if fails:
-        assert "Insufficient" in json.loads(last_line.removeprefix("data: "))["error"]["message"]
+        assert "Insufficient" in last_line and last_line.startswith(
+            'data: {"error"' if stream else "Error 402"
+        )
     else:
         assert last_line == "data: [DONE]" or message_of(json.loads(last_line))["content"] == "Final answer"
 

@@ -70,6 +70,7 @@ def test_the_same_wire_gets_the_request_untouched(serve, provider, monkeypatch):
 
 
 def test_another_wire_gets_a_translation(serve, provider):
+    provider.script = "{}"
     reply = post(serve("deepseek"), Responses, **agent_request()).json()
     (request,) = provider.requests
     system, user, assistant, *results = request.messages
@@ -89,7 +90,7 @@ def test_another_wire_gets_a_translation(serve, provider):
     assert (body["max_tokens"], body["reasoning_effort"], body["response_format"]["type"]) == (
         500,
         "low",
-        "json_schema",
+        "json_object",
     )
     assert not {"include", "client_metadata", "store", "text", "instructions"} & set(body)
     assert "web_search" in reply["reread"]["warnings"][0]

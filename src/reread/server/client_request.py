@@ -19,8 +19,11 @@ When = Literal["default", "never", "if_long", "always"]
 # A client must never be able to name an address, a key, a file or another model.
 _KEYS = ("strategy", "traces", "question", "max_cost")
 _WORDS: dict[str, When] = {"off": "never", "auto": "if_long"}
-# These buy a gateway's other models, and samples that are billed but not returned.
-_UNPRICED = {"models", "best_of"}
+# These buy a gateway's other models, samples that are billed but not returned, and searches.
+_UNPRICED = {"models", "best_of", "web_search_options", "plugins", "enable_search", "mcp_servers"}
+_SURCHARGED = {"service_tier": "priority", "speed": "fast"}
+# The provider runs these tools itself, and bills their fees and results beyond the request's own size.
+_HOSTED_TOOLS = ("web_", "code_", "file_search", "image_generation", "mcp")
 _COMMON_SHAPES: Shapes = {
     "model": (str, "text"),
     "stream": (bool, "true or false"),
@@ -82,8 +85,6 @@ def client_request(
     check_shapes(body, _COMMON_SHAPES)
     served, suffix = find_model(models, body.get("model") or "")
     parsed = api.parse(body, served.profile, served.name)
-    if served.capped and (unpriced := _UNPRICED & parsed.fields.keys()):
-        raise InputError(f"This proxy has a spending cap, which `{min(unpriced)}` would get past. Drop it.")
     names = api.forwarded_headers if api.wire == served.profile.wire else ()
     forwarded = {
         name: ",".join(headers.getlist(name)) for name in names if name in headers and headers[name].isascii()
@@ -93,7 +94,31 @@ def client_request(
         features = f"{forwarded[name]},{served.profile.headers[name]}".split(",")
         forwarded[name] = ",".join(dict.fromkeys(map(str.strip, features)))
     options = _client_options(served, suffix, body.get("reread"))
-    return ClientRequest(api, served, options, parsed, bool(body.get("stream")), forwarded)
+    client = ClientRequest(api, served, options, parsed, bool(body.get("stream")), forwarded)
+    return replace(client, parsed=_priced_only(parsed)) if client.capped else client
+
+
+def _priced_only(parsed: Parsed) -> Parsed:
+    """Refuse the fields whose cost a cap cannot bound. Leave out hosted tools, which agents always offer."""
+    fields, tools = parsed.fields, parsed.fields.get("tools") or []
+    unpriced = [
+        name for name, value in fields.items() if name in _UNPRICED or _SURCHARGED.get(name, ()) == value
+    ]
+    hosted = [
+        tool for tool in tools if isinstance(tool, dict) and str(tool.get("type")).startswith(_HOSTED_TOOLS)
+    ]
+    if hosted and len(hosted) == len(tools):  # The request depends on that tool.
+        unpriced.append(hosted[0]["type"])
+    if unpriced:
+        raise InputError(f"This request has a spending cap, which `{unpriced[0]}` would get past. Drop it.")
+    if not hosted:
+        return parsed
+    warnings = [
+        f"The tool {tool['type']!r} was left out, since a spending cap cannot bound its cost."
+        for tool in hosted
+    ]
+    rest = [tool for tool in tools if tool not in hosted]
+    return replace(parsed, fields={**fields, "tools": rest}, warnings=[*parsed.warnings, *warnings])
 
 
 def _client_options(served: ServedModel, suffix: str | None, field: Any) -> ClientOptions:

@@ -41,6 +41,10 @@ class HttpError(Exception):
         self.headers = dict(headers or {})
         self.details: dict[str, Any] = {}  # the provider's own error object
 
+    def as_text(self) -> bytes:
+        """Return the error in a form that no client can parse as a reply."""
+        return f"Error {self.status}: {self}".encode(errors="replace")
+
     @property
     def is_worth_retrying(self) -> bool:
         return (self.status in (408, 429) or self.status >= 500) and NO_RETRY.keys().isdisjoint(self.headers)

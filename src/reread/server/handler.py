@@ -9,7 +9,7 @@ from starlette.types import Receive
 from reread.asking.conversation import problem_in
 from reread.asking.pipeline import Answer, answer_questions, check
 from reread.asking.planning.budgeting import limit_passes
-from reread.carry import TEXT_KEYS, carry_request, kept_from
+from reread.carry import carry_request, kept_from
 from reread.carry.memory import RequestMemory
 from reread.citations.sources import format_sources, with_passages
 from reread.errors import CostCapError, InputError
@@ -18,20 +18,30 @@ from reread.method.layout import GAP, arrange
 from reread.method.passes import PassRunner, SolveOptions
 from reread.method.problem import Problem
 from reread.method.window import least_window
-from reread.models.call import call
+from reread.models.call import answered, call
+from reread.models.fields import check_fields
 from reread.models.guards.budget import Budget
-from reread.models.guards.journal import Journal
 from reread.models.protocol import Event, Failed, Model, Notice, Outcome, Reply, Request
 from reread.models.run import Run
 from reread.models.tokens import prompt_tokens
 from reread.models.usage import Usage
+from reread.models.wires.block_reply import StopFilter
+from reread.server.answer_cut import AnswerCut
 from reread.server.apis.base import Json
+from reread.server.client_format import FormatKept, wanted_format
 from reread.server.client_request import ClientRequest
 from reread.server.errors import CLIENT_LEFT, NO_RETRY, HttpError, http_error
 from reread.server.response_writer import ResponseWriter
+from reread.server.retry_journal import RetryJournal
 from reread.server.routing import Reason, Route, choose_route
 from reread.server.stream_to_client import StreamToClient
-from reread.server.upstream_fields import policy_for, split_limit, with_switches, with_thinking
+from reread.server.upstream_fields import (
+    limits_visible_text,
+    policy_for,
+    split_limit,
+    with_switches,
+    with_thinking,
+)
 from reread.support.concurrency import all_of, in_thread
 from reread.support.json_text import dumps
 
@@ -99,7 +109,8 @@ class RequestHandler:
     def _write_error(self, failure: HttpError) -> None:
         client = self.client
         if self.writer.started or (client.stream and failure.code in client.api.streamed_errors):
-            self.writer.end(client.parsed.renderer.fail(failure, self._account()))
+            end = self.writer.end if client.stream else self.writer.break_off
+            end(client.parsed.renderer.fail(failure, self._account()))
             return
         # A reread has had all its retries, and an SDK's own might reach a proxy that lacks its first passes.
         is_paid = self.route == "reread" and self.budget.usage.output
@@ -164,7 +175,7 @@ class RequestHandler:
         return await self._call(request, rereads=True)
 
     async def _call(self, request: Request, *, rereads: bool) -> list[Outcome]:
-        fields, limit = split_limit(request.fields, self.client)
+        fields, limit = split_limit(request.fields, self.client, rereads=rereads)
         samples = tuple(range(self.client.n))
         request = replace(request, samples=samples, fields=fields, max_output=limit, relay=True)
         model = StreamToClient(self._answerer(rereads=rereads), self.client, self.writer, retry_fully=False)
@@ -188,6 +199,9 @@ class RequestHandler:
 
     async def _reread(self, request: Request) -> list[Outcome]:
         client, run = self.client, Run(self.budget)
+        # Only the last pass sends these, so they are checked before the first is paid for.
+        check_fields(client.served.profile, request.fields)
+        wanted_format(request.fields)
         self._strategy = client.options.settings.strategy.name
         with client.served.unused_passes.journal_for(self.owner) as journal:
             runner = PassRunner(await self._problem(request), self._solve_options(request, run, journal))
@@ -197,6 +211,8 @@ class RequestHandler:
             if isinstance(first, CostCapError):
                 raise first
             answers = [first, *await self._other_choices(first)]
+            if all(_is_empty(each.solution.outcome, client) for each in answers):
+                answered(first.solution.outcome, client.served.profile)
             if all(map(_is_complete, answers)):
                 journal.replies.clear()
         self._traces = len(first.solution.block.traces) if first.solution.block else 0
@@ -219,9 +235,9 @@ class RequestHandler:
         # An episode's later steps are relayed as they come, so their markers could not become citations.
         return replace(cited, cite=None) if self.client.has_tools else cited
 
-    def _solve_options(self, request: Request, run: Run, journal: Journal) -> SolveOptions:
+    def _solve_options(self, request: Request, run: Run, journal: RetryJournal) -> SolveOptions:
         client, settings = self.client, self.client.options.settings
-        fields, limit = split_limit(request.fields, client)
+        fields, limit = split_limit(request.fields, client, rereads=True)
         answerer = self._answerer(rereads=True, journal=journal)
         # The settings of a strategy that has no use for a trace model do not name one.
         tracer = client.served.tracer if settings.trace_model is not None else None
@@ -260,9 +276,7 @@ class RequestHandler:
             return reply
         if self.client.fields.get("response_format", {}).get("type", "text") == "text":
             text = GAP.join(filter(None, [text, format_sources(answer.citations)]))
-        # Signatures belong to the text as the model wrote it.
-        unsigned = {key: reply.fields[key] for key in TEXT_KEYS if key in reply.fields}
-        return replace(reply, text=text, fields=unsigned)
+        return reply.with_text(text)
 
     def _episode_record(self, answer: Answer) -> Json:
         """Return what the episode's later steps need. It is stored, so its keys must not change."""
@@ -276,9 +290,13 @@ class RequestHandler:
             **({} if options.settings.strategy.reads_all else {"evidence": answer.selection.problem.context}),
         }
 
-    def _answerer(self, *, rereads: bool, journal: Journal | None = None) -> Model:
-        guarded = self.client.served.answerer.guarded(self.budget, journal)
-        return with_thinking(guarded, self.client, rereads=rereads)
+    def _answerer(self, *, rereads: bool, journal: RetryJournal | None = None) -> Model:
+        client, guarded = self.client, self.client.served.answerer.guarded(self.budget, journal)
+        model = with_thinking(
+            FormatKept(guarded, client.options.settings.prompts, journal), client, rereads=rereads
+        )
+        stops = client.fields.get("stop") if client.api.reports_stop else None
+        return AnswerCut(model, takes_limit=limits_visible_text(client, rereads=rereads), stops=stops)
 
     def _keep_warning(self, event: Event) -> None:
         if isinstance(event, Notice):
@@ -293,9 +311,17 @@ def _is_complete(answer: Answer) -> bool:
     return bool(reply.answer) or reply.finish == "tool_calls"
 
 
+def _is_empty(reply: Outcome, client: ClientRequest) -> bool:
+    """Whether a reply ended with nothing. Audio, and calls of other kinds than functions, are not decoded."""
+    tools = client.fields.get("tools") or ()
+    if client.fields.keys() & {"functions", "modalities"} or any("function" not in tool for tool in tools):
+        return False
+    return isinstance(reply, Reply) and reply.finish == "stop" and not (reply.answer or reply.stop_sequence)
+
+
 def _cut_at_stop(reply: Outcome, answer: Answer, stop: str | list[str] | None) -> Outcome:
     """Apply the client's stop sequences to a first pass that won a vote, which was not sent them."""
     if not (stop and answer.solution.prepared.outcome and isinstance(reply, Reply)):
         return reply
-    ends = [reply.text.find(each) for each in ([stop] if isinstance(stop, str) else stop) if each]
-    return replace(reply, text=reply.text[: min((end for end in ends if end >= 0), default=None)])
+    stops = StopFilter([stop] if isinstance(stop, str) else stop)
+    return replace(reply, text=stops.feed(reply.text) + stops.held, stop_sequence=stops.found)

@@ -25,7 +25,7 @@ class ResponseWriter:
         self._status = 200
         self._headers = _STREAM_HEADERS if stream else _JSON_HEADERS
         self._pending = bytearray()
-        self._ended = self._abandoned = False
+        self._ended = self._abandoned = self._broken = False
         self._wake = asyncio.Event()
         self._taken = asyncio.Event()
 
@@ -44,6 +44,15 @@ class ResponseWriter:
         self._status, self._headers = status, {**_JSON_HEADERS, **headers}
         self.end(body)
 
+    def break_off(self, cause: bytes) -> None:
+        """Write the cause, and drop the connection before the body is whole.
+
+        Status 200 has been sent, and an SDK would take any whole body for a reply. This way it raises a
+        connection error, or retries.
+        """
+        self.end(cause + b"\n")
+        self._broken = True
+
     def abandon(self) -> None:
         self._abandoned = True
         self._wake.set()
@@ -61,14 +70,15 @@ class ResponseWriter:
             if self._abandoned:
                 return
             data, ended = bytes(self._pending), self._ended
+            more = self._broken or not ended
             self._pending.clear()
             self._wake.clear()
             self._taken.set()
             async with asyncio.timeout(_STALL_SECONDS):
                 if not opened:
-                    await self._open(len(data) if ended else None, more_headers())
+                    await self._open(None if more else len(data), more_headers())
                     opened = True
-                await self._send({"type": "http.response.body", "body": data, "more_body": not ended})
+                await self._send({"type": "http.response.body", "body": data, "more_body": more})
             if ended:
                 return
 

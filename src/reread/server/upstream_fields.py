@@ -6,6 +6,8 @@ from typing import Any
 
 from reread.carry import Policy, resolve_policy
 from reread.models.fields import THINKING_FIELDS, merged
+from reread.models.guards.output_limit import AMPLE_OUTPUT
+from reread.models.messages import parts_of
 from reread.models.profile import Profile
 from reread.models.protocol import Event, Model, Request
 from reread.models.wires.blocks import OUTPUT_LIMITS
@@ -84,19 +86,49 @@ def with_switches(fields: Mapping[str, Any], switches: Mapping[str, Any], profil
     return merged(types, switches, fields)
 
 
-def split_limit(fields: Mapping[str, Any], client: ClientRequest) -> tuple[dict[str, Any], int | None]:
+def _adds_thinking(client: ClientRequest, *, rereads: bool) -> bool:
+    """Whether the proxy makes the model think, although the client did not ask for that."""
+    profile = client.served.profile
+    thinks = (
+        profile.reasoning in ("raw", "summary") or profile.effort or THINKING_FIELDS & profile.fields.keys()
+    )
+    is_ours = THINKING_FIELDS.isdisjoint(client.fields) and (rereads or client.served.config.settings.effort)
+    return bool(is_ours and thinks and profile.reasoning != "none")
+
+
+def limits_visible_text(client: ClientRequest, *, rereads: bool) -> bool:
+    """Whether `AnswerCut` keeps the client's output limit. It cannot if the reply must be relayed."""
+    limit = min(
+        (client.fields[name] for name in OUTPUT_LIMITS if name in client.fields), default=AMPLE_OUTPUT
+    )
+    if limit >= AMPLE_OUTPUT or client.has_tools or not _adds_thinking(client, rereads=rereads):
+        return False
+    parts = (part for message in client.messages for part in parts_of(message.get("content")))
+    return not (client.fields.get("logprobs") or any("citations" in part for part in parts))
+
+
+def split_limit(
+    fields: Mapping[str, Any], client: ClientRequest, *, rereads: bool
+) -> tuple[dict[str, Any], int | None]:
     """Return the fields without the output limit, and that limit, which the operator's own bounds.
 
     Providers give the limit's names different meanings, so it stays among the fields, as the client wrote
     it, unless the proxy has to enforce a limit itself or knows that the provider would ignore that name.
+    Thinking that the proxy adds does not count against the client's limit.
     """
     profile = client.served.profile
     given = {name: fields[name] for name in OUTPUT_LIMITS if name in fields}
+    rest = {name: value for name, value in fields.items() if name not in given}
+    if limits_visible_text(client, rereads=rereads):
+        return {**rest, "max_tokens": min(given.values())}, None
+    if min(given.values(), default=AMPLE_OUTPUT) < AMPLE_OUTPUT and _adds_thinking(client, rereads=rereads):
+        given = {profile.output_field: min(given.values()) + AMPLE_OUTPUT}
     enforced = profile.output_limit or client.capped
     known = profile.output_field in given or (profile.max_output and "max_tokens" not in given)
     if not (enforced or known or not (client.same_wire and profile.wire == "chat")):
         return dict(fields), None
-    rest = {name: value for name, value in fields.items() if name not in given}
     if enforced:
         rest.pop("n_predict", None)  # llama.cpp's own name for the limit, which would win
-    return rest, min([*given.values(), *filter(None, [profile.output_limit])]) if given else None
+    return rest, min(
+        [*given.values(), *filter(None, [profile.output_limit, profile.max_output])]
+    ) if given else None

@@ -61,6 +61,7 @@ class InboundApi:
     parse: Callable[[Json, Profile, str], Parsed]  # takes the body, the upstream and the served name
     error_body: Callable[[HttpError], Json]
     forwarded_headers: Sequence[str] = ()  # sent on to an upstream with the same wire
+    reports_stop: bool = False  # a reply names the stop sequence that ended it
     # The codes of errors that clients act on only when they arrive inside the stream.
     streamed_errors: frozenset[str] = field(default_factory=frozenset)
 

@@ -95,7 +95,7 @@ class BlockRenderer(ABC):
 
     def fail(self, error: HttpError, account: Json) -> bytes:
         self.end_in_error(error, account)
-        return self._take() if self._stream else dumps(self.whole())
+        return self._take() if self._stream else error.as_text()
 
     def _relay_waiting(self) -> None:
         for event in self._waiting:

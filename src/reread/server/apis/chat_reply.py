@@ -157,7 +157,7 @@ class JsonRenderer:
         return b"\n"
 
     def fail(self, error: HttpError, account: Json) -> bytes:
-        return dumps(error_body(error) | {"reread": account})
+        return error.as_text()
 
     def finish(self, outcomes: Sequence[Outcome], account: Json) -> bytes:
         usage = _usage_of(outcomes, self._usage, self.heard)

@@ -4,6 +4,7 @@ from reread.errors import InputError
 from reread.models.messages import parts_of
 from reread.models.profile import Profile
 from reread.models.protocol import THINKING_BLOCKS, Message
+from reread.models.wires.anthropic import THINKING_OFF
 from reread.server.apis.base import (
     GAP,
     NOT_FORWARDED,
@@ -39,6 +40,11 @@ _ATTRIBUTION = "x-anthropic-billing-header:"
 
 def _parse(body: Json, profile: Profile, model: str) -> Parsed:
     check_shapes(body, _SHAPES)
+    if body.get("max_tokens") == 0:
+        raise InputError(
+            "This proxy does not take `max_tokens: 0`. A reread changes the prompt's start, so a cache that "
+            "was warmed in advance could go unused. Leave that request out."
+        )
     check_count("max_tokens", body.get("max_tokens"))
     if not isinstance(body.get("messages"), list) or not body["messages"]:
         raise InputError('`messages` must be a list such as [{"role": "user", "content": "Hello"}].')
@@ -87,8 +93,10 @@ class _MessagesTranslator(Translator):
         return fields | self.limit_field(body.get("max_tokens"))
 
     def _thinking(self, thinking: Json, output: Json) -> Json:
-        if thinking.get("type") == "disabled":
+        if (kind := thinking.get("type")) in THINKING_OFF:
             return self.thinking_fields("none")
+        if kind not in (None, "enabled", "adaptive"):
+            raise self.refusal(f"Thinking of type {kind!r:.40}")
         budget = thinking.get("budget_tokens")
         check_count("thinking.budget_tokens", budget)
         implied = "low" if budget and budget < _HIGH_EFFORT_BUDGET else "high"
@@ -168,6 +176,8 @@ class _MessagesTranslator(Translator):
         if self.native:
             return block
         match block:
+            case {"citations": {"enabled": True}}:
+                raise self.refusal(f"The `citations` option of a {block['type']!s:.40}")
             case {"type": "text", "text": text} | {"type": "tool_reference", "tool_name": text}:
                 return {"type": "text", "text": text}
             case {"type": "image", "source": {"type": "url", "url": url}}:
@@ -192,5 +202,10 @@ def _data_url(source: Json) -> str:
 
 
 API = InboundApi(
-    "/messages", _WIRE, _parse, error_body, forwarded_headers=("anthropic-beta", "anthropic-version")
+    "/messages",
+    _WIRE,
+    _parse,
+    error_body,
+    forwarded_headers=("anthropic-beta", "anthropic-version"),
+    reports_stop=True,
 )

@@ -127,7 +127,8 @@ class MessagesRenderer(BlockRenderer):
         if self._open:
             self.close_block()
         reason = _STOP_REASONS[outcome.finish] if isinstance(outcome, Reply) else "refusal"
-        stop = {"stop_reason": reason, "stop_sequence": None}
+        sequence = outcome.stop_sequence if isinstance(outcome, Reply) else ""
+        stop = {"stop_reason": "stop_sequence" if sequence else reason, "stop_sequence": sequence or None}
         ending = self._ending or {"type": "message_delta", "delta": stop, "usage": _usage(outcome.usage)}
         # The provider's `message_start`, which counts the input, may have come too late to be sent.
         usage = self._usage | {key: n for key, n in (ending.get("usage") or {}).items() if n is not None}
@@ -142,8 +143,6 @@ class MessagesRenderer(BlockRenderer):
         blocks: list[Json] = []
         for event in self.events:
             match event["type"]:
-                case "error":
-                    return event
                 case "message_start":
                     message = event["message"]
                 case "content_block_start":

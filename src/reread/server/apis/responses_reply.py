@@ -137,9 +137,8 @@ class ResponsesRenderer(BlockRenderer):
         )
 
     def whole(self) -> Json:
-        """A failure has no `output`, since the SDK would give an empty one as the empty answer."""
-        response = self.events[-1]["response"]
-        return {**response, **({"output": None} if response["status"] == "failed" else {})}
+        response: Json = self.events[-1]["response"]
+        return response
 
     def _part(self, text: str) -> Json:
         kind = _PARTS[self._item["type"]][1]
