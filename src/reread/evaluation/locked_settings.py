@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from reread.benchmarks.base import BENCHMARKS
-from reread.benchmarks.loading import Selection
+from reread.benchmarks.base import BENCHMARKS, Selection
 from reread.evaluation.conditions import LEDGER, Condition
 from reread.evaluation.models import ANSWERER, JUDGE, ChosenModel
-from reread.evaluation.stored_format import Json
+from reread.evaluation.run_store import Json
 from reread.evaluation.workload import Entry
 from reread.settings import Settings
 from reread.support.json_text import digest
@@ -30,7 +29,11 @@ def locked_settings(
     has_cap = settings.trace_chars or not answerer.is_local
     if has_cap and any(each.strategy.places_block for each in conditions):
         groups["cap"] = {_TRACE_CAP: settings.trace_cap(answerer.profile)}
-    used = {benchmark, *models, *("track" if each.name == LEDGER else each.name for each in conditions)}
+    used = {
+        benchmark,
+        *models,
+        *("track" if each.name == LEDGER else each.strategy.selector for each in conditions),
+    }
     used |= {"cite"} if used & {"sweep", "search", "links"} else set()
     for name, text in settings.prompts.items():
         if name.partition("_")[0] not in _OPTIONAL_PROMPTS - used:
