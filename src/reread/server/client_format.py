@@ -50,7 +50,7 @@ class FormatKept(Wrapper):
         self._journal = journal
 
     def stream(self, request: Request) -> AsyncGenerator[Event, None]:
-        return self._kept(request) if "response_format" in request.fields else self.inner.stream(request)
+        return self._kept(request) if request.fields.get("response_format") else self.inner.stream(request)
 
     async def _kept(self, request: Request) -> AsyncGenerator[Event, None]:
         form = None if self._may_enforce(request.fields["response_format"]) else wanted_format(request.fields)

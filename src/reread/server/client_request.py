@@ -103,7 +103,9 @@ def _priced_only(parsed: Parsed) -> Parsed:
     """Refuse the fields whose cost a cap cannot bound. Leave out hosted tools, which agents always offer."""
     fields, tools = parsed.fields, parsed.fields.get("tools") or []
     unpriced = [
-        name for name, value in fields.items() if name in _UNPRICED or _SURCHARGED.get(name, ()) == value
+        name
+        for name, value in fields.items()
+        if value and (name in _UNPRICED or _SURCHARGED.get(name) == value)
     ]
     hosted = [
         tool for tool in tools if isinstance(tool, dict) and str(tool.get("type")).startswith(_HOSTED_TOOLS)
