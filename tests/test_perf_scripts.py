@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.documents.samples import pdf, pdf_words
 from tests.helpers import ROOT
 from tests.models.local.test_installed import STAND_IN
 from tests.provider import Provider
@@ -61,7 +62,7 @@ SCRIPTS = {
     "proxy_load": ("STREAMS=10, WAVES=2, TRIM_SECONDS=0", "", r"faults: none"),
     "sweep": ("SIZES=(1000, 50_000, 200_000), CALL_SECONDS=0.01, TIMED_SIZE=5000", "", r"times the least"),
 }
-ON_A_MODEL = {"conversion", "fan_out", "local_engine", "sweep_counting"}
+WITH_THEIR_OWN_TESTS = {"conversion", "fan_out", "local_engine", "pdf_tables", "sweep_counting"}
 HELPERS = {"processes", "simulated"}
 
 
@@ -73,13 +74,24 @@ def report_of(script, changes, *arguments):
 
 
 def test_no_script_is_left_out():
-    assert {path.stem for path in (ROOT / "perf").glob("*.py")} == {*SCRIPTS, *ON_A_MODEL, *HELPERS}
+    assert {path.stem for path in (ROOT / "perf").glob("*.py")} == {*SCRIPTS, *WITH_THEIR_OWN_TESTS, *HELPERS}
 
 
 @pytest.mark.parametrize("script", SCRIPTS)
 def test_a_script_runs_to_its_end(script):
     changes, arguments, ending = SCRIPTS[script]
     assert re.search(ending, report_of(script, changes, *arguments.split()))
+
+
+def test_pdf_tables_checks_a_small_statement(tmp_path):
+    words = [(10, 190, "Consolidated Statements of Income"), (10, 182, "(In millions)")]
+    words += [(250, 174, "2020"), (330, 174, "2019")]
+    for row, label in enumerate(["Sales", "Costs", "Rent", "Wages", "Taxes", "Profit"]):
+        level = 166 - 8 * row
+        words += [(10, level, label), (250, level, f"1,10{row}"), (330, level, f"2,20{row}")]
+    (tmp_path / "filing.pdf").write_bytes(pdf(pdf_words(*words, size=5)))
+    report = report_of("pdf_tables", "", tmp_path / "filing.pdf")
+    assert report.startswith("6 rows on 1 pages\neach figure under its own year: 6 ")
 
 
 def test_sweep_counting_scores_what_the_model_points_at():

@@ -376,7 +376,7 @@ def test_replicas_share_the_work_under_one_limit(run, provider, tmp_path):
         ({"judge_price": (1, 2)}, "needs a judge"),
         ({"max_cost": 1}, "price of .* is unknown"),
         ({"max_cost": 1, "price": PRICE, "trace_model": "compatible:x"}, "Give `trace_price`"),
-        ({"trace_model": "compatible:x"}, "with `trace_base_url`"),
+        ({"model": "vllm:a", "trace_model": "compatible:x"}, "with `trace_base_url`"),
         ({"model": "deepseek:deepseek-v4-pro", "base_url": None, "api_key": None}, "DEEPSEEK_API_KEY"),
         ({"tracez": 1}, "no setting named"),
     ],

@@ -225,8 +225,9 @@ async def test_a_prompt_that_the_server_cut_is_a_failure(provider, family, count
         ),
         ([{"role": "user", "content": f"Rent{'.' * 200}{' ' * 200}5\n" * 300}], 3000),
         ([{"role": "user", "content": "กุญแจอยู่ใต้พรม " * 1000}], 4500),
+        ([{"role": "user", "content": "word " * 4000}], 3002),
     ],
-    ids=["small images", "dropped reasoning", "padding", "Thai"],
+    ids=["small images", "dropped reasoning", "padding", "Thai", "a round count by chance"],
 )
 async def test_a_prompt_of_few_tokens_is_not_taken_for_a_cut_one(provider, messages, counted):
     provider.script = Turn("right", usage={"input": counted})

@@ -280,7 +280,7 @@ def test_a_reread_that_is_refused_for_another_cause_is_not_shortened(provider, r
 def test_a_server_that_lists_its_window_is_sent_nothing_too_long(provider, family):
     provider.window = 4096
     with pytest.raises(reread.InputError, match="4,096"):
-        reread.ask("Where?", context="word " * 9000, **provider.settings(family))
+        reread.ask("Where?", context="word " * 9000, strategy="trace-as-state", **provider.settings(family))
     assert provider.count == 0
 
 

@@ -29,7 +29,8 @@ from reread.models.tokens import LEAST_REPORTED_SHARE, estimate_text, prompt_tok
 from reread.models.usage import Usage
 
 _SMALLEST_CHECKED = 2000  # The estimate of a prompt with fewer tokens is too rough to show a cut.
-_SHARE_AT_A_WINDOW = 0.8
+# A count that equals a window is a cut below this share of the estimate. Ollama is known to make such cuts.
+_SHARE_AT_A_WINDOW, _SHARE_ON_OLLAMA = 0.6, 0.8
 
 
 class UsageEstimated(Wrapper):
@@ -108,7 +109,7 @@ class _Call:
 
 def _cut_prompt_error(request: Request, profile: Profile, reported: int) -> ModelError | None:
     """Return an error if the server counted so few prompt tokens that it must have dropped some."""
-    if reported > prompt_tokens(request, profile) * _SHARE_AT_A_WINDOW:
+    if reported > prompt_tokens(request, profile) * _SHARE_ON_OLLAMA:
         return None
     # A false alarm would lose a paid reply. So attachments, reasoning and runs of one character, which may
     # take few tokens or none, are left out.
@@ -120,7 +121,7 @@ def _cut_prompt_error(request: Request, profile: Profile, reported: int) -> Mode
     at_a_window = any(abs(reported - 2**power) <= 4 for power in range(11, 19))
     at_half_a_window = 2 in (reported % 500, reported % 512)
     if (at_a_window or at_half_a_window) and not (profile.key_required or profile.slots):
-        least = _SHARE_AT_A_WINDOW * expected
+        least = (_SHARE_ON_OLLAMA if profile.cuts_silently else _SHARE_AT_A_WINDOW) * expected
     if expected < _SMALLEST_CHECKED or reported > least:
         return None
     remedy = profile.cuts_silently or "Raise the server's window (on Ollama, OLLAMA_CONTEXT_LENGTH)."

@@ -27,6 +27,7 @@ class Unavailable(InputError):
             f"Cannot download {repo}: {reason}. Check the name and the network, set HF_TOKEN if the "
             f"repository is private or gated, or give the path of a GGUF file."
         )
+        self.reason = reason
 
 
 def cached(repo: str, filename: str) -> Path | None:
