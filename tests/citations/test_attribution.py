@@ -64,6 +64,8 @@ def test_a_link_may_lead_to_a_tables_row():
         "Zed",
         "The lease does not mention pets.",
         "Not mentioned.",
+        "Answer:\n\nNot mentioned.",
+        "Answer:\n\nZed",
     ],
 )
 def test_a_sentence_that_nothing_supports_gets_no_source(answer):
@@ -104,6 +106,11 @@ def test_a_marker_stands_where_words_cannot_judge_it(claim):
 )
 def test_chinese_and_japanese_are_matched(lines, answer):
     assert quotes(answer, document=Document("a.txt", "\n\n".join(lines))) == [lines[1]]
+
+
+def test_a_denial_that_a_passage_itself_makes_gets_that_passage():
+    log = Document("a.log", "09:00 INFO started\n09:01 ERROR config.yml not found\n")
+    assert quotes("config.yml was not found.", "What failed?", log) == ["09:01 ERROR config.yml not found"]
 
 
 def test_digits_match_exactly():

@@ -222,7 +222,8 @@ def test_a_source_that_is_no_passage_counts():
 
 
 @pytest.mark.parametrize(
-    "text", ["9^9^9^9^9 = 1", "1/0 = 5", "(" * 500 + "1+1" + ")" * 500, "9" * 5000, "1+" * 999, "2018 million"]
+    "text",
+    ["9^9^9^9^9 = 1", "1/0 = 5", "(" * 500 + "1+1" + ")" * 500, "9" * 5000, "1+" * 999, "2018 million"],
 )
 def test_arithmetic_is_bounded(text):
     assert "computed" not in statuses(text).values()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from reread.citations.attribution import Match, Sources, denies
 from reread.citations.checks import Check, Checker, Status
-from reread.citations.markers import parse_ranges
+from reread.citations.markers import parse_ranges, without_references
 from reread.citations.renumbering import Renumberer, Sentence, split_sentences
 from reread.citations.sources import Citation
 from reread.citations.terms import key_terms
@@ -74,9 +74,12 @@ def check_answer(
     if typed:
         text, claims = _typed_claims(answer, question, sources, typed, rewrite)
     else:
-        text, claims = "", []
-        for sentence in map(rewrite, split_sentences(answer)):
-            match = Match(sources, sentence.words, question, sentence.cited)
+        text, claims, sentences = "", [], [*map(rewrite, split_sentences(answer))]
+        # "Yes" is matched by its question, but beside a fuller sentence it says as little as a blank line.
+        has_terms = [bool(key_terms(without_references(each.words))) for each in sentences]
+        is_bare = not any(has_terms) and not denies(answer)
+        for sentence, is_full in zip(sentences, has_terms, strict=True):
+            match = Match(sources, sentence.words, question if is_full or is_bare else "", sentence.cited)
             cited = [*dict.fromkeys([*sentence.cited, *match.sources])]
             claims.append(_Claim(sentence.words, match, cited, len(text), len(text := text + sentence.text)))
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
-from reread.citations.markers import REFERENCE
+from reread.citations.markers import without_references
 from reread.citations.sources import is_source
 from reread.citations.terms import UNSPACED, TermFinder, folded, holds, key_terms, terms_of
 from reread.documents.document import Document
@@ -33,8 +33,9 @@ _FURTHER_SOURCE = 0.15  # A source after the first adds this much.
 _AS_GOOD, _RELATED = 0.7, 0.3
 
 _ABSENCE = re.compile(
-    r"(?:not|n['’]t|never)[ _-]?(?:\w+ly )?(?:mention|found|stated?|specif|say|address|contain|provided?\b)"
-    r"|\bno (?:mention|information)|^\W*(?:null|n/a|unknown)\W*$|未提及|没有提|記載(?:は|が)?(?:な|あり)",
+    r"(?:not|n['’]t|never)[ _-]?(?:\w+ly )?(?:mention|found|stated?|specif|say|address)"
+    r"|\bno (?:mention|information)|(?:not|n['’]t) \w+ (?:any |enough )?information"
+    r"|^\W*(?:null|n/a|unknown)\W*$|未提及|没有提|記載(?:は|が)?(?:な|あり)",
     re.IGNORECASE,
 )
 _NAME = re.compile(r"(?:(?<=[^.!?\s] )|(?<=,))[\"“(]?([A-Z][\w'’]+)")
@@ -94,11 +95,9 @@ class Match:
         self, sources: Sources, sentence: str, question: str, hints: Collection[int], *, links: bool = True
     ) -> None:
         """With `links`, a passage that holds more of the question is a source too."""
-        self._links = links
-        sentence = re.sub(REFERENCE, " ", sentence, flags=re.IGNORECASE)
+        self._links, sentence = links, without_references(sentence)
         self._sources, self._sentence, finder = sources, sentence, sources.finder
         self._hints = [number for number in hints if number in finder.texts][:_MOST_CANDIDATES]
-        self._denies = denies(sentence)
         self._said, asked = key_terms(_ABSENCE.sub(" ", sentence)), key_terms(question)
         self._new = [term for term in self._said if term not in asked]
         self._names = {*terms_of(" ".join(_NAME.findall(f"{sentence}\n{question}")))}
@@ -114,6 +113,9 @@ class Match:
             if (room := _MOST_CANDIDATES - len(candidates)) > 0:
                 candidates |= dict.fromkeys(sorted(finder.holders(term))[:room])
         self._held = {number: self._terms_in(number) for number in candidates}
+        # A log may itself say "not found".
+        denial = _ABSENCE.search(folded(sentence))
+        self._denies = bool(denial and not any(denial[0] in finder.texts[number] for number in candidates))
 
     @cached_property
     def sources(self) -> list[int]:
@@ -187,7 +189,8 @@ class Match:
             return True
         if not (self._links and added):
             return False
-        names = self._sources.names(number) - self._weights.keys() | {*self._new} & self._held[number].keys()
+        names = self._sources.names(number).difference(self._weights)
+        names |= self._held[number].keys() & self._new
         is_linked = any(names & self._sources.names(other) for other in chosen)
         return self._is_subject(number) or (is_linked and len(added) > 1)
 

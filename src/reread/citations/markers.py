@@ -89,6 +89,10 @@ def without_markers(answer: str) -> str:
     return answer
 
 
+def without_references(sentence: str) -> str:
+    return re.sub(REFERENCE, " ", sentence, flags=re.IGNORECASE)
+
+
 def parse_ranges(text: str) -> Iterator[range]:
     """Yield the ranges in a list such as `#3, 12-14`. A lone number is a range of one."""
     for match in re.finditer(_RANGE, text, re.IGNORECASE):
