@@ -13,6 +13,7 @@ import random
 import re
 import time
 from collections import Counter, defaultdict
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
@@ -159,7 +160,10 @@ def is_right(name, answer, row):
     # The last figure is the answer. It may be rounded, and its sign and its scale's word are not scored.
     figures = [each for each in figures_in(re.sub(r"\[#?\d+\]", "", answer)) if not each.is_date]
     wanted = next(figures_in(row["answer"][0])).value
-    return bool(figures) and abs(figures[-1].value - wanted) <= wanted / 100
+    if not figures:
+        return False
+    step = max(figures[-1].step, Decimal(10) ** min(0, wanted.normalize().as_tuple().exponent))
+    return abs(figures[-1].value - wanted) <= step / 2
 
 
 def score_reply(table, folder, row, reply):

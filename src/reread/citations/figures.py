@@ -45,7 +45,7 @@ _WORD_VALUES = dict(zip(_SMALL_WORDS.split(), [*range(20), *range(20, 100, 10)],
 _WORD_VALUES |= {"hundred": 100, "first": 1, "second": 2, "third": 3, "fifth": 5}
 _WORD = "|".join(sorted(_WORD_VALUES, key=len, reverse=True))
 _SPELLED = re.compile(rf"\b(?:{_WORD})(?:(?:[- ]| and )(?:{_WORD}))*\b|[一二两三四五六七八九十百]+", re.I)
-_MONTH = r"(?:(?:Jan|Feb)(?:r?uary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|(?:Aug|Sep|Oct|Nov|Dec)(?:\w*ber|ust|t)?)"
+_MONTH = r"(?:Jan|Feb|Ma[ry]|Apr|Ju[nl]|Aug|Sep|Oct|Nov|Dec)(?:r?uary|ch|il|e|y|ust|t|\w*ber)?"
 _DAY = re.compile(rf"{_MONTH}\.? \d\d?\b|\b\d\d?(?:st|nd|rd|th)?(?: of)? {_MONTH}\b")
 _FOREIGN_THOUSANDS = re.compile(r"(?<=\d)[. ](?=\d{3}\b)")
 YEAR = re.compile(r"(?<![\d,.$€£])(?:19|20)\d\d(?![\d%]|[,.]\d)")
