@@ -75,7 +75,8 @@ def combined(left: Amount, operator: str, right: Amount) -> Amount:
     elif operator == "**":
         value, unit = (a * (left.unit or 1)) ** b, None
     elif operator == "*" and 100 in (a, b):
-        value, unit = (a, unit) if (b, left.unit) == (100, PERCENT) else (a * b, None)  # 14% × 100 is 14%.
+        is_percent = b == 100 and left.unit == PERCENT  # People write 14% × 100 for 14%.
+        value, unit = (a, unit) if is_percent else (a * b, None)
     elif not right.unit and b < 100:  # An average has the unit of its terms.
         value = a * b if operator == "*" else a / b
     else:
