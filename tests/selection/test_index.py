@@ -112,7 +112,7 @@ def test_a_query_that_shares_no_word_finds_nothing():
 def filing(name, company, year, mentions=1):
     revenue = [f"Revenue was {year % 100} million."] * mentions
     about = [f"{company} annual report for {year}.", f"{company} makes things.", f"{company} has staff."]
-    return notes(*about, *FILLER, "Earnings were flat in 2018 and 2022.", *revenue, name=name)
+    return notes(*about, *FILLER * 2, "Earnings were flat in 2018 and 2022.", *revenue, name=name)
 
 
 FOLDER = [
@@ -148,11 +148,14 @@ def test_a_common_word_in_a_files_name_does_not_rival_a_company():
 
 
 def test_a_named_file_does_not_hide_the_others():
-    documents = notes(*FILLER, name="lease.md"), notes(*FILLER, "The deposit is 900.", name="letter.md")
-    assert [name for name, _ in found("What is the deposit for the lease?", *documents)] == [
-        "lease.md",
-        "letter.md",
-    ]
+    documents = notes(*FILLER * 2, name="lease.md"), notes(*FILLER, "The deposit is 900.", name="letter.md")
+    assert [name for name, _ in found("The lease's deposit", *documents)] == ["lease.md", "letter.md"]
+
+
+def test_short_files_are_found_by_name():
+    invoices = [Document(f"bills/invoice-{number}.txt", "The total is due.") for number in range(1000, 1050)]
+    names = [name for name, _ in found("Compare the totals of invoices 1042 and 1007", *invoices, limit=2)]
+    assert sorted(names) == ["bills/invoice-1007.txt", "bills/invoice-1042.txt"]
 
 
 def test_fusing_favours_what_several_rankings_hold():

@@ -48,8 +48,13 @@ def test_it_cannot_drop_one_side_of_a_comparison(monkeypatch):
     assert len({name for name, _ in found("Revenue of Globex and Initech", *FOLDER, limit=2)}) == 2
 
 
+def test_it_cannot_bury_an_exact_match(monkeypatch):
+    monkeypatch.setattr(reranker, "_load", lambda name: Prefers("wheel"))
+    assert search("Was the wheel owed 500?")[0][0] == BY_WORDS[3]
+
+
 def test_a_plain_install_searches_by_words_and_says_nothing(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    monkeypatch.setitem(sys.modules, "xllamacpp", None)
     assert search("rent") == (BY_WORDS, [])
 
 
@@ -59,6 +64,14 @@ def test_without_the_hub_a_search_warns_and_goes_by_words(monkeypatch, tmp_path)
     ranking, [warning] = search("rent")
     assert ranking == BY_WORDS
     assert "by words alone" in warning and "HF_HUB_OFFLINE is set" in warning
+
+
+def test_an_older_local_extra_is_named_in_a_warning(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    monkeypatch.delitem(sys.modules, "reread.selection.cross_encoder", raising=False)
+    ranking, [warning] = search("rent")
+    assert ranking == BY_WORDS
+    assert "tokenizers is missing" in warning
 
 
 def test_a_folder_that_holds_no_model_is_named_in_a_warning(monkeypatch, tmp_path):

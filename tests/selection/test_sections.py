@@ -50,15 +50,16 @@ def test_a_late_row_is_shown_under_its_tables_title_unit_and_years():
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_a_late_paragraph_is_shown_under_its_headings(line_end):
     text = (
-        f"# Lease\n\n## Rent\n\nIt is 500.\n\n## Deposit\n\n```sh\n\n# no heading\n```\n\n{PROSE}A zebra.\n"
+        f"\n# Lease\n\n## Rent\n\nIt is 500.\n\n## Deposit\n\n```sh\n\n# no heading\n```\n\n{PROSE}A zebra.\n"
     )
     document = Document("lease.md", text.replace("\n", line_end))
     assert '(under "Lease > Deposit")\n' in shown("zebra", document)
     assert texts(document)[0].split() == ["#", "Lease", "##", "Rent", "It", "is", "500."]
 
 
-def test_a_heading_on_a_page_starts_a_section_and_names_the_later_ones():
-    document = paged(f"{PROSE}Advertising Costs\n{PROSE}A zebra.\n")
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_heading_on_a_page_starts_a_section_and_names_the_later_ones(line_end):
+    document = paged(f"{PROSE}Advertising Costs\n{PROSE}A zebra.\n".replace("\n", line_end))
     assert sum(text.startswith("Advertising Costs") for text in texts(document)) == 1
     assert '(page 1, under "Advertising Costs")\n' in shown("zebra", document)
 

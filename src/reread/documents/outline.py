@@ -1,7 +1,7 @@
 """Find the headings of a page or a file: titles in prose, definitions in code, and long entries in a log."""
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -20,7 +20,7 @@ _INDENT = re.compile(r"[ \t]*")
 # The first group's length is the heading's depth. A line break as the first character makes a scan quick.
 _HEADINGS: dict[Style, re.Pattern[str]] = {
     "marked": re.compile(r"\n(?:```(?s:.{0,9999}?)\n```|(#{1,6}) (.+))"),
-    "plain": re.compile(r"\n()((?![a-z])[\w($](?=.?.?.?.?.?[^\W\d]).{2,90}+(?<![.,;!。；\r])(?=\r?\n))"),
+    "plain": re.compile(r"\n()((?![a-z])[\w($](?=.?.?.?.?.?[^\W\d])[^\r\n]{2,90}+(?<![.,;!。；])(?=\r?\n))"),
     "code": re.compile(rf"\n([ \t]*+)({DEFINITION}.+|(?<=\n)\w.*\) ?\{{)"),
     "log": re.compile(rf"\n()(?={LOG_ENTRY})(.++)(?=\n(?!{LOG_ENTRY}).)"),
 }
@@ -44,8 +44,8 @@ class Outline:
         self.paths: dict[int, list[Heading]] = {}
         path: list[Heading] = []
         for match in _HEADINGS[self.style].finditer(lines) if self.style in _HEADINGS else ():
-            index = bisect_left(bounds, start := bounds[0] + match.start())
-            if not match[2] or bounds[index] != start:
+            index = bisect_right(bounds, start := bounds[0] + match.start()) - 1
+            if not match[2] or text[bounds[index] : start].strip():
                 continue
             depth = len(match[1])
             if self.style == "plain":

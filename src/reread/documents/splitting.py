@@ -16,15 +16,18 @@ SAMPLE_CHARS = 4000
 _PLAIN_TEXT = Section()
 
 _CLOSERS = r"""["'”’»)\]」』）*_]{0,3}"""
-_STOP = re.compile(rf"[.!?…।؟]{_CLOSERS}(?:\s+|\Z)|[。！？]{_CLOSERS}\s*")
+# A pattern that opens with one set of characters is scanned several times as fast as one with a choice.
+_STOP = re.compile(rf"[.!?…।؟。！？](?:(?<=[。！？]){_CLOSERS}\s*|{_CLOSERS}(?:\s+|\Z))")
 _LAST_STOP = re.compile(rf"[.!?…।؟。！？]{_CLOSERS}\Z")
 _LAST_FIGURE = re.compile(r"\d[%)]*\Z")
 _ABBREVIATION = re.compile(
-    r"(?:(?<![\w'’])(?:[^\W\d_]|mrs?|ms|dr|prof|sr|jr|st|mt|vs?|cf|al|nos?|nr|art|secs?|figs?|eqs?|ch|vol|pp"
+    r"(?<![\w'’])(?:[^\W\d_]|mrs?|ms|dr|prof|sr|jr|st|mt|vs?|cf|al|nos?|nr|art|secs?|figs?|eqs?|ch|vol|pp"
     r"|paras?|cl|approx|ca|dept|rev|gen|hon|capt|lt|col|sgt|inc|ltd|co|corp|bzw|abs|jan|feb|mar|apr|jun|jul"
-    r"|aug|sept?|oct|nov|dec)"
-    r"|(?:^|[\n.:;] *)\s*(?:(?:section|clause|article|§) *)?(?:\d{1,3}(?:\.\d{1,3})*|[ivx]{1,4}))\Z",
+    r"|aug|sept?|oct|nov|dec)\Z",
     re.IGNORECASE,
+)
+_CLAUSE_NUMBER = re.compile(
+    r"(?:^|[\n.:;] *)\s*(?:(?:section|clause|article|§) *)?(?:\d{1,3}(?:\.\d{1,3})*|[ivx]{1,4})\Z", re.I
 )
 _PARAGRAPH_BREAK = re.compile(r"\n(?:[^\S\n]*\n)+")
 _LINE = re.compile(r"[^\r\n]+")
@@ -136,7 +139,11 @@ def _continues(previous: str, line: str, width: int) -> bool:
 
 def _is_abbreviation(text: str, stop: int) -> bool:
     """Whether the full stop at `stop` belongs to an abbreviation, an initial or a clause's number."""
-    return text[stop] == "." and bool(_ABBREVIATION.search(text, max(0, stop - 20), stop))
+    last = text[stop - 1]
+    return text[stop] == "." and bool(
+        _ABBREVIATION.search(text, max(0, stop - 6), stop)
+        or ((last.isdigit() or last in "ivxIVX") and _CLAUSE_NUMBER.search(text, max(0, stop - 20), stop))
+    )
 
 
 def _cuts(text: str, start: int, end: int) -> Iterator[int]:

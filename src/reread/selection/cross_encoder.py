@@ -27,6 +27,7 @@ class CrossEncoder:
         self._config = json.loads(config.read_bytes())
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
         self._weights = {name.removeprefix("bert."): value for name, value in load_file(weights).items()}
+        self._score("", "")  # Another kind of model fails here, and not in the middle of a search.
 
     def scores(self, query: str, texts: Sequence[str]) -> list[float]:
         """Score each text alone and on one thread, so that its score is the same on any number of cores."""

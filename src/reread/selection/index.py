@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import warnings
 import weakref
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
 from contextlib import closing
 from pathlib import Path
@@ -14,22 +14,25 @@ from typing import Any, TypeVar
 from reread.documents.cache import cached
 from reread.documents.passages import Passages
 from reread.documents.read_context import Warn
-from reread.selection.named_files import Scores, preferring_named_files
+from reread.selection.named_files import Group, Hit, Scores, best_hits
 from reread.selection.reranker import RERANKED, relevance
 from reread.selection.sections import headings_of, sections_of
 from reread.selection.terms import indexed_text, query_terms
 
 Item = TypeVar("Item", bound=Hashable)
 
-HEADING_WEIGHT = 2
-_FUSION_OFFSET = 5
-_OPENING_CHARS = 1200
+_HEADING_WEIGHT = 2
+_FUSION_OFFSET = 10
+_CLEAR_LEAD = 2
+_OPENING_CHARS, _SHORT_FILE_CHARS = 1200, 2400
 # Combining marks are part of a word in Hindi and its relatives.
 FTS_OPTIONS = """content='', tokenize="porter unicode61 categories 'L* N* M*'" """
 # A section's row id is the number of its first passage. A file's is its index among the documents.
+# A larger `hashsize` has fewer pieces to merge, which saves a quarter of the time and of the size.
 _SCHEMA = f"""
     CREATE TABLE stops (start INTEGER PRIMARY KEY, stop INTEGER);
     CREATE VIRTUAL TABLE sections USING fts5(headings, body, {FTS_OPTIONS});
+    INSERT INTO sections (sections, rank) VALUES ('hashsize', 32000000);
     CREATE VIRTUAL TABLE files USING fts5(name, opening, {FTS_OPTIONS});
 """
 _locks: weakref.WeakKeyDictionary[Passages, threading.Lock] = weakref.WeakKeyDictionary()
@@ -67,25 +70,26 @@ class Index:
 
     def search(self, query: str, limit: int) -> list[range]:
         """Return the passages of each section that has a word of the query, the best section first."""
-        terms = query_terms(query)
-        hits = {term: self._hits(term, weight) for term, weight in terms.items()}
-        found = preferring_named_files(hits, self._files, self._passages, max(limit, RERANKED))
-        groups = {self._section(start): group for start, group in found.items()}
-        ranked = list(groups)
-        texts = [_reranked_text(self._passages, section) for section in ranked[:RERANKED]]
-        if scores := relevance(query, texts, self._warn):
-            by_model = sorted(range(len(scores)), key=lambda at: -scores[at])
-            ranked = fuse([[ranked[at] for at in by_model], ranked])
-        # Each named file keeps its places, so that the reranker cannot drop one side of a comparison.
-        queues = {
-            group: iter([each for each in ranked if groups[each] == group]) for group in {*groups.values()}
-        }
-        return [next(queues[group]) for group in groups.values()][:limit]
+        scores = {term: self._scores(term, weight) for term, weight in query_terms(query).items()}
+        hits = best_hits(scores, self._files, self._passages, max(limit, RERANKED))
+        # A clear winner holds something exact, such as an order's number, which the reranker would miss.
+        if len(hits) > 1 and hits[0].score < _CLEAR_LEAD * max(hit.score for hit in hits[1:]):
+            hits = self._reranked(query, hits)
+        return [self._section(hit) for hit in hits[:limit]]
 
-    def _hits(self, term: str, weight: float) -> Scores:
+    def _reranked(self, query: str, hits: list[Hit]) -> list[Hit]:
+        texts = [_reranked_text(self._passages, self._section(hit)) for hit in hits[:RERANKED]]
+        scores = dict(zip(hits, relevance(query, texts, self._warn), strict=False))
+        # Each group of files keeps its places, so that the reranker cannot drop one side of a comparison.
+        queues: dict[Group, deque[Hit]] = defaultdict(deque)
+        for hit in fuse([sorted(scores, key=scores.__getitem__, reverse=True), hits]):
+            queues[hit.group].append(hit)
+        return [queues[hit.group].popleft() for hit in hits]
+
+    def _scores(self, term: str, weight: float) -> Scores:
         # Quoting makes a term plain text to the index.
         query = "SELECT rowid, bm25(sections, ?, 1) FROM sections WHERE sections MATCH ?"
-        rows = self._rows(query, HEADING_WEIGHT, f'"{term}"')
+        rows = self._rows(query, _HEADING_WEIGHT, f'"{term}"')
         # SQLite's scores are negative, and give no weight to a term that half of the sections hold.
         odds = (self._count - len(rows) + 0.5) / (len(rows) + 0.5)
         weight *= -math.log(1 + odds) / (math.log(odds) if odds > 1 else 1e-6)
@@ -94,8 +98,8 @@ class Index:
     def _files(self, column: str, term: str) -> set[int]:
         return {row[0] for row in self._rows("SELECT rowid FROM files(?)", f'{column}: "{term}"')}
 
-    def _section(self, start: int) -> range:
-        return range(start, self._rows("SELECT stop FROM stops WHERE start = ?", start)[0][0])
+    def _section(self, hit: Hit) -> range:
+        return range(*self._rows("SELECT start, stop FROM stops WHERE start = ?", hit.start)[0])
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with _locks[self._passages]:
@@ -104,20 +108,29 @@ class Index:
 
 def _build(passages: Passages) -> bytes:
     sections = list(sections_of(passages))
-    rows = (
-        (each.start, indexed_text(headings_of(passages, each)), indexed_text(passages.text(each)))
-        for each in sections
-    )
-    files = (
-        (index, indexed_text(document.name), indexed_text(document.text[:_OPENING_CHARS]))
-        for index, document in enumerate(passages.documents)
-    )
+    # A short file's name is a heading of its few sections. Giving such files turns would let them crowd out
+    # better matches, in a folder of thousands.
+    titles, files = {}, []
+    for index, document in enumerate(passages.documents):
+        if len(document.text) <= _SHORT_FILE_CHARS:
+            titles[index] = " ".join(Path(document.name).parts[-2:])
+        else:
+            files.append((index, indexed_text(document.name), indexed_text(document.text[:_OPENING_CHARS])))
+
+    def row(section: range) -> tuple[int, str, str]:
+        headings = (
+            f"{titles.get(passages.document_index(section.start), '')} {headings_of(passages, section)}"
+        )
+        return section.start, indexed_text(headings), indexed_text(passages.text(section))
+
     with closing(sqlite3.connect(":memory:")) as database:
         database.executescript(_SCHEMA)
         database.executemany(
             "INSERT INTO stops VALUES (?, ?)", ((each.start, each.stop) for each in sections)
         )
-        database.executemany("INSERT INTO sections (rowid, headings, body) VALUES (?, ?, ?)", rows)
+        database.executemany(
+            "INSERT INTO sections (rowid, headings, body) VALUES (?, ?, ?)", map(row, sections)
+        )
         database.executemany("INSERT INTO files (rowid, name, opening) VALUES (?, ?, ?)", files)
         database.commit()
         return database.serialize()

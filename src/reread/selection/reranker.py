@@ -21,7 +21,7 @@ _loading = threading.Lock()
 def relevance(query: str, texts: Sequence[str], warn: Warn) -> list[float]:
     """Score how well each text answers the query. Return no scores if the search is by words alone."""
     name = os.environ.get("REREAD_RERANKER", "")
-    if name == "none" or len(texts) < 2 or (not name and missing_extra("local", "")):
+    if name == "none" or (not name and missing_extra("local", "")):
         return []
     with _loading:
         model = _load(name or DEFAULT)
@@ -37,16 +37,15 @@ def relevance(query: str, texts: Sequence[str], warn: Warn) -> list[float]:
 @cache
 def _load(name: str) -> "CrossEncoder | str":
     """Return the model, or the reason why there is none. A process tries once, so its searches agree."""
-    if remedy := missing_extra("local", "it"):
-        return remedy
-    from reread.models.local import hub
-    from reread.selection.cross_encoder import FILES, CrossEncoder
-
+    try:
+        from reread.models.local import hub
+        from reread.selection.cross_encoder import FILES, CrossEncoder
+    except ImportError as error:
+        return f"{error.name} is missing or too old. Install reread's [local] extra"
     try:
         folder = Path(name).expanduser()
-        return CrossEncoder(
-            *([folder / file for file in FILES] if folder.is_dir() else hub.download(name, FILES))
-        )
+        paths = [folder / file for file in FILES] if folder.is_dir() else hub.download(name, FILES)
+        return CrossEncoder(*paths)
     except hub.Unavailable as error:
         return error.reason
     except Exception as error:  # Each library has its own error for a damaged file.

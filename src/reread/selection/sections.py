@@ -41,9 +41,9 @@ def headings_of(passages: Passages, section: range) -> str:
     start, headings = section.start - first, outline.headings
     inside = headings[bisect_left(headings, start) : bisect_left(headings, section.stop - first)]
     lines = [*outline.above(start), *(outline.paths[index][-1].words for index in inside)]
-    return "\n".join(
-        dict.fromkeys([outline.section.label, *lines, *passages.header(section.start).split("\n")])
-    )
+    if outline.section.header or outline.text.startswith("|", outline.bounds[start]):
+        lines += passages.header(section.start).split("\n")
+    return "\n".join(dict.fromkeys([outline.section.label, *lines]))
 
 
 def _block_bounds(outline: Outline) -> Iterator[int]:

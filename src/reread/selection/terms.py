@@ -4,7 +4,7 @@ import re
 import unicodedata
 from itertools import pairwise
 
-PHRASE_WEIGHTS = (0.5, 0.5)  # of two telling words, and of three
+_PHRASE_WEIGHT = 0.5
 _MOST_WORDS = 200
 _STOP_WORDS = frozenset(
     """a about an and any are as at be been but by can could did do does for from had has have he her his how
@@ -21,7 +21,7 @@ _MARKS = re.compile(
 _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]+"
 )
-# The last character before a joint in poolTimeout, HTTPServer, FY2018 or 2023Q2 is not consumed, for speed.
+# The character after the joint in poolTimeout, HTTPServer, FY2018 or 2023Q2. It comes first, for speed.
 _JOINT = re.compile(
     r"[A-Z0-9](?:(?<=[a-z][A-Z])|(?<=[A-Za-z]{2}[0-9])|(?<=[A-Z]{3})(?=[a-z]{2})|(?<=[0-9]{2}[A-Z]))"
 )
@@ -40,9 +40,10 @@ def query_terms(query: str) -> dict[str, float]:
     query = _unaccented(_THOUSANDS.sub("", query))
     words = _words(_JOINT.sub(_spaced, query))
     telling = [at for at, word in enumerate(words) if word not in _STOP_WORDS] or range(len(words))
+    # A phrase has two or three telling words, and the stop words between them.
     terms = {
-        " ".join(words[first : last + 1]): weight
-        for further, weight in enumerate(PHRASE_WEIGHTS, 1)
+        " ".join(words[first : last + 1]): _PHRASE_WEIGHT
+        for further in (1, 2)
         for first, last in zip(telling, telling[further:], strict=False)
     }
     joined = (first + second for first, second in pairwise(words) if second.isalpha() and len(second) > 1)

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from reread.errors import InputError
 
 _MODULES = {
-    "local": ("xllamacpp", "huggingface_hub", "gguf", "numpy", "safetensors", "threadpoolctl", "tokenizers"),
+    "local": ("xllamacpp", "huggingface_hub", "gguf", "numpy"),
     "eval": ("numpy", "pyarrow", "huggingface_hub", "matplotlib", "jinja2"),
     "ocr": ("rapidocr", "onnxruntime", "PIL"),
     "mcp": ("mcp",),
