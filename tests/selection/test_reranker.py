@@ -53,6 +53,12 @@ def test_it_cannot_bury_an_exact_match(monkeypatch):
     assert search("Was the wheel owed 500?")[0][0] == BY_WORDS[3]
 
 
+@pytest.mark.parametrize("text", ["Арендная плата за Debian", "Debian 的每月租金"])
+def test_it_is_not_used_on_other_scripts(monkeypatch, text):
+    monkeypatch.setattr(reranker, "_load", pytest.fail)
+    assert reranker.relevance("Debian", [text, text], pytest.fail) == []
+
+
 def test_a_plain_install_searches_by_words_and_says_nothing(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
     assert search("rent") == (BY_WORDS, [])

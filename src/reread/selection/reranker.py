@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 DEFAULT = "cross-encoder/ms-marco-MiniLM-L6-v2"
 RERANKED = 30
+_LAST_LATIN = "\u024f"
 _loading = threading.Lock()
 
 
@@ -22,6 +23,10 @@ def relevance(query: str, texts: Sequence[str], warn: Warn) -> list[float]:
     """Score how well each text answers the query. Return no scores if the search is by words alone."""
     name = os.environ.get("REREAD_RERANKER", "")
     if name == "none" or (not name and missing_extra("local", "")):
+        return []
+    # The model knows English. It did no harm in German or French, but it did in Russian.
+    letters = list(filter(str.isalpha, "".join([query, *texts])))
+    if sum(letter > _LAST_LATIN for letter in letters) > len(letters) / 10:
         return []
     with _loading:
         model = _load(name or DEFAULT)
