@@ -1,9 +1,10 @@
-"""How much labelled evidence one search puts within 2,000 and 3,000 tokens. No language model is called.
+"""How much labelled evidence one search puts within a budget of tokens. No language model is called.
 
 Give JSON Lines files whose rows have `question`, `document`, and `evidence` or `evidence_pages`. A row with
 pages scores 1 if a section of one of them is read. Otherwise it scores the share of its evidence's text that
 is read. A follow-up is searched together with the user's turn before it.
 
+`REREAD_RERANKER=none` ranks by words alone.
 `--folder` searches all of a set's documents at once. `--libraries` ranks the same sections by plain BM25 in
 SQLite, bm25s and tantivy, and needs `pip install bm25s PyStemmer tantivy`.
 """
@@ -25,7 +26,7 @@ from reread.selection.index import FTS_OPTIONS, index_of
 from reread.selection.sections import headings_of, sections_of
 from reread.selection.terms import indexed_text, query_terms
 
-BUDGETS = (2000, 3000)
+BUDGETS = (1000, 2000, 3000)
 LIMIT = 75
 
 
@@ -150,7 +151,7 @@ def main():
     arguments = parser.parse_args()
     libraries = [Library(build) for build in (fts5, bm25s, tantivy) if arguments.libraries]
     print(
-        "| Ranking | Set | Rows | In 2,000 tokens | In 3,000 | CPU a search, ms |\n|---|---|---|---|---|---|"
+        "| Ranking | Set | Rows | In 1,000 tokens | 2,000 | 3,000 | CPU a search, ms |\n" + "|---" * 7 + "|"
     )
     for name, rank in [(each.name, each) for each in libraries] or [("reread", reread)]:
         for path in map(Path.absolute, arguments.sets):

@@ -2,7 +2,8 @@
 
 Neither the language model nor the reranker runs. Every figure is processor time in a new process, with
 imports not counted. The folder holds files of 1 MB: headed paragraphs of made-up words, as unevenly common as
-a language's. "Bare" gives SQLite the same text in pieces of a section's size.
+a language's. "Bare" gives SQLite, at its defaults, the same text in pieces of
+a section's size.
 """
 
 import argparse
@@ -31,6 +32,7 @@ _COMMON = "the of and in to a is was for on that by with as at from it be".split
 _SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in "aeiou"]
 _rng = random.Random(0)
 WORDS = [*_COMMON, *("".join(_rng.choices(_SYLLABLES, k=_rng.randint(2, 4))) for _ in range(50_000))]
+PDF_PAGES, SENTENCES = 160, 50_000
 QUESTION = "What was the {} {} of the {} for {} {} in 2018, and the rent?".format(
     *(WORDS[rank] for rank in (30, 100, 300, 1000, 10_000))
 )
@@ -42,7 +44,7 @@ def write_folder(folder, megabytes):
     def words(count):
         return " ".join(rng.choices(WORDS, cum_weights=weights, k=count)).capitalize()
 
-    sentences = [f"{words(20)} in {rng.randint(1900, 2030)}." for _ in range(50_000)]
+    sentences = [f"{words(20)} in {rng.randint(1900, 2030)}." for _ in range(SENTENCES)]
     folder.mkdir()
     for number in range(megabytes):
         parts = (f"## {words(3)}\n\n{' '.join(rng.choices(sentences, k=5))}\n\n" for _ in range(2000))
@@ -109,7 +111,7 @@ def main():
                 flush=True,
             )
         if not (pdf := arguments.pdf):
-            (pdf := Path(temporary, "long.pdf")).write_bytes(make_pdf(160))
+            (pdf := Path(temporary, "long.pdf")).write_bytes(make_pdf(PDF_PAGES))
         first, again = (total(run(pdf, home), "read split index search show") for _ in range(2))
         print(f"\nA PDF takes {first:.2f} s, and then {again:.2f} s: {again / first:.2f}×.")
 

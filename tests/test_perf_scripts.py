@@ -60,9 +60,10 @@ SCRIPTS = {
     ),
     "proxy": ("ROUNDS=1, STEPS=2, LARGE=5000", "", r"5,000 chunks .*\n  CPU ms"),
     "proxy_load": ("STREAMS=10, WAVES=2, TRIM_SECONDS=0", "", r"faults: none"),
+    "search": ("PDF_PAGES=2, SENTENCES=100", "1", r"(?s)\| 1 \|.*A PDF takes"),
     "sweep": ("SIZES=(1000, 50_000, 200_000), CALL_SECONDS=0.01, TIMED_SIZE=5000", "", r"times the least"),
 }
-WITH_THEIR_OWN_TESTS = {"conversion", "fan_out", "local_engine", "pdf_tables", "sweep_counting"}
+WITH_THEIR_OWN_TESTS = {"conversion", "fan_out", "local_engine", "pdf_tables", "ranking", "sweep_counting"}
 HELPERS = {"processes", "simulated"}
 
 
@@ -92,6 +93,13 @@ def test_pdf_tables_checks_a_small_statement(tmp_path):
     (tmp_path / "filing.pdf").write_bytes(pdf(pdf_words(*words, size=5)))
     report = report_of("pdf_tables", "", tmp_path / "filing.pdf")
     assert report.startswith("6 rows on 1 pages\neach figure under its own year: 6 ")
+
+
+def test_ranking_scores_the_evidence_that_is_read(tmp_path):
+    (tmp_path / "lease.md").write_text("# Rent\n\nRent is 500.\n\n# Pets\n\nNo dogs.\n")
+    row = '{"question": "rent", "document": "lease.md", "evidence": ["Rent is 500.", "No dogs."]}'
+    (tmp_path / "rows.jsonl").write_text(row)
+    assert "| 1 | 50% | 50% | 50% |" in report_of("ranking", "", tmp_path / "rows.jsonl")
 
 
 def test_sweep_counting_scores_what_the_model_points_at():

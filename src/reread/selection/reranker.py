@@ -24,7 +24,7 @@ def relevance(query: str, texts: Sequence[str], warn: Warn) -> list[float]:
     name = os.environ.get("REREAD_RERANKER", "")
     if name == "none" or (not name and missing_extra("local", "")):
         return []
-    # The model knows English. It did no harm in German or French, but it did in Russian.
+    # This English model did no harm in German or French, but did in Russian and Japanese.
     letters = list(filter(str.isalpha, "".join([query, *texts])))
     if sum(letter > _LAST_LATIN for letter in letters) > len(letters) / 10:
         return []
