@@ -194,7 +194,8 @@ class Passages:
         place = replace(self[number].place, file="", line=None, row=None)
         (first, outline), header = self.outline(number), self.header(number)
         titles = [each for each in outline.above(number - first) if each not in f"{place.label}\n{header}"]
-        where = ", ".join(filter(None, [str(place), titles and 'under "{}"'.format(" > ".join(titles))]))
+        path = " > ".join(titles)
+        where = ", ".join(filter(None, [str(place), path and f'under "{path}"']))
         return "".join(f"{line}\n" for line in (where and f"({where})", header) if line)
 
     def _unshown_caption(self, index: int, run_start: int, start: int) -> str:

@@ -70,5 +70,6 @@ class CrossEncoder:
     def _norm(self, name: str, states: Floats) -> Floats:
         spread = np.sqrt(states.var(axis=-1, keepdims=True) + self._config["layer_norm_eps"])
         scaled = (states - states.mean(axis=-1, keepdims=True)) / spread
-        result: Floats = scaled * self._weights[f"{name}.LayerNorm.weight"]
-        return result + self._weights[f"{name}.LayerNorm.bias"]
+        weight, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        result: Floats = scaled * weight + bias
+        return result

@@ -118,9 +118,8 @@ def _build(passages: Passages) -> bytes:
             files.append((index, indexed_text(document.name), indexed_text(document.text[:_OPENING_CHARS])))
 
     def row(section: range) -> tuple[int, str, str]:
-        headings = (
-            f"{titles.get(passages.document_index(section.start), '')} {headings_of(passages, section)}"
-        )
+        title = titles.get(passages.document_index(section.start), "")
+        headings = f"{title} {headings_of(passages, section)}"
         return section.start, indexed_text(headings), indexed_text(passages.text(section))
 
     with closing(sqlite3.connect(":memory:")) as database:
