@@ -25,13 +25,14 @@ _SCHEMA = {
     "properties": {
         # Without these limits, a small model copies whole passages.
         "known": {"type": "string", "maxLength": 300},
+        "enough": {"type": "boolean"},
         "searches": {
             "type": "array",
             "items": {"type": "string", "maxLength": 100},
             "maxItems": _MOST_SEARCHES,
         },
     },
-    "required": ["known", "searches"],
+    "required": ["known", "enough", "searches"],
     "additionalProperties": False,
 }
 
@@ -88,7 +89,7 @@ def _parse(text: str) -> tuple[str, list[str]] | None:
     for brace in reversed([*re.finditer(r'\{\s*"', text)]):
         with suppress(ValueError, RecursionError):
             value = json.JSONDecoder(strict=False).raw_decode(text, brace.start())[0]
-            searches = value.get("searches", 0) or []
+            searches = [] if value.get("enough") is True else value.get("searches") or []
             if "searches" in value and isinstance(searches, list | str):
                 listed = [searches] if isinstance(searches, str) else searches
                 queries = (" ".join(str(each).split())[:_SEARCH_CHARS] for each in listed)
