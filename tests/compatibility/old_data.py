@@ -44,6 +44,10 @@ EVAL = [
     *("eval", "qa", "--data", "qa.csv", "--run", "run", "--repeats", "2", "--traces", "2", "--strategies"),
     "first-pass,majority,trace-append,trace-as-state,trace-as-state:traces=1,trace-as-state:distil",
 ]
+EVAL_SWEEP = [
+    *("eval", "qa", "--data", "log.jsonl", "--run", "run", "--repeats", "1", "--segment-tokens", "500"),
+    *("--strategies", "first-pass,sweep"),
+]
 TRACK = ["track", "stock.txt", "--ledger", "stock.db", "--chunk-chars", "15", "--concurrency", "1"]
 EPISODE = {"model": "any@2", "tools": TOOLS, "user": "ann"}
 SWEPT_EPISODE = {**EPISODE, "model": "any@sweep:1"}
@@ -73,6 +77,24 @@ def write_episode_of_a_sweep():
             message = post(client, SWEPT_CHAT, **SWEPT_EPISODE)["choices"][0]["message"]
         _keep("home/reasoning.db", "reasoning-sweep.db")
         _keep_json({"choices": [{"message": message}]}, "reasoning-sweep.json")
+
+
+def write_log_question():
+    Path("log.txt").write_text(sweeping.log(60))
+    row = {"id": "w7", "question": sweeping.QUESTION, "answer": "Mirela", "document": "log.txt"}
+    Path("log.jsonl").write_text(json.dumps(row | {"history": [{"speaker": "user", "text": "Hello."}]}))
+
+
+def log_reader(request, sample):
+    return sweeping.reader(request, sample) if "[#" in request.text else "Final Answer: Ann"
+
+
+def write_run_of_a_sweep():
+    """Commit 0d2c183 read every segment twice, and was stopped before the answer."""
+    with workspace() as provider:
+        write_log_question()
+        _interrupt(provider, EVAL_SWEEP, log_reader, lambda request: "its marker" in request.text)
+        _keep("run/run.db", "run-sweep.db")
 
 
 def write_samples():

@@ -125,6 +125,17 @@ def test_an_interrupted_run_makes_only_its_missing_calls(provider):
     assert report["usage"]["calls"] == stored_json("run.json")["usage"]["calls"] + 4
 
 
+def test_an_interrupted_sweep_of_version_1_pays_only_for_its_answer(provider):
+    install("run-sweep.db", "run/run.db")
+    old_data.write_log_question()
+    provider.script = old_data.log_reader
+    report = command_json(*old_data.EVAL_SWEEP)
+    assert provider.count == 1 and report["verdict"]["comparison"]["delta"] == 100
+
+    command_json(*old_data.EVAL_SWEEP, "--strategies", "sweep,search")
+    assert '<document name="log.txt">' in provider.requests[-1].text
+
+
 def test_the_proxy_continues_an_episode_behind_its_stored_block(provider):
     install("reasoning.db", "home/reasoning.db", "UPDATE memory SET expires = ?", time.time() + 3600)
     with proxy() as client:

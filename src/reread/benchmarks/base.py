@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from reread.benchmarks.lengths import parse_bin
+from reread.documents import Document
 from reread.documents.read_context import Warn
 from reread.errors import InputError, explained_os_errors
 from reread.method.problem import Problem
@@ -43,6 +44,7 @@ class Example:
     problem: Problem
     gold: Any
     facets: Mapping[str, Any] = field(default_factory=dict)
+    documents: Sequence[Document] = ()  # those that the context joins, with their pages and sections
 
 
 @dataclass(frozen=True)

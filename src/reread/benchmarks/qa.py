@@ -1,6 +1,7 @@
 """The user's own questions about their own documents, scored by comparing words or by a model as judge."""
 
 import json
+import pickle
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -54,13 +55,14 @@ class Qa(Benchmark):
             contexts = _Contexts(path.parent, selection.document, spool, warn)
 
             def example(row: Question) -> Example:
-                names, context, digest = contexts.of(row)
+                names, documents, context, digest = contexts.of(row)
                 return Example(
                     example_id(row.id or "qa", digest, row.text),
                     row.subset or "all",
                     Problem(context, row.text, closing=prompts["qa_format"], preamble="qa_preamble"),
                     row.answers[0] if len(row.answers) == 1 else row.answers,
                     {"document": ", ".join(names), "from": row.where.rpartition(", ")[2]},
+                    documents,
                 )
 
             yield from select(lambda: read_question_rows(path, warn), example, selection, warn)
@@ -128,11 +130,11 @@ class _Contexts:
 
     def __init__(self, folder: Path, shared: Path | None, spool: BinaryIO, warn: Warn) -> None:
         self._folder, self._shared, self._spool, self._warn = folder, shared, spool, warn
-        self._spans: dict[str, list[tuple[str, int, int]]] = {}
+        self._starts: dict[str, int] = {}
         self._joined = lru_cache(maxsize=8)(self._join)
 
-    def of(self, row: Question) -> tuple[Sequence[str], str, str]:
-        """The names of the row's documents, its context, and the context's hash."""
+    def of(self, row: Question) -> tuple[Sequence[str], Sequence[Document], str, str]:
+        """Return the paths that the row names, their documents, its context, and the context's hash."""
         if self._shared:
             if row.documents or row.context:
                 self._warn("`document` replaces the documents and contexts that the rows have.")
@@ -142,7 +144,7 @@ class _Contexts:
         if names and row.context:
             raise InputError(f"{row.where}: there is both a document and a context. Keep one of them.")
         if row.context:
-            return (), row.context + "\n\n", example_id("", row.context)
+            return (), [Document("context", row.context)], row.context + "\n\n", example_id("", row.context)
         if not names:
             raise InputError(
                 f"{row.where}: there is no text to ask about. The columns are: {', '.join(row.columns)}. "
@@ -157,24 +159,24 @@ class _Contexts:
                 "Text goes under context, and `document` gives one document to all the rows."
             ) from error
 
-    def _join(self, names: tuple[str, ...]) -> tuple[str, str]:
-        text = join_documents([document for name in names for document in self._documents(name)])
-        return text + "\n\n", example_id("", text)
+    def _join(self, names: tuple[str, ...]) -> tuple[Sequence[Document], str, str]:
+        documents = [document for name in names for document in self._documents(name)]
+        text = join_documents(documents)
+        return documents, text + "\n\n", example_id("", text)
 
-    def _documents(self, name: str) -> Iterator[Document]:
-        if name not in self._spans:
+    def _documents(self, name: str) -> list[Document]:
+        if name not in self._starts:
             path = (self._shared or self._folder / Path(name).expanduser()).absolute()
-            self._spans[name] = [
+            named = [
                 # The model sees the row's name for the document, so moving the folder changes no prompt.
-                (name if path.is_file() else f"{name}/{document.name}", *self._store(document.text))
+                replace(document, name=name if path.is_file() else f"{name}/{document.name}")
                 for document in read_documents([path], self._warn)
             ]
-        for shown, start, size in self._spans[name]:
-            self._spool.seek(start)
-            yield Document(shown, self._spool.read(size).decode(errors="surrogatepass"))
-
-    def _store(self, text: str) -> tuple[int, int]:
-        return self._spool.seek(0, 2), self._spool.write(text.encode(errors="surrogatepass"))
+            self._starts[name] = self._spool.seek(0, 2)
+            pickle.dump(named, self._spool)
+        self._spool.seek(self._starts[name])
+        documents: list[Document] = pickle.load(self._spool)  # Only this process can reach the file.
+        return documents
 
 
 def _refuse_blank_references(rows: Iterable[Question]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from reread.asking.planning.calls import Plan
-from reread.benchmarks.base import Selection, find_benchmark
+from reread.benchmarks.base import Example, Selection, find_benchmark
 from reread.errors import InputError, explained_os_errors
 from reread.evaluation.conditions import (
     DEFAULTS,
@@ -26,9 +26,17 @@ from reread.evaluation.locked_settings import data_changes, locked_data, locked_
 from reread.evaluation.models import ANSWERER, JUDGE, ChosenModel, check_models, judge_options, with_thinking
 from reread.evaluation.presets import apply_preset
 from reread.evaluation.records import JUDGE_METRIC, ConditionFacts, RunFacts, check_metric
-from reread.evaluation.run_store import NAME, Json, RunStore, decode_facts, encode_condition, encode_facts
+from reread.evaluation.run_store import (
+    NAME,
+    OLD_OUTLINE,
+    Json,
+    RunStore,
+    decode_facts,
+    encode_condition,
+    encode_facts,
+)
 from reread.evaluation.settings import EvalSettings
-from reread.evaluation.workload import Workload
+from reread.evaluation.workload import Entry, Workload
 from reread.ledger.tracking.chunks import ENGINE_REQUIREMENTS
 from reread.method.problem import Problem
 from reread.models.guards.budget import Budget
@@ -70,6 +78,11 @@ class Design:
         self._run_options["trace_model"] = self.settings.trace_model or OWN_MODEL
         self._requested = [parse_condition(text, self._run_options, own.repeats) for text in own.strategies]
         self._check_arguments()
+        self._no_results = stack.enter_context(closing(RunStore(None)))
+        has_run = (folder / NAME).is_file()
+        store = stack.enter_context(closing(RunStore(folder))) if has_run else self._no_results
+        # Version 1 gave a selector the joined context, as one document with no name or pages.
+        self._old_selectors = {each.strategy.selector for each in store.conditions(OLD_OUTLINE).values()}
 
         selection = Selection(own.data, own.bins, own.subsets, own.needles, own.limit, own.document)
         examples = self.benchmark.load(selection, self.prompts, notify)
@@ -82,9 +95,7 @@ class Design:
         self._models = self._choose_models()
         check_models(self._models, self.settings.max_cost, keys=False)
         self._locked = locked_settings(benchmark, self._models, self.settings, self._requested)
-        self._no_results = stack.enter_context(closing(RunStore(None)))
-        has_run = (folder / NAME).is_file()
-        self.resume(stack.enter_context(closing(RunStore(folder))) if has_run else self._no_results)
+        self.resume(store)
 
     def resume(self, store: RunStore) -> None:
         """Build on a folder's results, unless they were made with other settings."""
@@ -110,7 +121,7 @@ class Design:
             if budget := condition.options["max_thinking"]:
                 self.profiles[condition.answerer] = with_thinking(self.profiles[ANSWERER], budget)
             if not condition.strategy.reads_all:  # Planning refuses a selection that cannot fit the window.
-                self.plan(self.workload.example(self.workload.entries[0]).problem, condition)
+                self.plan(self.example(self.workload.entries[0], condition).problem, condition)
         self.conditions = list(distinct.values())
 
     def budget(self, spent: float = 0.0) -> Budget:
@@ -128,6 +139,15 @@ class Design:
         }
         todo = [(c, [r for r in range(c.repeats) if (c.key, r) not in done]) for c in self.conditions]
         return [(condition, repeats) for condition, repeats in todo if repeats]
+
+    def example(self, entry: Entry, condition: Condition) -> Example:
+        """Return the problem as the condition takes it. A selector gets its passages, as in `ask`."""
+        example, strategy = self.workload.example(entry), condition.strategy
+        problem, prompts = example.problem, self.prompts
+        if strategy.reads_all or problem.passages or strategy.selector in self._old_selectors:
+            return example
+        cite = prompts["cite_instruction"] + f" {prompts['cite_before_format']}" * bool(problem.closing)
+        return replace(example, problem=replace(problem, passages=self.workload.passages(entry), cite=cite))
 
     def plan(self, problem: Problem, condition: Condition, questions: int = 1) -> Plan:
         """Return the calls that `ask` would make for one answer. Raise `InputError` if they do not fit."""
@@ -221,7 +241,7 @@ class Design:
         elif not condition.strategy.reads_all:
             longest = max(entries, key=lambda entry: len(entry.facts.question))
             selector = SELECTORS[condition.strategy.selector]
-            sizes = [selector.requirements(self.workload.example(longest).problem, settings).prompt_tokens]
+            sizes = [selector.requirements(self.example(longest, condition).problem, settings).prompt_tokens]
         return [size + (condition.options["max_thinking"] or 0) for size in sizes]
 
     def _resolved(self, condition: Condition) -> Condition:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from reread.asking.planning.calls import Plan
 from reread.asking.planning.estimate import Estimate
-from reread.benchmarks.base import Example
 from reread.benchmarks.qa import judge_request
 from reread.errors import InputError
 from reread.evaluation.conditions import LEDGER, Condition
@@ -13,11 +12,13 @@ from reread.evaluation.design import Design, Todo
 from reread.evaluation.first_pass_store import FirstPassStore
 from reread.evaluation.ledger_solver import planned_tracking
 from reread.evaluation.models import JUDGE
+from reread.evaluation.workload import Entry
 from reread.method.layout import arrange
 from reread.models.guards.budget import output_ceiling
 from reread.models.guards.journal import call_keys
 from reread.models.planned import SHORT_OUTPUT, PlannedPass, by_kind
 from reread.models.tokens import prompt_tokens
+from reread.selection.search_pass import STAGE as SEARCH_PASS
 
 _JUDGED_ANSWER_TOKENS = 100
 
@@ -32,7 +33,7 @@ def estimate(designs: Sequence[Design]) -> Estimate:
             cached: set[str] = set()  # the prompts that this document's problems have put in the cache
             for entry in entries:
                 if todo := design.todo(design.earlier, entry.id):
-                    calls = _ProblemCalls(design, design.workload.example(entry), todo, len(entries), known)
+                    calls = _ProblemCalls(design, entry, todo, len(entries), known)
                     overlong += calls.overlong
                     best += calls.passes(cached, is_worst=False)
                     worst += calls.passes(set(), is_worst=True)
@@ -42,11 +43,12 @@ def estimate(designs: Sequence[Design]) -> Estimate:
 
 class _ProblemCalls:
     def __init__(
-        self, design: Design, example: Example, todo: Todo, questions: int, known: dict[str, Condition]
+        self, design: Design, entry: Entry, todo: Todo, questions: int, known: dict[str, Condition]
     ) -> None:
-        self._design, self._example, self.overlong = design, example, 0
+        self._design, self._example, self.overlong = design, design.workload.example(entry), 0
         self._todo: list[tuple[Condition, list[int], Plan | None]] = []
         for condition, repeats in todo:
+            example = design.example(entry, condition)
             try:
                 plan = None if condition.name == LEDGER else design.plan(example.problem, condition)
             except InputError:
@@ -57,9 +59,9 @@ class _ProblemCalls:
         self._first_passes = [planned for role in design.profiles for planned in self._first_passes_of(role)]
         self._stored = {
             _call_id(known[key], step, repeat)
-            for key, repeat, _, status in design.earlier.statuses(example.id)
+            for key, repeat, _, status in design.earlier.statuses(entry.id)
             if status != "transient" and key in known and not known[key].options.get("agree")
-            for step in range(1 + bool(known[key].options.get("distil")))
+            for step in (SEARCH_PASS, *range(1 + bool(known[key].options.get("distil"))))
         }
 
     def passes(self, cached: set[str], *, is_worst: bool) -> Iterator[PlannedPass]:
@@ -69,11 +71,10 @@ class _ProblemCalls:
             yield _with_reply(replace(planned, misses=int(name not in cached)), is_worst)
             cached.add(name)
         for condition, repeats, plan in self._todo:
-            hits = condition.key in cached or (
-                condition.strategy.layout == "xTq" and not condition.trace_model
-            )
+            hits = condition.key in cached or (condition.name == "trace-append" and not condition.trace_model)
             for step, planned in enumerate(self._one_answer(condition, plan, is_worst)):
-                new = {_call_id(condition, step, repeat) for repeat in repeats} - made
+                call = SEARCH_PASS if planned.stage == SEARCH_PASS else step
+                new = {_call_id(condition, call, repeat) for repeat in repeats} - made
                 made |= new
                 is_answer = planned.stage in ("reread", "answer")
                 # Every repeat sends the same opening prompts, so they are read once.
@@ -128,9 +129,11 @@ def _with_reply(planned: PlannedPass, is_worst: bool) -> PlannedPass:
     return planned.with_output(output_ceiling(planned.profile) if is_worst else SHORT_OUTPUT)
 
 
-def _call_id(condition: Condition, step: int, repeat: int) -> Hashable:
+def _call_id(condition: Condition, step: int | str, repeat: int) -> Hashable:
     """This is equal for a call that two conditions share. Later rounds and sweeps change no earlier call."""
     same = condition.changed(agree=None, rounds=1)
+    if step == SEARCH_PASS:  # A search's placements differ only in their last prompt.
+        same = replace(same, name=condition.strategy.selector)
     if step == 0:
         same = same.changed(sweeps=1)
     if step == 0 and condition.options.get("distil") and not condition.needs_other_problems:

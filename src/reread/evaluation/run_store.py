@@ -21,6 +21,7 @@ from reread.storage.database import Database, Format, open_database
 from reread.support.json_text import dumps, loads
 
 NAME = "run.db"
+OLD_OUTLINE = "outline of version 1"
 _REMEDY = "If the disk is full, make room and run the command again."
 
 FORMAT = Format(
@@ -38,7 +39,12 @@ FORMAT = Format(
             " PRIMARY KEY (problem, model, name))",
             "CREATE TABLE answers (problem TEXT, arm TEXT, repeat INTEGER, judge TEXT, status TEXT NOT NULL,"
             " value BLOB NOT NULL, PRIMARY KEY (problem, arm, repeat, judge))",
-        ]
+        ],
+        # Version 2 words some prompts differently. A run that has paid for the old ones must keep them.
+        [
+            f"INSERT INTO settings SELECT '{OLD_OUTLINE}', value FROM settings"
+            " WHERE name = 'outline' AND EXISTS (SELECT 1 FROM calls WHERE replied)"
+        ],
     ],
 )
 Json = dict[str, Any]
@@ -62,9 +68,9 @@ class RunStore(Database):
     def put_setting(self, name: str, value: Any) -> None:
         self.rows("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, dumps(value))
 
-    def conditions(self) -> dict[str, Condition]:
+    def conditions(self, outline: str = "outline") -> dict[str, Condition]:
         """Return every condition that was ever run in the folder, by its key."""
-        stored = self.setting("outline", {"conditions": []})["conditions"]
+        stored = self.setting(outline, {"conditions": []})["conditions"]
         found = (Condition(c["label"], c["strategy"], c["settings"], c["repeats"]) for c, _ in stored)
         return {each.key: each for each in found}
 

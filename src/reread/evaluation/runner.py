@@ -79,7 +79,7 @@ class Runner:
         self._store.put_record(entry.id, "", "context", entry.context)
         await self._solver.make_first_passes(example, [each for each, _ in todo if each.name != LEDGER])
         jobs = [
-            partial(self._answer, [example], condition, repeat, [example.id])
+            partial(self._answer, [self._design.example(entry, condition)], condition, repeat, [entry.id])
             for condition, repeats in todo
             if not condition.needs_other_problems
             for repeat in repeats

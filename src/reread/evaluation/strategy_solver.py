@@ -39,7 +39,8 @@ class StrategySolver:
 
     async def make_first_passes(self, example: Example, conditions: Sequence[Condition]) -> None:
         """Make and store the first passes that the conditions still need, each of them to its end."""
-        fitting = [each for each in conditions if isinstance(self._plan(example, each), Plan)]
+        whole = (each for each in conditions if each.strategy.reads_all)
+        fitting = [each for each in whole if isinstance(self._plan(example, each), Plan)]
         await all_of(
             self._sample(example, role, [each for each in fitting if each.tracer == role])
             for role in dict.fromkeys(each.tracer for each in fitting)
@@ -74,7 +75,8 @@ class StrategySolver:
             prepared, outcome = solution.prepared, solution.outcome
             for warning in () if prepared.agreed else options.run.warnings(runner.index):
                 self._warn(example, warning)
-            if not (condition.strategy.reads_all or example.problem.passages) and isinstance(outcome, Reply):
+            reads_markers = example.problem.passages and example.problem.cite is None
+            if not (condition.strategy.reads_all or reads_markers) and isinstance(outcome, Reply):
                 # The answer to a selection always cites, but this benchmark cannot read the markers.
                 outcome = replace(outcome, text=without_markers(outcome.text))
             attempts.append(

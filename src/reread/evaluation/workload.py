@@ -2,15 +2,22 @@
 
 import hashlib
 import pickle
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 from reread.benchmarks.base import Example, interleave
+from reread.citations.sources import with_passages
+from reread.documents import Document
+from reread.documents.passages import Passages
 from reread.evaluation.records import ProblemFacts
-from reread.support.json_text import digest, dumps, loads
+from reread.method.problem import Problem
+from reread.prompts import default_prompts
+from reread.support.json_text import digest, dumps
 
 Span = tuple[int, int]
+Shared = tuple[Problem, Sequence[Document]]  # a problem without its question, and its documents
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,9 @@ class Workload:
         self._contexts: dict[str, Span] = {}
         self._spool = spool
         self.entries = [self._add(example) for example in examples]
+        # The questions about one context share its text and its passages, and so its index.
+        self._shared = lru_cache(maxsize=2)(self._load_context)
+        self._passages = lru_cache(maxsize=64)(self._split)
 
     def by_document(self) -> list[list[Entry]]:
         """Group the problems by context, to share its cache. Subsets take turns, so a partial run is fair."""
@@ -43,21 +53,32 @@ class Workload:
 
     def context(self, entry: Entry) -> bytes:
         """Return the system messages, the history and the context, as JSON."""
-        return self._read(self._contexts[entry.context])
+        return _context_json(self._shared(entry.context)[0])
 
     def example(self, entry: Entry) -> Example:
         bare: Example = pickle.loads(self._read(entry.span))  # Only this process can reach the file.
-        system, history, context = loads(self.context(entry))
-        problem = replace(bare.problem, system=tuple(system), history=tuple(history), context=context)
-        return replace(bare, problem=problem)
+        shared, documents = self._shared(entry.context)
+        problem = replace(bare.problem, system=shared.system, history=shared.history, context=shared.context)
+        return replace(bare, problem=problem, documents=documents)
+
+    def passages(self, entry: Entry) -> Passages | None:
+        return self._passages(entry.context)
+
+    def _split(self, name: str) -> Passages | None:
+        shared, documents = self._shared(name)
+        return with_passages(shared, default_prompts(), documents).passages
+
+    def _load_context(self, name: str) -> Shared:
+        shared: Shared = pickle.loads(self._read(self._contexts[name]))
+        return shared
 
     def _add(self, example: Example) -> Entry:
         problem = example.problem
-        context = dumps([problem.system, problem.history, problem.context])
-        name = hashlib.sha256(context).hexdigest()
+        name = hashlib.sha256(_context_json(problem)).hexdigest()
         if name not in self._contexts:
-            self._contexts[name] = self._write(context)
-        bare = replace(example, problem=replace(problem, system=(), history=(), context=""))
+            shared = Problem(problem.context, "", problem.system, problem.history)
+            self._contexts[name] = self._write(pickle.dumps((shared, example.documents)))
+        bare = replace(example, problem=replace(problem, system=(), history=(), context=""), documents=())
         span = self._write(pickle.dumps(bare))
         return Entry(_facts(example), name, digest(example.gold)[:16], problem.local_tokens(), span)
 
@@ -67,6 +88,10 @@ class Workload:
     def _read(self, span: Span) -> bytes:
         self._spool.seek(span[0])
         return self._spool.read(span[1])
+
+
+def _context_json(problem: Problem) -> bytes:
+    return dumps([problem.system, problem.history, problem.context])
 
 
 def _facts(example: Example) -> ProblemFacts:

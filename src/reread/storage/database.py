@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,13 @@ def open_database(
             path.touch(0o600)
         db = _connect(path)
         if _version(db, path, format) < len(format.migrations):
+            if is_read_only := path.is_file() and not (
+                os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+            ):
+                with closing(db) as original:  # An older file is then read from a temporary copy.
+                    original.backup(db := sqlite3.connect("", isolation_level=None, check_same_thread=False))
             _migrate(db, path, format)
+            db.execute(f"PRAGMA query_only = {is_read_only}")
         db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
     except BaseException as error:
         if db is not None:
