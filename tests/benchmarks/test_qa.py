@@ -190,3 +190,60 @@ def test_only_the_lenient_score_looks_before_the_final_answer():
 def test_the_vote_compares_final_answers():
     replies = ["Final Answer: Edwin", None, "So.\nFinal Answer: Clara.", None, "clara"]
     assert BENCHMARK.vote(replies) == replies[2]
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference", "right"),
+    [
+        *((each, "$8.70", 1) for each in ("$8.7 billion", "8.738", "$8,738 million", "US$8.7bn", "8.7B USD")),
+        *(
+            (each, "$1577.00", 1)
+            for each in ("$1,577 million", "$1.58B", "(1,577)", "$1,577,000,000", "1592")
+        ),
+        *(
+            (each, "$1577.00", 0)
+            for each in ("1594", "$1.577", "-1577", "€1577", "1577%", "12 or 1577", "none")
+        ),
+        ("Final Answer: 3M's FY2018 10-K has $1,577 million.\n\nSee page 60.", "$1577.00", 1),
+        ("Final Answer: On December 31, 2018 it was 8.7", "$8.70", 1),
+        ("It was 11,100 and 11,900. So the average is 11,500.", "11,100", 0),
+        ("Final Answer: (4.3 - 19.6) / 19.6 = −78.1%", "-78.06", 1),
+        ("Final Answer: -$48,207 million", "-48207", 1),
+        *((each, "30.8%", 1) for each in ("31 percent", "0.308", "30.8")),
+        ("5%", "$5", 0),
+        ("$5 million", "$5 billion", 0),
+        ("3000", "3", 0),
+        ("2019", "2018", 0),
+        ("In 2018.", "2018", 1),
+        ("1.5x", "1.5", 1),
+        ("0.0", "0", 1),
+        ("It was Apollo 13.", "Apollo 13", 1),
+        ("Gemini 13", "Apollo 13", 0),
+    ],
+)
+def test_a_figure_may_be_off_by_one_percent_and_in_another_scale(reply, reference, right):
+    assert qa.number_score(reply, [reference]) == right
+
+
+def test_evidence_is_kept_only_if_the_document_has_it(folder):
+    row = {"answer": "Zoë", "document": "docs/a.txt"}
+    labels = [["Zoë,\nsaid"], "Zoë said no.", ["Zoë", "Kim"], [{"text": "Zoë"}], []]
+    rows = [{"question": f"Q{n}?", "evidence": each, **row} for n, each in enumerate(labels)]
+    examples = load("qa", write_jsonl(folder / "q.jsonl", rows), warnings=(warned := []))
+    assert [len(example.evidence) for example in examples] == [1, 1, 0, 0, 0]
+    assert len(warned) == 1 and "1 row, first at line 3" in warned[0]
+
+
+def test_a_follow_up_is_asked_with_its_conversation(folder):
+    row = {"question": "Why?", "answer": "Zoë", "context": "Text."}
+    rows = [row, row | {"history": [{"speaker": "user", "text": "Who?"}]}]
+    plain, follow_up = load("qa", write_jsonl(folder / "q.jsonl", rows))
+    assert plain.problem.question == "Why?" and not follow_up.id.startswith(plain.id)
+    assert "user: Who?" in follow_up.problem.question and follow_up.problem.question.endswith("Why?")
+
+
+@pytest.mark.parametrize(("in_order", "questions"), [(False, ["0", "3"]), (True, ["0", "1"])])
+def test_a_limit_may_take_the_first_rows(folder, in_order, questions):
+    rows = [{"question": n, "answer": "x", "context": "x", "subset": n // 3} for n in range(6)]
+    examples = load("qa", write_jsonl(folder / "q.jsonl", rows), limit=2, in_order=in_order)
+    assert [example.problem.question for example in examples] == questions

@@ -8,8 +8,12 @@ from reread.evaluation.load_run import read_run, scores_lines
 from reread.evaluation.report import build_report
 from tests.evaluation.report.runs import graphwalks_run, make_run, statebench_run
 
-SAMPLE = Path(__file__).with_name("scores-v1.jsonl")
-ODD = [{"failure": "malformed", "lenient": {"em": 1.0}}, {"scores": {"em": 1.0}, "stopped_early": True}, None]
+SAMPLE = Path(__file__).with_name("scores-v2.jsonl")
+ODD = [
+    {"failure": "malformed", "lenient": {"em": 1.0}},
+    {"scores": {"em": 1.0}, "stopped_early": True, "evidence": {"read": 0.5}},
+    None,
+]
 ODD_RUN = make_run({"first-pass": [[1, 0], [0, "unfinished"], [1, 1]], "trace-as-state": ODD})
 
 
@@ -27,18 +31,21 @@ def test_the_scores_alone_give_the_same_report(run, tmp_path):
     assert run.problems[0].question not in text
 
 
-def test_the_first_version_of_the_format_is_written_and_read():
+def test_the_latest_version_of_the_format_is_written():
     assert "".join(scores_lines(ODD_RUN)) == SAMPLE.read_text()
-    assert [(cell.mean, cell.lenient) for cell in build_report(read_run(SAMPLE)).cells] == [
-        (50, 50),
-        (50, 100),
-    ]
+
+
+@pytest.mark.parametrize(("version", "evidence"), [(1, []), (2, [50])])
+def test_every_version_of_the_format_is_read(version, evidence):
+    report = build_report(read_run(SAMPLE.with_name(f"scores-v{version}.jsonl")))
+    assert [(cell.mean, cell.lenient) for cell in report.cells] == [(50, 50), (50, 100)]
+    assert [cell.mean for cell in report.evidence] == evidence
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version":1', '"version":2', "newer version"),
+        ('"version":2', '"version":3', "newer version"),
         ('"alone"', '"x"', "damaged"),
         ("reread ", "", "no run in"),
     ],

@@ -21,6 +21,7 @@ from reread.support.extras import require_extra
 from reread.support.rows import ROW_SUFFIXES, Row, read_rows
 
 T = TypeVar("T")
+Metric = Callable[[str, Sequence[str]], float]  # It takes an answer and its references.
 # Each name is a module of this package that defines `BENCHMARK`.
 BENCHMARKS = ("graphwalks", "mrcr", "statebench", "links", "qa")
 # Generated rows have this as `date_added`, so that a seed always gives the same bytes.
@@ -45,6 +46,7 @@ class Example:
     gold: Any
     facets: Mapping[str, Any] = field(default_factory=dict)
     documents: Sequence[Document] = ()  # those that the context joins, with their pages and sections
+    evidence: Sequence[str | int] = ()  # the quotations, or else the pages, that the answer rests on
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class Selection:
     needles: tuple[int, ...] = ()
     limit: int | None = None  # It is spread evenly over the subsets, and a higher limit only adds examples.
     document: Path | None = None  # the one document that all of qa's questions are about
+    in_order: bool = False  # The limit takes the first rows instead.
+    ignores_history: bool = False  # A follow-up question is asked without the turns before it.
 
 
 class _Match(NamedTuple):
@@ -81,15 +85,17 @@ def select(
     if selection.limit is not None and selection.limit < 1:
         raise InputError(f"`limit` must be at least 1, not {selection.limit}.")
     matches = _find_matches(map(build, read()), selection, warn)
-    # A limit then takes evenly from the subsets, and from the lengths within each subset.
-    matches = interleave(interleave(matches, lambda m: (m.subset, m.size)), lambda m: m.subset)
+    if not selection.in_order:  # A limit then takes evenly from the subsets, and from the lengths in each.
+        matches = interleave(interleave(matches, lambda m: (m.subset, m.size)), lambda m: m.subset)
     chosen = {match.position: match.id for match in matches[: selection.limit]}
     for position, row in enumerate(read()):
         if position in chosen:
             example, expected = build(row), chosen.pop(position)
             if not expected.startswith(example.id):
                 break
-            yield replace(example, id=expected)
+            own_id = row.values.get("id") if isinstance(row, Row) else None
+            facets = example.facets if own_id is None else {**example.facets, "id": str(own_id)}
+            yield replace(example, id=expected, facets=facets)
             if not chosen:
                 return
     raise InputError(f"{selection.data} changed while it was being read. Run the command again.")
@@ -151,6 +157,7 @@ class Benchmark(ABC):
     name: str
     metrics: tuple[str, ...]  # The first says whether an answer is right. Others may give partial credit.
     main_metric: str  # The verdict uses this one, unless the user chooses another.
+    extra_metrics: Mapping[str, Metric] = {}  # These score a whole reply, and only if the user names them.
     filters: tuple[str, ...] = ("bins",)  # the optional fields of `Selection` that apply
     published: tuple[str, str] | None = None  # a repository on the Hugging Face hub, and its pinned commit
 
@@ -201,6 +208,10 @@ class Benchmark(ABC):
     @abstractmethod
     def answer_key(self, answer: str | None) -> Hashable | None:
         """A value that is equal for replies that give the same answer, or `None` if there is no answer."""
+
+    def answer_in(self, reply: str) -> str:
+        """Return the part of a reply that a user's metric is given."""
+        return reply
 
     def vote(self, answers: Sequence[str | None]) -> str | None:
         """Majority@k, as a reply that `score` can read. `answers` holds `None` for each failed call."""

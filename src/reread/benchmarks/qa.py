@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from reread.benchmarks.base import Benchmark, Example, Score, Selection, example_id, select
+from reread.benchmarks.evidence import is_in
+from reread.benchmarks.figures import has_figure, is_same_figure
 from reread.documents import Document, join_documents, read_documents
 from reread.documents.questions import Question, read_question_rows
 from reread.documents.read_context import Warn
@@ -20,7 +22,8 @@ from reread.method.problem import Problem
 from reread.method.voting import normalise
 from reread.models.call import call, why_no_answer
 from reread.models.protocol import Failed, Model, Request
-from reread.prompts import Prompts
+from reread.prompts import Prompts, fill
+from reread.support.amounts import counted
 
 Words = tuple[str, ...]
 
@@ -48,6 +51,9 @@ class Qa(Benchmark):
     main_metric = "contains"
     filters = ("document",)
 
+    def __init__(self) -> None:
+        self.extra_metrics = {"number": number_score}
+
     def load(self, selection: Selection, prompts: Prompts, warn: Warn) -> Iterator[Example]:
         [path], warn = self.files(self.checked(selection)), cache(warn)
         _refuse_blank_references(read_question_rows(path, warn))
@@ -56,16 +62,21 @@ class Qa(Benchmark):
 
             def example(row: Question) -> Example:
                 names, documents, context, digest = contexts.of(row)
+                question = row.text
+                if row.history and not selection.ignores_history:
+                    question = fill(prompts["qa_history"], turns="\n".join(row.history), question=question)
                 return Example(
-                    example_id(row.id or "qa", digest, row.text),
+                    example_id(row.id or "qa", digest, row.text, *row.history * (question != row.text)),
                     row.subset or "all",
-                    Problem(context, row.text, closing=prompts["qa_format"], preamble="qa_preamble"),
+                    Problem(context, question, closing=prompts["qa_format"], preamble="qa_preamble"),
                     row.answers[0] if len(row.answers) == 1 else row.answers,
-                    {"document": ", ".join(names), "from": row.where.rpartition(", ")[2]},
+                    {"document": ", ".join(names), "from": row.where.rpartition(", ")[2], "id": row.id},
                     documents,
+                    (*row.evidence, *row.evidence_pages),
                 )
 
-            yield from select(lambda: read_question_rows(path, warn), example, selection, warn)
+            chosen = select(lambda: read_question_rows(path, warn), example, selection, warn)
+            yield from _with_found_evidence(chosen, warn)
 
     def files(self, selection: Selection) -> list[Path]:
         """The file of questions. A folder is taken to be a season of NUB-1M."""
@@ -94,6 +105,20 @@ class Qa(Benchmark):
 
     def answer_key(self, answer: str | None) -> Words | None:
         return words(final_answer(answer or "")) or None
+
+    def answer_in(self, reply: str) -> str:
+        return final_answer(reply)
+
+
+def number_score(reply: str, references: Sequence[str]) -> float:
+    """Accept a figure within 1% of a reference. A reference that is no figure must be contained instead."""
+    final = stated = final_answer(reply)
+    if not _LABEL.search(reply):  # The result then comes after the working.
+        stated = next(filter(has_figure, reversed(re.split(r"\n|(?<=[^A-Z]{3}[.!?]) ", final))), "")
+    verdicts = ((each, is_same_figure(stated, each)) for each in references)
+    return float(
+        any(contains(words(final), words(each)) if same is None else same for each, same in verdicts)
+    )
 
 
 def final_answer(reply: str) -> str:
@@ -177,6 +202,20 @@ class _Contexts:
         self._spool.seek(self._starts[name])
         documents: list[Document] = pickle.load(self._spool)  # Only this process can reach the file.
         return documents
+
+
+def _with_found_evidence(examples: Iterable[Example], warn: Warn) -> Iterator[Example]:
+    """Keep each example's quotations if its documents hold them all, or else its pages."""
+    lost = []
+    for example in examples:
+        kinds = ([piece for piece in example.evidence if isinstance(piece, kind)] for kind in (str, int))
+        found = next((each for each in kinds if each and all(is_in(p, example.documents) for p in each)), [])
+        if example.evidence and not found:
+            lost.append(example.facets["from"])
+        yield replace(example, evidence=tuple(found))
+    if lost:
+        rows = f"{counted(len(lost), 'row')}, first at {lost[0]}"
+        warn(f"The evidence is not in the documents of {rows}. It is not measured there.")
 
 
 def _refuse_blank_references(rows: Iterable[Question]) -> None:

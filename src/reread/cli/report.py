@@ -24,10 +24,10 @@ def command(
     ],
     problem: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="Print this problem's traces and answers in full instead."),
+        typer.Option(metavar="ID", help="Print this problem's searches, traces and answers instead."),
     ] = None,
     metric: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The metric for the verdict, such as em or f1.")
+        str | None, typer.Option(metavar="NAME", help="The metric for the verdict, such as em or number.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
@@ -37,12 +37,12 @@ def command(
     from reread.evaluation.records import check_metric
     from reread.evaluation.report import build_report, transcripts, write_report
 
-    run = read_run(folder)
+    run = read_run(folder, metric)
     check_metric(metric, run.facts.metrics)
     if problem is not None:
         if folder.is_file():
             raise InputError(f"{folder} holds scores but no texts. Give --problem with the run's folder.")
-        view = transcripts.view_whole(run, problem)
+        view = transcripts.view_whole(run, problem, metric)
         show_json(asdict(view)) if as_json else show(str(view))
         return
     report = build_report(run, metric)

@@ -42,6 +42,9 @@ _COLUMNS = {
     "context": ("context", "text", "passage", "(document|source) text|contexts"),
     "id": ("id",),
     "subset": ("subset",),
+    "evidence": ("evidence",),
+    "evidence_pages": ("evidence pages?",),
+    "history": ("history",),
 }
 _CITATION_RANK = 4  # Beside a context, a column such as "Source file" only says where that text came from.
 _BLOCK_LABELS = (("question|问题", "answer|答案"), ("q", "a"))
@@ -61,6 +64,9 @@ class Question:
     context: str = ""
     id: str = ""
     subset: str = ""
+    evidence: Sequence[str] = ()  # the quotations that the answer rests on
+    evidence_pages: Sequence[int] = ()  # from 1
+    history: Sequence[str] = ()  # the turns before a follow-up question, such as "user: Who sang it?"
 
 
 def read_questions(path: str | Path, warn: Warn) -> list[str]:
@@ -72,7 +78,13 @@ def read_question_rows(path: Path, warn: Warn, fields: Collection[str] = _COLUMN
     """Read a table, JSON, JSON Lines, Parquet, Question: and Answer: blocks, or one question a line."""
     for row in _rows(path, warn):
         names = list(row.values)
-        cells = {field: _texts(row, name) for field, name in _match_columns(names, fields, path).items()}
+        columns = _match_columns(names, fields, path)
+        # A file may use these names for notes of its own, so a value of another shape is no error.
+        quotes, pages, turns = (
+            _items(row.values.get(columns.pop(field, "")))
+            for field in ("evidence", "evidence_pages", "history")
+        )
+        cells = {field: _texts(row, name) for field, name in columns.items()}
         if len(cells.get("question", ())) != 1:
             raise row.error(f"there must be one question. The columns are: {', '.join(names)}.")
         yield Question(
@@ -84,13 +96,19 @@ def read_question_rows(path: Path, warn: Warn, fields: Collection[str] = _COLUMN
             context="\n\n".join(cells.get("context", ())),
             id=" ".join(cells.get("id", ())),
             subset=" ".join(cells.get("subset", ())),
+            evidence=[quote for quote in quotes if isinstance(quote, str) and quote.strip()],
+            evidence_pages=[int(page) for page in re.findall(r"(\d{1,6})(?:\.0)?", str(pages))],
+            history=[": ".join(map(str, turn.values())) for turn in turns if isinstance(turn, dict)],
         )
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _texts(row: Row, column: str) -> list[str]:
     """The cell's value, or each item of its list, as text. Blanks are left out, but the number 0 is kept."""
-    value = row.values[column]
-    items = value if isinstance(value, list) else [value]
+    items = _items(row.values[column])
     if any(isinstance(item, dict | list) for item in items):
         raise row.error(f"the {column} must be text, a number, or a list of those.")
     return [text for item in items if item is not None and (text := str(item).strip())]

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -23,6 +23,7 @@ from reread.evaluation.conditions import (
 )
 from reread.evaluation.grading import UNJUDGED, failure_kind
 from reread.evaluation.locked_settings import data_changes, locked_data, locked_settings, setting_changes
+from reread.evaluation.metrics import OWN_METRICS
 from reread.evaluation.models import ANSWERER, JUDGE, ChosenModel, check_models, judge_options, with_thinking
 from reread.evaluation.presets import apply_preset
 from reread.evaluation.records import JUDGE_METRIC, ConditionFacts, RunFacts, check_metric
@@ -76,18 +77,29 @@ class Design:
             name: value for name, value in rest.items() if name in METHOD_DEFAULTS
         }
         self._run_options["trace_model"] = self.settings.trace_model or OWN_MODEL
-        self._requested = [parse_condition(text, self._run_options, own.repeats) for text in own.strategies]
+        self._requested = [
+            parse_condition(text, self._run_options, own.repeats, self.prompts) for text in own.strategies
+        ]
         self._check_arguments()
         self._no_results = stack.enter_context(closing(RunStore(None)))
         has_run = (folder / NAME).is_file()
         store = stack.enter_context(closing(RunStore(folder))) if has_run else self._no_results
-        # Version 1 gave a selector the joined context, as one document with no name or pages.
+        # Version 1 gave a selector the joined context as one nameless document, and read no row's history.
         self._old_selectors = {each.strategy.selector for each in store.conditions(OLD_OUTLINE).values()}
 
-        selection = Selection(own.data, own.bins, own.subsets, own.needles, own.limit, own.document)
+        selection = Selection(
+            own.data, own.bins, own.subsets, own.needles, own.limit, own.document, own.in_order
+        )
+        selection = replace(selection, ignores_history=bool(self._old_selectors))
         examples = self.benchmark.load(selection, self.prompts, notify)
         with explained_os_errors("Cannot keep the problems in a temporary file", _TMPDIR_REMEDY):
             self.workload = Workload(examples, stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
+            for name, condition in {each.first_wording: each for each in self._requested}.items():
+                if name:
+                    examples = self.benchmark.load(
+                        selection, condition.settings(self.prompts).prompts, notify
+                    )
+                    self.workload.add_wording(name, examples)
         self.revision = self.benchmark.revision(selection)
         self._data = locked_data(selection, self.revision, self.workload.entries)
         self._check_peers()
@@ -110,6 +122,10 @@ class Design:
         was_rejected = not store.has_replies() and set(map(failure_kind, store.errors())) == {"blocked"}
         # `earlier` holds the results that this command goes on from.
         self.earlier = self._no_results if changes or was_rejected else store
+        known = [*self.metrics, *self.benchmark.extra_metrics, *self.eval_settings.metrics]
+        check_metric(
+            self.eval_settings.metric, [*dict.fromkeys(known + self.earlier.setting(OWN_METRICS, []))]
+        )
         limits = self.earlier.setting("limits", {})
         self.models = {role: each.with_limits(limits.get(role)) for role, each in self._models.items()}
         self.profiles = {role: model.profile for role, model in self.models.items()}
@@ -119,7 +135,7 @@ class Design:
         for condition in map(self._resolved, self._requested):
             distinct.setdefault(condition.key, condition)
             if budget := condition.options["max_thinking"]:
-                self.profiles[condition.answerer] = with_thinking(self.profiles[ANSWERER], budget)
+                self.profiles[condition.answerer] = with_thinking(self.profiles[condition.model], budget)
             if not condition.strategy.reads_all:  # Planning refuses a selection that cannot fit the window.
                 self.plan(self.example(self.workload.entries[0], condition).problem, condition)
         self.conditions = list(distinct.values())
@@ -142,19 +158,25 @@ class Design:
 
     def example(self, entry: Entry, condition: Condition) -> Example:
         """Return the problem as the condition takes it. A selector gets its passages, as in `ask`."""
+        entry = self.workload.reworded[name][entry.id] if (name := condition.first_wording) else entry
         example, strategy = self.workload.example(entry), condition.strategy
-        problem, prompts = example.problem, self.prompts
-        if strategy.reads_all or problem.passages or strategy.selector in self._old_selectors:
+        problem, prompts, cite = example.problem, condition.settings(self.prompts).prompts, None
+        # A whole read needs passages only to have its citations measured. They do not change its prompt.
+        needs_passages = (
+            example.evidence if strategy.reads_all else strategy.selector not in self._old_selectors
+        )
+        if problem.passages or not needs_passages:
             return example
-        cite = prompts["cite_instruction"] + f" {prompts['cite_before_format']}" * bool(problem.closing)
+        if not strategy.reads_all:
+            cite = prompts["cite_instruction"] + f" {prompts['cite_before_format']}" * bool(problem.closing)
         return replace(example, problem=replace(problem, passages=self.workload.passages(entry), cite=cite))
 
     def plan(self, problem: Problem, condition: Condition, questions: int = 1) -> Plan:
         """Return the calls that `ask` would make for one answer. Raise `InputError` if they do not fit."""
         profiles = self.profiles[condition.answerer], self.profiles[condition.tracer]
-        plan = Plan(
-            [problem] * questions, condition.settings(self.prompts), *profiles, share_reread=questions > 1
-        )
+        budget = condition.options["max_thinking"] or self.settings.max_thinking
+        settings = condition.changed(max_thinking=budget).settings(self.prompts)
+        plan = Plan([problem] * questions, settings, *profiles, share_reread=questions > 1)
         if questions == 1:  # A shared block that does not fit falls back to one for each question.
             plan.check_fit()
         return plan
@@ -184,7 +206,7 @@ class Design:
         } | {condition.key: condition for condition in self.conditions}
         pairs = [[encode_condition(c), asdict(_condition_facts(self, c, known))] for c in known.values()]
         return {
-            "facts": encode_facts(_run_facts(self)),
+            "facts": encode_facts(_run_facts(self, known.values())),
             "conditions": pairs,
             "asked": [condition.key for condition in self.conditions],
             "problems": [asdict(entry.facts) for entry in self.workload.entries],
@@ -201,7 +223,9 @@ class Design:
             raise InputError("`judge` names a model, and is for qa. The other benchmarks have exact scorers.")
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder} is a file. Give `run` a folder.")
-        check_metric(self.eval_settings.metric, self.metrics)
+        for name in (JUDGE_METRIC, *self.metrics, *self.benchmark.extra_metrics):
+            if name in self.eval_settings.metrics:
+                raise InputError(f"{name} is a built-in metric. Give your function another name.")
 
     def _check_peers(self) -> None:
         sizes = Counter(entry.facts.subset for entry in self.workload.entries)
@@ -217,6 +241,12 @@ class Design:
         settings = self.settings
         sizes = [size for condition in self._requested for size in self._prompt_sizes(condition)]
         models = {ANSWERER: ChosenModel.of(settings.model, settings.model_options, sizes, settings.traces)}
+        for condition in self._requested:
+            if (effort := condition.options["effort"]) not in (None, models[ANSWERER].profile.effort):
+                if models[ANSWERER].is_local:  # Each effort is opened apart, and would start another engine.
+                    raise InputError(f"{condition.label}: on a local model, vary max-thinking instead.")
+                options = replace(settings.model_options, effort=effort)
+                models[condition.model] = ChosenModel.of(settings.model, options, sizes, settings.traces)
         for index, condition in enumerate(self._requested):
             if (choice := condition.options.get("trace_model", OWN_MODEL)) != OWN_MODEL:
                 options = settings.trace_options if choice == settings.trace_model else ModelOptions()
@@ -245,24 +275,33 @@ class Design:
         return [size + (condition.options["max_thinking"] or 0) for size in sizes]
 
     def _resolved(self, condition: Condition) -> Condition:
-        """Fill in the counts that the profiles give. Drop a thinking budget that equals the run's."""
-        answerer, budget = self.profiles[ANSWERER], condition.options["max_thinking"]
+        """Fill in the counts that the profiles give. Drop an effort or a budget that equals the run's."""
+        answerer, budget, effort = (
+            self.profiles[ANSWERER],
+            *map(condition.options.get, ("max_thinking", "effort")),
+        )
+        # On a local model, a search's first passes think only if the user has given a budget.
+        usual = (
+            self.settings.max_thinking if condition.strategy.selector == "search" else answerer.max_thinking
+        )
         counts = Settings.of(
             {name: condition.options.get(name) for name in ("traces", "trace_chars", "agree")}
         )
         return condition.changed(
             traces=counts.trace_count(self.profiles[condition.trace_model]),
             trace_chars=counts.trace_cap(answerer),
-            max_thinking=None if budget == answerer.max_thinking else budget,
+            max_thinking=None if budget == usual else budget,
+            effort=None if effort == answerer.effort else effort,
         )
 
 
-def _run_facts(design: Design) -> RunFacts:
+def _run_facts(design: Design, conditions: Iterable[Condition]) -> RunFacts:
     profile, before = design.profiles[ANSWERER], design.earlier.setting("outline")
     prices = dict(decode_facts(before["facts"]).prices) if before else {}
     for each in reversed(design.profiles.values()):
         prices[each.name] = each.price or prices.get(each.name)
-    settings = design.defaults.differences(DEFAULTS) | {"trace_model": None}
+    used = {name for condition in conditions for name in condition.options} - {"trace_model"}
+    settings = {name: value for name, value in design.defaults.differences(DEFAULTS).items() if name in used}
     settings |= {name: profile.fields.get(name) for name in ("temperature", "top_p")}
     settings |= {name: getattr(profile, name) or None for name in ("effort", "output_limit", "max_thinking")}
     return RunFacts(
@@ -293,6 +332,7 @@ def _condition_facts(design: Design, condition: Condition, known: Mapping[str, C
         always_rereads=always.label if always else "",
         tool_assisted=condition.name == LEDGER,
         eval_only=condition.strategy.eval_only,
+        first_wording=condition.first_wording,
     )
 
 
@@ -302,7 +342,10 @@ def _ask_flags(design: Design, condition: Condition) -> tuple[str, ...]:
     arguments |= {name: getattr(design.settings, name) for name in _MODEL_FLAGS}
     if budget := condition.options.get("max_thinking"):
         arguments["max_output"] = with_thinking(profile, budget).output_limit
-    for name, value in (arguments | {"strategy": condition.name} | condition.differences(DEFAULTS)).items():
+    arguments |= {"strategy": condition.name} | condition.differences(DEFAULTS)
+    if "prompts" in arguments:
+        arguments["prompts"] = arguments["prompts"].rpartition("#")[0]
+    for name, value in arguments.items():
         if value is not None:
             flags += [f"--{dashed(name)}"] + [str(value)] * (value is not True)
     return tuple(flags)

@@ -56,7 +56,8 @@ class _ProblemCalls:
                 continue
             shared = condition.shares_reread and design.plan(example.problem, condition, questions)
             self._todo.append((condition, repeats, shared or plan))
-        self._first_passes = [planned for role in design.profiles for planned in self._first_passes_of(role)]
+        roles = dict.fromkeys(each.first_role for each, _, plan in self._todo if plan)
+        self._first_passes = [planned for role in roles for planned in self._first_passes_of(entry, role)]
         self._stored = {
             _call_id(known[key], step, repeat)
             for key, repeat, _, status in design.earlier.statuses(entry.id)
@@ -98,30 +99,31 @@ class _ProblemCalls:
         """List the calls of one answer, without the first passes that the conditions share."""
         if plan is None:
             profile = self._design.profiles[condition.answerer]
-            tracking = planned_tracking(profile, self._example.problem, self._design.prompts)
+            tracking = planned_tracking(
+                profile, self._example.problem, condition.settings(self._design.prompts).prompts
+            )
             return [_with_reply(planned, is_worst) if is_worst else planned for planned in tracking]
         planned = (
             [] if condition.name == "first-pass" else plan.worst_case() if is_worst else plan.best_case()
         )
         return [each for each in planned if each.stage not in ("first pass", "agreement check")]
 
-    def _first_passes_of(self, role: str) -> Iterator[PlannedPass]:
-        design, example, profile = self._design, self._example, self._design.profiles[role]
-        stored = FirstPassStore(design.earlier)
-        conditions = [each for each, _, plan in self._todo if plan and each.tracer == role]
+    def _first_passes_of(self, entry: Entry, role: str) -> Iterator[PlannedPass]:
+        design, stored = self._design, FirstPassStore(self._design.earlier)
+        conditions = [each for each, _, plan in self._todo if plan and each.first_role == role]
+        example, profile = design.example(entry, conditions[0]), design.profiles[conditions[0].tracer]
+        prompts = conditions[0].settings(design.prompts).prompts
         answers, traces = stored.needed(example.id, conditions, profile)
         writes_notes = profile.reasoning == "none" or stored.latest(example.id, role).notes
         plain, notes = (answers, traces) if writes_notes else (answers or traces, 0)
         for stage, layout, count in (("first passes", "xq", plain), ("notes", "xNq", notes)):
             if count:
-                request = arrange(
-                    example.problem, layout, design.prompts["notes_instruction"], profile, design.prompts
-                )
+                request = arrange(example.problem, layout, prompts["notes_instruction"], profile, prompts)
                 request = replace(request, samples=tuple(range(count)))
                 if count := sum(
                     design.earlier.get(key) is None for key in call_keys(profile, request).values()
                 ):
-                    stage += f", {role}" if role and role not in design.models else ""
+                    stage += f", {role}" if role != conditions[0].trace_model else ""
                     yield PlannedPass(stage, profile, count, 1, prompt_tokens(request, profile))
 
 

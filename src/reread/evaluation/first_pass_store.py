@@ -30,7 +30,7 @@ class FirstPassStore:
             agree = condition.options.get("agree") or 0
             is_frozen = condition.strategy.places_block and self._frozen(problem, condition)
             # Agreement needs answers, which a block of notes does not hold.
-            if is_frozen and len(self._store.record(problem, condition.tracer, LATEST)["plain"]) >= agree:
+            if is_frozen and len(self._store.record(problem, condition.first_role, LATEST)["plain"]) >= agree:
                 continue
             scored = condition.repeats if condition.name == "first-pass" else 0
             answers = max(answers, agree, scored, condition.traces * condition.strategy.uses_answers)
@@ -63,7 +63,7 @@ class FirstPassStore:
         self, problem: str, condition: Condition, peers: Sequence[str]
     ) -> FirstPasses | None:
         """Return another problem's first passes. It is drawn once, with this problem's id as the seed."""
-        place = (problem, condition.tracer, f"donor:{condition.traces}")
+        place = (problem, condition.first_role, f"donor:{condition.traces}")
         if (donor := self._store.record(*place)) is None:
             order = random.Random(problem).sample(sorted(peers), len(peers))
             if donor := next((peer for peer in order if self._frozen(peer, condition)), None):
@@ -72,7 +72,7 @@ class FirstPassStore:
 
     def groups(self, questions: dict[str, str], condition: Condition) -> list[dict[str, str]]:
         """Group the questions, by id, that share a reread. Questions that come later form a new group."""
-        store, role, key = self._store, condition.tracer, condition.key
+        store, role, key = self._store, condition.first_role, condition.key
         leaders = {problem: store.record(problem, role, f"group:{key}") for problem in questions}
         new = {p: questions[p] for p, leader in leaders.items() if not leader and self._frozen(p, condition)}
         if new and condition.shares_reread:
@@ -89,8 +89,8 @@ class FirstPassStore:
 
     def _frozen(self, problem: str, condition: Condition) -> Any:
         if not condition.strategy.uses_traces:
-            return self._store.record(problem, condition.tracer, f"answers:{condition.traces}")
-        sets = self._store.record(problem, condition.tracer, _TRACES) or []
+            return self._store.record(problem, condition.first_role, f"answers:{condition.traces}")
+        sets = self._store.record(problem, condition.first_role, _TRACES) or []
         return next((each for each in sets if each["serves"] >= condition.traces), None)
 
     def _decode(self, encoded: dict[str, Any] | None) -> FirstPasses | None:

@@ -34,6 +34,7 @@ class Attempt:
     stopped_early: bool = False
     best_of: Sequence[Outcome] = ()  # If these are given, each metric takes the best among them.
     note: str = ""
+    reading: Mapping[str, object] = field(default_factory=dict)  # what was searched for, read and cited
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,10 @@ from reread.errors import InputError
 from reread.evaluation.conditions import Condition
 from reread.evaluation.first_pass_store import LATEST, FirstPassStore
 from reread.evaluation.grading import SCORED, UNJUDGED
+from reread.evaluation.metrics import OWN_METRICS, add_score
 from reread.evaluation.records import (
     JUDGE_METRIC,
+    WORDING,
     AnswerText,
     ConditionFacts,
     FirstPassUsage,
@@ -35,12 +37,15 @@ from reread.support.amounts import sum_known
 from reread.support.json_text import dumps, loads
 from reread.support.rows import read_rows
 
-SCORES_FILE, _SCORES_FORMAT, _SCORES_VERSION = "scores.jsonl", "reread scores", 1
+SCORES_FILE, _SCORES_FORMAT, _SCORES_VERSION = "scores.jsonl", "reread scores", 2
 _NO_TRACE_CAP = 1 << 62
 
 
-def read_run(folder: Path) -> RunResults:
-    """Return the latest command's problems, under every condition that was ever run in the folder."""
+def read_run(folder: Path, metric: str | None = None) -> RunResults:
+    """Return the latest command's problems, under every condition that was ever run in the folder.
+
+    If `metric` is one of the benchmark's extra ones, it is computed from the stored answers.
+    """
     if folder.is_file():
         return _read_scores(folder)
     if not (folder / NAME).is_file():
@@ -51,11 +56,11 @@ def read_run(folder: Path) -> RunResults:
     with closing(RunStore(folder)) as store, store.transaction() as db:
         if (outline := store.setting("outline")) is None:
             raise InputError(f"The run in {folder} has not started. Run its `reread eval` command again.")
-        return _Reader(folder, store, outline).read(store, db)
+        return _Reader(folder, store, outline, metric).read(store, db)
 
 
 class _Reader:
-    def __init__(self, folder: Path, store: RunStore, outline: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, store: RunStore, outline: dict[str, Any], metric: str | None) -> None:
         self._folder = folder.absolute()
         self._facts = decode_facts(outline["facts"])
         self._prices = self._facts.prices
@@ -64,22 +69,28 @@ class _Reader:
         self._rows = [_decode_condition_facts(c) for _, c in outline["conditions"]]
         self._asked = set(outline["asked"])
         self._builds: set[str] = set()
+        self._benchmark, named = find_benchmark(self._facts.benchmark), (metric, store.setting("metric"))
+        self._extra = {name: each for name, each in self._benchmark.extra_metrics.items() if name in named}
 
     def read(self, store: RunStore, db: sqlite3.Connection) -> RunResults:
-        found = [record for problem in self._problems for record in self._records(store, problem.id)]
+        found = [record for problem in self._problems for record in self._records(store, problem)]
         [(calls,)] = store.rows("SELECT count(*) FROM spending")
         spent = ((model, loads(usage)) for model, usage in db.execute("SELECT model, usage FROM spending"))
         shown = {record.condition for record in found}
-        metrics = (store.setting("metric"), JUDGE_METRIC, find_benchmark(self._facts.benchmark).main_metric)
+        own = store.setting(OWN_METRICS, [])
+        partial = [name for name in own if any(each.scores and name not in each.scores for each in found)]
+        metrics = (*self._facts.metrics, *self._extra, *(name for name in own if name not in partial))
+        preferred = (store.setting("metric"), JUDGE_METRIC, self._benchmark.main_metric)
         return RunResults(
-            replace(self._facts, builds=tuple(sorted(self._builds - {""}))),
+            replace(self._facts, metrics=metrics, builds=tuple(sorted(self._builds - {""}))),
             [row for row in self._rows if row.label in shown],
             self._problems,
             found,
             self._first_passes(db),
             Spend(calls, *self._total(spent)),
             self._transcript,
-            next(metric for metric in metrics if metric in self._facts.metrics),
+            next(metric for metric in preferred if metric in metrics),
+            partial,
         )
 
     def _answers(self, store: RunStore, problem: str) -> Iterator[tuple[Condition, int, str, Any]]:
@@ -95,20 +106,24 @@ class _Reader:
             if condition.key in self._asked or all(status for status, _ in answers):
                 yield from ((condition, repeat, *answer) for repeat, answer in enumerate(answers))
 
-    def _records(self, store: RunStore, problem: str) -> Iterator[Record]:
-        for condition, repeat, status, answer in self._answers(store, problem):
+    def _records(self, store: RunStore, problem: ProblemFacts) -> Iterator[Record]:
+        for condition, repeat, status, answer in self._answers(store, problem.id):
             if answer is None:
-                yield Record(problem, condition.label, repeat, pending=True)
+                yield Record(problem.id, condition.label, repeat, pending=True)
                 continue
+            for name, metric in self._extra.items():
+                add_score(store, problem, condition, answer, name, metric)
             if not (condition.trace_model and answer["stopped_early"]):
                 self._builds.add(answer["outcome"].get("build", ""))
             failure: Any = None if status == SCORED else status
             scores, lenient = (_interned(*answer[name].items()) for name in ("scores", "lenient"))
             yield Record(
-                *(problem, condition.label, repeat, False, failure, scores, lenient),
+                *(problem.id, condition.label, repeat, False, failure, scores, lenient),
                 *self._total(answer["bills"]),
                 *self._total(answer["cold_bills"]),
                 stopped_early=answer["stopped_early"],
+                evidence=_interned(*answer.get("evidence", {}).items()),
+                searches=tuple(answer.get("searches", ())),
             )
 
     def _first_passes(self, db: sqlite3.Connection) -> list[FirstPassUsage]:
@@ -117,7 +132,8 @@ class _Reader:
         query = "SELECT problem, model, value FROM notes WHERE name = ?"
         for problem, role, value in db.execute(query, (LATEST,)):
             if problem in subsets:
-                first, name = loads(value), role if role in self._prices else self._facts.model
+                first, model = loads(value), role.partition(WORDING)[0]
+                name = model if model in self._prices else self._facts.model
                 outcomes = first["plain"] + first["notes"]
                 calls[subsets[problem], role] += [(name, outcome["usage"]) for outcome in outcomes]
         return [FirstPassUsage(subset, *self._total(each), role) for (subset, role), each in calls.items()]
@@ -133,7 +149,9 @@ class _Reader:
 
     def _transcript(self, problem: str) -> Transcript:
         with closing(RunStore(self._folder)) as store:
-            roles = dict.fromkeys([self._facts.trace_model, "", *(each.tracer for each in self._conditions)])
+            roles = dict.fromkeys(
+                [self._facts.trace_model, "", *(each.first_role for each in self._conditions)]
+            )
             found = (FirstPassStore(store).latest(problem, role).traces(_NO_TRACE_CAP) for role in roles)
             traces, replies = next(filter(None, found), list[str]()), []
             for condition, repeat, _, answer in self._answers(store, problem):
@@ -142,7 +160,14 @@ class _Reader:
                     reply = outcome if isinstance(outcome, Reply) else Reply("")
                     is_shown = reply.reasoning in traces and not condition.strategy.uses_traces
                     reasoning = "" if is_shown else reply.reasoning
-                    replies.append(AnswerText(condition.label, repeat, reply.text, reasoning, answer["note"]))
+                    texts = (
+                        reply.text,
+                        reasoning,
+                        answer["note"],
+                        answer.get("read", ()),
+                        answer.get("cited", ()),
+                    )
+                    replies.append(AnswerText(condition.label, repeat, *texts))
             return Transcript(traces, replies)
 
 
@@ -185,6 +210,7 @@ def _encode_record(record: Record) -> dict[str, Any] | None:
         "alone": [encode_usage(record.standalone_usage), record.standalone_cost],
     }
     rare: dict[str, Any] = {"failure": record.failure, "stopped_early": record.stopped_early}
+    rare["evidence"] = record.evidence
     rare["lenient"] = record.lenient != record.scores and record.lenient
     return stored | {key: value for key, value in rare.items() if value}
 
@@ -205,6 +231,7 @@ def _decode_record(problem: str, label: str, repeat: int, stored: Mapping[str, A
         standalone_usage=decode_usage(standalone_usage),
         standalone_cost=standalone_cost,
         stopped_early=stored.get("stopped_early", False),
+        evidence=stored.get("evidence", {}),
     )
 
 
@@ -213,7 +240,7 @@ def _read_scores(path: Path) -> RunResults:
     if not lines or lines[0].get("format") != _SCORES_FORMAT:
         raise InputError(f"There is no run in {path}. Give a run's folder, or a copy of its {SCORES_FILE}.")
     header, *problems = lines
-    if header.get("version") != _SCORES_VERSION:
+    if header.get("version") not in range(1, _SCORES_VERSION + 1):  # Version 2 only added keys.
         raise InputError(f"{path} was written by a newer version of reread. Upgrade reread to read it.")
     try:
         calls, usage, cost = header["spend"]

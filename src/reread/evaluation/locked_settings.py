@@ -67,6 +67,7 @@ def setting_changes(old: Json, new: Json) -> Iterator[str]:
 def locked_data(selection: Selection, revision: str, entries: Sequence[Entry]) -> Json:
     golds = {entry.id: entry.gold for entry in entries}
     filters = [sorted(map(str, each)) for each in (selection.bins, selection.subsets, selection.needles)]
+    filters += [["in order"]] * selection.in_order
     return {
         "revision": revision,
         "choice": filters,

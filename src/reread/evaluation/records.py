@@ -10,6 +10,7 @@ from typing import Literal
 
 from reread.errors import InputError
 from reread.models.usage import Price, Usage
+from reread.strategies import DEFAULT_STRATEGY, STRATEGIES
 
 # `report.formatting.FAILURES` says what each of these means.
 Failure = Literal[
@@ -18,6 +19,7 @@ Failure = Literal[
 Facet = int | float | str
 CallUsage = tuple[str, Usage]  # a call's model, and what it used
 JUDGE_METRIC = "judge"
+WORDING = " prompts="  # In a role, this comes before the hash of a condition's own prompts.
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,15 @@ class ConditionFacts:
     always_rereads: str = ""  # the label of the same condition without `agree`
     tool_assisted: bool = False  # Code does part of the work, so it is reported apart.
     eval_only: bool = False  # `ask` cannot run it, so it is never recommended.
+    first_wording: str = ""  # a hash of those of its own prompts that change its first passes
+
+    @property
+    def selector(self) -> str:
+        return STRATEGIES.get(self.strategy, DEFAULT_STRATEGY).selector
+
+    @property
+    def searches_once(self) -> bool:
+        return self.settings.get("searches") == "1"
 
     @property
     def can_be_asked(self) -> bool:
@@ -71,6 +82,15 @@ class ProblemFacts:
     # The report charts `depth` and `parents` (GraphWalks), `tier` and `length` (StateBench).
     facets: Mapping[str, Facet] = field(default_factory=dict)
     cluster: str = ""  # Problems that share one are resampled together.
+    references: Sequence[str] = ()  # what a metric compares an answer with
+
+    def reference_list(self) -> list[str]:
+        """Version 1 kept only `gold`, in which a list's items cannot be told apart."""
+        if not self.references and self.gold.startswith("[") and self.gold != "[]":
+            raise InputError(
+                "This older run lacks its references. Give --metric to its `reread eval` command."
+            )
+        return [*self.references] or [self.gold] * (self.gold != "[]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +114,8 @@ class Record:
     standalone_usage: Usage = field(default_factory=Usage)
     standalone_cost: float | None = None
     stopped_early: bool = False  # The first passes agreed, so the reread was skipped.
+    evidence: Mapping[str, float] = field(default_factory=dict)  # what `measure_evidence` gave, if anything
+    searches: Sequence[str] = ()  # the question, and then those that the model wrote
 
     def failure_in(self, metric: str) -> Failure | None:
         """The failure that zeroes this metric. A failed judge call zeroes only the judged score."""
@@ -134,6 +156,8 @@ class AnswerText:
     answer: str
     reasoning: str = ""  # This is empty if it is one of the problem's traces, which are shown anyway.
     note: str = ""  # the error's message, or the judge's reason
+    read: Sequence[str] = ()  # the places that a search showed
+    cited: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -157,11 +181,13 @@ class RunResults:
     # This reads one problem's texts, by its id, when the report needs them.
     transcript: Callable[[str], Transcript] = lambda problem: Transcript()
     main_metric: str = ""  # The verdict and the recommendation use it. If empty, they use the first metric.
+    partial_metrics: Sequence[str] = ()  # the user's own that some answers lack, so they are not reported
 
 
-def first_pass_role(trace_model: str, max_thinking: object) -> str:
-    """Return the key of the model that writes the first passes: empty for the run's own model and budget."""
-    return trace_model or (f"max-thinking={max_thinking}" if max_thinking else "")
+def first_pass_role(trace_model: str, effort: object, max_thinking: object = None, wording: str = "") -> str:
+    """Return the key of the model that writes the first passes. It is empty for the run's own settings."""
+    own = (f"{name}={value}" for name, value in (("effort", effort), ("max-thinking", max_thinking)) if value)
+    return (trace_model or ":".join(own)) + (wording and WORDING + wording)
 
 
 def check_metric(metric: str | None, metrics: Sequence[str]) -> None:

@@ -71,7 +71,10 @@ class RunStore(Database):
     def conditions(self, outline: str = "outline") -> dict[str, Condition]:
         """Return every condition that was ever run in the folder, by its key."""
         stored = self.setting(outline, {"conditions": []})["conditions"]
-        found = (Condition(c["label"], c["strategy"], c["settings"], c["repeats"]) for c, _ in stored)
+        found = (
+            Condition(c["label"], c["strategy"], c["settings"], c["repeats"], facts.get("first_wording", ""))
+            for c, facts in stored
+        )
         return {each.key: each for each in found}
 
     def has_replies(self) -> bool:

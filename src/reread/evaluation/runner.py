@@ -74,13 +74,13 @@ class Runner:
 
     async def _problem(self, entry: Entry) -> None:
         """Make the first passes, and then answer under every condition that needs no other problem's."""
-        example, todo = self._workload.example(entry), self._todo(entry)
+        todo = [(self._design.example(entry, c), c, repeats) for c, repeats in self._todo(entry)]
         self._store.put_text(self._workload.context(entry), entry.context)
         self._store.put_record(entry.id, "", "context", entry.context)
-        await self._solver.make_first_passes(example, [each for each, _ in todo if each.name != LEDGER])
+        await self._solver.make_first_passes([(example, c) for example, c, _ in todo if c.name != LEDGER])
         jobs = [
-            partial(self._answer, [self._design.example(entry, condition)], condition, repeat, [entry.id])
-            for condition, repeats in todo
+            partial(self._answer, [example], condition, repeat, [entry.id])
+            for example, condition, repeats in todo
             if not condition.needs_other_problems
             for repeat in repeats
         ]
@@ -112,11 +112,11 @@ class Runner:
     async def _group(
         self, entries: list[Entry], group: dict[str, str], condition: Condition, left: dict[str, list[int]]
     ) -> None:
-        first = self._workload.example(entries[0])
-        golds = {entry.id: self._workload.example(entry).gold for entry in entries}
+        chosen = {entry.id: self._design.example(entry, condition) for entry in entries}
+        first = chosen[entries[0].id]
         # A member that this command did not choose still has its traces in the block.
         examples = [
-            replace(first, id=id, problem=replace(first.problem, question=question), gold=golds.get(id))
+            chosen.get(id) or replace(first, id=id, problem=replace(first.problem, question=question))
             for id, question in group.items()
         ]
         await all_of(
@@ -128,7 +128,10 @@ class Runner:
         self, examples: Sequence[Example], condition: Condition, repeat: int, wanted: Sequence[str]
     ) -> list[Grade]:
         if condition.name == LEDGER:
-            model, prompts = self._models[condition.answerer], self._design.prompts
+            model, prompts = (
+                self._models[condition.answerer],
+                condition.settings(self._design.prompts).prompts,
+            )
             attempts = [await track_attempt(model, examples[0].problem, prompts, repeat)]
         else:
             attempts = await self._solver.solve(examples, condition, repeat)
@@ -153,6 +156,7 @@ class Runner:
                 "bills": encode_calls(attempt.own_calls),
                 "cold_bills": encode_calls(attempt.standalone_calls),
                 "stopped_early": attempt.stopped_early,
+                **attempt.reading,
             }
             self._store.put_answer(*place, grade.failure or SCORED, answer)
         self._answered += 1

@@ -1,13 +1,13 @@
 """The settings that an evaluation has besides those of `ask`, as flags and as keyword arguments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from reread.errors import InputError
 from reread.models.protocol import Model
-from reread.support.options import check_count, option, options_of, parse_options
+from reread.support.options import check_count, check_switches, option, options_of, parse_options
 
 _MOST_REPEATS = 256  # A repeat's sample number must stay below those of later rounds.
 
@@ -23,6 +23,16 @@ def _needle_counts(given: object) -> tuple[int, ...]:
     return tuple(map(int, _listed(given)))
 
 
+def _by_name(metrics: object) -> dict[str, Callable[..., float]]:
+    if not isinstance(metrics, list | tuple) or not all(map(callable, metrics)):
+        raise InputError("`metrics` is a list of functions. To choose the verdict's by name, use `metric`.")
+    # A partial has its function's name, and any other object has its class's.
+    named = {getattr(getattr(each, "func", each), "__name__", type(each).__name__): each for each in metrics}
+    if len(named) < len(metrics):
+        raise InputError("Two of the `metrics` have the same name. Define each under its own.")
+    return named
+
+
 @dataclass(frozen=True)
 class EvalSettings:
     data: Path | None = option("The problems. Default: the published set.", Path, "FILE", parse=Path)
@@ -35,10 +45,16 @@ class EvalSettings:
         default=("first-pass", "trace-append", "trace-as-state"),
         parse=_listed,
     )
-    metric: str | None = option("The verdict's metric, such as f1. Default: the benchmark's.", str, "NAME")
+    metric: str | None = option(
+        "The verdict's metric, such as f1 or number. Default: the benchmark's.", str, "NAME"
+    )
+    metrics: Mapping[str, Callable[..., float]] = option(
+        "Your own metrics: functions of an answer and its references.", None, default=dict, parse=_by_name
+    )
     preset: str | None = option("A study (placement, state), or table2, table3 or figure2.", str, "NAME")
     repeats: int = option("Answers to each problem by each strategy. Default: 5.", int, "N", default=5)
     limit: int | None = option("Problems in all, spread over the subsets.", int, "N")
+    in_order: bool = option("Have --limit take the first problems of the file.", default=False)
     bins: tuple[str, ...] = option("Only these lengths, such as 256K.", str, "A,B", default=(), parse=_listed)
     subsets: tuple[str, ...] = option(
         "Only these subsets, such as bfs.", str, "A,B", default=(), parse=_listed
@@ -55,6 +71,7 @@ class EvalSettings:
     def __post_init__(self) -> None:
         for name in ("repeats", "limit", "concurrency"):
             check_count(name, getattr(self, name))
+        check_switches(in_order=self.in_order)
         if self.repeats > _MOST_REPEATS:
             raise InputError(f"`repeats` can be at most {_MOST_REPEATS}.")
         if not self.strategies:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from reread.asking.pipeline import Answer, answer_questions
 from reread.asking.planning.calls import Plan
 from reread.benchmarks.base import Example
+from reread.benchmarks.evidence import measure_evidence
 from reread.citations.markers import without_markers
 from reread.errors import CostCapError, InputError, ModelError
 from reread.evaluation.conditions import Condition
@@ -23,6 +24,7 @@ from reread.method.passes import PassRunner, SolveOptions
 from reread.method.solve import Prepared, Solution
 from reread.method.voting import Voting
 from reread.models.protocol import Failed, Reply
+from reread.selection.selector import Selection
 from reread.settings import Settings
 from reread.strategies import STRATEGIES
 from reread.support.concurrency import all_of
@@ -37,22 +39,22 @@ class StrategySolver:
         # A plan measures the whole prompt, so those of the latest problems are kept for their repeats.
         self._plans = lru_cache(maxsize=64)(lambda problem: dict[str, Plan | ModelError]())
 
-    async def make_first_passes(self, example: Example, conditions: Sequence[Condition]) -> None:
+    async def make_first_passes(self, asked: Sequence[tuple[Example, Condition]]) -> None:
         """Make and store the first passes that the conditions still need, each of them to its end."""
-        whole = (each for each in conditions if each.strategy.reads_all)
-        fitting = [each for each in whole if isinstance(self._plan(example, each), Plan)]
+        fitting = {c.key: c for e, c in asked if c.strategy.reads_all and isinstance(self._plan(e, c), Plan)}
+        examples = {c.first_role: example for example, c in asked if c.key in fitting}
         await all_of(
-            self._sample(example, role, [each for each in fitting if each.tracer == role])
-            for role in dict.fromkeys(each.tracer for each in fitting)
+            self._sample(example, role, [each for each in fitting.values() if each.first_role == role])
+            for role, example in examples.items()
         )
 
     async def solve(self, examples: Sequence[Example], condition: Condition, repeat: int) -> list[Attempt]:
         """Attempt each example. There are several only if they share a reread."""
         if isinstance(plan := self._plan(examples[0], condition), ModelError):
-            return [Attempt(Failed(plan))] * len(examples)
+            return [Attempt(Failed(plan), reading=_reading(example)) for example in examples]
         given = [self._first_passes_for(example, condition) for example in examples]
         if failure := self._why_unusable(examples[0], condition, given[0]):
-            return [failure]
+            return [replace(failure, reading=_reading(examples[0]))]
         benchmark = self._design.benchmark
         options = SolveOptions(
             self._models[condition.answerer],
@@ -67,12 +69,12 @@ class StrategySolver:
             raise_recoverable=True,
         )
         runners = [PassRunner(each.problem, options, index, repeat) for index, each in enumerate(examples)]
-        solutions = await _solve_all(runners, [Prepared(first or FirstPasses()) for first in given])
-        blocks = [solution.block for solution in solutions if solution.block]
+        answers = await _solve_all(runners, [Prepared(first or FirstPasses()) for first in given])
+        blocks = [answer.solution.block for answer in answers if answer.solution.block]
         sharers = [runner.calls for runner in runners] if len(blocks) > 1 and len(set(blocks)) == 1 else []
         attempts = []
-        for example, runner, solution in zip(examples, runners, solutions, strict=True):
-            prepared, outcome = solution.prepared, solution.outcome
+        for example, runner, answer in zip(examples, runners, answers, strict=True):
+            prepared, outcome = answer.solution.prepared, answer.solution.outcome
             for warning in () if prepared.agreed else options.run.warnings(runner.index):
                 self._warn(example, warning)
             reads_markers = example.problem.passages and example.problem.cite is None
@@ -86,6 +88,7 @@ class StrategySolver:
                     standalone_calls(plan, prepared, runner.calls, sharers),
                     stopped_early=prepared.agreed,
                     best_of=prepared.first.plain[: condition.traces] if condition.name == "oracle" else (),
+                    reading=_reading(example, answer),
                 )
             )
         return attempts
@@ -100,7 +103,10 @@ class StrategySolver:
         return plans[condition.key]
 
     async def _sample(self, example: Example, role: str, conditions: Sequence[Condition]) -> None:
-        model = self._models[role]
+        model, prompts = (
+            self._models[conditions[0].tracer],
+            conditions[0].settings(self._design.prompts).prompts,
+        )
         answers, traces = self.first_passes.needed(example.id, conditions, model.profile)
 
         async def sample(settings: Settings, run_to_end: int | None) -> FirstPasses:
@@ -112,7 +118,7 @@ class StrategySolver:
             return first
 
         # Keeping the tail means that no trace is cut, so any later condition can use it.
-        for_traces = Settings(traces=traces or None, trace_keep="tail", prompts=self._design.prompts)
+        for_traces = Settings(traces=traces or None, trace_keep="tail", prompts=prompts)
         for_answers = for_traces.with_strategy(STRATEGIES["majority"])
         if answers and traces and model.profile.reasoning == "none":
             plain, notes = await all_of([sample(for_answers, answers), sample(for_traces, None)])
@@ -129,13 +135,15 @@ class StrategySolver:
         """Return None if the condition places a block, and there is nothing to make it of."""
         stored = self.first_passes
         if not condition.strategy.places_block:
-            return stored.latest(example.id, condition.tracer) if condition.strategy.votes else FirstPasses()
+            return (
+                stored.latest(example.id, condition.first_role) if condition.strategy.votes else FirstPasses()
+            )
         own = stored.for_block(example.id, condition)
         if condition.name == "random-trace":
             other = stored.for_random_block(example.id, condition, self._peers(example))
             return other and replace(other, prompt_tokens=own.prompt_tokens if own else None)
         if own and own.notes:  # The block is made of the notes, so the plain passes may have come later.
-            return replace(own, plain=stored.latest(example.id, condition.tracer).plain)
+            return replace(own, plain=stored.latest(example.id, condition.first_role).plain)
         return own
 
     def _why_unusable(
@@ -145,7 +153,7 @@ class StrategySolver:
             return None
         errors = []
         for problem in self._peers(example) if condition.name == "random-trace" else [example.id]:
-            first = self.first_passes.latest(problem, condition.tracer)
+            first = self.first_passes.latest(problem, condition.first_role)
             used = (
                 first.plain[: condition.traces]
                 if condition.strategy.uses_answers
@@ -169,11 +177,25 @@ class StrategySolver:
         return [e.id for e in entries if e.facts.subset == example.subset and not e.id.startswith(stem)]
 
 
-async def _solve_all(runners: Sequence[PassRunner], given: Sequence[Prepared]) -> list[Solution]:
+async def _solve_all(runners: Sequence[PassRunner], given: Sequence[Prepared]) -> list[Answer]:
     try:
         answers = await answer_questions(runners, share_reread=len(runners) > 1, given=given)
     except ModelError as error:
-        return [Solution(Failed(error), None, prepared) for prepared in given]
+        pairs = zip(runners, given, strict=True)
+        return [Answer(r, Selection(r.problem), Solution(Failed(error), None, each)) for r, each in pairs]
     if stop := next((each for each in answers if isinstance(each, CostCapError)), None):
         raise stop
-    return [each.solution for each in answers if isinstance(each, Answer)]
+    return [each for each in answers if isinstance(each, Answer)]
+
+
+def _reading(example: Example, answer: Answer | None = None) -> dict[str, object]:
+    """Return what is stored of an answer's searches, sections, citations and evidence."""
+    citations = answer.citations if answer else ()
+    # A call that failed has read nothing.
+    shown = answer.selection.problem.shown if answer and isinstance(answer.solution.outcome, Reply) else ()
+    reading: dict[str, object] = {"cited": [citation.place for citation in citations]}
+    if answer and (coverage := answer.selection.coverage):
+        reading |= {"searches": coverage.searches, "read": [section.place for section in coverage.read]}
+    if example.evidence and (passages := example.problem.passages):
+        reading["evidence"] = measure_evidence(example.evidence, passages, shown, citations)
+    return {name: value for name, value in reading.items() if value}

@@ -40,9 +40,14 @@ class Workload:
         self._contexts: dict[str, Span] = {}
         self._spool = spool
         self.entries = [self._add(example) for example in examples]
+        self.reworded: dict[str, dict[str, Entry]] = {}  # by the wording's name, and then by id
         # The questions about one context share its text and its passages, and so its index.
         self._shared = lru_cache(maxsize=2)(self._load_context)
         self._passages = lru_cache(maxsize=64)(self._split)
+
+    def add_wording(self, name: str, examples: Iterable[Example]) -> None:
+        """Keep the same problems again, as other prompts word them."""
+        self.reworded[name] = {entry.id: entry for entry in map(self._add, examples)}
 
     def by_document(self) -> list[list[Entry]]:
         """Group the problems by context, to share its cache. Subsets take turns, so a partial run is fair."""
@@ -98,7 +103,15 @@ def _facts(example: Example) -> ProblemFacts:
     facets = {name: value for name, value in example.facets.items() if value not in (None, "")}
     source = facets.pop("source_example_id", "")
     question, gold = str(example.problem.question), _readable(example.gold)
-    return ProblemFacts(example.id, example.subset, question, gold, facets, cluster=str(source))
+    return ProblemFacts(
+        example.id, example.subset, question, gold, facets, str(source), _references(example.gold)
+    )
+
+
+def _references(gold: Any) -> list[str]:
+    if isinstance(gold, Mapping):
+        gold = gold.get("answer") or gold.get("text") or _readable(gold)
+    return [*map(str, gold)] if isinstance(gold, list) else [str(gold)]
 
 
 def _readable(gold: Any) -> str:

@@ -98,7 +98,7 @@ def test_the_advice_follows_the_main_metric_and_names_a_disagreement():
     report = partial_credit_report("f1")
     assert (report.verdict.kind, report.choice.strategy) == ("helps", "trace-as-state")
     assert "The metrics disagree. By exact match" in " ".join(report.verdict.details)
-    assert scores_table(report).header[2:4] == ["set F1", "exact match"]
+    assert scores_table(report).header[2:4] == ["F1", "exact match"]
 
 
 def test_at_the_floor_nothing_is_recommended_and_a_usable_metric_is_named():

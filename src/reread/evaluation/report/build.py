@@ -73,6 +73,7 @@ class Report:
     run: RunFacts
     conditions: list[ConditionFacts]
     metric: str  # the main metric, which the verdict and the recommendation use
+    evidence: list[scores.EvidenceCell]
 
     def ordered_metrics(self) -> list[str]:
         """The run's metrics, with the main one first."""
@@ -92,6 +93,8 @@ def build_report(run: RunResults, metric: str | None = None) -> Report:
     board = Scoreboard(run, metric)
     contrasts = scores.find_contrasts(board)
     verdict = find_verdict(board, contrasts)
+    for name in run.partial_metrics:
+        verdict.details.append(f"Some answers lack {name}, so it is left out. Give it in `metrics` again.")
     pending = sum(record.pending for record in run.records)
     failures = board.failures((record for record in run.records if not record.pending), JUDGE_METRIC)
     used, passes = run.spend.usage, list(_pass_usage(board))
@@ -111,6 +114,7 @@ def build_report(run: RunResults, metric: str | None = None) -> Report:
         run=run.facts,
         conditions=list(run.conditions),
         metric=board.metric,
+        evidence=list(scores.find_evidence(board)),
     )
 
 
@@ -118,7 +122,8 @@ def _pass_usage(board: Scoreboard) -> Iterator[PassUsage]:
     for (subset, problems), condition in product(board.subsets.items(), board.run.conditions):
         if not (own := [(r.usage, r.cost) for r in board.finished(condition.label, problems)]):
             continue
-        role = first_pass_role(condition.trace_model, condition.settings.get("max-thinking"))
+        effort, budget = map(condition.settings.get, ("effort", "max-thinking"))
+        role = first_pass_role(condition.trace_model, effort, budget, condition.first_wording)
         shared = [(f.usage, f.cost) for f in board.run.first_passes if (f.subset, f.model) == (subset, role)]
         usage, cost = add_calls(own)
         total, total_cost = add_calls(own + shared if condition.traces else own)

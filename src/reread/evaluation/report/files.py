@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from reread.evaluation.report import tables, transcripts
 from reread.evaluation.report.build import Report, partial_notice
 from reread.evaluation.report.formatting import metric_name, one_line, signed
 from reread.evaluation.report.scoreboard import Scoreboard
+from reread.evaluation.report.scores import EVIDENCE
 from reread.support.amounts import counted
 from reread.support.files import replacing
 from reread.support.rows import csv_text
@@ -32,6 +34,7 @@ def write_report(report: Report, run: RunResults, folder: Path) -> list[Path]:
     sheets = {
         "cells": findings["cells"],
         "contrasts": findings["contrasts"],
+        "evidence": findings["evidence"],
         "usage": findings["usage"]["passes"],
         "costs": findings["choice"]["options"],
         "profiles": findings["profiles"],
@@ -94,7 +97,12 @@ def _cells(row: Row) -> Iterator[tuple[str, Any]]:
 
 
 def _answers(run: RunResults) -> Iterator[Row]:
-    subsets = {problem.id: problem.subset for problem in run.problems}
+    problems = {problem.id: problem for problem in run.problems}
+    # These columns are there only if some answer has a value for them.
+    has_ids = any("id" in problem.facets for problem in run.problems)
+    has_evidence, has_searches = (
+        any(map(attrgetter(name), run.records)) for name in ("evidence", "searches")
+    )
     for record in run.records:
         measures: dict[str, float | None] = {
             **{metric: record.score(metric) for metric in run.facts.metrics},
@@ -105,13 +113,17 @@ def _answers(run: RunResults) -> Iterator[Row]:
             "cost_usd": record.cost,
             "cold_cost_usd": record.standalone_cost,
         }
+        for name in EVIDENCE * has_evidence:
+            measures[name] = 100 * record.evidence[name] if name in record.evidence else None
         yield {
             "problem": record.problem,
-            "subset": subsets[record.problem],
+            "subset": problems[record.problem].subset,
             "strategy": record.condition,
             "repeat": record.repeat + 1,
             "status": "pending" if record.pending else record.failure or "scored",
             **(dict.fromkeys(measures) if record.pending else measures),
+            **({"id": problems[record.problem].facets.get("id")} if has_ids else {}),
+            **({"searches": json.dumps(record.searches, ensure_ascii=False)} if has_searches else {}),
         }
 
 

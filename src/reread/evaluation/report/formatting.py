@@ -6,9 +6,7 @@ from reread.evaluation.statistics import Interval
 
 _METRICS = {
     "em": "exact match",
-    "f1": "set F1",
-    "precision": "citation precision",
-    "recall": "citation recall",
+    "f1": "F1",
     "seq": "sequence ratio",
     "contains": "containment",
     "judge": "judged accuracy",

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from statistics import fmean
 
 from reread.evaluation.records import ConditionFacts, ProblemFacts, Record, RunResults
@@ -13,7 +14,8 @@ from reread.support.amounts import sum_known
 FIRST_PASS = "first-pass"
 TRACE_APPEND = "trace-append"
 TRACE_AS_STATE = "trace-as-state"
-SWEEP = "sweep"
+SEARCH, SWEEP = "search", "sweep"
+_VARIED = ("prompts", "effort", "max-thinking")
 CUT = "unfinished"  # the failure of a reply that reached its output limit or its deadline
 
 Problems = Sequence[ProblemFacts]
@@ -60,18 +62,49 @@ class Scoreboard:
     def main(self, strategy: str) -> ConditionFacts | None:
         """The strategy's condition that has the run's own settings, or else the one with the most traces."""
         found = [condition for condition in self.run.conditions if condition.strategy == strategy]
-        return min(found, key=lambda c: (c.label != strategy, len(c.settings), -c.traces), default=None)
+        return min(
+            found,
+            key=lambda c: (c.label != strategy, c.searches_once, len(c.settings), -c.traces),
+            default=None,
+        )
+
+    def compared_pair(self) -> tuple[str, str] | None:
+        """Return the main method and its baseline: the first pass, another selection, or a variant."""
+        selecting = [c for c in self.run.conditions if c.selector != "all"]
+        others = [c for c in self.run.conditions if c.strategy != FIRST_PASS and c.can_be_asked]
+        a = next(filter(None, [*map(self.main, (TRACE_AS_STATE, SEARCH, SWEEP)), *others, *selecting]), None)
+        b = self.main(FIRST_PASS)
+        if a and not b and a in selecting:
+            b = min(
+                (c for c in selecting if c is not a),
+                key=lambda c: (
+                    c.selector != a.selector,
+                    not c.searches_once,
+                    c.strategy != "search-no-trace",
+                ),
+                default=None,
+            )
+        return (a.label, b.label) if a and b else next(self._variant_pairs(), None)
 
     def contrasted_pairs(self) -> Iterator[tuple[str, str]]:
-        """Pair each method with the conditions that use no traces, and Trace as State with Trace Append."""
-        conditions = self.run.conditions
+        """Pair each method with the conditions that use no traces, its Trace Append, and its variants."""
+        conditions, pairs = self.run.conditions, list[tuple[str, str]]()
         for a in conditions:
-            if a.strategy in (TRACE_AS_STATE, SWEEP) or a.tool_assisted:
-                controls = [b for b in conditions if not (b.traces or b.tool_assisted)]
-                # Two sweeps are compared once, as the later one minus the earlier.
-                later = conditions[conditions.index(a) :]
-                controls = [b for b in controls if b.strategy != a.strategy or b not in later]
-                yield from ((a.label, b.label) for b in (*controls, self.matching_append(a)) if b)
+            if a.strategy == TRACE_AS_STATE or a.tool_assisted or (a.selector != "all" and a.can_be_asked):
+                controls = [b for b in conditions if not (b.traces or b.tool_assisted or b is a)]
+                pairs += ((a.label, b.label) for b in (*controls, self.matching_append(a)) if b)
+        pairs += filter(None, [*self._variant_pairs(), self.compared_pair()])
+        # A pair is compared once, the way round that comes last here.
+        yield from {frozenset(pair): pair for pair in pairs}.values()
+
+    def _variant_pairs(self) -> Iterator[tuple[str, str]]:
+        """Pair the conditions that differ only in their prompts, effort or thinking."""
+
+        def rest(c: ConditionFacts) -> object:
+            return c.strategy, c.traces, {k: v for k, v in c.settings.items() if k not in _VARIED}
+
+        plainest_first = sorted(self.run.conditions, key=lambda c: len(c.settings))
+        return ((a.label, b.label) for b, a in combinations(plainest_first, 2) if rest(a) == rest(b))
 
     def matching_append(self, condition: ConditionFacts) -> ConditionFacts | None:
         """The Trace Append condition that differs only in where the traces go."""

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from statistics import fmean
 
 from reread.evaluation.records import ConditionFacts, ProblemFacts
 from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, TRACE_APPEND, TRACE_AS_STATE, Scoreboard
 from reread.evaluation.statistics import Direction, Interval, average, bootstrap_all, mean_score
 
+EVIDENCE = ("read", "all_read", "any_read", "citation_precision", "citation_recall")
 # The bins start as in the paper's Appendix D. Its depths end at 10, but other data may go deeper.
 _BIN_STARTS = {"depth": (1, 3, 5, 7, 9, 11), "parents": (0, 1, 2, 3, 4, 6)}
 
@@ -28,6 +30,16 @@ class Cell:
     pending: int
     tool_assisted: bool
     cut: int
+
+
+@dataclass(frozen=True)
+class EvidenceCell:
+    subset: str
+    strategy: str
+    measure: str  # one of `EVIDENCE`
+    mean: float
+    ci: Interval
+    problems: int
 
 
 @dataclass(frozen=True)
@@ -68,6 +80,18 @@ def find_cells(board: Scoreboard) -> Iterator[Cell]:
                 tool_assisted=condition.tool_assisted,
                 cut=failures.get(CUT, 0),
             )
+
+
+def find_evidence(board: Scoreboard) -> Iterator[EvidenceCell]:
+    """Each mean is over the answers that have that measure, so a row with no labels is not a zero."""
+    for subset, condition, measure in product(board.subsets, board.run.conditions, EVIDENCE):
+        sample = []
+        for problem in board.subsets[subset]:
+            records = board.finished(condition.label, [problem])
+            if shares := [record.evidence[measure] for record in records if measure in record.evidence]:
+                sample.append((problem.cluster or problem.id, 100 * fmean(shares)))
+        if sample:
+            yield EvidenceCell(subset, condition.label, measure, **vars(mean_score(sample)))
 
 
 def find_contrasts(board: Scoreboard) -> list[Contrast]:

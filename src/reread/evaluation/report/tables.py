@@ -7,7 +7,7 @@ from itertools import chain
 from reread.evaluation.report.build import Report, partial_notice
 from reread.evaluation.report.formatting import FAILURES, difference, kinds, metric_name, with_interval
 from reread.evaluation.report.scoreboard import CUT
-from reread.evaluation.report.scores import Cell, Contrast, Gap
+from reread.evaluation.report.scores import EVIDENCE, Cell, Contrast, Gap
 from reread.evaluation.statistics import FEWEST_CLUSTERS
 from reread.support.amounts import counted, dollars
 
@@ -31,7 +31,7 @@ def for_terminal(report: Report) -> Iterator[Table | str]:
     yield from (f"{report.verdict.headline}.", partial_notice(report), *report.verdict.details)
     for tool_assisted in (False, True):
         yield from (scores_table(report, tool_assisted), contrasts_table(report, tool_assisted))
-    yield from (tiers_table(report), paper_table(report), paper_tokens_table(report))
+    yield from (evidence_table(report), tiers_table(report), paper_table(report), paper_tokens_table(report))
     yield from (differences_table(report), usage_table(report), spending(report))
     yield from (options_table(report), agreement_table(report), "\n" + "\n".join(report.choice.details))
     if flags := report.choice.flags:
@@ -90,6 +90,19 @@ def contrasts_table(report: Report, tool_assisted: bool = False) -> Table:
     return Table("Paired differences", header, rows, note)
 
 
+def evidence_table(report: Report) -> Table:
+    cells = {(c.subset, c.strategy, c.measure): with_interval(c.mean, c.ci) for c in report.evidence}
+    counts = {(c.subset, c.strategy): c.problems for c in report.evidence if c.measure == EVIDENCE[0]}
+    rows = [
+        [*key, *(cells.get((*key, each), "") for each in EVIDENCE), count] for key, count in counts.items()
+    ]
+    note = (
+        "Percent, on the problems with labelled evidence. A piece is read if the answering pass saw half of "
+        "its text, or any of its page. Precision leaves out the answers that cite nothing."
+    )
+    return Table("Evidence", ["subset", "strategy", *map(metric_name, EVIDENCE), "problems"], rows, note)
+
+
 def options_table(report: Report) -> Table:
     choice = report.choice
     rows = []
@@ -136,14 +149,18 @@ def usage_table(report: Report) -> Table:
     for row in report.usage.passes:
         own = (row.cached_input, row.missed_input, row.output)
         total = (row.total_cached_input, row.total_missed_input, row.total_output)
-        shared = (*total, dollars(row.total_cost_usd)) if row.strategy in with_first_passes else [""] * 4
+        shared = (
+            (*total, dollars(row.total_cost_usd))
+            if row.strategy in with_first_passes
+            else [""] * 4 * bool(with_first_passes)
+        )
         rows.append([row.subset, row.strategy, *own, dollars(row.cost_usd) if any(own) else "", *shared])
     columns = ["cached", "missed", "output", "cost"]
     note = (
-        "Input is cached or missed; output includes reasoning. Each total adds the shared first passes, "
-        "which the run paid for only once."
+        "Input is cached or missed; output includes reasoning. The run paid only once for a call that "
+        "conditions share." + " Each total adds the shared first passes." * bool(with_first_passes)
     )
-    header = ["subset", "strategy", *columns, *(f"total {column}" for column in columns)]
+    header = ["subset", "strategy", *columns, *(f"total {column}" for column in columns if with_first_passes)]
     return Table("Tokens by pass", header, rows, note)
 
 

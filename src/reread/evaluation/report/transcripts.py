@@ -1,5 +1,6 @@
 """Each problem's traces and answers for the page, within a fixed amount of text."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,6 @@ from reread.errors import InputError
 from reread.evaluation.records import AnswerText, ProblemFacts, Record, RunResults
 from reread.evaluation.report.formatting import metric_name
 from reread.evaluation.report.scoreboard import Scoreboard
-from reread.evaluation.report.verdict import compared_pair
 from reread.evaluation.statistics import average
 
 TEXT_LIMIT = 6_000_000  # characters of questions, traces and answers in one page
@@ -24,6 +24,7 @@ class Answer:
     text: str
     reasoning: str
     note: str
+    reading: dict[str, Sequence[str]]  # any `searches`, and the places that were `read` and `cited`
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class ProblemView:
         parts += [(f"first-pass trace {number}", trace) for number, trace in enumerate(self.traces, 1)]
         for label, answer in ((column.label, each) for column in self.columns for each in column.answers):
             name = f"{label} {answer.repeat}"
+            parts += [(f"{name}, {title}", "\n".join(lines)) for title, lines in answer.reading.items()]
             parts += [(f"{name}, reasoning", answer.reasoning)] if answer.reasoning else []
             parts.append((f"{name}, {answer.remark}", "\n".join(filter(None, (answer.text, answer.note)))))
         return "\n\n".join(f"== {title}\n{text}" for title, text in parts)
@@ -67,16 +69,21 @@ def shown_problems(board: Scoreboard) -> Sequence[ProblemFacts]:
 
 def view_problems(board: Scoreboard, problems: Sequence[ProblemFacts], limit: int) -> Iterator[ProblemView]:
     """Yield one at a time, so that only one problem's whole texts are ever in memory."""
-    pair = compared_pair(board)
+    pair = board.compared_pair()
     for problem in problems:
         yield _view(board, problem, pair, limit // len(problems))
 
 
-def view_whole(run: RunResults, problem_id: str) -> ProblemView:
-    problem = next((problem for problem in run.problems if problem.id == problem_id), None)
-    if problem is None:
+def view_whole(run: RunResults, problem_id: str, metric: str | None = None) -> ProblemView:
+    """Find a problem by the run's id for it, or else by its row's own, with which qa's ids start."""
+    starts_so = re.compile(rf"{re.escape(problem_id)}-[0-9a-f]{{12}}(-\d+)?").fullmatch
+    found = [problem for problem in run.problems if problem.id == problem_id]
+    found = found or [p for p in run.problems if p.facets.get("id") == problem_id or starts_so(p.id)]
+    if len(found) > 1:
+        raise InputError(f"{len(found):,} problems have that id. Name one of them, such as {found[0].id}.")
+    if not found:
         raise InputError(f"This run has no problem {problem_id!r}. The ids are in report-answers.csv.")
-    return next(view_problems(Scoreboard(run), [problem], sys.maxsize))
+    return next(view_problems(Scoreboard(run, metric), found, sys.maxsize))
 
 
 def _view(board: Scoreboard, problem: ProblemFacts, pair: tuple[str, str] | None, room: int) -> ProblemView:
@@ -114,8 +121,10 @@ def _answer(board: Scoreboard, record: Record, reply: AnswerText, longest: int) 
         remarks.append("right but for its format")
     if record.stopped_early:
         remarks.append("first passes agreed")
-    texts = (clip(text, longest) for text in (reply.answer, reply.reasoning, reply.note))
-    return Answer(record.repeat + 1, status, ", ".join(remarks), *texts)
+    text, reasoning, note = (clip(each, longest) for each in (reply.answer, reply.reasoning, reply.note))
+    reading = {"searches": record.searches, "read": reply.read, "cited": reply.cited}
+    reading = {name: lines for name, lines in reading.items() if lines}
+    return Answer(record.repeat + 1, status, ", ".join(remarks), text, reasoning, note, reading)
 
 
 def fair_share(lengths: Sequence[int], room: int) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from reread.evaluation.report.formatting import FAILURES, difference, kinds, metric_name, signed
-from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, SWEEP, TRACE_AS_STATE, Scoreboard
+from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, SEARCH, TRACE_AS_STATE, Scoreboard
 from reread.evaluation.report.scores import Contrast
 from reread.evaluation.statistics import FEWEST_CLUSTERS, Difference, Interval, average, bootstrap
 from reread.support.amounts import counted, dollars
@@ -49,17 +49,8 @@ class Verdict:
     problems_needed: int | None = None
 
 
-def compared_pair(board: Scoreboard) -> tuple[str, str] | None:
-    """Return Trace as State, or else another strategy, and the first pass. Without that, compare sweeps."""
-    others = [c for c in board.run.conditions if c.strategy != FIRST_PASS and c.can_be_asked]
-    a = board.main(TRACE_AS_STATE) or board.main(SWEEP) or next(iter(others), None)
-    sweeps = (c for c in others if a and c is not a and c.strategy == a.strategy == SWEEP)
-    b = board.main(FIRST_PASS) or next(sweeps, None)
-    return (a.label, b.label) if a and b else None
-
-
 def find_verdict(board: Scoreboard, contrasts: Sequence[Contrast]) -> Verdict:
-    pair = compared_pair(board)
+    pair = board.compared_pair()
     verdict = _compare(board, *pair, contrasts) if pair else _no_comparison(board)
     finished = [record for record in board.run.records if not record.pending]
     suspects = {"answers": finished} if board.mostly_failed(finished) else {}
@@ -119,6 +110,10 @@ def _no_comparison(board: Scoreboard) -> Verdict:
     if details:
         return Verdict("no-comparison", "No verdict on rereading: this run measures a tool", details)
     advice = "A verdict needs first-pass and a strategy that rereads. Add what is missing to --strategies."
+    if all(condition.selector == SEARCH for condition in board.run.conditions):
+        advice = (
+            "A verdict on a search needs search and search:searches=1. Add what is missing to --strategies."
+        )
     return Verdict("no-comparison", "No verdict: this run has no pair to compare", [advice])
 
 
@@ -150,7 +145,8 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
         if costs[0].cost_usd is not None and costs[1].cost_usd:
             amounts = f"costs {dollars(costs[0].cost_usd)} against {dollars(costs[1].cost_usd)}"
         details.append(f"One answer on its own {amounts}: {found.cost_ratio:.1f} times as much.")
-    name = "Rereading" if a.startswith(TRACE_AS_STATE) else a
+    against = "" if b.startswith(FIRST_PASS) else f", compared with {b}"
+    name = "Rereading" if a.startswith(TRACE_AS_STATE) and not against else a
     faultless = board.without(lambda record: record.failure_in(board.metric) in _FAULTS)
     if gap.decided and _most_of_gap_goes(faultless, a, b, gap.mean):
         reason = "Most of that difference goes if transient faults and judge failures are set aside."
@@ -160,11 +156,11 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
         so_far = " so far" if len(problems) < len(board.problems) else ""
         is_in_doubt = any(_gain_is_in_doubt(gap, other) for other in controls.values())
         doubt = ", but the extra thinking may explain it" if is_in_doubt else ""
-        return Verdict(kind, f"{name} {kind}{so_far}{doubt}", details, found)
+        return Verdict(kind, f"{name} {kind}{so_far}{against}{doubt}", details, found)
     if edge and not gap.too_few:
         return Verdict(edge[0], f"No verdict: every condition is near the {edge[0]}", details, found)
     if gap.margin <= _SMALL and not gap.excludes_zero:
-        return Verdict("no-difference", f"{name} makes no clear difference", details, found)
+        return Verdict("no-difference", f"{name} makes no clear difference{against}", details, found)
     sought = _LARGE if gap.too_few else min(max(abs(gap.mean), _POWER * _SMALL), _LARGE)
     needed = gap.problems_needed(sought / _POWER)
     details.insert(
@@ -174,8 +170,10 @@ def _compare(board: Scoreboard, a: str, b: str, contrasts: Sequence[Contrast]) -
 
 
 def _thinking_controls(board: Scoreboard, a: str, b: str) -> dict[str, Difference]:
-    """`a` minus each first pass but `b`. Those can differ from `b` only in their thinking budget."""
-    labels = (c.label for c in board.run.conditions if c.strategy == FIRST_PASS and c.label != b)
+    """`a` minus each other first pass, or each other single search, that may have thought more than `b`."""
+    plain = [c for c in board.run.conditions if c.strategy == FIRST_PASS or c.searches_once]
+    kind = next((c.strategy for c in plain if c.label == b and all(c.label != a for c in plain)), None)
+    labels = (c.label for c in plain if c.strategy == kind and c.label != b and "prompts" not in c.settings)
     return {x: gap for x in labels if (gap := bootstrap(board.differences(a, x, board.problems)))}
 
 
