@@ -247,3 +247,25 @@ def test_a_limit_may_take_the_first_rows(folder, in_order, questions):
     rows = [{"question": n, "answer": "x", "context": "x", "subset": n // 3} for n in range(6)]
     examples = load("qa", write_jsonl(folder / "q.jsonl", rows), limit=2, in_order=in_order)
     assert [example.problem.question for example in examples] == questions
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "right"),
+    [
+        ("5%", "$5", False),
+        ("$5", "5%", False),
+        ("5 percent", "$5", False),
+        ("€5", "$5", False),
+        ("5 €", "USD 5", False),
+        ("-$5", "$5", False),
+        ("5%", "5", True),
+        ("5", "$5", True),
+        ("5 per cent", "5%", True),
+        ("5.00 dollars", "$5", True),
+        ("$1,577 million", "1577 million", True),
+        ("2018 $5", "2018 $5.0", True),
+    ],
+)
+def test_a_unit_may_be_left_out_but_not_changed(answer, reference, right):
+    score = BENCHMARK.score(answer, reference)
+    assert {*score.values.values(), *score.lenient.values()} == {float(right)}
