@@ -71,11 +71,11 @@ class Qa(Benchmark):
 
             def example(row: Question) -> Example:
                 names, documents, context, digest = contexts.of(row)
-                question = row.text
-                if row.history and not selection.ignores_history:
-                    question = fill(prompts["qa_history"], turns="\n".join(row.history), question=question)
+                question, turns = row.text, () if selection.ignores_history else row.history
+                if turns:
+                    question = fill(prompts["qa_history"], turns="\n".join(turns), question=question)
                 return Example(
-                    example_id(row.id or "qa", digest, row.text, *row.history * (question != row.text)),
+                    example_id(row.id or "qa", digest, row.text, *turns),
                     row.subset or "all",
                     Problem(context, question, closing=prompts["qa_format"], preamble="qa_preamble"),
                     row.answers[0] if len(row.answers) == 1 else row.answers,

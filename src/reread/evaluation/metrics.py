@@ -53,9 +53,9 @@ def store_scores(
     with store.transaction(write=True):
         store.put_setting(OWN_METRICS, [*dict.fromkeys([*store.setting(OWN_METRICS, []), name])])
         query = "SELECT problem, arm, repeat, judge, status, value FROM answers"
-        for problem, key, *rest, value in store.rows(query):
+        for problem, key, repeat, judge, status, value in store.rows(query):
             if answer := loads(value):
                 answer["scores"].pop(name, None)
                 if problem in by_id:
                     add_score(store, by_id[problem], conditions[key], answer, name, partial(checked, problem))
-                store.put_answer(problem, key, *rest, value=answer)
+                store.put_answer(problem, key, repeat, judge, status, answer)

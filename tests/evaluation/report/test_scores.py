@@ -208,4 +208,5 @@ def test_none_right_of_eight_is_not_certain():
 def test_each_method_is_contrasted_with_every_single_pass():
     labels = ["first-pass", "first-pass:max-thinking=320", "trace-as-state", "ledger"]
     contrasts = build_report(make_run({label: [1, 0] for label in labels})).contrasts
-    assert [(c.a, c.b) for c in contrasts] == [(a, b) for a in labels[2:] for b in labels[:2]]
+    pairs = [(a, b) for a in labels[2:] for b in labels[:2]]
+    assert [(c.a, c.b) for c in contrasts] == [*pairs, (labels[1], labels[0])]
