@@ -97,6 +97,20 @@ def write_run_of_a_sweep():
         _keep("run/run.db", "run-sweep.db")
 
 
+def write_run_of_version_2():
+    """It has a search, evidence, a user's metric, and a condition with its own effort and prompts."""
+
+    def short(answer, references):
+        return len(answer) < 3
+
+    with workspace():
+        Path("q.csv").write_text(f"id,question,answer,document,evidence\nk1,{KEY},Bo,notes.txt,key to Bo\n")
+        Path("w.toml").write_text('qa_format = "Be brief."')
+        strategies = "search,trace-as-state:traces=1:effort=low:prompts=w.toml"
+        reread.evaluate("qa", data="q.csv", run="run", repeats=1, strategies=strategies, metrics=[short])
+        _keep("run/run.db", "run-v2.db")
+
+
 def write_samples():
     old = script("Old thought")
     with workspace() as provider:

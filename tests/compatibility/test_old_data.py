@@ -136,6 +136,14 @@ def test_an_interrupted_sweep_of_version_1_pays_only_for_its_answer(provider):
     assert '<document name="log.txt">' in provider.requests[-1].text
 
 
+def test_a_run_of_version_2_keeps_its_metric_evidence_and_searches(provider):
+    install("run-v2.db", "run/run.db")
+    report, problem = command_json("report", "run"), command_json("report", "run", "--problem", "k1")
+    assert [cell["mean"] for cell in report["cells"] if cell["metric"] == "short"] == [0, 100]
+    assert [cell["mean"] for cell in report["evidence"] if cell["measure"] == "read"] == [100, 100]
+    assert problem["columns"][0]["answers"][0]["reading"]["searches"] == [KEY] and problem["traces"]
+
+
 def test_the_proxy_continues_an_episode_behind_its_stored_block(provider):
     install("reasoning.db", "home/reasoning.db", "UPDATE memory SET expires = ?", time.time() + 3600)
     with proxy() as client:
