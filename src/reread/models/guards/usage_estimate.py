@@ -119,7 +119,8 @@ def _cut_prompt_error(request: Request, profile: Profile, reported: int) -> Mode
     # A server cuts a prompt to its window or, on Ollama, to half of it plus 2. A count that lands on such a
     # size is suspect at a smaller gap, except from servers that are known to refuse a long prompt instead.
     at_a_window = any(abs(reported - 2**power) <= 4 for power in range(11, 19))
-    at_half_a_window = 2 in (reported % 500, reported % 512)
+    # One count in 250 ends like that by chance, so the text must also be too long for that count.
+    at_half_a_window = 2 in (reported % 500, reported % 512) and reported < len(text) / 5
     if (at_a_window or at_half_a_window) and not (profile.key_required or profile.slots):
         least = (_SHARE_ON_OLLAMA if profile.cuts_silently else _SHARE_AT_A_WINDOW) * expected
     if expected < _SMALLEST_CHECKED or reported > least:
