@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,6 +36,11 @@ def relevance(query: str, texts: Sequence[str], warn: Warn) -> list[float]:
             f"used: {model}. Set REREAD_RERANKER to a folder that holds it, or to `none`."
         )
         return []
+    return _scores(model, query, tuple(texts))
+
+
+@lru_cache(maxsize=64)  # An evaluation's conditions, and a search that is repeated, rank the same sections.
+def _scores(model: "CrossEncoder", query: str, texts: tuple[str, ...]) -> list[float]:
     return model.scores(query, texts)
 
 
