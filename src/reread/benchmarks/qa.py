@@ -1,6 +1,7 @@
 """The user's own questions about their own documents, scored by comparing words or by a model as judge."""
 
 import json
+import pickle
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from reread.benchmarks.base import Benchmark, Example, Score, Selection, example_id, select
+from reread.benchmarks.evidence import is_in
+from reread.benchmarks.figures import has_figure, is_same_figure
 from reread.documents import Document, join_documents, read_documents
 from reread.documents.questions import Question, read_question_rows
 from reread.documents.read_context import Warn
@@ -19,7 +22,8 @@ from reread.method.problem import Problem
 from reread.method.voting import normalise
 from reread.models.call import call, why_no_answer
 from reread.models.protocol import Failed, Model, Request
-from reread.prompts import Prompts
+from reread.prompts import Prompts, fill
+from reread.support.amounts import counted
 
 Words = tuple[str, ...]
 
@@ -56,6 +60,9 @@ class Qa(Benchmark):
     main_metric = "contains"
     filters = ("document",)
 
+    def __init__(self) -> None:
+        self.extra_metrics = {"number": number_score}
+
     def load(self, selection: Selection, prompts: Prompts, warn: Warn) -> Iterator[Example]:
         [path], warn = self.files(self.checked(selection)), cache(warn)
         _refuse_blank_references(read_question_rows(path, warn))
@@ -63,16 +70,22 @@ class Qa(Benchmark):
             contexts = _Contexts(path.parent, selection.document, spool, warn)
 
             def example(row: Question) -> Example:
-                names, context, digest = contexts.of(row)
+                names, documents, context, digest = contexts.of(row)
+                question, turns = row.text, () if selection.ignores_history else row.history
+                if turns:
+                    question = fill(prompts["qa_history"], turns="\n".join(turns), question=question)
                 return Example(
-                    example_id(row.id or "qa", digest, row.text),
+                    example_id(row.id or "qa", digest, row.text, *turns),
                     row.subset or "all",
-                    Problem(context, row.text, closing=prompts["qa_format"], preamble="qa_preamble"),
+                    Problem(context, question, closing=prompts["qa_format"], preamble="qa_preamble"),
                     row.answers[0] if len(row.answers) == 1 else row.answers,
-                    {"document": ", ".join(names), "from": row.where.rpartition(", ")[2]},
+                    {"document": ", ".join(names), "from": row.where.rpartition(", ")[2], "id": row.id},
+                    documents,
+                    (*row.evidence, *row.evidence_pages),
                 )
 
-            yield from select(lambda: read_question_rows(path, warn), example, selection, warn)
+            chosen = select(lambda: read_question_rows(path, warn), example, selection, warn)
+            yield from _with_found_evidence(chosen, warn)
 
     def files(self, selection: Selection) -> list[Path]:
         """The file of questions. A folder is taken to be a season of NUB-1M."""
@@ -104,6 +117,20 @@ class Qa(Benchmark):
 
     def answer_key(self, answer: str | None) -> Words | None:
         return words(final_answer(answer or "")) or None
+
+    def answer_in(self, reply: str) -> str:
+        return final_answer(reply)
+
+
+def number_score(reply: str, references: Sequence[str]) -> float:
+    """Accept a figure within 1% of a reference. A reference that is no figure must be contained instead."""
+    final = stated = final_answer(reply)
+    if not _LABEL.search(reply):  # The result then comes after the working.
+        stated = next(filter(has_figure, reversed(re.split(r"\n|(?<=[^A-Z]{3}[.!?]) ", final))), "")
+    verdicts = ((each, is_same_figure(stated, each)) for each in references)
+    return float(
+        any(contains(words(final), words(each)) if same is None else same for each, same in verdicts)
+    )
 
 
 def final_answer(reply: str) -> str:
@@ -154,11 +181,11 @@ class _Contexts:
 
     def __init__(self, folder: Path, shared: Path | None, spool: BinaryIO, warn: Warn) -> None:
         self._folder, self._shared, self._spool, self._warn = folder, shared, spool, warn
-        self._spans: dict[str, list[tuple[str, int, int]]] = {}
+        self._starts: dict[str, int] = {}
         self._joined = lru_cache(maxsize=8)(self._join)
 
-    def of(self, row: Question) -> tuple[Sequence[str], str, str]:
-        """The names of the row's documents, its context, and the context's hash."""
+    def of(self, row: Question) -> tuple[Sequence[str], Sequence[Document], str, str]:
+        """Return the paths that the row names, their documents, its context, and the context's hash."""
         if self._shared:
             if row.documents or row.context:
                 self._warn("`document` replaces the documents and contexts that the rows have.")
@@ -168,7 +195,7 @@ class _Contexts:
         if names and row.context:
             raise InputError(f"{row.where}: there is both a document and a context. Keep one of them.")
         if row.context:
-            return (), row.context + "\n\n", example_id("", row.context)
+            return (), [Document("context", row.context)], row.context + "\n\n", example_id("", row.context)
         if not names:
             raise InputError(
                 f"{row.where}: there is no text to ask about. The columns are: {', '.join(row.columns)}. "
@@ -183,24 +210,38 @@ class _Contexts:
                 "Text goes under context, and `document` gives one document to all the rows."
             ) from error
 
-    def _join(self, names: tuple[str, ...]) -> tuple[str, str]:
-        text = join_documents([document for name in names for document in self._documents(name)])
-        return text + "\n\n", example_id("", text)
+    def _join(self, names: tuple[str, ...]) -> tuple[Sequence[Document], str, str]:
+        documents = [document for name in names for document in self._documents(name)]
+        text = join_documents(documents)
+        return documents, text + "\n\n", example_id("", text)
 
-    def _documents(self, name: str) -> Iterator[Document]:
-        if name not in self._spans:
+    def _documents(self, name: str) -> list[Document]:
+        if name not in self._starts:
             path = (self._shared or self._folder / Path(name).expanduser()).absolute()
-            self._spans[name] = [
+            named = [
                 # The model sees the row's name for the document, so moving the folder changes no prompt.
-                (name if path.is_file() else f"{name}/{document.name}", *self._store(document.text))
+                replace(document, name=name if path.is_file() else f"{name}/{document.name}")
                 for document in read_documents([path], self._warn)
             ]
-        for shown, start, size in self._spans[name]:
-            self._spool.seek(start)
-            yield Document(shown, self._spool.read(size).decode(errors="surrogatepass"))
+            self._starts[name] = self._spool.seek(0, 2)
+            pickle.dump(named, self._spool)
+        self._spool.seek(self._starts[name])
+        documents: list[Document] = pickle.load(self._spool)  # Only this process can reach the file.
+        return documents
 
-    def _store(self, text: str) -> tuple[int, int]:
-        return self._spool.seek(0, 2), self._spool.write(text.encode(errors="surrogatepass"))
+
+def _with_found_evidence(examples: Iterable[Example], warn: Warn) -> Iterator[Example]:
+    """Keep each example's quotations if its documents hold them all, or else its pages."""
+    lost = []
+    for example in examples:
+        kinds = ([piece for piece in example.evidence if isinstance(piece, kind)] for kind in (str, int))
+        found = next((each for each in kinds if each and all(is_in(p, example.documents) for p in each)), [])
+        if example.evidence and not found:
+            lost.append(example.facets["from"])
+        yield replace(example, evidence=tuple(found))
+    if lost:
+        rows = f"{counted(len(lost), 'row')}, first at {lost[0]}"
+        warn(f"The evidence is not in the documents of {rows}. It is not measured there.")
 
 
 def _refuse_blank_references(rows: Iterable[Question]) -> None:
