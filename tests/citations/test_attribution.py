@@ -72,6 +72,11 @@ def test_a_sentence_that_nothing_supports_gets_no_source(answer):
     assert quotes(answer, "Who directed Night Tide, and may the tenant keep pets?") == []
 
 
+def test_a_marker_may_be_corrected_to_a_passage_that_is_already_cited():
+    answer = "According to [#4], Mara Voss is from Oslo, and according to [#3], she directed Night Tide."
+    assert marked(answer)[:2] == (answer.replace("#4", "1").replace("#3", "1"), [LINES[3]])
+
+
 def test_a_marker_on_the_wrong_passage_is_corrected():
     assert marked("Mara Voss was born in Oslo [#5].") == ("Mara Voss was born in Oslo [1].", [LINES[3]], [])
 

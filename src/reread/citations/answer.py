@@ -198,10 +198,10 @@ def _check_warnings(checks: Sequence[Check]) -> Iterator[str]:
     has_result = any(check.status == "computed" for check in checks)  # Its operands then need no unit.
     for check in sorted(checks, key=lambda check: _WORST_FIRST.index(check.status)):
         if check.failed or (check.detail and not (has_result and check.status == "found")):
-            noted.setdefault(check.text, check)
-    for text, check in [*noted.items()][:_MOST_NAMED]:
+            noted.setdefault(check.text if check.failed else check.detail, check)
+    for check in [*noted.values()][:_MOST_NAMED]:
         verdict = _VERDICTS.get(check.status, "has no unit")
-        text = text[:_NAMED_CHARS] + "…" * (len(text) > _NAMED_CHARS)
+        text = check.text[:_NAMED_CHARS] + "…" * (len(check.text) > _NAMED_CHARS)
         yield f"“{text}” {verdict}{': ' * bool(check.detail)}{check.detail}."
     if len(noted) > _MOST_NAMED:
         yield f"{len(noted) - _MOST_NAMED:,} more figures or quotations need a look. They are in `checks`."

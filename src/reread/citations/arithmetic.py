@@ -24,7 +24,7 @@ _SYMBOLS = {
     r"\}": "))",
 }
 # A label in brackets, as in "1,577 (capex)", is no part of the calculation.
-_TOKEN = re.compile(rf"\([^\W\d][^()=]*\)|[\s$]+|{'|'.join(f'({each})' for each in _SYMBOLS)}|(\w+|.)")
+_TOKEN = re.compile(rf"\([^\W\d][^()=]*\)|\s+|[$€£¥]|{'|'.join(f'({each})' for each in _SYMBOLS)}|(\w+|.)")
 _NOUN = re.compile(r"(?: (?!x |of |plus|minus|times|equals)[a-z]+){1,2}(?= [-+*×/÷=])")
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**"}
 
@@ -113,7 +113,7 @@ def _runs(text: str, figures: Sequence[Figure]) -> Iterator[list[Token]]:
         if figure := starts.get(at):
             noun = None if figure.is_date else _NOUN.match(text, figure.end)  # as in "5 days + 3 days"
             tokens, at = [figure], noun.end() if noun else figure.end
-        elif match := _TOKEN.match(text, at, at + 1 if at + 1 in starts and text[at] == " " else len(text)):
+        elif match := _TOKEN.match(text, at):
             at = match.end()
             if match.lastindex and match.lastindex <= len(symbols):
                 tokens = re.findall(r"\*\*|.", symbols[match.lastindex - 1])

@@ -235,8 +235,9 @@ class Checker:
             return _Verdict("unsupported", value, passages, "it rests on a figure that failed its check")
         if all(figure.is_date for figure in sum_.operands) and result.value > 200:  # as in "2018-2019 = 523"
             return None
-        if result.unit == PERCENT and abs(value.value) < 1 and value.unit != PERCENT:
-            value = Amount(value.value * 100, PERCENT)
+        if result.unit == PERCENT and value.unit != PERCENT:
+            is_fraction = abs(value.value) < 1 and all(figure.value != 100 for figure in sum_.operands)
+            value = Amount(value.value * (100 if is_fraction else 1), PERCENT)
         return _Verdict("wrong", value, passages, f"the calculation gives {value}")
 
     def _miss(self, figure: Figure, closest: list[int]) -> _Verdict:

@@ -76,6 +76,7 @@ class Renumberer:
                 continue
             if runs != pointed[marker]:
                 corrections = [number for number in match.sources if number not in cited]
+                corrections = corrections or ([] if runs else match.sources[:1])
                 runs, cited = [*runs, *([number] for number in corrections)], [*cited, *corrections]
             self._note_removed(marker, is_matched=bool(cited))
             listed, end = listed if marker.start == end else set(), marker.end
