@@ -157,13 +157,13 @@ def score_labels(table, folder, rows):
 def is_right(name, answer, row):
     if name in ("hotpotqa", "contractnli"):
         return normalise(row["answer"][0]) in normalise(answer)
-    # The last figure is the answer. It may be rounded, and its sign and its scale's word are not scored.
-    figures = [each for each in figures_in(re.sub(r"\[#?\d+\]", "", answer)) if not each.is_date]
-    wanted = next(figures_in(row["answer"][0])).value
-    if not figures:
-        return False
-    step = max(figures[-1].step, Decimal(10) ** min(0, wanted.normalize().as_tuple().exponent))
-    return abs(figures[-1].value - wanted) <= step / 2
+    # The answer is the last figure, or the last result of a sum. It may be rounded, and its sign and its
+    # scale's word are not scored.
+    answer, wanted = re.sub(r"\[#?\d+\]", "", answer), next(figures_in(row["answer"][0])).value
+    step = Decimal(10) ** min(0, wanted.normalize().as_tuple().exponent)
+    last = [each for each in figures_in(answer) if not each.is_date][-1:]
+    results = [figure for text in re.split("[=≈]", answer)[1:][-1:] for figure in [*figures_in(text)][:1]]
+    return any(abs(each.value - wanted) <= max(step, each.step) / 2 for each in last + results)
 
 
 def score_reply(table, folder, row, reply):

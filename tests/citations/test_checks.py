@@ -109,6 +109,7 @@ def test_what_follows_from_found_figures_is_computed(answer, result):
         ("**$6,439** - **$1,577** = **$4,962 million**", "$4,962 million", "4,862 million"),
         ("£1,373 - £1,577 = £-304 million", "304 million", "-204 million"),
         ("(1,577 - 1,373) / 1,373 * 100 ≈ 12.9%", "12.9%", "14.86%"),
+        ("(6,439 + 6,240) / 2 = 12,779 / 2 = 6,389.5 million", "6,389.5 million", "6,339.5 million"),
         ("Capex was $1,577 billion.", "$1,577 billion", "1,577 million"),
         ("Inventories were €8.4 billion.", "€8.4 billion", "8,412 thousand"),
         ("The rent is $1,200.50 million.", "$1,200.50 million", "1,200.5"),

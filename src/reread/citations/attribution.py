@@ -71,6 +71,12 @@ class Sources:
         shown = map(self.passages.__getitem__, sorted(self.shown))
         return TermFinder((each.number, each.quote) for each in shown if is_source(each.document, each.start))
 
+    def is_heading(self, number: int) -> bool:
+        """Whether a passage only heads what follows: a title, or a table's row of headings."""
+        passages, row = self.passages, self.passages[number].quote.partition("\n")[0].strip()
+        is_row = row.startswith("|") and number < len(passages)
+        return row in passages.header(number + 1) if is_row else passages.is_heading_of_next(number)
+
     def _title(self, number: int) -> str:
         """Return the heading under which a passage stands."""
         first, outline = self.passages.outline(number)
@@ -121,7 +127,7 @@ class Match:
     def sources(self) -> list[int]:
         """The fewest passages that hold the sentence, or none if they would hold too little of it."""
         # A passage that has only a figure in common with the sentence may be about anything.
-        able = [n for n in self._held if self.is_near(n) and not self._sources.passages.is_heading_of_next(n)]
+        able = [n for n in self._held if self.is_near(n) and not self._sources.is_heading(n)]
         pool = [n for n in able if any(self._held[n].get(term) == 1 for term in self._new)] or able
         chosen, left = list[int](), dict(self._weights)
         enough = _FURTHER_SOURCE * sum(w for term, w in left.items() if self._sources.finder.holders(term))

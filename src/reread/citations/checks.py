@@ -132,12 +132,16 @@ class Checker:
                 verdicts[figure] = derived or verdict or self._miss(figure, closest)
             return verdicts[figure]
 
-        for calculation in sums:
+        for index, calculation in enumerate(sums):
             for figure in calculation.operands:
                 if not settle(figure).is_sound and (equal := self._known_value(calculation)):
                     verdicts[figure] = replace(equal, amount=figure)
-            operands = {figure: verdicts[figure] for figure in calculation.operands}
-            if (verdict := self._work_out(calculation, operands, text)) and (result := calculation.result):
+            if (verdict := self._work_out(calculation, verdicts, text)) and (result := calculation.result):
+                if verdict.status == "unsupported" and calculation.follows_another and index:
+                    # In (a + b) / 2 = c / 2 = d, a slip in c makes d wrong.
+                    first = replace(sums[index - 1], result=result, is_negative=calculation.is_negative)
+                    retried = self._work_out(first, verdicts, text) if not sums[index - 1].result else None
+                    verdict = retried if retried and retried.status == "wrong" else verdict
                 if verdict.status != "unsupported" or result not in verdicts:
                     verdicts[result] = verdict
                 judged.add(result)
@@ -211,8 +215,9 @@ class Checker:
         is_equal = math.isclose(steps[-1].value, self._known[-1].amount.value, rel_tol=1e-5)
         return self._known[-1] if is_equal else None
 
-    def _work_out(self, sum_: Calculation, operands: dict[Figure, _Verdict], text: str) -> _Verdict | None:
+    def _work_out(self, sum_: Calculation, verdicts: dict[Figure, _Verdict], text: str) -> _Verdict | None:
         """Remember a calculation's steps, and judge the result that the sentence gives for it."""
+        operands = {figure: verdicts[figure] for figure in sum_.operands}
         as_written = sum_.steps(lambda figure: figure)
         steps = sum_.steps(lambda f: f if f.unit or not operands[f].is_sound else _in_unit(f, operands[f]))
         if not (steps and as_written):
