@@ -21,6 +21,7 @@ from reread.documents.passages import Passages
 FACT = "The new crane cost $1,577 million, and the harbour board said that it was worth every penny.\n\n"
 QUESTION = "What did the new crane cost?"
 ANSWER = 'The crane cost $1.6 billion, or 1,577 / 12 = $131.4 million a month. It was "worth every penny".'
+MEGABYTES = (1, 4, 40)  # The first run pays for the imports.
 SHOWN_PASSAGES = 400  # about the 16,000 tokens of a search
 MARGIN = 1.3  # for noise
 
@@ -63,7 +64,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["REREAD_HOME"] = folder  # Nothing comes from the cache of an earlier run.
         times = []
-        for megabytes in (1, 4, 40):  # The first run pays for the imports.
+        for megabytes in MEGABYTES:
             write_input(path := Path(folder, "input.txt"), megabytes)
             times.append(measure(path))
     _, small, large = times

@@ -224,6 +224,7 @@ def main():
     parser.add_argument("--rows", choices=("tune", "test"), default="tune")
     parser.add_argument("--replies", type=Path, help="the file of the model's replies")
     parser.add_argument("--model", help="collect the replies that the file lacks")
+    parser.add_argument("--base-url", help="the address of a server for that model")
     parser.add_argument("--max-thinking", type=int, default=256)
     parser.add_argument("--limit", type=int, help="collect replies for only the first rows of each set")
     parser.add_argument(
@@ -237,7 +238,10 @@ def main():
     replies = {each["id"]: each for each in map(json.loads, saved)}
     table, deadline = Table(flags.verbose), time.monotonic() + 60 * flags.minutes
     with reread.Session(
-        flags.model, max_thinking=flags.max_thinking, max_output=flags.max_thinking + 400
+        flags.model,
+        base_url=flags.base_url,
+        max_thinking=flags.max_thinking,
+        max_output=flags.max_thinking + 400,
     ) as session:
         for folder in (flags.sets / name for name in flags.only):
             rows = map(json.loads, (folder / f"{flags.rows}.jsonl").read_text("utf-8").splitlines())

@@ -31,6 +31,7 @@ SMALL_PROFILE = "replace(NOVEL, context=3000, first_output=300, reread_output=10
 # For each script: its smaller constants, its arguments, and a pattern for the end of its report.
 SCRIPTS = {
     "carry_forward": ("MESSAGES=1500, ROUNDS=1", "", r"Responses items +[\d.]+"),
+    "checking_speed": ("MEGABYTES=(1, 1, 1)", "", r"check, read whole with --cite +\d"),
     "cost": (
         f"NOVEL={SMALL_PROFILE}, GRAPHWALKS={SMALL_PROFILE}, OPTIONS=OPTIONS[:2]",
         "",
@@ -63,7 +64,15 @@ SCRIPTS = {
     "search": ("PDF_PAGES=2, SENTENCES=100", "1", r"(?s)\| 1 \|.*A PDF takes"),
     "sweep": ("SIZES=(1000, 50_000, 200_000), CALL_SECONDS=0.01, TIMED_SIZE=5000", "", r"times the least"),
 }
-WITH_THEIR_OWN_TESTS = {"conversion", "fan_out", "local_engine", "pdf_tables", "ranking", "sweep_counting"}
+WITH_THEIR_OWN_TESTS = {
+    "checks",
+    "conversion",
+    "fan_out",
+    "local_engine",
+    "pdf_tables",
+    "ranking",
+    "sweep_counting",
+}
 HELPERS = {"processes", "simulated"}
 
 
@@ -100,6 +109,23 @@ def test_ranking_scores_the_evidence_that_is_read(tmp_path):
     row = '{"question": "rent", "document": "lease.md", "evidence": ["Rent is 500.", "No dogs."]}'
     (tmp_path / "rows.jsonl").write_text(row)
     assert "| 1 | 50% | 50% | 50% |" in report_of("ranking", "", tmp_path / "rows.jsonl")
+
+
+def test_checks_collects_each_reply_once_and_scores_it_again_with_no_model(tmp_path):
+    row = '{"id": "a", "question": "Change in sales?", "answer": ["15"], "context": "Sales: 40, then 55.", '
+    (tmp_path / "tatqa").mkdir()
+    (tmp_path / "tatqa" / "tune.jsonl").write_text(row + '"derivation": "55 - 40", "scale": ""}')
+    flags = [tmp_path, "--only", "tatqa", "--replies", tmp_path / "replies.jsonl"]
+
+    def model(request, sample):
+        return "55 - 40 = 15" if "Code compared" in request.text else "55 - 40 = 25"
+
+    with Provider(model, family="llamacpp") as provider:
+        for _ in range(2):
+            report_of("checks", "", *flags, "--model", "llamacpp:m", "--base-url", provider.url())
+        assert provider.count == 2
+    report = report_of("checks", "", *flags)
+    assert re.search(r"(?s)false alarms +0 of 1.*model: right +0 of 1.*further call +1 of 1", report)
 
 
 def test_sweep_counting_scores_what_the_model_points_at():

@@ -168,7 +168,9 @@ def search_file(tmp_path, monkeypatch):
     path, made = tmp_path / "long.md", []
     for module, name in (index, "_build"), (passages_module, "_offsets"):
         make = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda given, make=make: made.append(make.__name__) or make(given))
+        monkeypatch.setattr(
+            module, name, lambda *given, make=make: made.append(make.__name__) or make(*given)
+        )
 
     def search(fact=None):
         made.clear()

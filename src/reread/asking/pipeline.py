@@ -1,7 +1,7 @@
 """Select, solve, check. The command, the library, MCP, the proxy and the evaluation all answer here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from reread.asking.checking import checked_reply, question_of
@@ -31,7 +31,8 @@ class Answer:
     runner: PassRunner  # its problem holds what was selected
     selection: Selection
     solution: Solution
-    checked: CheckedAnswer  # its text has `[1]`, `[2]` for the passages that it cites, and then any caveat
+    # Its text has `[1]`, `[2]` for the passages that it cites, and then any caveat.
+    checked: CheckedAnswer = field(default_factory=CheckedAnswer)
 
 
 async def answer_questions(

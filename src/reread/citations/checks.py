@@ -139,8 +139,8 @@ class Checker:
             if (verdict := self._work_out(calculation, verdicts, text)) and (result := calculation.result):
                 if verdict.status == "unsupported" and calculation.follows_another and index:
                     # In (a + b) / 2 = c / 2 = d, a slip in c makes d wrong.
-                    first = replace(sums[index - 1], result=result, is_negative=calculation.is_negative)
-                    retried = self._work_out(first, verdicts, text) if not sums[index - 1].result else None
+                    earlier = replace(sums[index - 1], result=result, is_negative=calculation.is_negative)
+                    retried = self._work_out(earlier, verdicts, text) if not sums[index - 1].result else None
                     verdict = retried if retried and retried.status == "wrong" else verdict
                 if verdict.status != "unsupported" or result not in verdicts:
                     verdicts[result] = verdict

@@ -66,7 +66,7 @@ class StrategySolver:
             ),
             reuse_prompts=True,
             fixed_block=True,
-            checks=False,
+            checks=examples[0].problem.cite is not None or not condition.strategy.reads_all,
             raise_recoverable=True,
         )
         runners = [PassRunner(each.problem, options, index, repeat) for index, each in enumerate(examples)]
@@ -77,7 +77,8 @@ class StrategySolver:
         for example, runner, answer in zip(examples, runners, answers, strict=True):
             prepared, outcome = answer.solution.prepared, answer.solution.outcome
             for warning in () if prepared.agreed else options.run.warnings(runner.index):
-                self._warn(example, warning)
+                if warning not in answer.checked.warnings:  # The grader judges the answer.
+                    self._warn(example, warning)
             reads_markers = example.problem.passages and example.problem.cite is None
             if not (condition.strategy.reads_all or reads_markers) and isinstance(outcome, Reply):
                 # The answer to a selection always cites, but this benchmark cannot read the markers.
@@ -191,7 +192,7 @@ async def _solve_all(runners: Sequence[PassRunner], given: Sequence[Prepared]) -
 
 def _reading(example: Example, answer: Answer | None = None) -> dict[str, object]:
     """Return what is stored of an answer's searches, sections, citations and evidence."""
-    citations = answer.citations if answer else ()
+    citations = answer.checked.citations if answer else ()
     # A call that failed has read nothing.
     shown = answer.selection.problem.shown if answer and isinstance(answer.solution.outcome, Reply) else ()
     reading: dict[str, object] = {"cited": [citation.place for citation in citations]}

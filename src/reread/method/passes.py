@@ -50,7 +50,7 @@ class SolveOptions:
     fixed_block: bool = False
     # Raise retryable errors instead of continuing with fewer traces.
     raise_recoverable: bool = False
-    checks: bool = True  # the answer is compared with its sources, which a grader has no use for
+    checks: bool = True  # whether the answer is compared with its sources
     documents: Sequence[Document] = ()  # those sources, if the context is not a conversation
 
     @property
