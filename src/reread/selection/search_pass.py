@@ -20,19 +20,20 @@ from reread.prompts import fill
 STAGE = "search pass"
 _MOST_OUTPUT = 8192
 _MOST_SEARCHES, _SEARCH_CHARS = 3, 200
+_NOTHING = re.compile(r"\W*(?:nothing|none)\b", re.IGNORECASE)
 _SCHEMA = {
     "type": "object",
     "properties": {
         # Without these limits, a small model copies whole passages.
         "known": {"type": "string", "maxLength": 300},
-        "enough": {"type": "boolean"},
+        "missing": {"type": "string", "maxLength": 150},
         "searches": {
             "type": "array",
             "items": {"type": "string", "maxLength": 100},
             "maxItems": _MOST_SEARCHES,
         },
     },
-    "required": ["known", "enough", "searches"],
+    "required": ["known", "missing", "searches"],
     "additionalProperties": False,
 }
 
@@ -89,7 +90,7 @@ def _parse(text: str) -> tuple[str, list[str]] | None:
     for brace in reversed([*re.finditer(r'\{\s*"', text)]):
         with suppress(ValueError, RecursionError):
             value = json.JSONDecoder(strict=False).raw_decode(text, brace.start())[0]
-            searches = [] if value.get("enough") is True else value.get("searches") or []
+            searches = [] if _NOTHING.match(str(value.get("missing", ""))) else value.get("searches") or []
             if "searches" in value and isinstance(searches, list | str):
                 listed = [searches] if isinstance(searches, str) else searches
                 queries = (" ".join(str(each).split())[:_SEARCH_CHARS] for each in listed)
