@@ -135,3 +135,8 @@ def test_thin_characters_are_not_lost_when_the_page_is_checked(tmp_path, size):
         tmp_path, content + "/G gs 1 1 0 rg 0 0 400 200 re f", resources="/ExtGState<</G<</ca 0.3>>>>"
     )
     assert text.splitlines() == [line] * 6
+
+
+def test_unpainted_text_that_stands_for_drawn_letters_is_read(tmp_path):
+    letter = "20 100 m 22 100 l 22 107 l 26 107 l 26 109 l 20 109 l f "
+    assert page_text(tmp_path, LEASE + letter + "3 Tr " + pdf_words((20, 100, "F"))) == "The rent is 500\nF"

@@ -240,3 +240,30 @@ def test_a_wide_gap_alone_does_not_cut_a_table(tmp_path):
 def test_the_shading_of_cells_is_no_tick_box(tmp_path):
     shading = "q 0.8 0.9 1 rg 254 170 9 9 re f 256 172 4 4 re f Q "
     assert "☒" not in page_text(tmp_path, shading + small(*YEARS, EARNINGS))
+
+
+@pytest.mark.parametrize("leader", ["." * 40, " ." * 20])
+def test_dots_that_lead_to_a_figure_are_left_out(tmp_path, leader):
+    rows = small({113: "2043", 160: "2042"}, {10: f"Fuel{leader}..... 1,200", 160: "1,100"})
+    assert cells(page_text(tmp_path, rows)) == ["|2043|2042", "Fuel|1,200|1,100"]
+
+
+def test_prose_with_a_few_words_in_the_margin_is_no_table(tmp_path):
+    entry = [
+        {10: "int count_the_boats in the harbour", 300: "[Function]"},
+        *[{10: "It counts them all."}] * 3,
+    ]
+    assert "|" not in page_text(tmp_path, small(*entry, *entry))
+
+
+@pytest.mark.parametrize("pitch", [9, 18])
+@pytest.mark.parametrize("place", [0, 1])
+@pytest.mark.parametrize("words", [("Status", "Open", "Shut"), ("Founded", "1995", "2001")])
+@pytest.mark.parametrize("headings", [("Port", "Arle", "Bram"), ("", "2043", "2042")])
+def test_values_that_are_words_or_years_are_no_headings(tmp_path, headings, words, place, pitch):
+    rows = [("Boats", "12", "14"), ("Crew", "30", "41")]
+    rows = [headings, *rows[:place], words, *rows[place:]]
+    placed = [
+        (10 + 100 * x, 190 - pitch * y, cell) for y, row in enumerate(rows) for x, cell in enumerate(row)
+    ]
+    assert cells(page_text(tmp_path, pdf_words(*placed, size=7))) == ["|".join(row) for row in rows]

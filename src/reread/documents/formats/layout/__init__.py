@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from reread.documents.formats.layout.grid import Grid
+from reread.documents.formats.layout.headings import YEAR, are_periods
 from reread.documents.formats.layout.lines import (
     CELL_BREAK,
     Box,
@@ -22,7 +23,6 @@ __all__ = ["CELL_BREAK", "Box", "Layout", "Word", "around", "lines_of"]
 
 _MAX_INTERRUPTION = 5  # rows between two parts of a table, such as a page number and a running head
 _LIST_MARKER = re.compile(r"\W{1,2}|[(\[]?(\d+(\.\d+)*|[A-Za-z]|[ivxlcIVXLC]+)[.)\]]|\d+(\.\d+)+|\d{1,3}|o")
-_YEAR = re.compile(r"\b(19|20)\d\d\b")
 
 
 class Layout:
@@ -108,7 +108,7 @@ def _table_end(rows: list[Row], start: int) -> int:
         if not -2 < _gap(rows[at - 1], row) < 3:
             break
         if _has_cells(row) or (is_figure(row[0].text) and abs(row[0].right - last[-1].right) < 3):
-            if in_body and _starts_another(last, row):
+            if in_body and _starts_another(rows[start:end], rows[at - 1], row):
                 break
             end, in_body = at + 1, in_body or has_figures(row)
         elif _runs_across(row, last) and (in_body or row[-1].left < last[0].right):
@@ -134,12 +134,16 @@ def _goes_on(above: Row, row: Row) -> bool:
     return row[0].text[:1].islower() and -1 < _gap(above, row) < 0.5 and not _runs_across(row, above)
 
 
-def _starts_another(last: Row, row: Row) -> bool:
-    """Whether a row that follows rows of figures holds new headings."""
+def _starts_another(table: list[Row], previous: Row, row: Row) -> bool:
+    """Whether a row that follows rows of figures holds new headings, and not values that are words."""
+    last = table[-1]
     if has_figures(row) or not has_figures(last):
         return False
-    is_years = len(row) > 1 and all(_YEAR.search(phrase.text) for phrase in row[-2:])
-    return _gap(last, row) > 0.7 or (is_years and row[0].left > last[0].right)
+    is_alike = len(row) == len(last) and row[0].overlap(last[0]) > 0 and not are_periods(row[1:])
+    # The name of a group of rows may stand between two rows of one table, but a sentence does not.
+    above = previous if is_alike and len(previous[0].words) < 8 else last
+    usual = min((_gap(*pair) for pair in pairwise(table[-4:])), default=0)
+    return _gap(above, row) > max(usual, 0.2) + 0.5 or (are_periods(row[-2:]) and row[0].left > last[0].right)
 
 
 def _tops_a_heading(rows: list[Row], at: int) -> bool:
@@ -151,7 +155,7 @@ def _tops_a_heading(rows: list[Row], at: int) -> bool:
             under = [cell for cell in row if cell.left < above[0].right and above[0].left < cell.right]
             is_short = all(len(each[0].words) < 3 for each in rows[at : rows.index(row, at)])
             is_stacked = (
-                is_short and not has_figures(row) and not any(_YEAR.match(cell.text) for cell in under)
+                is_short and not has_figures(row) and not any(YEAR.match(cell.text) for cell in under)
             )
             is_heading = len(under) == 1 and (is_stacked or (len(row) == 2 and under[0] is row[1]))
             return is_heading and rows[at][0].left > 0.3 * row[-1].right

@@ -77,19 +77,24 @@ class Grid:
         cells: _Cells = [[] for _ in self._columns]
         for phrase in row:
             for under, piece in pieces(phrase, self._columns):
+                if len(under) > 1 and is_figure(piece.text):  # Its sign may reach into the column before.
+                    under.sort(key=lambda at: -self._columns[at].overlap(piece))
                 cells[under[0]].append(piece)
         return cells
 
     def _cut(self, row: Row) -> list[_Cells]:
         """The cells of a row. A table that was drawn a column at a time is one row so far."""
-        is_whole_table = len(self._rows) == 1 and not any(self._names)
-        return [self._cells(line) for line in (lines_of(row) if is_whole_table else [row])]
+        cells = self._cells(row)
+        is_whole = len(self._rows) == 1 and not (any(self._names) and 1 in map(len, cells))
+        return [self._cells(line) for line in lines_of(row)] if is_whole else [cells]
 
     def _is_table(self, body: list[_Cells]) -> bool:
         """Whether the cells hold figures, or else line up, as the words of justified prose do not."""
         values = [_text(cell) for cells in body for cell in cells[1:] if cell]
         if sum(map(is_figure, values)) > len(values) / 4:
             return True
+        if sum(not any(cells[1:]) for cells in body) > len(body) / 2:
+            return False
         rows = [self._cells(self._fullest), *body] if len(body) == 1 else body
         labels, *others = ([cell[0] for cell in column if cell] for column in zip(*rows, strict=True))
         if len(others) == 1 and len(labels) == len(rows) and fmean(len(each.words) for each in labels) < 4:

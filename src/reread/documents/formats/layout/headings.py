@@ -3,11 +3,23 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 from reread.documents.formats.layout.columns import Column, columns_under, pieces
-from reread.documents.formats.layout.lines import MAX_CELL_LINES, Box, Phrase, Row, has_figures, joined
+from reread.documents.formats.layout.lines import (
+    MAX_CELL_LINES,
+    Box,
+    Phrase,
+    Row,
+    has_figures,
+    joined,
+    lines_of,
+)
 from reread.documents.table_headers import is_figure
 
+YEAR = re.compile(r"\b(19|20)\d\d\b")
+
+_UNIT = re.compile(r"(?i)^\(|millions|thousands")
 _NOTE = re.compile(r"\(.*\)")
 
 
@@ -18,15 +30,33 @@ def count_headings(rows: list[Row]) -> int:
     if len(rows) == 1 or (not figures and any(len(phrase.words) > 8 for phrase in rows[0])):
         return 0
     margin, count, has_label = min(row[0].right for row in rows), 0, False
+    width = len(rows[first]) if figures else 0
     for at, row in enumerate(rows[: min(first, MAX_CELL_LINES)]):
+        is_labelled = len(row) > 1 and row[0].left < margin
+        if is_labelled and count and _are_values(row, rows[count - 1], width):
+            break
         is_over_figures = row[-1].left > margin and any(
             one.overlap(other) > 0 for one in row for other in figures
         )
         is_unit = count == at and _NOTE.fullmatch(row[0].text)
         if is_over_figures or is_unit or (len(row) > 1 and not has_label):
-            has_label |= len(row) > 1 and row[0].left < margin
-            count = at + 1
+            count, has_label = at + 1, has_label or is_labelled
     return count
+
+
+def are_periods(cells: Row) -> bool:
+    """Whether each cell names a year, and the years follow each other."""
+    years = [int(match[0]) for cell in cells if (match := YEAR.search(cell.text))]
+    return len(years) == len(cells) > 0 and all(
+        abs(one - other) < 2 for one, other in pairwise(sorted(years))
+    )
+
+
+def _are_values(row: Row, headings: Row, width: int) -> bool:
+    """Whether a row with a label is data, because the headings above it name all of `width` columns."""
+    lowest = lines_of(headings)[-1]
+    is_complete = len(lowest) == width or (len(lowest) == width - 1 and are_periods(lowest))
+    return is_complete and len(row) <= width and not (_UNIT.search(row[0].text) or are_periods(row[-2:]))
 
 
 def column_names(lines: list[Row], columns: list[Column], rules: Sequence[Box]) -> list[str]:

@@ -137,7 +137,8 @@ def _is_in_phrase(words: list[Word], word: Word) -> bool:
     if last.text[-1:] in _FIGURE_ENDS:
         if word.text in _SUFFIXES:
             return gap < height * 2
-        if _is_next_value(last.text, word.text, gap > height * _SPACE):
+        is_typed_space = abs(gap * len(word.text) - (word.right - word.left)) < height / 50
+        if _is_next_value(last.text, word.text, gap > height * _SPACE and not is_typed_space):
             return False
     return gap < height * (_SPACE if word.before == CELL_BREAK else _CELL_GAP)
 

@@ -103,9 +103,9 @@ def _read_page(
         graphics = Graphics(page, objects, layer)
         annotations = Annotations(pdf, page, layer)
         attachments += (_attached(attachment, context) for attachment in annotations.attachments)
-        is_scan, has_body_text = (
-            graphics.is_scan() and not visible.is_scan_with_text,
-            graphics.has_body_text(),
+        is_scan = graphics.is_scan() and not visible.is_scan_with_text
+        has_body_text = (
+            bool(is_scan or graphics.pictures or annotations.drawings) and graphics.has_body_text()
         )
         graphics.mark_words()
     annotations.add_fields(index)

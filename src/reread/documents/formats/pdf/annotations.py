@@ -1,6 +1,7 @@
 """What lies on top of a PDF page and is not in its text: form values, comments, stamps and attached files."""
 
 import ctypes
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
@@ -30,12 +31,8 @@ class Annotations:
         self.drawings: list[bytes] = []  # a fingerprint of each, as for the page's pictures
         self._pdf, self._layer = pdf, layer
         self._fields: list[tuple[str, str, Box]] = []  # name, value and box. No value means "as drawn".
-        for index in range(raw.FPDFPage_GetAnnotCount(page)):
-            if annotation := raw.FPDFPage_GetAnnot(page, index):
-                try:
-                    self._read(annotation)
-                finally:
-                    raw.FPDFPage_CloseAnnot(annotation)
+        for annotation in annotations_of(page):
+            self._read(annotation)
 
     def add_fields(self, page_index: int) -> None:
         """Put each form value among the words, beside its label. The page must be closed by now."""
@@ -53,9 +50,7 @@ class Annotations:
             or raw.FPDFAnnot_GetFlags(annotation) & _NOT_SHOWN
         ):
             return
-        raw.FPDFAnnot_GetRect(annotation, rect := raw.FS_RECTF())
-        (left, right), (bottom, top) = sorted((rect.left, rect.right)), sorted((rect.bottom, rect.top))
-        box = left, bottom, right, top
+        box = annotation_box(annotation)
         if kind == raw.FPDF_ANNOT_WIDGET:
             self._read_field(annotation, box)
             return
@@ -165,13 +160,26 @@ class Annotations:
             words[at + 1].before = "\n"
 
 
+def annotations_of(page: Any) -> Iterator[Any]:
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        if annotation := raw.FPDFPage_GetAnnot(page, index):
+            try:
+                yield annotation
+            finally:
+                raw.FPDFPage_CloseAnnot(annotation)
+
+
+def annotation_box(annotation: Any) -> Box:
+    raw.FPDFAnnot_GetRect(annotation, rect := raw.FS_RECTF())
+    (left, right), (bottom, top) = sorted((rect.left, rect.right)), sorted((rect.bottom, rect.top))
+    return left, bottom, right, top
+
+
 def hide_stamps(page: Any) -> None:
     """Keep stamps and form values out of a picture for OCR. A box that covers a name must stay in it."""
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, index)
+    for annotation in annotations_of(page):
         if raw.FPDFAnnot_GetSubtype(annotation) in _WITH_OWN_TEXT:
             raw.FPDFAnnot_SetFlags(annotation, raw.FPDF_ANNOT_FLAG_HIDDEN)
-        raw.FPDFPage_CloseAnnot(annotation)
 
 
 def _string(function: Any, *arguments: Any) -> str:

@@ -97,22 +97,16 @@ class PageObjects:
         rgba, edges = (ctypes.c_uint * 4)(), (ctypes.c_float * 4)()
         red, green, blue, opacity = (ctypes.byref(rgba, 4 * at) for at in range(4))
         to_edges = [ctypes.byref(edges, 4 * at) for at in range(4)]
-        type_of, mode_of, colour_of, text = (
-            calls.object_type,
-            calls.text_mode,
-            calls.object_colour,
-            raw.FPDF_PAGEOBJ_TEXT,
-        )
+        mode_of, colour_of = calls.text_mode, calls.object_colour
         for address in map(get, repeat(parent), range(count)):
             item.value = address
-            if (kind := type_of(item)) == text:
+            if (mode := mode_of(item)) >= 0:  # Only a text has a mode.
                 texts[address] = order = len(texts) + len(shapes)
-                is_painted = mode_of(item) not in _UNPAINTED
-                style = is_painted and colour_of(item, red, green, blue, opacity) and bytes(rgba)
+                style = mode not in _UNPAINTED and colour_of(item, red, green, blue, opacity) and bytes(rgba)
                 if style != last:
                     last, colour = style, (rgba[0], rgba[1], rgba[2], rgba[3]) if style else NO_COLOUR
                     self._styles.append((order, colour, groups))
-            elif kind == raw.FPDF_PAGEOBJ_FORM:
+            elif (kind := calls.object_type(item)) == raw.FPDF_PAGEOBJ_FORM:
                 form, last = calls.handle(address), None
                 if len(groups) < _MAX_DEPTH:
                     raw.FPDFPageObj_GetMatrix(form, matrix := raw.FS_MATRIX())

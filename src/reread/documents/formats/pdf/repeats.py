@@ -12,21 +12,24 @@ from reread.documents.formats.pdf import calls
 from reread.documents.formats.pdf.objects import PageObjects, on_page
 from reread.documents.formats.pdf.words import TextLayer
 
-_DOUBLED = re.compile(r"([^\W_])\1")
+# PDFium drops most copies of wide letters itself.
+_DOUBLED = re.compile(r"([ijlI1])\1|([^\W_])\2(?=(.)\3)")
 _MAX_OFFSET = 0.13  # of the type's size. The narrowest letters stand further apart.
 
 
 def has_repeats(text_page: Any, text: str, layer: TextLayer) -> bool:
-    """Whether two words start at one place, or a doubled letter lies on itself. This is a quick test."""
+    """A quick test of whether two words start alike at one place, or a doubled letter lies on itself."""
     for shift in (0, 2):
-        places = {(int(box[0] + shift) // 4, int(box[1] + shift) // 4) for _, _, box in layer.extents}
+        places = {
+            (text[at], int(box[0] + shift) >> 2, int(box[1] + shift) >> 2) for at, _, box in layer.extents
+        }
         if len(places) < len(layer.extents):
             return True
     one, other = (ctypes.c_float * 4)(), (ctypes.c_float * 4)()
     for match in _DOUBLED.finditer(text):
         calls.char_box(text_page.raw, match.start(), one)
         calls.char_box(text_page.raw, match.start() + 1, other)
-        if 0 < abs(one[0] - other[0]) + abs(one[1] - other[1]) < abs(one[1] - one[3]) * _MAX_OFFSET * 1.2:
+        if 0 < abs(one[0] - other[0]) + abs(one[1] - other[1]) < abs(one[1] - one[3]) * _MAX_OFFSET:
             return True
     return False
 

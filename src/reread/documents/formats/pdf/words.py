@@ -28,8 +28,11 @@ _PLAIN_WORD = (
 )
 # PDFium writes U+FFFE for a hyphen at the end of a line, and does not end the line.
 _WORD = re.compile(
-    rf"({_PLAIN_WORD})(?![^{_SPACES}])|\([\d,.]+\)(?=\$)|[^{_SPACES}\ufffe]+\ufffe?|\ufffe|\uffff(?:[ \uffff]*\uffff)?"
+    rf"({_PLAIN_WORD})(?![^{_SPACES}])|\([\d,.]+\)(?=\$)"
+    rf"|[^{_SPACES}\ufffe]+\ufffe?|\ufffe|\uffff(?:[ \uffff]*\uffff)?"
 )
+_LEADER = re.compile(r"\.(?: ?\.){4,}")  # dots that lead the eye from a label to its figure
+_FOOTNOTE_MARK = re.compile(r"(\(\w\w?\),?)+")  # It may stand a space away from its word.
 _TWO_CHARACTERS = re.compile(r"\S\s*\S")
 _IDEOGRAPHS = re.compile("[\u3000-\u9fff]{2}")
 _UPRIGHT = re.compile("[\u3000-\u9fff\uac00-\ud7af]")
@@ -94,6 +97,7 @@ class TextLayer:
         self._unmapped = 0
         self._drawn_spaces = 0
         self._fonts_embedded: set[bool] = set()
+        text = _LEADER.sub(lambda match: " " * len(match[0]), text)
         matches = list(_WORD.finditer(text))
         runs = self._runs(text, matches)
         # Most programs draw each space, so a gap without one lies between two cells. TeX draws none.
@@ -241,7 +245,8 @@ class TextLayer:
                 continue
             word = words[-1]
             is_smaller = run.top - run.bottom < (base.top - base.bottom) * 0.95
-            touches = -base.height < run.left - word.right < base.height * 0.15 if is_smaller else False
+            reach = 0.6 if is_smaller and _FOOTNOTE_MARK.fullmatch(run.text) else 0.15
+            touches = -base.height < run.left - word.right < base.height * reach if is_smaller else False
             if touches and not _is_drop_cap(base, run) and (shift := self._shift(base, run)):
                 while index < len(runs) and _continues(run, runs[index]):
                     run.text, run.right = (
