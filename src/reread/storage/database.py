@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,23 +25,29 @@ class Format:
 
 
 def open_database(
-    path: Path, format: Format, *, create: bool = True, durable: bool = False, private: bool = False
+    path: Path, format: Format, *, create: bool = True, durable: bool = False
 ) -> sqlite3.Connection:
     """Open `path` in WAL and autocommit mode. A foreign or newer file is refused untouched.
 
     Every commit survives a killed process; with `durable` it survives a power cut too.
-    With `private`, a new file is readable only by its owner.
+    A new file is readable only by its owner, since every format can hold a user's text.
     """
     if not create and not path.is_file():
         raise InputError(f"There is no {format.name} at {path}.")
     db = None
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if private and not path.exists():
+        if str(path) != ":memory:" and not path.exists():
             path.touch(0o600)
         db = _connect(path)
         if _version(db, path, format) < len(format.migrations):
+            if is_read_only := path.is_file() and not (
+                os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+            ):
+                with closing(db) as original:  # An older file is then read from a temporary copy.
+                    original.backup(db := sqlite3.connect("", isolation_level=None, check_same_thread=False))
             _migrate(db, path, format)
+            db.execute(f"PRAGMA query_only = {is_read_only}")
         db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
     except BaseException as error:
         if db is not None:
