@@ -16,7 +16,7 @@ MAX_CELL_LINES = 12  # A taller stack of long lines is a column of the page.
 
 _MAX_ROWS = 600  # A page with more is a map or a drawing.
 _CELL_GAP = 0.9  # in line heights. A narrower gap is a space between words.
-_SPACE = 0.33  # in line heights. No ordinary space is wider.
+SPACE = 0.33  # in line heights. No ordinary space is wider.
 _CURRENCIES = {"$", "£", "¥"}
 _FIGURE_ENDS = set("0123456789)%—Xx✓✔✗✘●")
 _DECIMAL = re.compile(r"[-−($]*\d+([.,]\d+)+[)%]*")
@@ -116,7 +116,7 @@ def _phrases(words: Sequence[Word]) -> list[Phrase]:
     for last, word in pairwise(words):
         # Most words follow a letter on their line, an ordinary space away.
         is_plain = (
-            word.bottom == last.bottom and 0 < word.left - last.right < (word.top - word.bottom) * _SPACE
+            word.bottom == last.bottom and 0 < word.left - last.right < (word.top - word.bottom) * SPACE
         )
         if (is_plain and last.text[-1:] not in _FIGURE_ENDS) or _is_in_phrase(groups[-1], word):
             groups[-1].append(word)
@@ -138,9 +138,9 @@ def _is_in_phrase(words: list[Word], word: Word) -> bool:
         if word.text in _SUFFIXES:
             return gap < height * 2
         is_typed_space = abs(gap * len(word.text) - (word.right - word.left)) < height / 50
-        if _is_next_value(last.text, word.text, gap > height * _SPACE and not is_typed_space):
+        if _is_next_value(last.text, word.text, gap > height * SPACE and not is_typed_space):
             return False
-    return gap < height * (_SPACE if word.before == CELL_BREAK else _CELL_GAP)
+    return gap < height * (SPACE if word.before == CELL_BREAK else _CELL_GAP)
 
 
 def _is_next_value(last: str, word: str, is_wide: bool) -> bool:

@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pypdfium2 import raw
@@ -29,6 +30,7 @@ class Cover(NamedTuple):
     order: float
     colour: Colour | None  # None unless it is an opaque rectangle of one colour
     is_image: bool = False
+    shows_text: bool = False  # Each text of the page would stand out against it.
 
 
 class Covers:
@@ -85,13 +87,13 @@ class Covers:
             if (colour := shape.fill()) == NO_COLOUR:
                 if shape.is_image or shape.corners() <= 2:  # A thick line covers text as a filled shape does.
                     yield Cover(self._upright(shape.box), shape.order, None, shape.is_image)
-            elif (
-                has_pale_text
-                or shape.order > first_text
-                or any(is_faint(each, colour) for each in objects.colours)
-            ):
+                continue
+            shows_text = not has_pale_text and _shows(colour, objects.colours)
+            if shape.order > first_text or not shows_text:
                 is_plain = colour[3] == 255 and shape.corners() <= 5
-                yield Cover(self._upright(shape.box), shape.order, colour if is_plain else None)
+                yield Cover(
+                    self._upright(shape.box), shape.order, colour if is_plain else None, False, shows_text
+                )
 
     def _clip_box(self, clip: Any, index: int, groups: Groups) -> Box:
         if (key := bytes(calls.clip_segment(clip, index, 0))) not in self._clips:
@@ -103,6 +105,11 @@ class Covers:
             box = (min(xs), min(ys), max(xs), max(ys)) if xs else (0, 0, 0, 0)
             self._clips[key] = self._upright(on_page(box, groups))
         return self._clips[key]
+
+
+@lru_cache(maxsize=64)
+def _shows(behind: Colour, colours: frozenset[Colour]) -> bool:
+    return not any(is_faint(colour, behind) for colour in colours)
 
 
 def _is_optional(item: Any) -> bool:

@@ -95,10 +95,16 @@ class HiddenText:
         suspects, scanned = [], []
         for indices, box, near, is_inside in self._surroundings(text_page, layer, covers, bool(pale)):
             keys = [calls.char_object(text_page.raw, at) for at in (indices if pale else indices[:1])]
-            if keys[0] not in objects.texts or (is_inside and not near and pale.isdisjoint(keys)):
+            if (order := objects.texts.get(keys[0])) is None:
+                continue
+            if (
+                is_inside
+                and pale.isdisjoint(keys)
+                and all(each.shows_text and each.order < order for each in near)
+            ):
                 continue
             text = objects.text(keys[0])
-            above = [each for each in near if each.order > text.order]
+            above = [each for each in near if each.order > order]
             is_on_picture = any(each.is_image for each in (above if text.colour[3] else near))
             parts = [text, *map(objects.text, pale.intersection(keys))]
             if is_on_picture or not is_inside or any(may_be_hidden(part, near, box) for part in parts):

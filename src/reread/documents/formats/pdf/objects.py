@@ -71,7 +71,7 @@ class PageObjects:
         # Many pages draw each letter by itself, so a style is kept only where it changes.
         self._styles: list[tuple[int, Colour, Groups]] = []
         self._add(page.raw, raw.FPDFPage_CountObjects(page.raw), calls.page_object, ())
-        self.colours = {style[1] for style in self._styles}  # of the texts
+        self.colours = frozenset(style[1] for style in self._styles)  # of the texts
 
     def text(self, address: int) -> Text:
         order = self.texts[address]

@@ -29,7 +29,7 @@ def has_repeats(text_page: Any, text: str, layer: TextLayer) -> bool:
     for match in _DOUBLED.finditer(text):
         calls.char_box(text_page.raw, match.start(), one)
         calls.char_box(text_page.raw, match.start() + 1, other)
-        if 0 < abs(one[0] - other[0]) + abs(one[1] - other[1]) < abs(one[1] - one[3]) * _MAX_OFFSET:
+        if 0 < max(abs(one[0] - other[0]), abs(one[1] - other[1])) < abs(one[1] - one[3]) * _MAX_OFFSET:
             return True
     return False
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from pypdfium2 import raw
 
-from reread.documents.formats.layout import CELL_BREAK, Box, Word, around
+from reread.documents.formats.layout import CELL_BREAK, SPACE, Box, Word, around
 from reread.documents.formats.notation import from_symbol_font, lowered, raised
 from reread.documents.formats.pdf import calls
 from reread.support.json_text import whole_characters
@@ -95,15 +95,14 @@ class TextLayer:
         self._name = ctypes.create_string_buffer(128)
         self._askew: tuple[int, Box, Box] | None = None  # the runs up to the last such word, and its ends
         self._unmapped = 0
-        self._drawn_spaces = 0
         self._fonts_embedded: set[bool] = set()
         text = _LEADER.sub(lambda match: " " * len(match[0]), text)
         matches = list(_WORD.finditer(text))
-        runs = self._runs(text, matches)
         # Most programs draw each space, so a gap without one lies between two cells. TeX draws none.
-        if self._drawn_spaces < len(matches) / 10:
-            for run in runs:
-                run.before = run.before.replace(CELL_BREAK, " ")
+        ends = [match.end() for match in matches[:: len(matches) // 40 + 1]]
+        drawn = sum(not calls.char_is_generated(self._page, end) for end in ends)
+        self._draws_spaces = drawn >= len(ends) / 10
+        runs = self._runs(text, matches)
         self.words = _with_drop_caps(self._joined(runs))
         self.lacks_fonts = self._fonts_embedded == {False}  # The unmapped words cannot even be drawn.
         self.unmapped = self._unmapped / (len(matches) or 1)
@@ -128,12 +127,9 @@ class TextLayer:
         for match in matches:
             start, stop = match.span()
             first = box_at(start)
-            if (before := text[end:start]) != " " or first[0] - last[2] < (first[3] - first[1]) * _TOUCHING:
+            before, gap, height = text[end:start], first[0] - last[2], first[3] - first[1]
+            if before != " " or not height * _TOUCHING <= gap < height * SPACE:
                 before = self._separator(text, end, start, last, first)
-            elif calls.char_is_generated(page, end):
-                before = CELL_BREAK
-            else:
-                self._drawn_spaces += 1
             end, last = stop, box_at(stop - 1)
             is_unmapped = calls.char_is_unmapped(page, start) == 1
             # Most words are letters or a figure in one font, and need no look at each character.
@@ -181,8 +177,7 @@ class TextLayer:
                 return ""
         if "\n" in text[start:end]:
             return "\n"
-        self._drawn_spaces += is_drawn
-        return " " if is_drawn else CELL_BREAK
+        return CELL_BREAK if self._draws_spaces and not is_drawn else " "
 
     def _is_askew(self, index: int, first: Box, last: Box) -> bool:
         """Whether a word runs in another direction than the page's lines, as a column's heading may."""
