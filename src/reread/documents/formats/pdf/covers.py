@@ -60,20 +60,19 @@ class Covers:
 
     def frame(self, text: Text) -> Box:
         """The part of the page in which a text is sure to be drawn. An optional layer has none."""
-        frame = self.page_box
-        for depth, item in enumerate([text.item, *(group.item for group in text.groups)]):
-            if calls.object_marks(item) and _is_optional(item):
-                return 0, 0, 0, 0
-            clip = calls.object_clip(item)
+        items = text.item, *(group.item for group in text.groups)
+        if any(calls.object_marks(item) and _is_optional(item) for item in items):
+            return 0, 0, 0, 0
+        return self._clipped(self.page_box, text.item, text.groups)
+
+    def _clipped(self, box: Box, item: Any, groups: Groups) -> Box:
+        """What an object's clipping paths, and those of the groups around it, leave of a box."""
+        for depth, each in enumerate([item, *(group.item for group in groups)]):
+            clip = calls.object_clip(each)
             for index in range(calls.clip_paths(clip)):
-                box = self._clip_box(clip, index, text.groups[depth:])
-                frame = (
-                    max(frame[0], box[0]),
-                    max(frame[1], box[1]),
-                    min(frame[2], box[2]),
-                    min(frame[3], box[3]),
-                )
-        return frame
+                left, bottom, right, top = self._clip_box(clip, index, groups[depth:])
+                box = max(box[0], left), max(box[1], bottom), min(box[2], right), min(box[3], top)
+        return box
 
     def _shapes(self, objects: PageObjects) -> Iterator[Cover]:
         first_text = next(iter(objects.texts.values()), 0)
@@ -85,15 +84,15 @@ class Covers:
             if right - left < min_side or top - bottom < min_side:
                 continue
             if (colour := shape.fill()) == NO_COLOUR:
-                if shape.is_image or shape.corners() <= 2:  # A thick line covers text as a filled shape does.
+                # A thick line covers text as a filled shape does.
+                if shape.is_image or shape.stroke_width() >= _MIN_SIDE:
                     yield Cover(self._upright(shape.box), shape.order, None, shape.is_image)
                 continue
             shows_text = not has_pale_text and _shows(colour, objects.colours)
             if shape.order > first_text or not shows_text:
                 is_plain = colour[3] == 255 and shape.corners() <= 5
-                yield Cover(
-                    self._upright(shape.box), shape.order, colour if is_plain else None, False, shows_text
-                )
+                box = self._clipped(self._upright(shape.box), shape.item, shape.groups)
+                yield Cover(box, shape.order, colour if is_plain else None, False, shows_text)
 
     def _clip_box(self, clip: Any, index: int, groups: Groups) -> Box:
         if (key := bytes(calls.clip_segment(clip, index, 0))) not in self._clips:

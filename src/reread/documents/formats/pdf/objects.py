@@ -1,6 +1,7 @@
 """List what a PDF page draws: its texts, paths and images, in the order in which they are painted."""
 
 import ctypes
+import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ class Shape:
     order: int
     box: Box
     is_image: bool
+    groups: Groups
 
     @property
     def item(self) -> Any:
@@ -59,6 +61,11 @@ class Shape:
     def is_stroked(self) -> bool:
         raw.FPDFPath_GetDrawMode(self.item, ctypes.c_int(), is_stroked := ctypes.c_int())
         return bool(is_stroked.value)
+
+    def stroke_width(self) -> float:
+        raw.FPDFPageObj_GetStrokeWidth(self.item, width := ctypes.c_float())
+        raw.FPDFPageObj_GetMatrix(self.item, matrix := raw.FS_MATRIX())
+        return width.value * scale_of(matrix, self.groups)
 
     def corners(self) -> int:
         return int(raw.FPDFPath_CountSegments(self.item))
@@ -114,13 +121,20 @@ class PageObjects:
                     self._add(form, raw.FPDFFormObj_CountObjects(form), calls.form_object, inner)
             elif calls.object_bounds(item, *to_edges):
                 box = on_page((edges[0], edges[1], edges[2], edges[3]), groups)
-                shapes.append(Shape(address, len(texts) + len(shapes), box, kind == raw.FPDF_PAGEOBJ_IMAGE))
+                shapes.append(
+                    Shape(address, len(texts) + len(shapes), box, kind == raw.FPDF_PAGEOBJ_IMAGE, groups)
+                )
 
 
 def on_page(box: Box, groups: Groups) -> Box:
     for group in groups:
         box = group.matrix.on_rect(*box)
     return box
+
+
+def scale_of(matrix: Any, groups: Groups) -> float:
+    """How much larger than its own units an object is drawn."""
+    return math.prod(math.hypot(each.c, each.d) for each in (matrix, *(group.matrix for group in groups)))
 
 
 def area(box: Box) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import pypdfium2 as pdfium
@@ -43,8 +44,8 @@ class Pixels:
         ours, theirs = self._inside(box), other._inside(box)
         if ours == theirs:
             return False
-        changed = sum(abs(one - two) > _NOTICEABLE for one, two in zip(ours, theirs, strict=True))
-        return changed > len(ours) * _INK_SHARE
+        changes = (True for one, two in zip(ours, theirs, strict=True) if abs(one - two) > _NOTICEABLE)
+        return next(islice(changes, int(len(ours) * _INK_SHARE), None), False)
 
     def is_flat(self, box: Box) -> bool:
         """Whether nearly all of a box has one brightness."""

@@ -1,7 +1,6 @@
 """Remove the copies of text that is drawn several times, a little apart, to look bold or to cast a shadow."""
 
 import ctypes
-import math
 import re
 from collections import defaultdict
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from pypdfium2 import raw
 
 from reread.documents.formats.pdf import calls
-from reread.documents.formats.pdf.objects import PageObjects, on_page
+from reread.documents.formats.pdf.objects import PageObjects, on_page, scale_of
 from reread.documents.formats.pdf.words import TextLayer
 
 # PDFium drops most copies of wide letters itself.
@@ -46,10 +45,7 @@ def remove_repeats(objects: PageObjects) -> bool:
         raw.FPDFPageObj_GetMatrix(item, matrix)
         box = edges[0].value, edges[1].value, edges[2].value, edges[3].value
         left, bottom, right, top = on_page(box, groups)
-        scale = math.prod(
-            math.hypot(each.c, each.d) for each in (matrix, *(group.matrix for group in groups))
-        )
-        reach = points.value * scale * _MAX_OFFSET
+        reach = points.value * scale_of(matrix, groups) * _MAX_OFFSET
         alike = places[round(right - left, 1), round(top - bottom, 1)]
         if any(abs(left - x) < reach and abs(bottom - y) < reach for x, y in alike):
             objects.remove(address)
