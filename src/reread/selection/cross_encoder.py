@@ -27,6 +27,7 @@ class CrossEncoder:
         self._config = json.loads(config.read_bytes())
         self._tokenizer = Tokenizer.from_file(tokenizer).compile()
         self._weights = {name.removeprefix("bert."): value for name, value in load_file(weights).items()}
+        self._score("", "")  # Another kind of model fails here, and not in the middle of a search.
 
     def scores(self, query: str, texts: Sequence[str]) -> list[float]:
         """Score each text alone and on one thread, so that its score is the same on any number of cores."""
@@ -69,5 +70,6 @@ class CrossEncoder:
     def _norm(self, name: str, states: Floats) -> Floats:
         spread = np.sqrt(states.var(axis=-1, keepdims=True) + self._config["layer_norm_eps"])
         scaled = (states - states.mean(axis=-1, keepdims=True)) / spread
-        result: Floats = scaled * self._weights[f"{name}.LayerNorm.weight"]
-        return result + self._weights[f"{name}.LayerNorm.bias"]
+        weight, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        result: Floats = scaled * weight + bias
+        return result

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,13 +15,18 @@ if TYPE_CHECKING:
 
 DEFAULT = "cross-encoder/ms-marco-MiniLM-L6-v2"
 RERANKED = 30
+_LAST_LATIN = "\u024f"
 _loading = threading.Lock()
 
 
 def relevance(query: str, texts: Sequence[str], warn: Warn) -> list[float]:
     """Score how well each text answers the query. Return no scores if the search is by words alone."""
     name = os.environ.get("REREAD_RERANKER", "")
-    if name == "none" or len(texts) < 2 or (not name and missing_extra("local", "")):
+    if name == "none" or (not name and missing_extra("local", "")):
+        return []
+    # This English model did no harm in German or French, but did in Russian and Japanese.
+    letters = list(filter(str.isalpha, "".join([query, *texts])))
+    if sum(letter > _LAST_LATIN for letter in letters) > len(letters) / 10:
         return []
     with _loading:
         model = _load(name or DEFAULT)
@@ -31,22 +36,26 @@ def relevance(query: str, texts: Sequence[str], warn: Warn) -> list[float]:
             f"used: {model}. Set REREAD_RERANKER to a folder that holds it, or to `none`."
         )
         return []
+    return _scores(model, query, tuple(texts))
+
+
+@lru_cache(maxsize=64)  # An evaluation's conditions, and a search that is repeated, rank the same sections.
+def _scores(model: "CrossEncoder", query: str, texts: tuple[str, ...]) -> list[float]:
     return model.scores(query, texts)
 
 
 @cache
 def _load(name: str) -> "CrossEncoder | str":
     """Return the model, or the reason why there is none. A process tries once, so its searches agree."""
-    if remedy := missing_extra("local", "it"):
-        return remedy
-    from reread.models.local import hub
-    from reread.selection.cross_encoder import FILES, CrossEncoder
-
+    try:
+        from reread.models.local import hub
+        from reread.selection.cross_encoder import FILES, CrossEncoder
+    except ImportError as error:
+        return f"{error.name} is missing or too old. Install reread's [local] extra"
     try:
         folder = Path(name).expanduser()
-        return CrossEncoder(
-            *([folder / file for file in FILES] if folder.is_dir() else hub.download(name, FILES))
-        )
+        paths = [folder / file for file in FILES] if folder.is_dir() else hub.download(name, FILES)
+        return CrossEncoder(*paths)
     except hub.Unavailable as error:
         return error.reason
     except Exception as error:  # Each library has its own error for a damaged file.
