@@ -12,6 +12,7 @@ _SHORT_CHARS = 120
 _LINE_CHARS = 240
 MAX_PASSAGE_CHARS = 800
 _WRAP_CHARS = 160  # A longer line was not wrapped by a typesetter or an editor.
+_PAGE_WRAP_CHARS = 400  # Small type on a wide page makes longer lines.
 SAMPLE_CHARS = 4000
 _PLAIN_TEXT = Section()
 
@@ -48,7 +49,7 @@ _ITEM = re.compile(
 )
 # The places to cut a passage that is too long, best first. Each pattern ends at the last such place.
 _WEAK_BREAKS = tuple(
-    re.compile(f"(?s:.*)(?:{pattern})") for pattern in (r"[;:]\s+|[；：]", r"\n", r",\s+|[，、]", r"\s", ",")
+    re.compile(f"(?s:.*)(?:{pattern})") for pattern in (r"[;:]\s+|[；：]", r",\s+|[，、]", r"\n", r"\s", ",")
 )
 
 _STATEMENT_CHARS = 300
@@ -102,16 +103,19 @@ def _unwrapped_lines(text: str, start: int, end: int, section: Section) -> Itera
     if "\n" not in sample or section.kind in ("lines", "rows") or not (section.page or is_prose(sample)):
         yield from lines
         return
-    width = min(_WRAP_CHARS, max(map(len, sample.split("\n"))))
-    first, last = next(lines, (start, end))
-    previous = text[first:last]
-    for line_start, line_end in lines:
-        line = text[line_start:line_end]
-        if not _continues(previous, line, width):
-            yield first, last
-            first = line_start
-        previous, last = line, line_end
-    yield first, last
+    spans = list(lines) or [(start, end)]
+    widths = [0 if text.startswith("|", first) else last - first for first, last in spans]
+    limit = _PAGE_WRAP_CHARS if section.page else _WRAP_CHARS
+    widest = min(limit, max(widths))
+    first = spans[0][0]
+    for at in range(1, len(spans)):
+        # A page may have several sizes of type, so the lines nearby tell where the margin is.
+        width = max(widest * 2 // 3, *widths[max(at - 3, 0) : at + 2]) if section.page else widest
+        previous, line = text[slice(*spans[at - 1])], text[slice(*spans[at])]
+        if len(previous) > limit or not _continues(previous, line, min(width, limit)):
+            yield first, spans[at - 1][1]
+            first = spans[at][0]
+    yield first, spans[-1][1]
 
 
 def is_prose(sample: str) -> bool:
@@ -123,7 +127,7 @@ def is_prose(sample: str) -> bool:
 def _continues(previous: str, line: str, width: int) -> bool:
     """Whether `line` goes on with a sentence that `previous` left unfinished."""
     previous, opening = previous.rstrip(), line.lstrip()
-    if not opening or len(previous) > _WRAP_CHARS or previous.endswith("|") or previous.startswith("#"):
+    if not opening or previous.endswith("|") or previous.startswith("#"):
         return False
     stop = _LAST_STOP.search(previous, max(0, len(previous) - 4))
     if stop and not _is_abbreviation(previous, stop.start()):
@@ -198,7 +202,9 @@ def _is_wrap(text: str, found: re.Match[str], width: int) -> bool:
         return False
     previous = text[max(0, found.start() - 2 * _WRAP_CHARS) : found.start()].rpartition("\n")[2]
     line = text[found.end() : found.end() + _WRAP_CHARS].partition("\n")[0]
-    return len(previous) > max(_CLAUSE_CHARS // 2, width // 2) and _continues(previous, line, width)
+    return max(_CLAUSE_CHARS // 2, width // 2) < len(previous) <= _WRAP_CHARS and _continues(
+        previous, line, width
+    )
 
 
 def _first_repeat(text: str, start: int, end: int) -> int:

@@ -5,14 +5,25 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from reread.documents.formats.layout.grid import Grid
-from reread.documents.formats.layout.lines import CELL_BREAK, Box, Row, Word, has_figures, lines_of, rows_of
+from reread.documents.formats.layout.headings import YEAR, are_periods
+from reread.documents.formats.layout.lines import (
+    CELL_BREAK,
+    SPACE,
+    Box,
+    Row,
+    Word,
+    around,
+    has_figures,
+    is_right_to_left,
+    lines_of,
+    rows_of,
+)
 from reread.documents.table_headers import is_figure
 
-__all__ = ["CELL_BREAK", "Box", "Layout", "Word", "lines_of"]
+__all__ = ["CELL_BREAK", "SPACE", "Box", "Layout", "Word", "around", "lines_of"]
 
 _MAX_INTERRUPTION = 5  # rows between two parts of a table, such as a page number and a running head
 _LIST_MARKER = re.compile(r"\W{1,2}|[(\[]?(\d+(\.\d+)*|[A-Za-z]|[ivxlcIVXLC]+)[.)\]]|\d+(\.\d+)+|\d{1,3}|o")
-_YEAR = re.compile(r"\b(19|20)\d\d\b")
 
 
 class Layout:
@@ -25,7 +36,17 @@ class Layout:
 
     def page_text(self, words: Sequence[Word], rules: Sequence[Box] = ()) -> str:
         """The words as lines and tables. `rules` are the page's horizontal lines."""
-        rows, parts, start = rows_of(words), [], 0
+        if is_right_to_left(
+            "".join([word.text for word in words])
+        ):  # In a mirror, it reads like any other page.
+            words = [
+                Word(each.text, each.before, -each.right, each.bottom, -each.left, each.top) for each in words
+            ]
+            rules = [(-right, bottom, -left, top) for left, bottom, right, top in rules]
+        return self._text(rows_of(words), rules).strip()
+
+    def _text(self, rows: list[Row], rules: Sequence[Box]) -> str:
+        parts, start = [], 0
         while start < len(rows):
             end = _table_end(rows, start)
             # A running head or foot has two phrases, and its page number may line up with a column.
@@ -35,8 +56,19 @@ class Layout:
                 and (start or round(rows[0][0].top) == self._running_head)
             )
             above = None if is_margin or self._rows_since_table > _MAX_INTERRUPTION else self._table
-            grid = Grid(rows[start:end], rules, above) if any(map(_has_cells, rows[start:end])) else None
-            if grid and (text := grid.text()):
+            grid = (
+                Grid(rows[start:end], rules, above, start <= self._rows_since_table)
+                if any(map(_has_cells, rows[start:end]))
+                else None
+            )
+            if grid and (gutter := grid.gutter()) is not None:
+                for is_left in (True, False):
+                    side = [
+                        [each for each in row if (each.left < gutter) == is_left] for row in rows[start:end]
+                    ]
+                    parts.append("\n" + Layout()._text(list(filter(None, side)), rules))
+                self._table = None
+            elif grid and (text := grid.text()):
                 parts.append(("\n\n" if start and not self._rows_since_table else "\n") + text)
                 self._table, self._rows_since_table = grid, 0
             else:
@@ -44,7 +76,7 @@ class Layout:
                 self._rows_since_table += end - start
                 self._running_head = self._running_head if start else round(rows[0][0].top)
             start = end
-        return "".join(parts).strip()
+        return "".join(parts)
 
 
 def _plain_text(row: Row) -> str:
@@ -53,7 +85,14 @@ def _plain_text(row: Row) -> str:
 
 
 def _has_cells(row: Row) -> bool:
-    """Whether phrases stand side by side in a row, and are more than a list's marker and its text."""
+    """Whether phrases stand side by side, and are neither a list's item nor the words of a justified line."""
+    if (
+        len(row) > 5
+        and sum(each.text[:1].isalpha() and not each.text[:1].isupper() for each in row) > len(row) / 2
+    ):
+        gaps = [other.left - one.right for one, other in pairwise(row)]
+        if max(gaps) - min(gaps) < row[0].height / 5:
+            return False
     if len(row) > 1 and _LIST_MARKER.fullmatch(row[0].text) and not has_figures(row):
         row = row[1:]
     return len(row) > 1 and max(phrase.left for phrase in row) >= min(phrase.right for phrase in row)
@@ -70,7 +109,7 @@ def _table_end(rows: list[Row], start: int) -> int:
         if not -2 < _gap(rows[at - 1], row) < 3:
             break
         if _has_cells(row) or (is_figure(row[0].text) and abs(row[0].right - last[-1].right) < 3):
-            if in_body and _starts_another(last, row):
+            if in_body and _starts_another(rows[start:end], rows[at - 1], row):
                 break
             end, in_body = at + 1, in_body or has_figures(row)
         elif _runs_across(row, last) and (in_body or row[-1].left < last[0].right):
@@ -96,12 +135,16 @@ def _goes_on(above: Row, row: Row) -> bool:
     return row[0].text[:1].islower() and -1 < _gap(above, row) < 0.5 and not _runs_across(row, above)
 
 
-def _starts_another(last: Row, row: Row) -> bool:
-    """Whether a row that follows rows of figures holds new headings."""
+def _starts_another(table: list[Row], previous: Row, row: Row) -> bool:
+    """Whether a row that follows rows of figures holds new headings, and not values that are words."""
+    last = table[-1]
     if has_figures(row) or not has_figures(last):
         return False
-    is_years = len(row) > 1 and all(_YEAR.search(phrase.text) for phrase in row[-2:])
-    return _gap(last, row) > 0.7 or (is_years and row[0].left > last[0].right)
+    is_alike = len(row) == len(last) and row[0].overlap(last[0]) > 0 and not are_periods(row[1:])
+    # The name of a group of rows may stand between two rows of one table, but a sentence does not.
+    above = previous if is_alike and len(previous[0].words) < 8 else last
+    usual = min((_gap(*pair) for pair in pairwise(table[-4:])), default=0)
+    return _gap(above, row) > max(usual, 0.2) + 0.5 or (are_periods(row[-2:]) and row[0].left > last[0].right)
 
 
 def _tops_a_heading(rows: list[Row], at: int) -> bool:
@@ -113,7 +156,7 @@ def _tops_a_heading(rows: list[Row], at: int) -> bool:
             under = [cell for cell in row if cell.left < above[0].right and above[0].left < cell.right]
             is_short = all(len(each[0].words) < 3 for each in rows[at : rows.index(row, at)])
             is_stacked = (
-                is_short and not has_figures(row) and not any(_YEAR.match(cell.text) for cell in under)
+                is_short and not has_figures(row) and not any(YEAR.match(cell.text) for cell in under)
             )
             is_heading = len(under) == 1 and (is_stacked or (len(row) == 2 and under[0] is row[1]))
             return is_heading and rows[at][0].left > 0.3 * row[-1].right
