@@ -106,3 +106,16 @@ def test_a_file_that_cannot_be_read_is_a_gap(provider, sums, tmp_path):
         reread.track("days", ledger="days.db", **sums)
     result = raised.value.result
     assert (result.state, result.complete, [gap.file for gap in result.gaps]) == ({"a": 1}, False, ["2.pdf"])
+
+
+def test_a_file_that_a_folders_rules_leave_out_is_a_gap_if_it_is_like_the_others(sums, tmp_path):
+    (days := tmp_path / "days").mkdir()
+    (days / "1.txt").write_text("a <- 1;\n")
+    (days / "2.txt").symlink_to(tmp_path / "a.txt")
+    (days / "3.txt").write_text("a += 1;\npassword: tr0ub4dor\n")
+    (days / "4.txt").write_text("a += 1;\n")
+    (days / ".gitignore").write_text("4.txt\n")
+    (days / "server.pem").write_text("private")
+    with pytest.raises(reread.IncompleteError) as raised:
+        reread.track("days", ledger="days.db", **sums)
+    assert [gap.file for gap in raised.value.result.gaps] == ["2.txt", "3.txt", "4.txt"]

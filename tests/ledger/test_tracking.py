@@ -514,3 +514,42 @@ async def test_a_refused_update_leaves_the_state_incomplete_until_a_reread_mends
     provider.queue(reply([gain(3, "gains three", 3)]))
     result = await run(text)
     assert (result.state, result.complete, len(run.requests)) == ({"a": 8}, True, 1)
+
+
+MONDAY, TUESDAY = "It is Monday.\na <- 0;\na += 5;\n", "The next day came.\nb <- 70;\na += 200;\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"1.txt": MONDAY, "2.txt": TUESDAY}, {"all.txt": MONDAY + TUESDAY}),
+        ({"1.txt": MONDAY, "2.txt": TUESDAY}, {"1.txt": MONDAY + TUESDAY}),
+        ({"1.txt": MONDAY, "2.txt": TUESDAY}, {"2.txt": MONDAY, "3.txt": TUESDAY}),
+        ({"all.txt": MONDAY + TUESDAY}, {"1.txt": MONDAY, "2.txt": TUESDAY}),
+        ({"final.txt": MONDAY, "draft.txt": TUESDAY}, {"final.txt": TUESDAY}),
+    ],
+    ids=["joined", "appended", "renumbered", "split", "overwritten"],
+)
+async def test_text_that_moved_from_a_file_that_is_gone_never_counts_twice(run, tmp_path, before, after):
+    await run(before)
+    for name in before:
+        (tmp_path / name).unlink()
+    with pytest.raises(InputError, match="might count twice"):
+        await run(after)
+
+
+@pytest.mark.parametrize(
+    ("days", "last"), [((1, 10, 2), 10), ((10, 1, 2), 10), ((10, 2, 1), 1), ((10, 2), 2)]
+)
+async def test_only_a_shells_order_gives_way_to_the_numbers(run, days, last):
+    result = await run({f"day{day}.txt": f"a <- {day};" for day in days})
+    assert (result.state, len(result.warnings)) == ({"a": last}, last == 10)
+
+
+@pytest.mark.parametrize(
+    "keys", [("balance", "bal\xadance"), ("ab", "a\u200bb"), ("Zoë", "Zoe\u0308"), ("Al's pen", "Al’s pen")]
+)
+async def test_keys_that_look_the_same_are_one(run, provider, keys):
+    updates = [{"op": "set", "key": key, "value": n, "quote": f"is {n}"} for n, key in enumerate(keys)]
+    provider.queue(reply(updates), reply([]))
+    assert (await run("It is 0.\nThen it is 1.\n")).state == {keys[0]: 1}

@@ -49,7 +49,17 @@ class TrackJob:
         opened = await pool.open(settings.model, settings.model_options, ENGINE_REQUIREMENTS, self.run.warn)
         model = opened.guarded(self.run.budget)
         with Ledger(self.path) as ledger:
-            return await track(model, self.inputs.documents, ledger, self.options, self.run, self.inputs.gaps)
+            return await track(model, self.inputs.documents, ledger, self.options, self.run, self._skipped())
+
+    def _skipped(self) -> list[Skipped]:
+        """A link, or a file that a folder's rules left out, may hold updates if it is like those tracked."""
+        suffixes = {Path(each.name).suffix for each in self.inputs.documents} - {""}
+        return self.inputs.gaps + [
+            each
+            for each in self.inputs.skipped
+            if each.reason in ("linked", "secret", "ignored by .gitignore")
+            and Path(each.name).suffix in suffixes
+        ]
 
     def check(self, result: TrackResult) -> TrackResult:
         """Return a complete result. Raise the error behind any other, with advice on what to do next."""
@@ -59,7 +69,8 @@ class TrackJob:
                 result.error.add_note(f"What was read is kept. {again} to pay only for the rest.")
             raise result.error
         if skipped := next((gap for gap in result.gaps if not gap.end), None):
-            raise IncompleteError(f"{skipped.file} could not be read. Mend or remove it. {again}.", result)
+            advice = f"Mend or remove it, or name the files to track. {again}."
+            raise IncompleteError(f"{skipped.file} could not be read. {advice}", result)
         if result.gaps:
             raise IncompleteError(f"Part of the text was not read twice. {again} to retry that part.", result)
         if result.unplayed:

@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from unicodedata import normalize
 
+from reread.documents.quotes import as_seen
 from reread.ledger import values
 from reread.ledger.tracking.chunk_result import ChunkResult, Found
 from reread.ledger.updates import Update
@@ -70,19 +72,15 @@ def merged_spellings(user_keys: Iterable[str], chunks: Sequence[ChunkResult]) ->
     used = [dict.fromkeys(key for found in chunk.found for key in _keys_of(found.update)) for chunk in chunks]
     distinct: set[str] = set()
     for keys in used:
-        counts = Counter(_plain(key) for key in keys if " " not in key)
+        counts = Counter(_plain(key) for key in set(map(_look, keys)) if " " not in key)
         distinct.update(plain for plain, count in counts.items() if count > 1)
     first: dict[str, str] = {}
     spellings = {}
     for key in chain(own, *used):
         plain = _plain(key)
-        if (
-            first.setdefault(plain, key) != key
-            and len(plain) > 2
-            and plain not in distinct
-            and key not in own
-        ):
-            spellings[key] = first[plain]
+        name = plain if len(plain) > 2 and plain not in distinct else _look(key)
+        if first.setdefault(name, key) != key and key not in own:
+            spellings[key] = first[name]
     return spellings
 
 
@@ -94,5 +92,9 @@ def respell(found: Found, spellings: dict[str, str]) -> Found:
     return found._replace(update=found.update._replace(key=spellings.get(key, key), from_key=from_key))
 
 
+def _look(name: str) -> str:
+    return normalize("NFC", as_seen(name))
+
+
 def _plain(name: str) -> str:
-    return " ".join(re.sub(r"(?<=\w)_(?=\w)", " ", name).casefold().split()).removeprefix("the ")
+    return " ".join(re.sub(r"(?<=\w)_(?=\w)", " ", _look(name)).casefold().split()).removeprefix("the ")

@@ -1,14 +1,16 @@
 """Work out which chunks are still to be read. Planning makes no call and writes nothing."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 from statistics import fmean
 
 from reread.documents import Document
+from reread.documents.folders import name_order
 from reread.documents.splitting import statement_spans
 from reread.errors import InputError
 from reread.ledger.tracking.chunk_result import (
@@ -68,6 +70,7 @@ class TrackPlan:
         self.reusable: list[ReusableChunks] = []
         self.to_read: list[tuple[Source, ChunkResult]] = []
 
+        documents = list(_by_number(documents, warn))
         known = {document.id: document for document in store.documents()}
         stored = {id: store.chunks(id) for id in known}
         folder = store.ledger.path.resolve().parent
@@ -157,18 +160,41 @@ def _refuse_edited_renames(
     stored: dict[int, list[ChunkResult]],
     folder: Path,
 ) -> None:
-    """Refuse a new file that is nearly one that is gone, since only the user knows if it is that file."""
+    """Refuse new text that is nearly a file that is gone, since only the user knows if it is that file."""
     given = {source.id for source in sources}
     gone = [
         old for old in known.values() if old.id not in given and old.path and not (folder / old.path).exists()
     ]
-    for old, new in product(gone, (source for source in sources if source.id not in known)):
-        if resembles(stored[old.id], new.text):
+    new = {}
+    for source in sources if gone else ():
+        old = known.get(source.id)
+        if text := source.text[old.length if old and old.begins(source.text) else 0 :]:
+            new[source.name] = text
+    new[" with ".join(new)] = "".join(new.values())  # The file may have been split.
+    for old, (name, text) in product(gone, new.items()):
+        if text and resembles(stored[old.id], text):
             raise InputError(
-                f"{new.name} is nearly the same as {old.name}, which is gone, so updates might count twice. "
+                f"{name} is nearly the same as {old.name}, which is gone, so updates might count twice. "
                 f"If it is that file, track it once more as {old.name}, and rename it after that. "
+                "If files were joined, split or renumbered, use a new ledger. "
                 f"If it is another, put {old.name} back while you track it. An empty file will do."
             )
+
+
+def _by_number(documents: Sequence[Document], warn: Notify) -> Iterator[Document]:
+    """Put numbered files in order where a shell has listed them as text, as in day1, day10, day2."""
+    for _, group in groupby(documents, lambda each: re.sub(r"\d+", "0", each.path)):
+        given = list(group)
+        paths = [each.path for each in given]
+        letters = [re.sub(r"\W", "", path) for path in paths]  # Many locales sort without punctuation.
+        is_listing = len(given) > 2 and (paths == sorted(paths) or letters == sorted(letters))
+        if is_listing and paths != sorted(paths, key=name_order):
+            given.sort(key=lambda each: name_order(each.path))
+            warn(
+                f"The files came in a shell's order, and are applied by number, from {given[0].name} to "
+                f"{given[-1].name}. To keep such an order, track them one at a time."
+            )
+        yield from given
 
 
 def _relative_path(path: str, folder: Path) -> str:
