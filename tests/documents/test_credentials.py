@@ -17,6 +17,7 @@ LETTERS = "".join(filter(str.isalnum, RANDOM))
 KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\n{RANDOM[:70]}\n-----END OPENSSH PRIVATE KEY-----\n"
 NAMES = "id_rsa id_ed25519_sk server.pem TLS.KEY credentials.json prod.env terraform.tfstate.backup"
 NAMES += " prod.tfvars aws/credentials ann_accessKeys.csv secrets.yaml client_secret_1.json kubeconfig"
+NAMES += " app.env.test app.env.production.local"
 SECRETS = dict.fromkeys(NAMES.split(), "private") | {
     "notes.txt": KEY,
     "windows.txt": KEY.replace("\n", "\r\n").encode("utf-16"),
@@ -31,6 +32,15 @@ SECRETS = dict.fromkeys(NAMES.split(), "private") | {
     "app.ini": "[db]\r\npassword = tr0ub4dor&3\r\n",
     "config.json": '{"apiKey": "f3a9c2d41b7e"}',
     "database.yml": "url: postgres://app:s3cr3tpass@db/app",
+    "stack.yml": "environment:\n  - POSTGRES_PASSWORD=s3cr3tpass\n",
+    "short.json": '{"user":"app","password":"s3cr3tpass"}',
+    "noted.ini": "password = s3cr3tpass  # the live one\n",
+    "backup.sh": "DB_PASS=s3cr3tpass\n",
+    "web.config": '<add connectionString="Server=db;Password=s3cr3tpass;"/>',
+    "docker.json": json.dumps({"auths": {"registry": {"auth": RANDOM[:24]}}}, indent=2),
+    "main.tf": 'passphrase = "s3cr3tpass"',
+    "app.ini.bak": "password = s3cr3tpass",
+    "chat.py": f'KEY = "gsk_{LETTERS[:52]}"',
 }
 ORDINARY = {
     "id_rsa.pub": f"ssh-rsa {RANDOM}",

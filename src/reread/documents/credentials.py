@@ -8,8 +8,9 @@ from reread.documents.read_context import Unreadable
 _NAME = re.compile(
     r"""( (.*[._-])?id_(rsa|dsa|ecdsa|ed25519)[\w-]* | ssh_host_\w+_key
         | .+\.(pem|key|p8|p12|pfx|ppk|jks|keystore|keytab|kdbx|ovpn|tfstate(\.\d+)?|tfvars(\.json)?)
-        | (.*\.)?env(\.(local|dev|development|staging|prod|production))?
+        | (.*\.)?env(\.(local|dev|development|test|qa|ci|stage|staging|prod|production))* | \.envrc
         | (.*[._-])?(kubeconfig|htpasswd|netrc|pgpass(\.conf)?|npmrc|pypirc) | g?shadow | wp-config\.php
+        | \.(vault-token|dockercfg|s3cfg)
         | (.*[._ -])?(credentials|creds|secrets|passwords|(api|access)[_-]?keys?)(\.(local|dev|prod\w*))?
           (\.(json|ya?ml|toml|ini|cfg|conf|properties|csv))?
         | (credentials|secrets|passwords?|api[_-]?keys?)\.(txt|xml)
@@ -32,6 +33,9 @@ _SECRETS = [
         r"github_pat_\w{82}",
         r"glpat-[\w-]{20}",
         r"sk-(?<![\w-]sk-)(?:(?:ant|proj|svcacct|admin|or)-[\w-]{40}|[A-Za-z0-9]{32})",  # model providers
+        r"gsk_[A-Za-z0-9]{52}",  # Groq
+        r"xai-[A-Za-z0-9]{80}",
+        r'"auths": ?\{[\s\S]{0,300}?"auth": ?"[A-Za-z0-9+/]{12}',  # Docker
         r"hf_(?<!\whf_)[A-Za-z]{34}\b",
         r"sk_live_[A-Za-z0-9]{24}",  # Stripe
         r"xox[abpr]-\d{8,}-[\w-]{20}",  # Slack
@@ -41,14 +45,14 @@ _SECRETS = [
     )
 ]
 # A password has no fixed shape, so it is looked for only where settings are kept, and must hold a digit.
-_SETTINGS_SUFFIXES = ".json .yaml .yml .toml .ini .cfg .cnf .conf .config .properties .txt .sh"
+_SETTINGS_SUFFIXES = ".json .yaml .yml .toml .ini .cfg .cnf .conf .config .properties .txt .sh .tf .bak"
 _PASSWORD = re.compile(
-    r"""( ^[ \t{]*(export[ ])?["']?[\w.-]{0,60}
-          (password|passwd|secret|(?<![a-z])token|(api|auth|secret|access)[_-]?(key|token))
+    r"""( (^|[{;]|["'],)[ \t-]{0,60}(export[ ])?["']?[\w.-]{0,60}
+          (pass(word|wd|phrase)|secret|(?<![a-z])token|_pass|(api|auth|secret|access)[_-]?(key|token))
           ["']?[ \t]*[=:][ \t]*["']?
         | ://[\w.%-]{0,60}:(?=[^\s@/]{8,200}@)
         )(?=[^\s"'@]{0,200}\d)(?=[^\s"'@]{0,200}[a-z])
-        (?!\w+://|[$%/~.])[^\s"'<>{}()[\]]{8,200}(?=["'@]|\s*$)""",
+        (?!\w+://|[$%/~.])[^\s"'<>{}()[\]]{8,200}(?=["'@]|\s*$|[ \t]+\#)""",
     re.I | re.M | re.X,
 )
 _PLACEHOLDER = re.compile(r"example|sample|dummy|fake|your|change_?me|placeholder|\.\.\.|x{6}|0{8}", re.I)
