@@ -51,6 +51,12 @@ def test_only_the_scanned_page_is_read_by_ocr_and_only_once():
     assert places(data, "a.pdf", "mill") == ["a.pdf, page 2"]
 
 
+def test_recognised_pages_count_towards_the_caches_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("reread.documents.cache.MAX_BYTES", 0)
+    assert WORDS in read(tmp_path, "a.png", saved(picture(WORDS), "png"))[0]
+    assert not [path for path in (tmp_path / "reread-home").rglob("*") if path.is_file()]
+
+
 @pytest.mark.parametrize(("name", "turn"), [("a.png", 0), ("a.jpeg", 90)])
 def test_an_image_is_read_even_on_its_side(tmp_path, name, turn):
     text, [warning] = read(tmp_path, name, saved(picture(WORDS).rotate(turn, expand=True), name[2:]))

@@ -17,7 +17,7 @@ from typing import Any
 from reread.documents.document import Document, DocumentBuilder, Section
 from reread.documents.formats import extract, is_plain_text
 from reread.documents.read_context import ParserFailed, ReadContext, Skipped
-from reread.support.files import home
+from reread.support.files import cache_folder
 
 MAX_BYTES = 500_000_000
 # The packages whose version can change what is read from a file.
@@ -34,7 +34,7 @@ class ReadingCache:
     """One job's use of the cache. An entry is a file of compressed JSON, whose checksum shows any damage."""
 
     def __init__(self) -> None:
-        self.folder = home() / "readings"
+        self.folder = cache_folder()
         self._has_grown = False
 
     def extract(self, data: bytes, context: ReadContext) -> DocumentBuilder:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from reread.errors import InputError
 from reread.support.amounts import counted
 from reread.support.extras import missing_extra
-from reread.support.files import home
+from reread.support.files import cache_folder
 
 Warn = Callable[[str], None]
 
@@ -144,7 +144,7 @@ class ReadContext:
     on_progress: Callable[[ReadProgress], None] = lambda _: None
     exclude: Sequence[str] = ()
     encoding: str | None = None  # of text files, if the user named it
-    ocr_cache: Path = field(default_factory=lambda: home() / "ocr-2")
+    ocr_cache: Path = field(default_factory=cache_folder)
     ocr_missing: str = field(default_factory=lambda: missing_extra("ocr", "OCR"))  # how to install it
     limits: dict[str, int] = field(default_factory=LIMITS.copy)
     used: dict[str, int] = field(default_factory=dict)  # shared with the files inside this one

@@ -21,6 +21,10 @@ def home() -> Path:
     return platformdirs.user_data_path("reread", appauthor=False)
 
 
+def cache_folder() -> Path:
+    return home() / "readings"
+
+
 def read_toml(path: Path, what: str) -> dict[str, Any]:
     try:
         data = path.read_bytes()
