@@ -73,6 +73,7 @@ def test_evidence_past_the_window_is_narrowed_with_a_warning(sweep, provider):
     provider.script = greedy
     result = sweep(log(1500))
     assert not any(request.rejection for request in provider.requests)
+    assert re.search(r"only \d+ of the 1,500 passages found fit the window", result.answer)
     assert any("narrowed" in warning for warning in result.warnings)
     assert any("do not rely on a count" in warning for warning in result.warnings)
 
@@ -82,6 +83,12 @@ def test_lines_that_differ_only_in_digits_suggest_a_count(sweep, provider, liste
     provider.script = f'{{"passages": [{listed}]}}'
     result = sweep("job 7 failed\njob 8 passed\njob 10 failed\n")
     assert any("do not rely on a count" in warning for warning in result.warnings) == warns
+
+
+@pytest.mark.parametrize(("question", "says_so"), [("How many jobs failed?", True), ("What broke?", False)])
+def test_the_answer_itself_says_that_a_count_may_be_short(sweep, provider, question, says_so):
+    provider.script = lambda request, _: '{"passages": [1, 2]}' if is_segment(request) else "Two."
+    assert ("may be short" in sweep("job 7 failed\njob 10 failed\n", question).answer) == says_so
 
 
 def test_the_dry_run_counts_the_calls_and_bounds_the_price(sweep, provider):

@@ -24,6 +24,15 @@ def unread_caveat(places: Sequence[str]) -> str:
     return named and f"This may be incomplete, because part of the input could not be read: {named}."
 
 
+def evidence_caveat(question: str, found: int, kept: int) -> str:
+    """Say that a sweep's answer lacks some of the evidence, or could pass for a full count."""
+    if kept < found:
+        return f"This may be incomplete: only {kept:,} of the {found:,} passages found fit the window."
+    if _COUNTS.search(question):
+        return "A sweep can overlook passages, so a count, a total or a list may be short."
+    return ""
+
+
 def sample_caveat(question: str, answer: str, is_cited: bool, coverage: Coverage) -> str:
     """Say that only part was read, if the answer could pass for a full count or for proof of absence."""
     if coverage.read_tokens == coverage.total_tokens:

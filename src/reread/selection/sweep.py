@@ -22,6 +22,7 @@ from reread.method.problem import Problem
 from reread.method.solve import Prepared
 from reread.models.call import answered, why_no_answer
 from reread.models.guards.journal import call_keys
+from reread.models.messages import text_of
 from reread.models.options import EngineRequirements
 from reread.models.planned import PlannedPass
 from reread.models.pool import CONCURRENCY
@@ -29,7 +30,7 @@ from reread.models.profile import Profile
 from reread.models.protocol import Model, Outcome, Reply, Request
 from reread.models.run import Event, Stage
 from reread.models.tokens import MARGIN
-from reread.selection.caveats import unread_caveat
+from reread.selection.caveats import evidence_caveat, unread_caveat
 from reread.selection.segments import TOO_LONG, SegmentReader
 from reread.selection.selector import Coverage, Selection, Selector
 from reread.selection.sweep_prompts import LOCAL_SEGMENT_TOKENS, SweepPrompts, chosen_passages
@@ -101,7 +102,10 @@ class _Sweeper:
             state = prompts.state(basis, latest)
 
         failed = self._report_failures(failures)
-        if self._looks_like_counting(found):
+        doubt = ""
+        if len(evidence) < len(found) or self._looks_like_counting(found):
+            question = text_of({"content": prompts.problem.question})
+            doubt = evidence_caveat(question, len(found), len(evidence))
             self._runner.warn(
                 f"The sweep pointed at {len(found):,} passages, and may have missed others like them. It "
                 "suits finding and linking a few facts, so do not rely on a count, a total or a full list."
@@ -114,7 +118,8 @@ class _Sweeper:
         nothing = Prepared(outcome=Reply(_NOT_IN_PARTS_READ if unread else NOT_FOUND))
         settled = None if found or self._options.expects_structure else nothing
         problem = prompts.answer_problem(evidence, latest, complete=not unread)
-        return Selection(problem, coverage, reasoning, settled, lambda answer, is_cited: unread)
+        caveat = f"{doubt} {unread}".strip()
+        return Selection(problem, coverage, reasoning, settled, lambda answer, is_cited: caveat)
 
     def _looks_like_counting(self, found: set[int]) -> bool:
         """Whether the evidence is large, or has lines that differ only in their digits, as a log's do.
@@ -162,10 +167,7 @@ class _Sweeper:
         ranked = [passage for turn in zip_longest(*choices) for passage in turn if passage] or list(evidence)
         while not prompts.fits(kept := sorted(ranked)):
             del ranked[len(ranked) * 9 // 10 :]
-        self._runner.warn(
-            f"The {len(evidence):,} passages that were found do not fit the window, so they were narrowed "
-            f"to the {len(kept):,} most important. The answer does not see the others."
-        )
+        self._runner.warn(f"To fit the window, {len(evidence):,} passages were narrowed to {len(kept):,}.")
         return kept
 
     async def _read_all(
