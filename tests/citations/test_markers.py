@@ -151,6 +151,23 @@ def test_an_answers_own_words_stay_as_they_are(text):
     assert cite(text)[0] == text
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "The open tickets are [#3, #5, #8]",
+        "The open tickets (#3, #5 and #8) are late",
+        "The open ticket is (ID 3)",
+        "Ticket [ID: 3] is open",
+        "The first open ticket (number 3) is old",
+        "The pattern [^1-9] matches an open ticket",
+        "The colour is [#333333] for an open ticket",
+    ],
+)
+def test_brackets_that_the_sentence_needs_stay(words):
+    text, quotes = cite(f"{words} [#3].", TICKETS)
+    assert text.startswith(f"{words} [") and "ticket 3 is open" in quotes
+
+
 def test_a_list_beside_its_markers_keeps_its_numbers():
     assert cite("The open tickets are [3, 5, 8] [#3][#5][#8].", TICKETS) == (
         "The open tickets are [3, 5, 8] [1][2][3].",

@@ -23,6 +23,7 @@ _MARKER = re.compile(
     r"|(?P<word>\bpassages? )?(?<![A-Za-z\d&/#])(?P<loose>[#＃]\d{1,12}(?:(?:,? and |, |-)#\d{1,12})*)\b",
     re.IGNORECASE,
 )
+_LINKING_VERB = re.compile(r"\b(?!(?:it|he|she|they|there|that|this)\b)\w+ (?:is|are|was|were):? \Z", re.I)
 REFERENCE = (
     r"\b(?:(?:line|row|page|table|trace|step|section|clause|article|note|item|passage|figure|chapter|column"
     r"|paragraph|message|form)s? |pp?\. ?|§ ?)\d{1,6}(?:(?:\.|-|–|,? and )\d{1,6})*\b(?![,.]\d| ?%)"
@@ -71,6 +72,8 @@ def find_markers(text: str) -> Iterator[Marker]:
         kind: Literal["sure", "named", "bare"]
         if match["loose"]:
             start, kind = match.start("loose"), "named" if match["word"] else "bare"
+        elif not is_plain and _is_part_of_sentence(match):
+            kind = "bare"
         elif match["open"] in OPENING_BRACKETS and (match["hash"] is not None or "†" in label):
             kind = "sure"
         elif is_plain and (match["open"] in "(（" or re.match(r"[A-Za-z_]", text[start - 1 : start])):
@@ -79,6 +82,13 @@ def find_markers(text: str) -> Iterator[Marker]:
             kind = "bare" if is_plain else "named"
         ranges = parse_ranges(re.sub(_PLACE, "", label, flags=re.IGNORECASE))
         yield Marker(start, match.end(), label, tuple(ranges), kind)
+
+
+def _is_part_of_sentence(match: re.Match[str]) -> bool:
+    """Whether brackets are needed where they stand, as in "tickets are [#3, #5]" or "ticket (#3) is late"."""
+    before, after = match.string[max(0, match.start() - 20) : match.start()], match.string[match.end() :]
+    is_aside = match["open"] in "(（" or match["list"].startswith("^")
+    return bool(_LINKING_VERB.search(before) or (is_aside and re.match(" [a-z]", after)))
 
 
 def without_markers(answer: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, pairwise
 
@@ -15,6 +15,7 @@ from reread.models.protocol import Event, Model, Reply, Request, Restart, Text, 
 from reread.support.concurrency import in_thread
 
 _LONG_SENTENCE_CHARS = 2000
+_OWN_LABEL = re.compile("id|number", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Renumberer:
         """Confirm or correct a sentence's markers. One that may be its own words stays as it is."""
         if not (markers := [*find_markers(sentence)]):
             return Sentence(sentence, sentence)
+        if any(marker.kind == "sure" for marker in markers):  # Beside these, `[ID: 5]` is no way of citing.
+            markers = [replace(m, kind="bare") if _OWN_LABEL.match(m.label) else m for m in markers]
         pointed = {marker: self._runs(marker) for marker in markers}
         words = _replaced(sentence, markers, lambda marker: " " * (marker.end - marker.start))
         hints = [number for runs in pointed.values() for run in runs for number in run]
