@@ -1,8 +1,14 @@
 """Text that a reader cannot see is left out with a warning, and text that only looks so is read."""
 
+import openpyxl
 import pytest
+from openpyxl.formatting.rule import CellIsRule
+from openpyxl.styles import Color, Font, PatternFill
+from pptx import Presentation
+from pptx.dml.color import RGBColor
+from pptx.enum.dml import MSO_THEME_COLOR
 
-from tests.documents.samples import docx, paragraph, read, run
+from tests.documents.samples import docx, paragraph, read, run, saved
 
 WHITE = '<w:color w:val="FFFFFF"/>'
 DARK = '<w:shd w:val="clear" w:fill="1F3864"/>'
@@ -116,3 +122,46 @@ def test_word(tmp_path, body, is_seen):
 def test_rtf(tmp_path, text, is_seen):
     colours = r"{\colortbl;\red255\green255\blue255;\red0\green0\blue0;}"
     assert_read(read(tmp_path, "a.rtf", rf"{{\rtf1{colours}{text} 500}}"), is_seen)
+
+
+@pytest.mark.parametrize(
+    ("ink", "fill", "more", "is_seen"),
+    [
+        ("FFFFFF", None, "", False),
+        (Color(theme=0), None, "", False),
+        (Color(theme=1), "000000", "", False),
+        ("FFFFFF", "1F3864", "", True),
+        (Color(theme=0, tint=-0.5), None, "", True),
+        ("FFFFFF", None, "rule", True),
+        ("FFFFFF", None, "format", True),
+    ],
+    ids=range(7),
+)
+def test_a_workbook(tmp_path, ink, fill, more, is_seen):
+    sheet = (book := openpyxl.Workbook()).active
+    sheet.append([500, 900])
+    sheet["B1"].font = Font(color=ink)
+    sheet["B1"].fill = PatternFill("solid", fill) if fill else PatternFill()
+    sheet["B1"].number_format = "[Blue]0" if more == "format" else "0"
+    if more == "rule":
+        sheet.conditional_formatting.add("B1", CellIsRule("greaterThan", ["0"], font=Font(color="FF0000")))
+    assert_read(read(tmp_path, "a.xlsx", saved(book)), is_seen)
+
+
+@pytest.mark.parametrize("by_theme", [False, True])
+@pytest.mark.parametrize("dark", ["nothing", "elsewhere", "its box", "under it", "slide", "master"])
+def test_a_slide(tmp_path, dark, by_theme):
+    deck = Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[6])
+    under, elsewhere, box = (slide.shapes.add_textbox(left, 0, 900, 900) for left in (0, 5000, 0))
+    elsewhere.text, box.text = "500", "900"
+    ink = box.text_frame.paragraphs[0].runs[0].font.color
+    if by_theme:
+        ink.theme_color = MSO_THEME_COLOR.BACKGROUND_1
+    else:
+        ink.rgb = RGBColor(255, 255, 255)
+    painted = {"elsewhere": elsewhere, "its box": box, "under it": under, "slide": slide.background}
+    if target := (painted | {"master": deck.slide_master.background}).get(dark):
+        target.fill.solid()
+        target.fill.fore_color.rgb = RGBColor(0, 0, 90)
+    assert_read(read(tmp_path, "a.pptx", saved(deck)), dark not in ("nothing", "elsewhere"))

@@ -81,6 +81,10 @@ def from_symbol_font(text: str, font: str) -> str:
     return "".join(map(shown, text))
 
 
+def hex_colour(code: str) -> Colour | None:
+    return tuple(bytes.fromhex(code)) if re.fullmatch("[0-9A-Fa-f]{6}", code) else None
+
+
 def blends_in(text: Colour | None, background: Colour | None) -> bool:
     """Whether text cannot be seen against its background. None is a colour that is not known."""
     return bool(text and background and all(abs(a - b) <= 12 for a, b in zip(text, background, strict=True)))

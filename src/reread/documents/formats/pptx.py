@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats.image import picture_text
-from reread.documents.formats.notation import comment
+from reread.documents.formats.notation import Colour, blends_in, comment, hex_colour
 from reread.documents.formats.office import (
     ALTERNATIVES,
     Part,
@@ -22,7 +22,10 @@ from reread.documents.read_context import ReadContext, Unreadable
 _TITLES = ("title", "ctrTitle")
 _MARGINS = ("dt", "ftr")  # the date and the footer
 
-_Layouts = dict[str, list[Element]]  # each layout that was parsed, and its master, by name
+_SHAPES, _FILL = "{*}cSld/{*}spTree/", "{*}solidFill/*"
+_EFFECTS = ("{*}ln/{*}solidFill", "{*}effectLst/*", "{*}highlight", "{*}hlinkClick")
+
+_Layouts = dict[str, list[Element]]  # each layout that was parsed, with its master and theme, by name
 
 
 def read_pptx(data: bytes, context: ReadContext) -> DocumentBuilder:
@@ -43,6 +46,7 @@ def read_pptx(data: bytes, context: ReadContext) -> DocumentBuilder:
         label = f"slide {number}"
         hidden = ", hidden" if slide.root.get("show") in ("0", "false") else ""
         content.add_marker(f"[Slide {number}{hidden}]", label=label)
+        _remove_unseen_runs(slide, layouts)
         trees = slide.root.iterfind("{*}cSld/{*}spTree")
         blocks = [block for tree in trees for block in _blocks(tree, slide, layouts, size)]
         if slide.links("image"):
@@ -106,15 +110,72 @@ def _box(shape: Element, texts: list[str]) -> Box | None:
 def _inherited_box(shape: Element, texts: list[str], slide: Part, layouts: _Layouts) -> Box | None:
     """Where the layout, or else its master, puts a placeholder that was not moved."""
     for own in shape.iterfind("*/{*}nvPr/{*}ph"):
-        for layout in slide.related("slideLayout"):
-            if layout.name not in layouts:
-                layouts[layout.name] = [part.root for part in (layout, *layout.related("slideMaster"))]
-            for root, key, default in zip(layouts[layout.name], ("idx", "type"), ("0", "body"), strict=False):
-                for other in root.iterfind(".//{*}sp/{*}nvSpPr/{*}nvPr/{*}ph"):
-                    is_same = other.get(key, default) == own.get(key, default)
-                    if is_same and (box := _box(next(other.iterancestors("{*}sp")), texts)):
-                        return box
+        for root, key, default in zip(_design(slide, layouts), ("idx", "type"), ("0", "body"), strict=False):
+            for other in root.iterfind(".//{*}sp/{*}nvSpPr/{*}nvPr/{*}ph"):
+                is_same = other.get(key, default) == own.get(key, default)
+                if is_same and (box := _box(next(other.iterancestors("{*}sp")), texts)):
+                    return box
     return None
+
+
+def _design(slide: Part, layouts: _Layouts) -> list[Element]:
+    """A slide's layout, master and theme, as far as it has them."""
+    for layout in slide.related("slideLayout"):
+        if layout.name not in layouts:
+            masters = layout.related("slideMaster")[:1]
+            themes = (theme for master in masters for theme in master.related("theme"))
+            layouts[layout.name] = [part.root for part in (layout, *masters, *themes)]
+        return layouts[layout.name]
+    return []
+
+
+def _remove_unseen_runs(slide: Part, layouts: _Layouts) -> None:
+    """Remove the runs that were given the colour of their shape, or of the bare slide behind them."""
+    for shape in slide.root.iterfind(_SHAPES + "{*}sp"):
+        if not (inks := shape.findall("{*}txBody/{*}p/{*}r/{*}rPr/" + _FILL)):
+            continue
+        roots = [slide.root, *_design(slide, layouts)]
+        behind = _colour(_backdrop(shape, roots), roots)
+        for ink in inks:
+            _, settings, run, paragraph, *_ = ink.iterancestors()
+            has_effect = any(settings.find(path) is not None for path in _EFFECTS)
+            if blends_in(_colour(ink, roots), behind) and not has_effect and run.findtext("{*}t", "").strip():
+                paragraph.remove(run)
+                slide.package.context.warn_of_hidden_text()
+
+
+def _backdrop(shape: Element, roots: list[Element]) -> Element | None:
+    """The element that gives the colour behind a shape's text. None if anything else may be drawn there."""
+    if _is_painted(shape):
+        return shape.find("{*}spPr/" + _FILL)
+    own = _box(shape, [])
+    for other in (other for root in roots for other in root.iterfind(_SHAPES + "*") if _is_painted(other)):
+        if not (own and (box := _box(other, []))) or _placeholder(other) or own.overlaps(box):
+            return None
+    for background in (each for root in roots for each in root.iterfind("{*}cSld/{*}bg")):
+        plain = background.findall("{*}bgPr/" + _FILL) or background.findall("{*}bgRef[@idx='1001']/*")
+        return next(iter(plain), None)
+    return None
+
+
+def _is_painted(shape: Element) -> bool:
+    if local_name(shape) != "sp":
+        return local_name(shape) in ("pic", "grpSp", "graphicFrame", "cxnSp", "AlternateContent")
+    fills = [name for name in map(local_name, shape.iterfind("{*}spPr/*")) if name.endswith("Fill")]
+    return fills != ["noFill"] if fills else shape.find("{*}style") is not None
+
+
+def _colour(element: Element | None, roots: list[Element]) -> Colour | None:
+    """A colour that is given outright or by the theme. None if it is shaded or partly clear."""
+    if element is None or len(element):
+        return None
+    code = element.get("val", "")
+    if local_name(element) == "schemeClr":
+        maps = (each for root in roots for each in root.iter("{*}overrideClrMapping", "{*}clrMap"))
+        code = next((each.get(code, code) for each in maps), code)
+        slots = (slot for slot in roots[-1].iterfind("*/{*}clrScheme/*") if local_name(slot) == code)
+        code = next((each.get("lastClr") or each.get("val", "") for slot in slots for each in slot), "")
+    return hex_colour(code)
 
 
 def _is_outside(box: Box, size: Element) -> bool:

@@ -14,6 +14,10 @@ class Box(NamedTuple):
     height: int
     blocks: list[str]  # its text
 
+    def overlaps(self, other: "Box") -> bool:
+        is_level = -other.height <= other.top - self.top <= self.height
+        return is_level and -other.width <= other.left - self.left <= self.width
+
 
 def in_reading_order(boxes: Sequence[Box]) -> list[Box]:
     if len(boxes) < 2:

@@ -1,9 +1,8 @@
 """A Word document's styles, and helpers for reading its XML."""
 
-import re
 from collections.abc import Iterator, Sequence
 
-from reread.documents.formats.notation import BLACK, Colour
+from reread.documents.formats.notation import BLACK, Colour, hex_colour
 from reread.documents.formats.office import Part
 from reread.documents.formats.package import Element
 
@@ -46,8 +45,7 @@ class Styles:
 
 def colour(name: str | None) -> Colour | None:
     """The colour of a code such as FF0000 or of a highlight's name. "auto" gives None."""
-    code = _HIGHLIGHTS.get(name or "", name or "")
-    return tuple(bytes.fromhex(code)) if re.fullmatch("[0-9A-Fa-f]{6}", code) else None
+    return hex_colour(_HIGHLIGHTS.get(name or "", name or ""))
 
 
 def shading(element: Element | None, behind: Colour | None) -> Colour | None:

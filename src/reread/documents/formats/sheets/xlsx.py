@@ -12,7 +12,18 @@ from functools import cache
 from lxml import etree
 
 from reread.documents.document import DocumentBuilder
-from reread.documents.formats.notation import SHIFTS, TICKED, UNTICKED, comment, styled
+from reread.documents.formats.notation import (
+    BLACK,
+    SHIFTS,
+    TICKED,
+    UNTICKED,
+    WHITE,
+    Colour,
+    blends_in,
+    comment,
+    hex_colour,
+    styled,
+)
 from reread.documents.formats.office import (
     Part,
     add_embedded_files,
@@ -30,6 +41,7 @@ from reread.documents.read_context import ReadContext
 _X = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
 _VALUE, _FORMULA, _INLINE, _TEXT, _RUN = (_X + name for name in ("v", "f", "is", "t", "r"))
 _TRUE = ("1", "true")
+_THEME_COLOURS, _INDEXED_COLOURS = {"0": WHITE, "1": BLACK}, {"0": BLACK, "1": WHITE, "8": BLACK, "9": WHITE}
 _ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2})_")
 
 
@@ -37,6 +49,7 @@ _ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2})_")
 class _Style:
     write: Formatter = general
     font: Element | None = None  # set only if the font changes what the text means
+    is_unseen: bool = False  # whether the font has the colour of the fill
 
 
 def read_xlsx(data: bytes, context: ReadContext) -> DocumentBuilder:
@@ -51,11 +64,11 @@ class _Workbook:
     def __init__(self, part: Part, context: ReadContext) -> None:
         self.parts: dict[str, Part] = {}
         self._part, self._context = part, context
-        self._strings = [
-            _rich_text(item)
-            for strings in part.related("sharedStrings", "xl/sharedStrings.xml")
-            for item in part.package.stream(strings.read(), strings.name, _X + "si")
-        ]
+        self._strings: list[str] = []
+        self._has_coloured_runs = False
+        for strings in part.related("sharedStrings", "xl/sharedStrings.xml"):
+            self._has_coloured_runs |= b"rPr>" in (data := strings.read())
+            self._strings += map(_rich_text, part.package.stream(data, strings.name, _X + "si"))
         epoch_1904 = any(item.get("date1904") in _TRUE for item in part.root.iter(_X + "workbookPr"))
         styles = (_styles(found.root, epoch_1904) for found in part.related("styles", "xl/styles.xml"))
         self._styles = next(styles, {})
@@ -82,7 +95,12 @@ class _Workbook:
         row = -1
         zeros: list[tuple[int, int, str]] = []
         has_results = not self._recalculates
-        for element in part.package.stream(part.read(), part.name, _X + "row", _X + "col", _X + "mergeCell"):
+        data, has_unseen = part.read(), False
+        # Each of these can give a cell other colours than its style has.
+        is_repainted = self._has_coloured_runs or any(map(part.links, ("table", "pivotTable", "image")))
+        is_repainted = is_repainted or b"conditionalFormatting" in data or b"rPr>" in data
+        unseen = {key for key, style in self._styles.items() if style.is_unseen and not is_repainted}
+        for element in part.package.stream(data, part.name, _X + "row", _X + "col", _X + "mergeCell"):
             name, hidden = local_name(element), element.get("hidden") in _TRUE
             if name == "row":
                 row = whole_number(element.get("r"), row + 2) - 1
@@ -91,6 +109,9 @@ class _Workbook:
                     reference = cell.get("r")
                     column = _column(reference.rstrip("0123456789")) if reference else column + 1
                     text, formula, value = self._cell(cell, sheet)
+                    if text and unseen and cell.get("s", "0") in unseen:
+                        has_unseen = True
+                        continue
                     if text:
                         cells[column] = text
                     if formula is not None and value and not has_results:
@@ -106,6 +127,8 @@ class _Workbook:
             elif hidden:
                 low, high = (whole_number(element.get(key), 0) for key in ("min", "max"))
                 sheet.hidden_columns.append(range(low - 1, high))
+        if has_unseen:
+            self._context.warn_of_hidden_text()
         for row, column, formula in [] if has_results else zeros:
             sheet.rows[row][column] = sheet.formula(formula)
 
@@ -162,13 +185,31 @@ def _styles(root: Element, epoch_1904: bool) -> dict[str, _Style]:
     codes = BUILT_IN | {whole_number(item.get("numFmtId"), 0): item.get("formatCode", "") for item in custom}
     fonts = enumerate(root.iterfind(f"{_X}fonts/{_X}font"))
     meaningful = {index: font for index, font in fonts if _in_font("a", font) != "a"}
-    return {
-        str(index): _Style(
-            number_format(codes.get(whole_number(style.get("numFmtId"), 0), ""), epoch_1904),
-            meaningful.get(whole_number(style.get("fontId"), 0)),
-        )
-        for index, style in enumerate(root.iterfind(f"{_X}cellXfs/{_X}xf"))
-    }
+    inks = dict(enumerate(_colour(font.find(_X + "color")) for font in root.iterfind(f"{_X}fonts/{_X}font")))
+    fills = dict(enumerate(map(_fill_colour, root.iterfind(f"{_X}fills/{_X}fill"))))
+    styles = {}
+    for index, style in enumerate(root.iterfind(f"{_X}cellXfs/{_X}xf")):
+        number, font, fill = (whole_number(style.get(key), 0) for key in ("numFmtId", "fontId", "fillId"))
+        code = codes.get(number, "")
+        has_own_colour = re.search(r"\[[A-Za-z]{3}", code)  # such as [Red]
+        is_unseen = blends_in(inks.get(font), fills.get(fill)) and not has_own_colour
+        styles[str(index)] = _Style(number_format(code, epoch_1904), meaningful.get(font), is_unseen)
+    return styles
+
+
+def _colour(element: Element | None) -> Colour | None:
+    if element is None or element.get("tint"):
+        return None
+    named = _THEME_COLOURS.get(element.get("theme", "")) or _INDEXED_COLOURS.get(element.get("indexed", ""))
+    return named or hex_colour(element.get("rgb", "")[-6:])
+
+
+def _fill_colour(fill: Element) -> Colour | None:
+    if (pattern := fill.find(_X + "patternFill")) is None:
+        return None
+    if (kind := pattern.get("patternType", "none")) != "solid":
+        return WHITE if kind == "none" else None
+    return BLACK if (colour := pattern.find(_X + "fgColor")) is None else _colour(colour)
 
 
 def _rich_text(item: Element) -> str:
