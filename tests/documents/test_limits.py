@@ -122,3 +122,18 @@ def test_a_parser_that_crashes_or_never_ends_fails_one_file(tmp_path, monkeypatc
         with pytest.raises(InputError, match=rf"a\.pdf could not be read: its parser {cause}"):
             read(tmp_path, "a.pdf", pdf(pdf_text("x")))
     assert read(tmp_path, "b.pdf", pdf(pdf_text("Fine")))[0] == "[Page 1]\nFine\n"
+
+
+def test_the_limits_watch_the_parser_and_not_a_launcher_that_starts_it(monkeypatch):
+    launcher = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
+    popen = subprocess.Popen
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda command, **rest: popen([sys.executable, "-c", launcher, *command], **rest)
+    )
+    worker = workers._Worker()
+    try:
+        assert worker._parser.ppid() == worker.process.pid
+    finally:
+        worker.process.stdin.close()
+        worker.process.wait()
+        worker.process.stdout.close()
