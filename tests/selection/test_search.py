@@ -155,3 +155,13 @@ def test_the_command_says_how_much_it_read_and_gives_the_sweep(provider, tmp_pat
     assert done.returncode == 0 and done.stdout.startswith("1,577 pounds [1].\n\n[1] ")
     assert re.search(r"The search read \d+ of [\d,]+ tokens", done.stderr)
     assert "reread ask --strategy sweep" in done.stderr and "--read-tokens" not in done.stderr
+
+
+def test_a_second_question_about_a_file_neither_splits_nor_indexes_it_again(provider, tmp_path, monkeypatch):
+    (path := tmp_path / "diary.txt").write_text(diary(3000))
+    provider.script = answering()
+    arguments = {"files": path, "strategy": "search", **provider.settings()}
+    reread.ask(QUESTION, **arguments)
+    monkeypatch.delattr("reread.documents.passages._offsets")
+    monkeypatch.delattr("reread.selection.index._build")
+    assert reread.ask("Who paid for the lantern?", **arguments).citations[0].quote == FACT

@@ -142,7 +142,8 @@ def _job_of(
         settings,
         run,
         inputs,
-        [*inputs.documents, Document("context", context)],
+        # Text that is not from a file is never cached, so even an empty context would keep the files out.
+        [*inputs.documents, *([Document("context", context)] if context else [])],
         cite=arguments.cite,
         output_format=output,
         share_reread=arguments.share_reread,
