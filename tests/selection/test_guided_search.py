@@ -108,3 +108,15 @@ async def test_a_search_that_was_stopped_pays_for_nothing_twice(provider, argume
     result = await reread.ask_async(QUESTION, **arguments)
     assert (result.answer, provider.count) == ("Tarbert [1].", 4)
     assert [call.replayed for call in result.calls] == [True, True, False]
+
+
+def test_a_second_try_that_reads_more_places_its_own_traces_and_counts_its_own_calls(provider, arguments):
+    def script(thought, last):
+        return lambda r, n: Turn('{"searches": ["lantern"]}', thought) if is_pass(r) else last
+
+    provider.script = script("old", Turn(error="balance"))
+    with pytest.raises(reread.ModelError):
+        reread.ask("Which wind blew?", **arguments)
+    provider.script = script("new", "North.")
+    result = reread.ask("Which wind blew?", **arguments | {"read_tokens": 4000})
+    assert result.traces == ["new", "new"] and not any(call.replayed for call in result.calls)

@@ -66,9 +66,7 @@ async def check(runner: PassRunner, selection: Selection, solution: Solution) ->
         return Answer(
             runner, selection, solution, CheckedAnswer(reply.text if isinstance(reply, Reply) else "")
         )
-    # A selector's calls are replayed instead, because the citations and the coverage come from them.
-    if runner.settings.strategy.reads_all:
-        runner.store("answer", Checkpoint(solution.block, tuple(runner.calls), reply))
+    runner.store("answer", Checkpoint(solution.block, tuple(runner.calls), reply))
     checked = await in_thread(partial(checked_reply, runner, selection, reply.text))
     for warning in checked.warnings:
         runner.warn(warning)
@@ -94,7 +92,9 @@ async def _select(runner: PassRunner) -> Selection:
 
 def _showing(runner: PassRunner, selection: Selection) -> PassRunner:
     """Return a runner for the selection. It adds to the same list of calls."""
-    runner = replace(runner, problem=(problem := selection.problem))
+    # A selector's calls are replayed and not restored, because the next try may select something else.
+    checkpoints = runner.checkpoints if runner.settings.strategy.reads_all else None
+    runner = replace(runner, problem=(problem := selection.problem), checkpoints=checkpoints)
     if problem.passages and problem.cite is not None and runner.options.run.on_event:
         sources = Sources(problem.passages, problem.shown)
         runner.as_shown = partial(RenumberedStream, sources=sources, question=question_of(problem))
