@@ -79,6 +79,9 @@ def test_a_repeated_search_ends_the_rounds(provider, arguments):
     [
         'Here:\n```json\n{"searches": ["Venn"]}\n```',
         '{"searches": "Venn"}',
+        '{"missing": "None of the passages names her town.", "searches": ["Venn"]}',
+        '{"missing": null, "searches": [null, "Venn"]}',
+        '{"known": "\\ud83d", "searches": ["Venn \\ud83d"]}',
         '{"searches": ["Venn\\" OR (", ""]}',
     ],
 )

@@ -16,11 +16,13 @@ from reread.models.protocol import Failed
 from reread.models.run import Stage
 from reread.models.schemas import schema_fields
 from reread.prompts import fill
+from reread.support.json_text import whole_characters
 
 STAGE = "search pass"
 _MOST_OUTPUT = 8192
 _MOST_SEARCHES, _SEARCH_CHARS = 3, 200
-_NOTHING = re.compile(r"\W*(?:nothing|none)\b", re.IGNORECASE)
+# "None of the passages names her" says that something is missing.
+_NOTHING = re.compile(r"\W*(?:nothing|none)\b(?! (?:of|in|on|about|here|says?|states?)\b)", re.IGNORECASE)
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -90,11 +92,14 @@ def _parse(text: str) -> tuple[str, list[str]] | None:
     for brace in reversed([*re.finditer(r'\{\s*"', text)]):
         with suppress(ValueError, RecursionError):
             value = json.JSONDecoder(strict=False).raw_decode(text, brace.start())[0]
-            searches = [] if _NOTHING.match(str(value.get("missing", ""))) else value.get("searches") or []
+            searches = [] if _NOTHING.match(_text(value.get("missing"))) else value.get("searches") or []
             if "searches" in value and isinstance(searches, list | str):
                 listed = [searches] if isinstance(searches, str) else searches
-                queries = (" ".join(str(each).split())[:_SEARCH_CHARS] for each in listed)
-                return str(value.get("known") or "").strip(), [*dict.fromkeys(filter(None, queries))][
-                    :_MOST_SEARCHES
-                ]
+                queries = (" ".join(_text(each).split())[:_SEARCH_CHARS] for each in listed)
+                return _text(value.get("known")), [*dict.fromkeys(filter(None, queries))][:_MOST_SEARCHES]
     return None
+
+
+def _text(value: object) -> str:
+    """JSON can spell half of a character, which a provider would refuse in the next prompt."""
+    return whole_characters(str(value or "")).strip()
