@@ -28,6 +28,7 @@ Keep = Literal["head", "tail", "ends"]
 PAPER_TRACES = 5
 PAPER_TRACE_CHARS = 50_000
 MOST_TRACES = 256
+LEAST_READ_TOKENS = 200  # about one section
 
 # The trace model has `trace_` settings of its own for these.
 _TRACE_MODEL_OPTIONS = ("base_url", "api_key", "effort", "window", "price")
@@ -141,17 +142,10 @@ class Settings(ModelOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_amount("max_cost", self.max_cost)
-        for name in (
-            "traces",
-            "trace_chars",
-            "rounds",
-            "read_tokens",
-            "searches",
-            "sweeps",
-            "segment_tokens",
-        ):
+        for name in ("traces", "trace_chars", "rounds", "searches", "sweeps", "segment_tokens"):
             check_count(name, getattr(self, name))
         check_count("agree", self.agree, least=2)
+        check_count("read_tokens", self.read_tokens, least=LEAST_READ_TOKENS)
         check_switches(dedupe=self.dedupe, distil=self.distil)
         if max(self.traces or 0, self.rounds, self.searches or 0) > MOST_TRACES:
             raise InputError(f"`traces`, `rounds` and `searches` can be at most {MOST_TRACES}.")

@@ -142,9 +142,13 @@ def test_the_dry_run_bounds_the_cost_and_the_cap_holds(ask, provider):
     assert ask(**settings).cost_usd <= estimate.high.cost_usd and provider.count <= estimate.calls
 
 
-def test_a_reading_that_cannot_fit_is_refused_before_any_call(ask, provider):
-    with pytest.raises(reread.InputError, match="Lower `read_tokens`"):
-        ask(strategy="search", read_tokens=9000, window=8000)
+@pytest.mark.parametrize(
+    ("repeats", "tokens", "advice"),
+    [(1, 9000, "Lower `read_tokens`"), (1, 1, "at least 200"), (3000, None, "Shorten the question")],
+)
+def test_a_reading_that_cannot_be_made_is_refused_before_any_call(ask, provider, repeats, tokens, advice):
+    with pytest.raises(reread.InputError, match=advice):
+        ask(QUESTION * repeats, strategy="search", read_tokens=tokens, window=8000)
     assert provider.count == 0
 
 

@@ -34,15 +34,15 @@ from reread.selection.index import index_of
 from reread.selection.search_pass import STAGE, SearchPass, make_pass, pass_output
 from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
 from reread.selection.selector import Coverage, SectionPlace, Selection, Selector
-from reread.settings import Settings
+from reread.settings import LEAST_READ_TOKENS, Settings
 from reread.support.concurrency import in_thread
 
 # A CPU reads some tens of tokens a second, so a local answer takes minutes.
 READ_TOKENS, LOCAL_READ_TOKENS = 16_000, 2400
 SEARCHES = 3
 _FIRST_SHARE = 0.4  # of the reading, for the question's own search
-_LEAST_READ_TOKENS = 200
 _SHORT_SECTION_TOKENS, _SHORT_PASS_TOKENS, _PASS_WORDING_TOKENS = 40, 100, 200
+_SHOWN_QUERY_CHARS = 200
 _NOT_FOUND = "Not found in what was read."
 
 
@@ -80,7 +80,8 @@ class Search(Selector):
         for rounds_left in reversed(range(self._rounds)):
             new = [each for each in queries if _plain(each) not in map(_plain, searched)]
             for query in new:
-                runner.options.run.emit(Event("progress", f"searching for: {query}", "search", runner.index))
+                line = f"searching for: {' '.join(query[:_SHOWN_QUERY_CHARS].split())}"
+                runner.options.run.emit(Event("progress", line, "search", runner.index))
             searched += new
             # A search that is repeated is the last, so it takes all the room that is left.
             rounds_left *= bool(new)
@@ -178,10 +179,11 @@ class Search(Selector):
     def _room(self) -> int:
         """The most tokens of sections that are shown. A quarter of the prompt is kept for the traces."""
         profile, asked, most = self.answerer, self.settings.read_tokens, self._most_tokens * 3 // 4
-        if most < (asked or _LEAST_READ_TOKENS):
+        if most < (asked or LEAST_READ_TOKENS):
+            remedy = "Lower `read_tokens`" if most >= LEAST_READ_TOKENS else "Shorten the question"
             raise InputError(
                 f"Beside the question and the reply, the window of {profile.name} has room to read "
-                f"{max(most, 0):,} tokens. Lower `read_tokens`, or choose a `model` with a larger window."
+                f"{max(most, 0):,} tokens. {remedy}, or choose a `model` with a larger window."
             )
         return asked or min(most, LOCAL_READ_TOKENS if profile.server or profile.speed else READ_TOKENS)
 
