@@ -169,3 +169,11 @@ def test_a_second_question_about_a_file_neither_splits_nor_indexes_it_again(prov
     monkeypatch.delattr("reread.documents.passages._offsets")
     monkeypatch.delattr("reread.selection.index._build")
     assert reread.ask("Who paid for the lantern?", **arguments).citations[0].quote == FACT
+
+
+def test_an_unexplained_refusal_of_a_short_input_is_not_taken_for_its_length(ask, provider):
+    provider.script = Turn(error=(400, {"error": {"message": "Bad request"}}))
+    events = []
+    with pytest.raises(reread.ModelError, match="Bad request"):
+        ask(context=FACT, on_event=events.append)
+    assert not any("does not fit" in event.text for event in events)

@@ -39,6 +39,8 @@ from reread.support.json_text import digest
 
 Answers = list[Result | RereadError]
 
+_FITS_ANY_WINDOW = 1000  # tokens
+
 
 async def open_models(
     pool: ModelPool, settings: Settings, requirements: EngineRequirements, notify: Notify
@@ -234,7 +236,10 @@ class Job:
 
     def _is_overflow(self, error: ModelError) -> bool:
         """Whether the input was too long. Providers word that in many ways, so a first refusal may count."""
-        return error.kind == "overflow" or (error.may_be_overflow and not error.transient and not self.calls)
+        is_long = self.asked[0].local_tokens() > _FITS_ANY_WINDOW
+        return error.kind == "overflow" or (
+            error.may_be_overflow and is_long and not (error.transient or self.calls)
+        )
 
     def _distinct_problems(self) -> dict[int, Problem]:
         """Return the problems by index. A question that is listed twice is answered once."""
