@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -177,3 +178,41 @@ def test_an_unexplained_refusal_of_a_short_input_is_not_taken_for_its_length(ask
     with pytest.raises(reread.ModelError, match="Bad request"):
         ask(context=FACT, on_event=events.append)
     assert not any("does not fit" in event.text for event in events)
+
+
+class Measured:
+    """A local model whose answering pass can be made to fail."""
+
+    def __init__(self, tokens_a_second, fails):
+        self.profile = replace(Profile(window=65_536), speed=Speed(tokens_a_second, 7, True), traces=2)
+        self.fails, self.passes = fails, 0
+
+    async def stream(self, request):
+        if request.purpose in self.fails:
+            raise reread.ModelError("It stopped.", "balance")
+        self.passes += request.purpose == "trace"
+        for sample in request.samples:
+            yield reread.Reply('{"searches": []}', reasoning="A thought.", sample=sample)
+
+
+@pytest.mark.parametrize("method", ["ask", "ask_each"])
+@pytest.mark.parametrize(
+    ("speeds", "fails", "strategy"),
+    [
+        ((2000, 20), ["answer"], "trace-as-state"),
+        ((20, 2000), ["answer"], "search"),
+        ((2000, 20), ["trace", "answer"], "search"),
+    ],
+    ids=["slower", "faster", "nothing to lose"],
+)
+def test_a_speed_measured_since_does_not_cost_a_resume_its_calls(tmp_path, method, speeds, fails, strategy):
+    (path := tmp_path / "diary.txt").write_text(diary(500))
+    with reread.Session(Measured(speeds[0], fails)) as session, suppress(reread.ModelError):
+        getattr(session, method)([QUESTION], files=path)
+    with reread.Session(model := Measured(speeds[1], [])) as session:
+        (result,) = getattr(session, method)([QUESTION], files=path)
+        assert getattr(result, "result", result).strategy == strategy
+        assert bool(model.passes) == ("trace" in fails)
+        assert session.ask(QUESTION, files=path).strategy == (
+            "search" if speeds[1] == 20 else "trace-as-state"
+        )

@@ -33,7 +33,7 @@ from reread.models.tokens import estimate_text
 from reread.selection import SELECTORS
 from reread.selection.selector import Selector
 from reread.settings import Settings
-from reread.storage.journal import JobJournal
+from reread.storage.journal import JobJournal, unfinished_record
 from reread.support.concurrency import in_thread
 from reread.support.json_text import digest
 
@@ -81,6 +81,7 @@ class Job:
     fresh: bool = False
     cap_share: float | None = None  # its part of the cap, if it shares that and the journal with other jobs
     _runners: list[PassRunner] = field(default_factory=list, init=False)
+    _speeds: dict[str, bytes] = field(default_factory=dict, init=False)  # the records of `_at_first_speed`
 
     @property
     def problems(self) -> Sequence[Problem]:
@@ -118,7 +119,16 @@ class Job:
             profiles = preview_models(settings, Budget(), Selector.requirements(longest, settings))
         except TooLongError:
             return choice.too_long("the local model")
-        return choice.why_not_whole(Plan([longest], settings, *profiles))
+        return choice.why_not_whole(Plan([longest], settings, *map(self._at_first_speed, profiles)))
+
+    def _at_first_speed(self, profile: Profile) -> Profile:
+        """A try measures a local model's speed. If that changed the choice, its calls would be lost."""
+        if not profile.speed:
+            return profile
+        name = digest([profile.name, self.asked[0].context, [each.question for each in self.asked]])
+        earlier = None if self.fresh else unfinished_record(name)
+        self._speeds[name] = earlier or str(profile.speed.prompt).encode()
+        return replace(profile, speed=replace(profile.speed, prompt=float(self._speeds[name])))
 
     @property
     def _may_search(self) -> bool:
@@ -217,6 +227,9 @@ class Job:
             )
             for index, problem in self._distinct_problems().items()
         ]
+        for name, speed in self._speeds.items():
+            if run.journal is not None:
+                run.journal.put_record(name, speed)
         if journal is not None:
             await recover_old_answers(runners, journal, share_reread=share_reread)
         if due := [runner for runner in runners if not runner.restore("answer")]:

@@ -208,3 +208,15 @@ def _open() -> sqlite3.Connection:
         raise InputError(f"{error} To work without it, set REREAD_HOME to another folder.") from error
     db.execute("PRAGMA secure_delete = ON")
     return db
+
+
+def unfinished_record(name: str) -> bytes | None:
+    """Return a record of any job that has finished calls, for a caller that does not yet know its scope."""
+    query = (
+        "SELECT reply FROM calls AS own WHERE key LIKE ?1 || '%:' || ?2 AND EXISTS ("
+        "SELECT 1 FROM calls WHERE scope = own.scope AND command = own.command AND instr(key, ?1) != 1)"
+    )
+    with contextlib.suppress(InputError, sqlite3.Error):  # There may be no journal yet.
+        with contextlib.closing(open_database(home() / "journal.db", FORMAT, create=False)) as db:
+            return next((bytes(data) for (data,) in db.execute(query, (_RECORD, name))), None)
+    return None
