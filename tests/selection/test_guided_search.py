@@ -123,3 +123,26 @@ def test_a_second_try_that_reads_more_places_its_own_traces_and_counts_its_own_c
     provider.script = script("new", "North.")
     result = reread.ask("Which wind blew?", **arguments | {"read_tokens": 4000})
     assert result.traces == ["new", "new"] and not any(call.replayed for call in result.calls)
+
+
+def wordy(provider, words):
+    def script(request, sample):
+        if is_pass(request):
+            return Turn(f'{{"searches": ["wind on day {provider.count}"]}}', "abc " * words, piece=4000)
+        return Turn("North.", "abc " * 300, piece=4000)
+
+    return script
+
+
+def test_further_rounds_leave_the_answers_enough_of_a_cap(provider, arguments):
+    provider.script = wordy(provider, 900)
+    questions = [f"Which wind blew on day {day}?" for day in range(4)]
+    results = reread.ask(questions, price=(2, 8), max_cost=0.08, **arguments | {"read_tokens": 2000})
+    assert all(result.answer.startswith("North.") for result in results)
+
+
+def test_the_dry_run_counts_the_traces_that_an_unknown_window_leaves_whole(provider, arguments):
+    provider.script = wordy(provider, 2900)
+    arguments |= {"read_tokens": None, "max_output": 3000, "searches": 4}
+    planned = reread.estimate(QUESTION, **arguments).passes[-1]
+    assert reread.ask(QUESTION, **arguments).calls[-1].usage.input <= planned.prompt

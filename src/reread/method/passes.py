@@ -79,6 +79,7 @@ class PassLimits:
     first_output: int | None = None
     answer_output: int | None = None
     reserved_usd: float = 0.0  # the earlier passes must leave this much for the reread
+    spare_usd: float = 0.0  # a pass that the job could do without must leave this much more
     # A hang-up would hide the cache hits that the plan counts on, so output limits end the traces instead.
     assumes_cache_hits: bool = False
     warnings: tuple[str, ...] = ()

@@ -71,7 +71,9 @@ class Search(Selector):
             "T" in layout
         )
         sections = min(self._room, math.ceil(self.total_tokens() * MARGIN))
-        return min(self._wording_tokens + sections + block, self._most_tokens + self._wording_tokens)
+        # Only a known window makes the traces shrink.
+        most = self._most_tokens if profile.window else sections + block
+        return self._wording_tokens + min(sections + block, most)
 
     async def select(self, runner: PassRunner) -> Selection:
         question = text_of({"content": self.problem.question}).strip()

@@ -152,7 +152,8 @@ def _fit_unshrunk(plan: Plan, left: float, finished: int, cap_name: str) -> Pass
             f"`{cap_name}` leaves ${max(left, 0):g}, and this {plan.settings.strategy.name} needs about "
             f"${least:.4f}. Nothing was spent. Raise the cap, or choose a cheaper model."
         )
-    return PassLimits(reserved_usd=passes[-1].cost(cached=False, margin=MARGIN) or 0.0)
+    shortest_answers = passes[-1].cost(cached=False, margin=MARGIN) or 0.0
+    return PassLimits(reserved_usd=shortest_answers, spare_usd=(left - least) / 2)
 
 
 def _answer_share(
