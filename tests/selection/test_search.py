@@ -216,3 +216,18 @@ def test_a_speed_measured_since_does_not_cost_a_resume_its_calls(tmp_path, metho
         assert session.ask(QUESTION, files=path).strategy == (
             "search" if speeds[1] == 20 else "trace-as-state"
         )
+
+
+@pytest.mark.parametrize(
+    ("question", "reply"),
+    [
+        ("Summarise what the board did.", "It bought a lantern"),
+        ("What is the largest sum that the board paid?", "1,577 pounds"),
+        (QUESTION, "Das steht nicht im Text"),
+        (QUESTION, "文中没有提到"),
+    ],
+)
+def test_a_cited_summary_ranking_or_denial_says_that_only_part_was_read(ask, provider, question, reply):
+    provider.script = answering(f"{reply} [#1501].")
+    result = ask(question, strategy="search", read_tokens=900)
+    assert result.citations[0].quote == FACT and "The search read only" in result.answer

@@ -97,6 +97,12 @@ def test_a_client_that_asks_for_text_gets_a_sweeps_sources(serve, provider):
     assert sweeping.EARLY in message_of(reply)["content"]
 
 
+def test_a_client_that_asks_for_text_is_told_there_how_little_a_search_read(serve, provider):
+    provider.script = "The log does not say."
+    reply = serve(read_tokens=900).ask(LOG, model="any@search", response_format={"type": "text"})
+    assert "The search read only" in message_of(reply)["content"]
+
+
 @pytest.mark.parametrize(("client", "family"), list(zip(CLIENTS, WIRES, strict=True)))
 def test_an_episode_goes_on_from_what_its_sweep_found(serve, provider, client, family):
     steps = iter([step("one"), Turn("Mirela", "two")])

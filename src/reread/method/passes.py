@@ -56,7 +56,8 @@ class SolveOptions:
     @property
     def expects_structure(self) -> bool:
         """Whether the caller expects JSON or a tool call, so that a sentence of ours cannot be the answer."""
-        return bool(self.form or self.fields.get("tools") or self.fields.get("response_format"))
+        wants_json = (self.fields.get("response_format") or {}).get("type", "text") != "text"
+        return bool(self.form or self.fields.get("tools") or self.fields.get("functions") or wants_json)
 
     @property
     def tracer(self) -> Model:

@@ -12,8 +12,15 @@ _COUNTS = re.compile(
     r"|多少|几|幾|所有|列出|いくつ|何[件回人個]|すべて|全て|몇|모든",
     re.IGNORECASE,
 )
+_SURVEYS = re.compile(
+    r"\b(?:summar|overview|résum|resum(?:en|e el)|zusammenfass)|\b(?:high|low|larg|small|long|earli|lat)est\b"
+    r"|总结|總結|概括|摘要|要約|요약",
+    re.IGNORECASE,
+)
 _DENIES = re.compile(
-    r"\b(?:no|not|none|never|nothing|nowhere|neither|cannot|absent|unknown|lacks?)\b|n['’]t\b", re.I
+    r"\b(?:no|not|none|never|nothing|nowhere|neither|cannot|absent|unknown|lacks?"
+    r"|nicht|kein\w*|pas|aucune?|não|non|нет?)\b|n['’]t\b|没有|沒有|未|无法|ません|ない|없",
+    re.IGNORECASE,
 )
 
 
@@ -30,6 +37,8 @@ def sample_caveat(question: str, answer: str, is_cited: bool, coverage: Coverage
         return ""
     if _COUNTS.search(question):
         doubt = "a count, a total or a list may be incomplete unless a source states it"
+    elif _SURVEYS.search(question):
+        doubt = "a summary or a ranking holds only for that part"
     elif not is_cited or _DENIES.search(answer):
         doubt = "what was not found there may be elsewhere in the input"
     else:
