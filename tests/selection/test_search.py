@@ -224,7 +224,7 @@ def test_a_speed_measured_since_does_not_cost_a_resume_its_calls(tmp_path, metho
         ("Summarise what the board did.", "It bought a lantern"),
         ("What is the largest sum that the board paid?", "1,577 pounds"),
         (QUESTION, "Das steht nicht im Text"),
-        (QUESTION, "文中没有提到"),
+        (QUESTION, "文中没有提到。1,577 pounds"),
     ],
 )
 def test_a_cited_summary_ranking_or_denial_says_that_only_part_was_read(ask, provider, question, reply):

@@ -19,7 +19,7 @@ _SURVEYS = re.compile(
 )
 _DENIES = re.compile(
     r"\b(?:no|not|none|never|nothing|nowhere|neither|cannot|absent|unknown|lacks?"
-    r"|nicht|kein\w*|pas|aucune?|não|non|нет?)\b|n['’]t\b|没有|沒有|未|无法|ません|ない|없",
+    r"|nicht|kein\w*|pas|aucune?|não|нет?)\b|n['’]t\b|没有|沒有|未|无法|ません|ない|없",
     re.IGNORECASE,
 )
 

@@ -216,7 +216,9 @@ def unfinished_record(name: str) -> bytes | None:
         "SELECT reply FROM calls AS own WHERE key LIKE ?1 || '%:' || ?2 AND EXISTS ("
         "SELECT 1 FROM calls WHERE scope = own.scope AND command = own.command AND instr(key, ?1) != 1)"
     )
-    with contextlib.suppress(InputError, sqlite3.Error):  # There may be no journal yet.
-        with contextlib.closing(open_database(home() / "journal.db", FORMAT, create=False)) as db:
-            return next((bytes(data) for (data,) in db.execute(query, (_RECORD, name))), None)
+    with (
+        contextlib.suppress(InputError, sqlite3.Error),  # There may be no journal yet.
+        contextlib.closing(open_database(home() / "journal.db", FORMAT, create=False)) as db,
+    ):
+        return next((bytes(data) for (data,) in db.execute(query, (_RECORD, name))), None)
     return None
