@@ -79,6 +79,9 @@ def test_a_repeated_search_ends_the_rounds(provider, arguments):
     [
         'Here:\n```json\n{"searches": ["Venn"]}\n```',
         '{"searches": "Venn"}',
+        '{"missing": "None of the passages names her town.", "searches": ["Venn"]}',
+        '{"missing": null, "searches": [null, "Venn"]}',
+        '{"known": "\\ud83d", "searches": ["Venn \\ud83d"]}',
         '{"searches": ["Venn\\" OR (", ""]}',
     ],
 )
@@ -108,3 +111,38 @@ async def test_a_search_that_was_stopped_pays_for_nothing_twice(provider, argume
     result = await reread.ask_async(QUESTION, **arguments)
     assert (result.answer, provider.count) == ("Tarbert [1].", 4)
     assert [call.replayed for call in result.calls] == [True, True, False]
+
+
+def test_a_second_try_that_reads_more_places_its_own_traces_and_counts_its_own_calls(provider, arguments):
+    def script(thought, last):
+        return lambda r, n: Turn('{"searches": ["lantern"]}', thought) if is_pass(r) else last
+
+    provider.script = script("old", Turn(error="balance"))
+    with pytest.raises(reread.ModelError):
+        reread.ask("Which wind blew?", **arguments)
+    provider.script = script("new", "North.")
+    result = reread.ask("Which wind blew?", **arguments | {"read_tokens": 4000})
+    assert result.traces == ["new", "new"] and not any(call.replayed for call in result.calls)
+
+
+def wordy(provider, words):
+    def script(request, sample):
+        if is_pass(request):
+            return Turn(f'{{"searches": ["wind on day {provider.count}"]}}', "abc " * words, piece=4000)
+        return Turn("North.", "abc " * 300, piece=4000)
+
+    return script
+
+
+def test_further_rounds_leave_the_answers_enough_of_a_cap(provider, arguments):
+    provider.script = wordy(provider, 900)
+    questions = [f"Which wind blew on day {day}?" for day in range(4)]
+    results = reread.ask(questions, price=(2, 8), max_cost=0.08, **arguments | {"read_tokens": 2000})
+    assert all(result.answer.startswith("North.") for result in results)
+
+
+def test_the_dry_run_counts_the_traces_that_an_unknown_window_leaves_whole(provider, arguments):
+    provider.script = wordy(provider, 2900)
+    arguments |= {"read_tokens": None, "max_output": 3000, "searches": 4}
+    planned = reread.estimate(QUESTION, **arguments).passes[-1]
+    assert reread.ask(QUESTION, **arguments).calls[-1].usage.input <= planned.prompt

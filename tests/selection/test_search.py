@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -142,9 +143,13 @@ def test_the_dry_run_bounds_the_cost_and_the_cap_holds(ask, provider):
     assert ask(**settings).cost_usd <= estimate.high.cost_usd and provider.count <= estimate.calls
 
 
-def test_a_reading_that_cannot_fit_is_refused_before_any_call(ask, provider):
-    with pytest.raises(reread.InputError, match="Lower `read_tokens`"):
-        ask(strategy="search", read_tokens=9000, window=8000)
+@pytest.mark.parametrize(
+    ("repeats", "tokens", "advice"),
+    [(1, 9000, "Lower `read_tokens`"), (1, 1, "at least 200"), (3000, None, "Shorten the question")],
+)
+def test_a_reading_that_cannot_be_made_is_refused_before_any_call(ask, provider, repeats, tokens, advice):
+    with pytest.raises(reread.InputError, match=advice):
+        ask(QUESTION * repeats, strategy="search", read_tokens=tokens, window=8000)
     assert provider.count == 0
 
 
@@ -155,3 +160,74 @@ def test_the_command_says_how_much_it_read_and_gives_the_sweep(provider, tmp_pat
     assert done.returncode == 0 and done.stdout.startswith("1,577 pounds [1].\n\n[1] ")
     assert re.search(r"The search read \d+ of [\d,]+ tokens", done.stderr)
     assert "reread ask --strategy sweep" in done.stderr and "--read-tokens" not in done.stderr
+
+
+def test_a_second_question_about_a_file_neither_splits_nor_indexes_it_again(provider, tmp_path, monkeypatch):
+    (path := tmp_path / "diary.txt").write_text(diary(3000))
+    provider.script = answering()
+    arguments = {"files": path, "strategy": "search", **provider.settings()}
+    reread.ask(QUESTION, **arguments)
+    monkeypatch.delattr("reread.documents.passages._offsets")
+    monkeypatch.delattr("reread.selection.index._build")
+    assert reread.ask("Who paid for the lantern?", **arguments).citations[0].quote == FACT
+
+
+def test_an_unexplained_refusal_of_a_short_input_is_not_taken_for_its_length(ask, provider):
+    provider.script = Turn(error=(400, {"error": {"message": "Bad request"}}))
+    events = []
+    with pytest.raises(reread.ModelError, match="Bad request"):
+        ask(context=FACT, on_event=events.append)
+    assert not any("does not fit" in event.text for event in events)
+
+
+class Measured:
+    """A local model whose answering pass can be made to fail."""
+
+    def __init__(self, tokens_a_second, fails):
+        self.profile = replace(Profile(window=65_536), speed=Speed(tokens_a_second, 7, True), traces=2)
+        self.fails, self.passes = fails, 0
+
+    async def stream(self, request):
+        if request.purpose in self.fails:
+            raise reread.ModelError("It stopped.", "balance")
+        self.passes += request.purpose == "trace"
+        for sample in request.samples:
+            yield reread.Reply('{"searches": []}', reasoning="A thought.", sample=sample)
+
+
+@pytest.mark.parametrize("method", ["ask", "ask_each"])
+@pytest.mark.parametrize(
+    ("speeds", "fails", "strategy"),
+    [
+        ((2000, 20), ["answer"], "trace-as-state"),
+        ((20, 2000), ["answer"], "search"),
+        ((2000, 20), ["trace", "answer"], "search"),
+    ],
+    ids=["slower", "faster", "nothing to lose"],
+)
+def test_a_speed_measured_since_does_not_cost_a_resume_its_calls(tmp_path, method, speeds, fails, strategy):
+    (path := tmp_path / "diary.txt").write_text(diary(500))
+    with reread.Session(Measured(speeds[0], fails)) as session, suppress(reread.ModelError):
+        getattr(session, method)([QUESTION], files=path)
+    with reread.Session(model := Measured(speeds[1], [])) as session:
+        (result,) = getattr(session, method)([QUESTION], files=path)
+        assert getattr(result, "result", result).strategy == strategy
+        assert bool(model.passes) == ("trace" in fails)
+        assert session.ask(QUESTION, files=path).strategy == (
+            "search" if speeds[1] == 20 else "trace-as-state"
+        )
+
+
+@pytest.mark.parametrize(
+    ("question", "reply"),
+    [
+        ("Summarise what the board did.", "It bought a lantern"),
+        ("What is the largest sum that the board paid?", "1,577 pounds"),
+        (QUESTION, "Das steht nicht im Text"),
+        (QUESTION, "文中没有提到。1,577 pounds"),
+    ],
+)
+def test_a_cited_summary_ranking_or_denial_says_that_only_part_was_read(ask, provider, question, reply):
+    provider.script = answering(f"{reply} [#1501].")
+    result = ask(question, strategy="search", read_tokens=900)
+    assert result.citations[0].quote == FACT and "The search read only" in result.answer

@@ -56,7 +56,8 @@ class SolveOptions:
     @property
     def expects_structure(self) -> bool:
         """Whether the caller expects JSON or a tool call, so that a sentence of ours cannot be the answer."""
-        return bool(self.form or self.fields.get("tools") or self.fields.get("response_format"))
+        wants_json = (self.fields.get("response_format") or {}).get("type", "text") != "text"
+        return bool(self.form or self.fields.get("tools") or self.fields.get("functions") or wants_json)
 
     @property
     def tracer(self) -> Model:
@@ -79,6 +80,7 @@ class PassLimits:
     first_output: int | None = None
     answer_output: int | None = None
     reserved_usd: float = 0.0  # the earlier passes must leave this much for the reread
+    spare_usd: float = 0.0  # a pass that the job could do without must leave this much more
     # A hang-up would hide the cache hits that the plan counts on, so output limits end the traces instead.
     assumes_cache_hits: bool = False
     warnings: tuple[str, ...] = ()
