@@ -1,5 +1,6 @@
 import pytest
 
+import reread
 from reread.citations.answer import check_answer
 from reread.citations.attribution import Sources
 from reread.documents import Document
@@ -133,3 +134,21 @@ def test_a_large_input_is_split_only_where_it_matches():
     sources = Sources.near([document], answer := "The landing stage was lost in a gale.", "")
     (citation,) = check_answer(answer, "", sources).citations
     assert (citation.line, citation.start) == (9001, len(filler)) and len(sources.passages) < 3000
+
+
+PLANT = """| (Millions) | 2018 | 2017 |
+| Land | 340 | 348 |
+| Property, plant and equipment - net | 8,738 | 8,866 |
+"""
+
+
+def test_a_marker_that_points_at_nothing_goes_to_the_row_with_the_figure(provider):
+    words = (
+        "the year-end FY2018 net Property, plant and equipment for 3M was $8,738 million, or $8.738 billion."
+    )
+    provider.script = f"According to [#2388], {words}"
+    question = (
+        "As a public equities analyst, use the balance sheet: what is the year end FY2018 net PPNE for 3M?"
+    )
+    result = reread.ask(question, context=PLANT, strategy="first-pass", cite=True, **provider.settings())
+    assert result.answer == f"According to [1], {words}" and "8,738" in result.citations[0].quote

@@ -77,7 +77,7 @@ class Renumberer:
                 continue
             if not pointed[marker] and self._is_quoted(marker):
                 continue
-            if runs != pointed[marker]:
+            if not runs or runs != pointed[marker]:
                 corrections = [number for number in match.sources if number not in cited]
                 corrections = corrections or ([] if runs else match.sources[:1])
                 runs, cited = [*runs, *([number] for number in corrections)], [*cited, *corrections]
