@@ -1,0 +1,87 @@
+"""Group lines by shape: the fixed words around the values that vary."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+# Each match is any white space, and then a quotation, a word such as a path or an address, or one sign.
+_TOKEN = re.compile(r"""(\s*)("[^"]*"|(?<!\w)'[^']*'|[-/]?\w(?:(?:[\w/@.:+~%-]|(?<=\d),(?=\d))*[\w/%])?|\S)""")
+_VALUE = re.compile(r"""\d|./|/.|.@|^["'].""")
+_NEGATION = re.compile(r"not?|never|cannot|without", re.I)
+_LEAST_FIRST_WORDS = 5  # A line's first word most often says what happened.
+_EXAMPLES = 3
+
+Words = tuple[str | None, ...]  # None stands for a value
+
+
+@dataclass(eq=False)
+class Shape:
+    words: Words
+    count: int = 0
+    examples: list[str] = field(default_factory=list)  # a few different lines
+
+    def values(self, line: str) -> list[str]:
+        """Return the varying parts of a line that has this shape."""
+        tokens = zip(self.words, _TOKEN.findall(line), strict=True)
+        return [token.strip("\"'") for word, (_, token) in tokens if word is None]
+
+    def written(self, values: Iterable[str]) -> str:
+        """Return the line that this shape makes of some values."""
+        rest, tokens = iter(values), zip(self.words, _TOKEN.findall(self.examples[0]), strict=True)
+        return "".join(space + (word or next(rest)) for word, (space, _) in tokens)
+
+
+class Shapes:
+    """The shapes of some lines.
+
+    Numbers, paths and quotations are always values. A plain word is one where otherwise equal lines have
+    `least_words` different words in its place, and none of them is a negation.
+    """
+
+    def __init__(self, lines: Iterable[str], least_words: int) -> None:
+        self._least_words = least_words
+        counts, examples = Counter[Words](), defaultdict[Words, list[str]](list)
+        for line in lines:
+            counts[words := _words(line)] += 1
+            if len(kept := examples[words]) < _EXAMPLES and line not in kept:
+                kept.append(line)
+        by_length = defaultdict[int, list[Words]](list)
+        for words in counts:
+            by_length[len(words)].append(words)
+        self._shapes: dict[Words, Shape] = {}
+        for group in (group for same in by_length.values() for group in self._groups(same)):
+            fixed = tuple(each[0] if len({*each}) == 1 else None for each in zip(*group, strict=True))
+            lines = [examples[words][0] for words in group[:_EXAMPLES]] if group[1:] else examples[group[0]]
+            self._shapes |= dict.fromkeys(group, Shape(fixed, sum(counts[each] for each in group), lines))
+        self.commonest = sorted(dict.fromkeys(self._shapes.values()), key=lambda shape: -shape.count)
+
+    def of(self, line: str) -> Shape:
+        """Return the shape of one of the lines."""
+        return self._shapes[_words(line)]
+
+    def _groups(self, lines: list[Words]) -> Iterator[list[Words]]:
+        """Split lines of one length at the place with the fewest different words, until only values differ."""
+        waiting = [lines]
+        while waiting:
+            group = waiting.pop()
+            places = [{*each} for each in zip(*group, strict=True)]
+            varying = [at for at, words in enumerate(places) if len(words) > 1]
+            fixed = sum(len(words) == 1 and str(*words).isalpha() and None not in words for words in places)
+            telling = varying if fixed < len(varying) else [at for at in varying if self._tells(at, places[at])]
+            if not telling:
+                yield group
+                continue
+            at, parts = min(telling, key=lambda at: len(places[at])), defaultdict[str | None, list[Words]](list)
+            for words in group:
+                parts[words[at]].append(words)
+            waiting += parts.values()
+
+    def _tells(self, at: int, words: set[str | None]) -> bool:
+        """Whether the different words in one place tell shapes apart, and so are not values."""
+        least = self._least_words if at else max(self._least_words, _LEAST_FIRST_WORDS)
+        return len(words) < least or any(word and _NEGATION.fullmatch(word) for word in words)
+
+
+def _words(line: str) -> Words:
+    return tuple([word if word.isalpha() or not _VALUE.search(word) else None for _, word in _TOKEN.findall(line)])

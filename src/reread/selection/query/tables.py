@@ -1,0 +1,137 @@
+"""Find the tables and logs in some documents. Parts with the same columns are one table."""
+
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from os.path import commonprefix
+from pathlib import PurePath
+from weakref import WeakKeyDictionary
+
+from reread.documents import Document, Section
+from reread.documents.formats.tables import header_rows
+from reread.documents.passages import Passages
+from reread.selection.query.logs import LogPart, Messages
+from reread.selection.query.parts import LINE, RECORD, JsonPart, Part, is_header, split_cells, sql_name
+
+_BARS = re.compile(r"^\|[^\r\n]*(?:\r?\n\|[^\r\n]*)++", re.M)
+_BLOCK_END = re.compile(r"\n(?:[ \t]*(?:```\w*|</?document\b[^\n]*)?\r?(?:\n|\Z))++")
+_JSON_START = re.compile(r'\s*\[?\s*\{\s*"')
+_TOP_ROWS = 30
+_found: WeakKeyDictionary[Passages, list["Table"]] = WeakKeyDictionary()
+_finding = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    name: str
+    parts: Sequence[Part]
+
+    @cached_property
+    def messages(self) -> Messages | None:
+        """The shapes of a log's messages. Finding them takes a pass over the whole log."""
+        return Messages(self.parts) if isinstance(self.parts[0], LogPart) else None
+
+    @property
+    def chars(self) -> int:
+        return sum(part.end - part.start + len(part.header) for part in self.parts)
+
+
+def tables_of(passages: Passages) -> list[Table]:
+    """Return the tables of some documents. All the questions about them share one list."""
+    with _finding:
+        if passages not in _found:
+            _found[passages] = find_tables(passages.documents)
+        return _found[passages]
+
+
+def find_tables(documents: Sequence[Document]) -> list[Table]:
+    kinds = defaultdict[Hashable, list[Part]](list)
+    for document in documents:
+        for section, end in document.section_ends():
+            for part in _parts(document, section, end):
+                if any(cells for _, _, cells in islice(part.rows(), _TOP_ROWS)):
+                    kinds[part.kind].append(part)
+    tables: dict[str, Table] = {}
+    for parts in kinds.values():
+        name = sql_name(commonprefix([_title(part) for part in parts]).rstrip("0123456789-_ "), tables, "data")
+        tables[name] = Table(name, parts)
+    return [*tables.values()]
+
+
+def source_of(part: Part) -> str:
+    """Name the file, and the sheet or page, that a part is in."""
+    section = part.document.section(part.start)
+    return ", ".join(filter(None, [part.document.name, section.label, section.page and f"page {section.page}"]))
+
+
+def _title(part: Part) -> str:
+    label = part.document.section(part.start).label
+    if label.startswith(("sheet ", "under ")) and not re.fullmatch(r"sheet Sheet\d*", label):
+        return label[6:]
+    return PurePath(part.document.name).name.partition(".")[0]
+
+
+def _parts(document: Document, section: Section, end: int) -> Iterator[Part]:
+    text, start = document.text, section.start
+    if section.kind == "rows":
+        if header := section.header:
+            # The section of a sheet may start in its header, or below it.
+            top = next(each for each in (header, header.rpartition("\n")[2], "") if text.startswith(each, start))
+            if section.unit == "row":
+                yield Part(document, start + len(top), end, header)
+            else:
+                yield _delimited(document, start, end, header)
+    elif section.kind != "prose" and _JSON_START.match(text, start, end):
+        yield JsonPart(document, start, end)
+    elif (log := LogPart(document, start, end)) and re.search(r"\.log\b", document.name + section.label, re.I):
+        yield log
+    elif bars := [*_BARS.finditer(text, start, end)]:
+        yield from (_with_bars(document, *table.span()) for table in bars)
+    elif section.kind in (None, "lines"):
+        yield from _unmarked(document, start, end)
+
+
+def _unmarked(document: Document, start: int, end: int) -> Iterator[Part]:
+    """Find rows in text whose format is not known, such as a pipe's or a message's."""
+    text, first = document.text, start
+    for gap in (*_BLOCK_END.finditer(text, start, end), None):
+        stop, lines = gap.start() if gap else end, LINE.finditer(text, start, gap.start() if gap else end)
+        # A fence or a line of introduction may come before the rows.
+        for line in islice(lines, 2):
+            part = _delimited(document, line.start(), stop, line[0])
+            records = islice(RECORD.finditer(text, line.start(), stop), _TOP_ROWS)
+            widths = [len(split_cells(record[0], part.delimiter)) for record in records]
+            is_plain = is_header(names := [*part.headings.values()], names) and max(map(len, names)) <= 40
+            if len(widths) > 2 and min(widths) == max(widths) > 1 and is_plain and line[0][-1] not in ".,;{":
+                yield part
+            elif _JSON_START.match(line[0]):
+                yield JsonPart(document, line.start(), stop)
+            else:
+                continue
+            first = end
+            break
+        if start == first < end and (log := LogPart(document, first, end)).stamped_share >= 0.3:
+            yield log
+            return
+        start = gap.end() if gap else end
+
+
+def _delimited(document: Document, start: int, end: int, header: str) -> Part:
+    top = [record[0] for record in islice(RECORD.finditer(document.text, start, end), _TOP_ROWS)]
+    # The right delimiter splits the header, and splits the most rows into as many cells.
+    widths = {each: [len(split_cells(record, each)) for record in top] for each in ",\t;|"}
+    delimiter = max(widths, key=lambda d: (widths[d][0] > 1 and widths[d].count(widths[d][0]), widths[d][0]))
+    part = Part(document, start + len(header), end, header, delimiter)
+    first, *below = (split_cells(record, delimiter) for record in top[:2])
+    return part if is_header(first, *below or [()]) else replace(part, start=start, header=delimiter * len(first))
+
+
+def _with_bars(document: Document, start: int, end: int) -> Part:
+    lines = [*islice(LINE.finditer(document.text, start, end), _TOP_ROWS)]
+    found = header_rows([split_cells(line[0], "") for line in lines])
+    first, last = lines[found[0]], lines[found[-1]]
+    return Part(document, last.end(), end, document.text[first.start() : last.end()])
