@@ -57,7 +57,7 @@ class Settings(ModelOptions):
     strategy: Strategy = option(
         "One of: "
         + ", ".join(name for name, s in STRATEGIES.items() if not s.eval_only)
-        + ". Default: the first, or search for an input that is too long.",
+        + ". Default: the first, or search for an input that is too long, or query for a count on a table.",
         str,
         "NAME",
         default=DEFAULT_STRATEGY,

@@ -21,6 +21,11 @@ class Strategy:
         return self.selector == "all"
 
     @property
+    def computes(self) -> bool:
+        """Whether code computes the answer, and finds its sources. The model then points at no passage."""
+        return self.selector == "query"
+
+    @property
     def votes(self) -> bool:
         return not self.layout
 
@@ -71,6 +76,7 @@ STRATEGIES = {
         Strategy("majority", ""),
         Strategy("search", "Txq", selector="search"),
         Strategy("sweep", "xq", selector="sweep"),
+        Strategy("query", "xq", selector="query"),
         # The evaluation supplies another problem's first passes, and a vote that knows the gold answer.
         Strategy("random-trace", "Txq", eval_only=True),
         Strategy("oracle", "", eval_only=True),
@@ -82,7 +88,7 @@ STRATEGIES = {
 }
 
 DEFAULT_STRATEGY = replace(STRATEGIES["trace-as-state"], named=False)
-"""It gives way to a search where the input is too long: see `reread.asking.choice`."""
+"""It gives way to a search or a query where the input is too long: see `reread.asking.choice`."""
 
 
 def strategy_named(name: str, *, in_eval: bool = False) -> Strategy:

@@ -1,11 +1,34 @@
-"""Where the user named no strategy, read the input whole if that is practical, and otherwise search it."""
+"""Where the user named no strategy, choose one: read the input whole, search it, or run a query on it."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
 
 from reread.asking.planning.calls import Plan
 from reread.errors import TooLongError
+from reread.method.problem import Problem
+from reread.models.connect import preview_model
+from reread.models.messages import text_of
+from reread.selection.query.tables import table_share, tables_of
 from reread.settings import METHOD_DEFAULTS, Settings
 from reread.strategies import STRATEGIES
 
 _LONGEST_READ_SECONDS = 600
+_LEAST_TABLE_SHARE = 0.8  # of the input's text, for a query to be chosen
+_LEAST_LOCAL_ROWS, _LEAST_ROWS = 17, 200  # for a query on a table that could be read whole
+_ADDS_UP = re.compile(
+    r"\b(?:how (?:many|much|often)|counts?|number of|totals?|sums?|add up|averages?|mean(?= \w)|median|combien"
+    r"|somme|moyenne|wie ?viele?|summe|anzahl|cu[aá]nt[oa]s?|suma|promedio|quant[oaie]s?)\b"
+    r"|多少|几|幾|总|總|合計|合计|平均|いくつ|何[件回人個]|몇|합계|сколько",
+    re.I,
+)
+_RANKS_OR_FILTERS = re.compile(
+    r"\b(?:most|least|(?:high|low|larg|small|bigg|great|long|short|slow|fast|quick|old|new|earli|lat|few|busi"
+    r"|cheap|common|rar|heavi)est|best|worst|top|rank\w*|max(?:imum)?|min(?:imum)?|peak|first|last|percent\w*"
+    r"|share|fraction|proportion|rate|p\d\d|list|all|every|each|per|distinct|unique|duplicates?|which|any"
+    r"|than|over|under|above|below|between|before|after)\b|最|所有|哪|すべて|가장",
+    re.I,
+)
 
 
 def why_not_whole(plan: Plan) -> str:
@@ -24,18 +47,46 @@ def too_long(model: str) -> str:
     return f"The input does not fit the window of {model}"
 
 
-def instead_of_whole(settings: Settings, reason: str) -> tuple[Settings, str]:
-    """Return the settings of a search, or of a sweep if the user set its options, and the reason in words."""
-    wants_sweep = any(
-        getattr(settings, name) != METHOD_DEFAULTS[name] for name in ("sweeps", "segment_tokens")
-    )
-    name, how = (
-        ("sweep", "read in segments")
-        if wants_sweep
-        else ("search", "searched, and only its best sections are read")
-    )
+def why_not_counted(problems: Sequence[Problem], settings: Settings) -> str:
+    """Return the reason to run a query on an input that could be read whole, or an empty string."""
+    if _changed(settings) or not all(_ADDS_UP.search(_question(each)) for each in problems):
+        return ""
+    profile = preview_model(settings.model, settings.model_options)
+    least = _LEAST_LOCAL_ROWS if profile.server or profile.speed else _LEAST_ROWS
+    return "A model that reads so many rows may miscount them" * _has_rows(problems[0], least)
+
+
+def instead_of_whole(problems: Sequence[Problem], settings: Settings, reason: str) -> tuple[Settings, str]:
+    """Return the settings of a query, a search or a sweep, and the reason in words.
+
+    A user who set the options of a search or a sweep gets that one.
+    """
+    changed, questions = _changed(settings), " ".join(map(_question, problems))
+    computes = _ADDS_UP.search(questions) or _RANKS_OR_FILTERS.search(questions)
+    if {"sweeps", "segment_tokens"} & {*changed}:
+        name, how = "sweep", "it is read in segments"
+    elif computes and not {"searches", "read_tokens"} & {*changed} and _has_rows(problems[0], 1):
+        name, how = "query", "the model writes a query, and code runs it on every row"
+    else:
+        name, how = "search", "it is searched, and only its best sections are read"
     chosen = settings.with_strategy(STRATEGIES[name])
-    dropped = [f"`{each}`" for each in METHOD_DEFAULTS if getattr(chosen, each) != getattr(settings, each)]
-    return chosen, f"{reason}, so it is {how}." + f" A {name} has no use for {', '.join(dropped)}." * bool(
-        dropped
+    dropped = ", ".join(f"`{each}`" for each in changed if each not in _changed(chosen))
+    return chosen, f"{reason}, so {how}." + (dropped and f" A {name} has no use for {dropped}.")
+
+
+def _has_rows(problem: Problem, least: int) -> bool:
+    """Whether the input is nearly all tables or logs, with at least so many rows."""
+    assert problem.passages is not None
+    tables = tables_of(problem.passages)
+    rows = (row for table in tables for part in table.parts for row in part.rows())
+    return (
+        len([*islice(rows, least)]) == least and table_share(problem.passages, tables) >= _LEAST_TABLE_SHARE
     )
+
+
+def _changed(settings: Settings) -> list[str]:
+    return [name for name, default in METHOD_DEFAULTS.items() if getattr(settings, name) != default]
+
+
+def _question(problem: Problem) -> str:
+    return text_of({"content": problem.question})

@@ -103,12 +103,19 @@ class Job:
         return [call for runner in self._runners for call in runner.calls]
 
     def choose_strategy(self) -> None:
-        """Turn to a search if the user named no strategy, and the input is too long to read whole."""
+        """If the user named no strategy, turn to another where reading the input whole would not do."""
         # The plain text is tried first, because numbering the passages of a large input takes long.
         if self._may_search and (
-            reason := self._why_not_whole(self.asked) or self._why_not_whole(self.problems)
+            reason := self._why_not_whole(self.asked)
+            or self._why_not_counted()
+            or self._why_not_whole(self.problems)
         ):
             self._turn_to_search(reason)
+
+    def _why_not_counted(self) -> str:
+        with suppress(InputError):  # as in `_turn_to_search`
+            return choice.why_not_counted(self._citable, self.settings)
+        return ""
 
     def _why_not_whole(self, problems: Sequence[Problem]) -> str:
         longest, settings = _longest(problems), self.settings
@@ -127,7 +134,7 @@ class Job:
             InputError
         ):  # A conversation that holds images, or only a question, cannot be searched.
             if self._may_search and self._citable:
-                self.settings, message = choice.instead_of_whole(self.settings, reason)
+                self.settings, message = choice.instead_of_whole(self._citable, self.settings, reason)
                 self.run.warn(message)
                 return True
         return False
@@ -191,17 +198,16 @@ class Job:
     async def _answer(
         self, answerer: OpenModel, tracer: OpenModel | None, journal: JobJournal | None
     ) -> Answers:
-        run, share_reread = self.run, self.share_reread
+        run, share_reread, output = self.run, self.share_reread, self.output_format
+        points = self.problems[0].passages and not self.settings.strategy.computes
         options = SolveOptions(
             answerer.guarded(run.budget, run.journal),
             self.settings,
             tracer.guarded(run.budget, run.journal) if tracer else None,
             run,
             fields=self.fields,
-            form=output.with_sources()
-            if (output := self.output_format) and self.problems[0].passages
-            else output,
-            voting=Voting.ignoring(without_markers) if self.problems[0].passages else Voting(),
+            form=output.with_sources() if output and points else output,
+            voting=Voting.ignoring(without_markers) if points else Voting(),
         )
         paid = {runner.index: runner.calls for runner in self._runners}  # for a whole read that did not fit
         self._runners = runners = [

@@ -66,7 +66,7 @@ async def check(runner: PassRunner, selection: Selection, solution: Solution) ->
     # A selector's calls are replayed instead, because the citations and the coverage come from them.
     if reply.answer and runner.settings.strategy.reads_all:
         runner.store("answer", Checkpoint(solution.block, tuple(runner.calls), reply))
-    text, citations = _cited(runner, reply)
+    text, citations = (reply.text, selection.citations) if selection.query else _cited(runner, reply)
     if reply.answer and (caveat := selection.caveat(text, bool(citations))):
         if runner.options.expects_structure:
             runner.warn(caveat)

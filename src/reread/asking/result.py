@@ -13,7 +13,7 @@ from reread.models.call import why_no_answer
 from reread.models.protocol import Message, Reply
 from reread.models.run import Call, total_cost, total_usage
 from reread.models.usage import Usage
-from reread.selection.selector import Coverage
+from reread.selection.selector import Coverage, QueryResult
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Result:
     citations: list[Citation] = field(default_factory=list)  # in the order of their markers
     coverage: Coverage | None = None  # how much of the input was read, unless all of it was shown
     strategy: str = ""  # the one that was used
+    query: QueryResult | None = None  # what the strategy `query` ran, and what that gave
 
     @property
     def complete(self) -> bool:
@@ -46,6 +47,7 @@ class Result:
             "complete": self.complete,
             "citations": [citation.to_json() for citation in self.citations],
             "coverage": self.coverage and asdict(self.coverage),
+            "query": self.query and asdict(self.query),
             "traces": self.traces,
             "trace_source": self.trace_source,
             "usage": self.usage.to_dict(),
@@ -88,10 +90,12 @@ def result_of(answer: Answer) -> Result | RereadError:
         usage=total_usage(runner.calls),
         cost_usd=total_cost(runner.calls),
         warnings=[RESUMING] * is_resumed + runner.options.run.warnings(runner.index),
-        message=reply.message | ({"content": answer.text} if runner.problem.passages else {}),
+        message=reply.message
+        | ({"content": answer.text} if runner.problem.passages or answer.selection.query else {}),
         calls=tuple(runner.calls),
         output=form.parse(answer.text) if isinstance(form, OutputFormat) and reply.answer else None,
         citations=list(answer.citations),
         coverage=answer.selection.coverage,
         strategy=runner.settings.strategy.name,
+        query=answer.selection.query,
     )

@@ -60,14 +60,25 @@ class Passages:
 
     def __init__(self, documents: Sequence[Document]) -> None:
         self.documents = documents
-        self._starts, self._ends = array("I"), array("I")
-        self._first_numbers: list[int] = []
-        for document in documents:
-            self._first_numbers.append(len(self._starts) + 1)
-            for start, end in split(document):
-                self._starts.append(start)
-                self._ends.append(end)
         self._tables: dict[int, list[Table]] = {}
+
+    @cached_property
+    def _offsets(self) -> tuple[Sequence[int], Sequence[int], list[int]]:
+        """Split the documents. This is put off until it is needed, and a query never needs it."""
+        starts, ends, first_numbers = array("I"), array("I"), []
+        for document in self.documents:
+            first_numbers.append(len(starts) + 1)
+            for start, end in split(document):
+                starts.append(start)
+                ends.append(end)
+        return starts, ends, first_numbers
+
+    _starts = cached_property(lambda self: self._offsets[0])
+    _ends = cached_property(lambda self: self._offsets[1])
+    _first_numbers = cached_property(lambda self: self._offsets[2])
+
+    def __bool__(self) -> bool:
+        return any(next(split(document), None) for document in self.documents)
 
     def __len__(self) -> int:
         return len(self._starts)

@@ -15,6 +15,7 @@ from reread.support.json_text import digest
 # A run that never sends the prompts with one of these prefixes stays valid if a new version rewords them.
 _OPTIONAL_PROMPTS = {
     *("tool", "episode", "output", "study", "check", "mcp", "judge", "track", "sweep", "search", "cite"),
+    "query",
     *BENCHMARKS,
 }
 _TRACE_CAP = "--trace-chars"  # Existing runs hold the cap under this name.

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 # Each match is any white space, and then a quotation, a word such as a path or an address, or one sign.
-_TOKEN = re.compile(r"""(\s*)("[^"]*"|(?<!\w)'[^']*'|[-/]?\w(?:(?:[\w/@.:+~%-]|(?<=\d),(?=\d))*[\w/%])?|\S)""")
+_TOKEN = re.compile(
+    r"""(\s*)("[^"]*"|(?<!\w)'[^']*'|[-/]?\w(?:(?:[\w/@.:+~%-]|(?<=\d),(?=\d))*[\w/%])?|\S)"""
+)
 _VALUE = re.compile(r"""\d|./|/.|.@|^["'].""")
 _NEGATION = re.compile(r"not?|never|cannot|without", re.I)
 _LEAST_FIRST_WORDS = 5  # A line's first word most often says what happened.
@@ -67,12 +69,17 @@ class Shapes:
             group = waiting.pop()
             places = [{*each} for each in zip(*group, strict=True)]
             varying = [at for at, words in enumerate(places) if len(words) > 1]
-            fixed = sum(len(words) == 1 and str(*words).isalpha() and None not in words for words in places)
-            telling = varying if fixed < len(varying) else [at for at in varying if self._tells(at, places[at])]
+            fixed = sum(len(words) == 1 and None not in words and str(*words).isalpha() for words in places)
+            # A word that stands where other lines have a value is most likely a value too.
+            plain = [at for at in varying if None not in places[at]]
+            telling = plain if fixed < len(plain) else [at for at in varying if self._tells(at, places[at])]
             if not telling:
                 yield group
                 continue
-            at, parts = min(telling, key=lambda at: len(places[at])), defaultdict[str | None, list[Words]](list)
+            at, parts = (
+                min(telling, key=lambda at: len(places[at])),
+                defaultdict[str | None, list[Words]](list),
+            )
             for words in group:
                 parts[words[at]].append(words)
             waiting += parts.values()
@@ -80,8 +87,12 @@ class Shapes:
     def _tells(self, at: int, words: set[str | None]) -> bool:
         """Whether the different words in one place tell shapes apart, and so are not values."""
         least = self._least_words if at else max(self._least_words, _LEAST_FIRST_WORDS)
-        return len(words) < least or any(word and _NEGATION.fullmatch(word) for word in words)
+        return (len(words) < least and None not in words) or any(
+            word and _NEGATION.fullmatch(word) for word in words
+        )
 
 
 def _words(line: str) -> Words:
-    return tuple([word if word.isalpha() or not _VALUE.search(word) else None for _, word in _TOKEN.findall(line)])
+    return tuple(
+        [word if word.isalpha() or not _VALUE.search(word) else None for _, word in _TOKEN.findall(line)]
+    )

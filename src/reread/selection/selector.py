@@ -1,8 +1,10 @@
 """What every selector does, and the plainest one, which shows the whole context."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+from reread.citations.sources import Citation
 from reread.method.layout import arrange
 from reread.method.passes import AnswerForm, PassRunner
 from reread.method.problem import Problem
@@ -37,6 +39,14 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class QueryResult:
+    sql: str
+    columns: list[str]
+    rows: list[list[Any]]  # numbers, text and None; dates and times are ISO text
+    unparsed: int  # the lines and values of the query's tables that could not be read
+
+
+@dataclass(frozen=True)
 class Selection:
     problem: Problem  # the question, with what was picked as its context
     coverage: Coverage | None = None  # None if every file was read, and is shown whole
@@ -44,6 +54,8 @@ class Selection:
     prepared: Prepared | None = None  # what the method starts from, such as a failure or "not found"
     # This takes the answer and whether it cites anything, and returns what its reader must be told.
     caveat: Callable[[str, bool], str] = lambda answer, is_cited: ""
+    query: QueryResult | None = None
+    citations: Sequence[Citation] = ()  # the sources that code found, where the model points at none
 
 
 @dataclass
@@ -60,6 +72,11 @@ class Selector:
     def requirements(problem: Problem, settings: Settings) -> EngineRequirements:
         """Return what a local engine must have room for."""
         return EngineRequirements(problem.local_tokens() * settings.strategy.context_copies, settings.traces)
+
+    @property
+    def needs_answer(self) -> bool:
+        """Whether a plain answer takes a call of its own, after the selector's."""
+        return True
 
     def passes(self, *, full: bool) -> list[PlannedPass]:
         """List the selector's own calls. With `full`, they write and find as much as they can."""

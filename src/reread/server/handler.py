@@ -206,7 +206,8 @@ class RequestHandler:
             citations = (
                 {} if client.has_tools else {"citations": [each.to_json() for each in first.citations]}
             )
-            self._sources = {"coverage": asdict(coverage), **citations}
+            query = {"query": asdict(first.selection.query)} if first.selection.query else {}
+            self._sources = {"coverage": asdict(coverage), **citations, **query}
         self._warnings += run.warnings()
         return [_cut_at_stop(self._with_sources(each), each, request.fields.get("stop")) for each in answers]
 
@@ -256,7 +257,9 @@ class RequestHandler:
     def _with_sources(self, answer: Answer) -> Outcome:
         """Return a cited reply with its sources after it, since most clients show only the text."""
         reply, text = answer.solution.outcome, answer.text
-        if not isinstance(reply, Reply) or answer.runner.problem.cite is None:
+        if not isinstance(reply, Reply) or not (
+            answer.runner.problem.cite is not None or answer.selection.query
+        ):
             return reply
         if self.client.fields.get("response_format", {}).get("type", "text") == "text":
             text = GAP.join(filter(None, [text, format_sources(answer.citations)]))

@@ -103,6 +103,8 @@ class Plan:
     ) -> list[PlannedPass]:
         settings, strategy, questions = self.settings, self.settings.strategy, self.questions
         planned = self.selector_passes(full=full)
+        if not (full or self._selector.needs_answer or self._repairs_output):
+            return planned
         first_prompt = self._selector.prompt_tokens("xq", self.tracer, full=full)
         last_prompt = self._selector.prompt_tokens(strategy.layout or "xq", self.answerer, full=full)
 

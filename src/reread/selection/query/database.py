@@ -18,10 +18,10 @@ from reread.errors import InputError
 from reread.selection.query.engine import MOST_ROWS, OFFLINE, run_selects
 from reread.selection.query.loading import PART_ROWS, Column, LoadedTable, Loader
 from reread.selection.query.logs import NO_YEAR
-from reread.selection.query.result import QueryResult
 from reread.selection.query.statement import ROWS_SHOWN, QueryError, Statement
 from reread.selection.query.tables import Table
 from reread.selection.query.values import MACROS, literal
+from reread.selection.selector import QueryResult
 from reread.support.amounts import counted
 
 _NEAR = 0.88  # the Jaro-Winkler similarity from which a value is taken for a misspelling
@@ -49,10 +49,14 @@ class Database:
             with duckdb.connect(self._path, config=OFFLINE) as db:
                 db.execute(f"SET enable_progress_bar = false; {MACROS}")
                 self.tables = {table.name: Loader(db, table, folder).load() for table in tables}
-                words = db.sql("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category != 'unreserved'")
+                words = db.sql(
+                    "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category IN ('reserved', 'type_function')"
+                )
                 self.keywords = {word for (word,) in words.fetchall()}
         except (duckdb.Error, OSError) as error:
-            raise InputError(f"The tables could not be loaded into {folder.parent}: {str(error)[:300]}") from error
+            raise InputError(
+                f"The tables could not be loaded into {folder.parent}: {str(error)[:300]}"
+            ) from error
 
     def run(self, sql: str) -> Finding:
         """Run a model's query, and those that test it. Raise `QueryError` if it cannot be used."""
@@ -71,9 +75,13 @@ class Database:
         if error := found.get("error"):
             raise QueryError(re.split(r"\n\s*(?:LINE|Candidate functions)", error)[0].strip()[:400])
 
-        matched = {each[1:3] for each, outcome in zip(filters, outcomes, strict=False) if outcome.get("rows") != []}
+        matched = {
+            each[1:3] for each, outcome in zip(filters, outcomes, strict=False) if outcome.get("rows") != []
+        }
         missed = {each[1:3]: self._nearest(each[0], each[2]) for each in filters if each[1:3] not in matched}
-        misses = [f"No {column} matches {literal(text)}. {near}" for (column, text), (near, _) in missed.items()]
+        misses = [
+            f"No {column} matches {literal(text)}. {near}" for (column, text), (near, _) in missed.items()
+        ]
         counts = [
             (int(outcome["rows"][0][0]), name, outcome["rows"][0][1] or "")
             for (name, _), outcome in zip(behind, outcomes[len(filters) :], strict=True)
@@ -123,17 +131,34 @@ def _value(cell: str | None, is_numeric: bool) -> Any:
 def _citation(table: LoadedTable, row: int, number: int = 0) -> Citation:
     part = table.table.parts[row // PART_ROWS]
     start, end, _ = next(islice(part.rows(), row % PART_ROWS, None))
-    place, header = part.document.place(start), part.header.strip(part.delimiter)
-    return Citation(number, place.file, place.page, place.line, str(place), part.document.text[start:end], header and part.header)
+    place, header = part.document.place(start), part.header.strip(part.delimiter or "|")
+    return Citation(
+        number,
+        place.file,
+        place.page,
+        place.line,
+        str(place),
+        part.document.text[start:end],
+        header and part.header,
+    )
 
 
 def _unparsed(table: LoadedTable) -> int:
-    messages, values = table.table.messages, {c.unread.name: c.unread.count for c in table.columns if c.unread}
-    return len(table.unreadable) + sum(values.values()) + sum(each.count for each in (messages.unnamed if messages else ()))
+    messages, values = (
+        table.table.messages,
+        {c.unread.name: c.unread.count for c in table.columns if c.unread},
+    )
+    return (
+        len(table.unreadable)
+        + sum(values.values())
+        + sum(each.count for each in (messages.unnamed if messages else ()))
+    )
 
 
 def _notes(table: LoadedTable, names: Iterable[str]) -> Iterator[str]:
     """Say what was left out or assumed, as far as it could change a query that uses these columns."""
+    if caption := table.table.parts[0].caption:  # It may give the unit.
+        yield f"The table stands under: {caption[-200:]}"
     for rows, why in ((table.unreadable, "could not be read"), (table.not_data, "held a total or a remark")):
         if rows:
             first = _citation(table, rows[0])
@@ -155,6 +180,10 @@ def _column_notes(column: Column) -> Iterator[str]:
         yield f"has the year {NO_YEAR} wherever the input gives none"
     spellings: dict[str, str] = {}
     for value in column.values if reading.type == "TEXT" else ():
-        if (other := spellings.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip(".*†"), value)) != value:
+        if (
+            other := spellings.setdefault(
+                unicodedata.normalize("NFKC", value).casefold().rstrip(".*†"), value
+            )
+        ) != value:
             yield f"has both {literal(other[:40])} and {literal(value[:40])}, which may count as different"
             break

@@ -55,7 +55,9 @@ def _serve(database: str, selects: Sequence[str], seconds: float, memory: int) -
     # One thread makes the order of tied rows, and the last digit of a sum, the same each time.
     limits = {"threads": 1, "memory_limit": f"{memory // 2}B", "temp_directory": ""}
     db = duckdb.connect(database, read_only=True, config=OFFLINE | limits)
-    db.execute("SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true")
+    db.execute(
+        "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
+    )
     for select in selects:
         result: dict[str, Any] = {"error": "Only one SELECT statement may run."}
         try:
@@ -64,8 +66,13 @@ def _serve(database: str, selects: Sequence[str], seconds: float, memory: int) -
                 rows = found.limit(MOST_ROWS + 1).project("COLUMNS(*)::TEXT").fetchall()
                 result = {
                     "columns": found.columns,
-                    "numeric": [each.id.endswith(("int", "integer", "decimal", "double", "float")) for each in found.types],
-                    "rows": [[c and c[:_CELL_CHARS] + "…" * (len(c) > _CELL_CHARS) for c in row] for row in rows],
+                    "numeric": [
+                        each.id.endswith(("int", "integer", "decimal", "double", "float"))
+                        for each in found.types
+                    ],
+                    "rows": [
+                        [c and c[:_CELL_CHARS] + "…" * (len(c) > _CELL_CHARS) for c in row] for row in rows
+                    ],
                 }
         except duckdb.Error as error:
             result = {"error": str(error)}

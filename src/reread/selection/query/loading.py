@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -96,7 +95,7 @@ class Loader:
         names = [name for name in counts if name in commonest]
         types = {"_row": "BIGINT"} | dict.fromkeys(names, "TEXT")
         selects.append(f"FROM read_ndjson({literal(str(path))}, columns={types}, maximum_object_size=2**28)")
-        cleaned = [f"nullif(trim(nfc_normalize(\"{name}\")), '') AS \"{name}\"" for name in names]
+        cleaned = [f'nullif(trim(nfc_normalize("{name}")), \'\') AS "{name}"' for name in names]
         # Joined exports repeat their header. With no headings, this is the test for an empty row.
         headings = {name: literal(text) for name, text in self._first.headings.items() if text}
         tests = [f'"{name}" IS NOT DISTINCT FROM {text}' for name, text in headings.items()] or ["false"]
@@ -125,12 +124,14 @@ class Loader:
     def _parse(self, samples: dict[str, list[str]], earlier: list[Column] | None = None) -> list[Column]:
         """Choose each column's reading from its sample, and store the whole table as they read it."""
         point = self._decimal_mark(samples)
-        columns = [Column(name, choose_reading(self._db, name, each, point)) for name, each in samples.items()]
+        columns = [
+            Column(name, choose_reading(self._db, name, each, point)) for name, each in samples.items()
+        ]
         if earlier and [each.reading for each in earlier] == [each.reading for each in columns]:
             return earlier
         parsed, kept = [], []
         for at, column in enumerate(columns):
-            parsed.append(f'{_applied(column.reading.sql, column.name)} AS _{at}')
+            parsed.append(f"{_applied(column.reading.sql, column.name)} AS _{at}")
             kept.append(f'_{at} AS "{column.name}"')
             if column.reading.type != "TEXT":
                 column.unread = Column(sql_name(f"{column.name} text", samples), Reading())
@@ -147,7 +148,9 @@ class Loader:
         """Return the mark that the table shows it uses, or else an empty string."""
         if not self._first.is_typed_by_people or self._first.is_sheet:
             return "."
-        found = (re.fullmatch(r"\D?[\d.,]*\d([.,])\d\d?\W*", v) for each in samples.values() for v in each[:50])
+        found = (
+            re.fullmatch(r"\D?[\d.,]*\d([.,])\d\d?\W*", v) for each in samples.values() for v in each[:50]
+        )
         marks = {each[1] for each in found if each and each[0].count(each[1]) == 1}
         return marks.pop() if len(marks) == 1 else ""
 
@@ -177,7 +180,9 @@ class Loader:
             remark += rf" OR {lone} AND regexp_matches({first}, '^[#*`(]|:|( .+){{3}}')"
         removed = self._db.execute(f"DELETE FROM {self._stored} WHERE {remark} RETURNING _row").fetchall()
         # A company or a film may be called Total. So a row must add up, or else hold no other words.
-        named = rf"regexp_matches({label}, '(?i)(^|[| ])({_TOTAL})($|[| :])')" + f" OR {label} = ''" * bool(texts)
+        named = rf"regexp_matches({label}, '(?i)(^|[| ])({_TOTAL})($|[| :])')" + f" OR {label} = ''" * bool(
+            texts
+        )
         if not self._db.sql(f"SELECT 1 FROM {self._stored} WHERE {named} LIMIT 1").fetchall():
             return sorted(row for (row,) in removed)
         part = f"_row // {PART_ROWS}"
@@ -188,7 +193,9 @@ class Loader:
             if c.reading.is_number
             for over in ("PARTITION BY _run", f"PARTITION BY {part}", "")
         ]
-        is_apart = " OR ".join([f"_row = max(_row) OVER (PARTITION BY {part})", *(f"{c} IS NULL" for c in cells)])
+        is_apart = " OR ".join(
+            [f"_row = max(_row) OVER (PARTITION BY {part})", *(f"{c} IS NULL" for c in cells)]
+        )
         tests.append(rf"regexp_full_match({label}, '(?i)(({_TOTAL}):?\|?)+') AND ({is_apart})")
         removed += self._db.execute(
             f"DELETE FROM {self._stored} WHERE _row IN (SELECT _row FROM (SELECT *, {named} AS _named, "
@@ -205,10 +212,14 @@ class Loader:
                 names.append(name := sql_name(name, names))
                 self._db.execute(f'ALTER TABLE {self._stored} ADD "{name}" {kind}')
                 self._db.execute(f'UPDATE {self._stored} SET "{name}" = "{stamp.name}"::{kind}')
-                self._describe(added := Column(name, Reading(kind, doubt=stamp.reading.doubt), unread=stamp.unread), 0)
+                self._describe(
+                    added := Column(name, Reading(kind, doubt=stamp.reading.doubt), unread=stamp.unread), 0
+                )
                 columns.insert(columns.index(stamp) + 1, added)
         listed = ", ".join(f'"{each.name}"' for each in columns)
-        self._db.execute(f'CREATE OR REPLACE VIEW "{self._table.name}" AS SELECT {listed} FROM {self._stored}')
+        self._db.execute(
+            f'CREATE OR REPLACE VIEW "{self._table.name}" AS SELECT {listed} FROM {self._stored}'
+        )
         return columns
 
     def _describe(self, column: Column, rows: int) -> None:

@@ -37,6 +37,7 @@ class Part:
     end: int
     header: str = ""
     delimiter: str = ""  # empty for a table with bars
+    caption: str = ""  # such as "Sales, in thousands"
 
     is_typed_by_people: ClassVar[bool] = True  # so it may have totals, remarks and a country's notation
 
@@ -68,7 +69,10 @@ class Part:
             if self.delimiter or not _RULE.fullmatch(line[0]):
                 cells = split_cells(line[0], self.delimiter)
                 # With a cell too many, there is no telling which column each value belongs to.
-                yield *line.span(), None if any(cells[len(names) :]) else dict(zip(names, cells, strict=False))
+                yield (
+                    *line.span(),
+                    None if any(cells[len(names) :]) else dict(zip(names, cells, strict=False)),
+                )
 
 
 class JsonPart(Part):
@@ -128,7 +132,9 @@ def split_cells(record: str, delimiter: str) -> list[str]:
         cells = _BAR.split(_ANNOTATION.sub("", record).strip().removesuffix("|"))[1:]
         return [cell.replace("\\|", "|").replace("<br>", "\n").strip() for cell in cells]
     try:
-        return [cell.strip() for cell in next(csv.reader([record], delimiter=delimiter, skipinitialspace=True))]
+        return [
+            cell.strip() for cell in next(csv.reader([record], delimiter=delimiter, skipinitialspace=True))
+        ]
     except csv.Error:  # The record is very long, or a stray quotation mark has joined lines.
         return [record] * (record.count(delimiter) + 2)
 

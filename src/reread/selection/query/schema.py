@@ -22,7 +22,8 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
     def named(name: str) -> str:
         return f'"{name}"' if name in keywords else name
 
-    asked, lines = stems(question), [f"CREATE TABLE {named(table.table.name)} ( -- {table.rows} rows"]
+    asked, caption = stems(question), table.table.parts[0].caption[-200:]
+    lines = [f"CREATE TABLE {named(table.table.name)} ( -- {table.rows} rows. {caption}".rstrip(". ")]
     for column in table.columns:
         comment = f" -- {_samples(column, asked)}" * samples
         lines.append(f"  {named(column.name)} {column.reading.type.partition('(')[0]},{comment}")

@@ -29,13 +29,14 @@ from reread.models.protocol import Message, Reply, Request
 from reread.models.run import Event, Stage
 from reread.models.tokens import MARGIN, estimate_text
 from reread.prompts import fill
+from reread.selection.caveats import unread_caveat
 from reread.selection.line_shapes import Shape
 from reread.selection.query.logs import Messages
 from reread.selection.query.parts import sql_names
 from reread.selection.query.schema import SHAPES_SHOWN, create_table, stems
-from reread.selection.query.tables import Table, tables_of
+from reread.selection.query.tables import Table, table_share, tables_of
 from reread.selection.segments import UNKNOWN_WINDOW
-from reread.selection.selector import Coverage, Selection, Selector, unread_caveat
+from reread.selection.selector import Coverage, Selection, Selector
 from reread.settings import Settings
 from reread.support.amounts import counted
 from reread.support.concurrency import in_thread
@@ -58,7 +59,9 @@ class Query(Selector):
     def requirements(problem: Problem, settings: Settings) -> EngineRequirements:
         """Return room for the tables' columns and for every try, whatever the input's length."""
         rest = replace(problem, context="", history=()).local_tokens()
-        return EngineRequirements(math.ceil((_SCHEMA_TOKENS[0] + TRIES * _REPLY_TOKENS[0] + rest) * MARGIN), 1)
+        return EngineRequirements(
+            math.ceil((_SCHEMA_TOKENS[0] + TRIES * _REPLY_TOKENS[0] + rest) * MARGIN), 1
+        )
 
     @property
     def needs_answer(self) -> bool:
@@ -72,7 +75,9 @@ class Query(Selector):
             if table.messages and (batches := self._batches(table.messages))
             for size in [_WORDING_TOKENS + _SHAPE_TOKENS * len(batches[0])]
         ]
-        prompt = sum(map(_schema_tokens, self._tables)) + _WORDING_TOKENS * tries + estimate_text(self._question)
+        prompt = (
+            sum(map(_schema_tokens, self._tables)) + _WORDING_TOKENS * tries + estimate_text(self._question)
+        )
         return [*planned, PlannedPass("query", self.answerer, tries, 1, prompt).with_output(reply)]
 
     def prompt_tokens(self, layout: str, profile: Profile, *, full: bool) -> int:
@@ -84,14 +89,18 @@ class Query(Selector):
         database = await self._database(runner)
         finding = await self._find(runner, database)
         total, skipped = self.total_tokens(), [*self.problem.skipped]
-        notes = " ".join(filter(None, [*finding.misses, *finding.notes, self._scope_note(), unread_caveat(skipped)]))
+        notes = " ".join(
+            filter(None, [*finding.misses, *finding.notes, self._scope_note(), unread_caveat(skipped)])
+        )
         result = _result_text(finding)
         context = self._fill("query_answer", sql=finding.result.sql, result=result, notes=notes)
         is_plain = not runner.options.expects_structure
         working = GAP.join(filter(None, [_working(finding) * is_plain, notes]))
         return Selection(
             replace(self._cited, context=context, history=(), passages=None, cite=None),
-            Coverage(min(total, round(total * table_share(self._passages, self._tables))), total, skipped=skipped),
+            Coverage(
+                min(total, round(total * table_share(self._passages, self._tables))), total, skipped=skipped
+            ),
             # A model could only copy the result, so it is called only to give that a form which was asked for.
             prepared=Prepared(outcome=Reply(result)) if is_plain and not self.needs_answer else None,
             caveat=lambda answer, is_cited: working,
@@ -124,8 +133,12 @@ class Query(Selector):
                 shown = (" | ".join([*dict.fromkeys(value[:40] for value in each)][:2]) for each in samples)
                 lines.append(shape.written(f"<{next(numbers)}: {each}>" for each in shown))
             known = ", ".join(dict.fromkeys(name for names in messages.names.values() for name in names))
-            prompt = self._fill("query_shapes", lines="\n".join(lines), known=known and self._fill("query_known", names=known))
-            reply = await self._send(runner, Stage("log shapes"), self._request([{"role": "user", "content": prompt}]))
+            prompt = self._fill(
+                "query_shapes", lines="\n".join(lines), known=known and self._fill("query_known", names=known)
+            )
+            reply = await self._send(
+                runner, Stage("log shapes"), self._request([{"role": "user", "content": prompt}])
+            )
             given, numbers = dict(re.findall(r"\b(\d+)\W{1,5}([^\W\d]\w*)", reply)), count(1)
             for shape in batch:
                 names = [given.get(str(next(numbers)), "") for word in shape.words if word is None]
@@ -140,7 +153,9 @@ class Query(Selector):
         """Ask for a query until one can be used. Each fault goes back to the model."""
         from reread.selection.query.statement import QueryError
 
-        messages: list[Message] = [{"role": "user", "content": await in_thread(lambda: self._prompt(database))}]
+        messages: list[Message] = [
+            {"role": "user", "content": await in_thread(lambda: self._prompt(database))}
+        ]
         requests, told = [], list[str]()
         for _ in range(TRIES):
             requests.append(self._request(messages))
@@ -160,7 +175,9 @@ class Query(Selector):
             messages = [*messages, {"role": "assistant", "content": said}, {"role": "user", "content": retry}]
         if journal := runner.options.run.journal:  # A resume must ask again, and not replay unusable queries.
             for request in requests:
-                journal.forget(call_keys(self.answerer, replace(request, samples=(runner.sample,)))[runner.sample])
+                journal.forget(
+                    call_keys(self.answerer, replace(request, samples=(runner.sample,)))[runner.sample]
+                )
         raise ModelError(
             f"{self.answerer.name} wrote no usable query in {TRIES} tries. {fault}\nIts last reply was:\n{said}\n"
             'Reword the question with the names and values in the table, or try `strategy="search"`.',
@@ -169,12 +186,19 @@ class Query(Selector):
 
     def _prompt(self, database: "Database") -> str:
         samples = sum(map(_schema_tokens, self._tables)) <= 2 * self._room
-        tables = (create_table(each, self._question, database.keywords, samples=samples) for each in database.tables.values())
+        tables = (
+            create_table(each, self._question, database.keywords, samples=samples)
+            for each in database.tables.values()
+        )
         return self._fill("query_ask", tables="\n".join(tables))
 
     def _request(self, messages: Sequence[Message]) -> Request:
         # A small model writes no better SQL for thinking or sampling, and thinking takes it a minute.
-        plain: dict[str, Any] = {"max_thinking": 0, "fields": {"temperature": 0} | dict(self.settings.extra)} if self._is_hurried else {}
+        plain: dict[str, Any] = (
+            {"max_thinking": 0, "fields": {"temperature": 0} | dict(self.settings.extra)}
+            if self._is_hurried
+            else {}
+        )
         return Request(messages, max_output=self._reply_tokens, purpose="trace", **plain)
 
     async def _send(self, runner: PassRunner, stage: Stage, request: Request) -> str:
@@ -238,11 +262,6 @@ class Query(Selector):
         return self._cited.passages
 
 
-def table_share(passages: Passages, tables: Sequence[Table]) -> float:
-    """Return how much of the documents' text is in these tables."""
-    return sum(table.chars for table in tables) / sum(len(each.text) for each in passages.documents)
-
-
 def _top(table: Table) -> str:
     part = table.parts[0]
     return f"{table.name} {part.document.text[max(0, part.start - 300) : min(part.end, part.start + 2000)]}"
@@ -255,7 +274,13 @@ def _schema_tokens(table: Table) -> int:
 
 def _result_text(finding: "Finding") -> str:
     """Write a single value alone, and anything else as a table."""
-    rows = [[f"{value:.15g}" if isinstance(value, float) and len(cell or "") > 16 else cell or "" for value, cell in zip(*pair, strict=True)] for pair in zip(finding.result.rows, finding.cells, strict=True)]
+    rows = [
+        [
+            f"{value:.15g}" if isinstance(value, float) and len(cell or "") > 16 else cell or ""
+            for value, cell in zip(*pair, strict=True)
+        ]
+        for pair in zip(finding.result.rows, finding.cells, strict=True)
+    ]
     if not any(map(any, rows)):
         return "No value."
     if len(rows) == 1 == len(rows[0]):
@@ -263,7 +288,9 @@ def _result_text(finding: "Finding") -> str:
     lines = [row_text(finding.result.columns), row_text(["---"] * len(rows[0]))]
     for at, row in enumerate(rows):
         if sum(map(len, lines)) > _RESULT_CHARS:
-            return "\n".join([*lines, f"\nThere are {len(rows) - at:,} more rows, in `query.rows` of the JSON result."])
+            return "\n".join(
+                [*lines, f"\nThere are {len(rows) - at:,} more rows, in `query.rows` of the JSON result."]
+            )
         lines.append(row_text(row))
     return "\n".join(lines)
 
@@ -272,5 +299,15 @@ def _working(finding: "Finding") -> str:
     """Show the query, and point at the rows behind its result."""
     rows = f" from {counted(finding.rows_behind, 'row')}" * bool(finding.rows_behind)
     markers = "".join(f"[{each.number}]" for each in finding.citations)
-    cited = markers and (" " if finding.rows_behind == len(finding.citations) else ", with rows such as " if not rows else ", such as ") + markers
+    cited = (
+        markers
+        and (
+            " "
+            if finding.rows_behind == len(finding.citations)
+            else ", with rows such as "
+            if not rows
+            else ", such as "
+        )
+        + markers
+    )
     return f"Computed by this query{rows}{cited}:\n```sql\n{finding.result.sql}\n```"

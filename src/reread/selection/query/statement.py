@@ -15,7 +15,9 @@ class QueryError(Exception):
 class Statement:
     def __init__(self, sql: str) -> None:
         try:
-            tree, *more = [each for each in sqlglot.parse(sql, "duckdb") if not isinstance(each, exp.Semicolon | None)]
+            tree, *more = [
+                each for each in sqlglot.parse(sql, "duckdb") if not isinstance(each, exp.Semicolon | None)
+            ]
         except (sqlglot.errors.SqlglotError, ValueError, RecursionError) as error:
             raise QueryError(f"It is not valid SQL. {str(error).partition('. Line')[0][:200]}.") from None
         if more or not isinstance(tree, exp.Query):
@@ -31,9 +33,19 @@ class Statement:
         for test in self._tree.find_all(exp.EQ, exp.NEQ, exp.Like, exp.ILike, exp.In):
             operator = test.key if isinstance(test, exp.Like | exp.ILike) else "="
             for text in test.expressions or [test.expression]:
-                if isinstance(text, exp.Literal) and text.is_string and (column := test.this.find(exp.Column)):
-                    side = test.this.transform(lambda n: exp.column(n.this) if isinstance(n, exp.Column) else n)
-                    yield column.name.lower(), text.this, f"({side.sql('duckdb')}) {operator} {text.sql('duckdb')}"
+                if (
+                    isinstance(text, exp.Literal)
+                    and text.is_string
+                    and (column := test.this.find(exp.Column))
+                ):
+                    side = test.this.transform(
+                        lambda n: exp.column(n.this) if isinstance(n, exp.Column) else n
+                    )
+                    yield (
+                        column.name.lower(),
+                        text.this,
+                        f"({side.sql('duckdb')}) {operator} {text.sql('duckdb')}",
+                    )
 
     def rows_behind(self, tables: Collection[str]) -> Iterator[tuple[str, str]]:
         """For each SELECT from one of `tables`, yield the table and a query for its rows' count and first few."""
@@ -46,7 +58,9 @@ class Statement:
             source.replace(exp.to_table(f'"{table} rows"').as_(source.alias_or_name, quoted=True))
             totals = [each for each in select.find_all(exp.AggFunc) if each.parent_select is select]
             if select.args.get("group") or any(not each.find_ancestor(exp.Window) for each in totals):
-                select = select.select("count(*) AS _count", f"min({alias}._row, {ROWS_SHOWN}) AS _rows", dialect="duckdb")
+                select = select.select(
+                    "count(*) AS _count", f"min({alias}._row, {ROWS_SHOWN}) AS _rows", dialect="duckdb"
+                )
             else:
                 select = select.select("1 AS _count", f"[{alias}._row] AS _rows", dialect="duckdb")
             if original is not self._tree and (shared := self._tree.args.get("with_")):
@@ -57,7 +71,9 @@ class Statement:
     def tie_test(self) -> str | None:
         """Return a query that gives a row if the first row past the LIMIT ranks the same as the last within."""
         tree, limit, order = self._tree, self._tree.args.get("limit"), self._tree.args.get("order")
-        if not (isinstance(tree, exp.Select) and order and limit and limit.expression and limit.expression.is_int):
+        if not (
+            isinstance(tree, exp.Select) and order and limit and limit.expression and limit.expression.is_int
+        ):
             return None
         keys = [each.this.copy().as_(f"_key{at}") for at, each in enumerate(order.expressions)]
         if tree.args.get("offset") or any(key.this.is_int for key in keys):

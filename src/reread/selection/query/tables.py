@@ -11,13 +11,11 @@ from os.path import commonprefix
 from pathlib import PurePath
 from weakref import WeakKeyDictionary
 
-from reread.documents import Document, Section
-from reread.documents.formats.tables import header_rows
+from reread.documents import Document, Section, table_headers
 from reread.documents.passages import Passages
 from reread.selection.query.logs import LogPart, Messages
 from reread.selection.query.parts import LINE, RECORD, JsonPart, Part, is_header, split_cells, sql_name
 
-_BARS = re.compile(r"^\|[^\r\n]*(?:\r?\n\|[^\r\n]*)++", re.M)
 _BLOCK_END = re.compile(r"\n(?:[ \t]*(?:```\w*|</?document\b[^\n]*)?\r?(?:\n|\Z))++")
 _JSON_START = re.compile(r'\s*\[?\s*\{\s*"')
 _TOP_ROWS = 30
@@ -57,15 +55,23 @@ def find_tables(documents: Sequence[Document]) -> list[Table]:
                     kinds[part.kind].append(part)
     tables: dict[str, Table] = {}
     for parts in kinds.values():
-        name = sql_name(commonprefix([_title(part) for part in parts]).rstrip("0123456789-_ "), tables, "data")
+        titles = [*{_title(part) for part in parts}]
+        title = commonprefix(titles).rstrip("0123456789") if titles[1:] else titles[0]
+        name = sql_name(title if any(map(str.isalpha, title)) else "", tables, "data")
         tables[name] = Table(name, parts)
     return [*tables.values()]
+
+
+def table_share(passages: Passages, tables: Sequence[Table]) -> float:
+    """Return how much of the documents' text is in these tables."""
+    return sum(table.chars for table in tables) / sum(len(each.text) for each in passages.documents)
 
 
 def source_of(part: Part) -> str:
     """Name the file, and the sheet or page, that a part is in."""
     section = part.document.section(part.start)
-    return ", ".join(filter(None, [part.document.name, section.label, section.page and f"page {section.page}"]))
+    page = f"page {section.page}" if section.page else ""
+    return ", ".join(filter(None, [part.document.name, section.label, page, part.caption[:60]]))
 
 
 def _title(part: Part) -> str:
@@ -80,17 +86,21 @@ def _parts(document: Document, section: Section, end: int) -> Iterator[Part]:
     if section.kind == "rows":
         if header := section.header:
             # The section of a sheet may start in its header, or below it.
-            top = next(each for each in (header, header.rpartition("\n")[2], "") if text.startswith(each, start))
+            top = next(
+                each for each in (header, header.rpartition("\n")[2], "") if text.startswith(each, start)
+            )
             if section.unit == "row":
                 yield Part(document, start + len(top), end, header)
             else:
                 yield _delimited(document, start, end, header)
     elif section.kind != "prose" and _JSON_START.match(text, start, end):
         yield JsonPart(document, start, end)
-    elif (log := LogPart(document, start, end)) and re.search(r"\.log\b", document.name + section.label, re.I):
+    elif (log := LogPart(document, start, end)) and re.search(
+        r"\.log\b", document.name + section.label, re.I
+    ):
         yield log
-    elif bars := [*_BARS.finditer(text, start, end)]:
-        yield from (_with_bars(document, *table.span()) for table in bars)
+    elif bars := text.find("\n|", start, end) >= 0 and [*table_headers.find_tables(text[start:end])]:
+        yield from (_with_bars(document, start, table) for table in bars)
     elif section.kind in (None, "lines"):
         yield from _unmarked(document, start, end)
 
@@ -127,11 +137,16 @@ def _delimited(document: Document, start: int, end: int, header: str) -> Part:
     delimiter = max(widths, key=lambda d: (widths[d][0] > 1 and widths[d].count(widths[d][0]), widths[d][0]))
     part = Part(document, start + len(header), end, header, delimiter)
     first, *below = (split_cells(record, delimiter) for record in top[:2])
-    return part if is_header(first, *below or [()]) else replace(part, start=start, header=delimiter * len(first))
+    return (
+        part
+        if is_header(first, *below or [()])
+        else replace(part, start=start, header=delimiter * len(first))
+    )
 
 
-def _with_bars(document: Document, start: int, end: int) -> Part:
-    lines = [*islice(LINE.finditer(document.text, start, end), _TOP_ROWS)]
-    found = header_rows([split_cells(line[0], "") for line in lines])
-    first, last = lines[found[0]], lines[found[-1]]
-    return Part(document, last.end(), end, document.text[first.start() : last.end()])
+def _with_bars(document: Document, start: int, table: table_headers.Table) -> Part:
+    width = len(split_cells(next(LINE.finditer(document.text, start + table.start))[0], ""))
+    header = table.headings or "|" * (width + 1)
+    return Part(
+        document, start + table.body, start + table.end, header, caption=" ".join(table.caption.split())
+    )

@@ -64,7 +64,9 @@ def choose_reading(db: "DuckDBPyConnection", name: str, sample: Sequence[str], p
     if not values:  # Any value that the sample missed will count as unread, and join the next sample.
         return Reading("BIGINT", "NULL::BIGINT")
     figures = [value for value in values if re.search(r"\d", value)]
-    if len(figures) < _LEAST_SHARE * len(values) or any(re.fullmatch(r"0\d+|\d{19,}", each) for each in figures):
+    if len(figures) < _LEAST_SHARE * len(values) or any(
+        re.fullmatch(r"0\d+|\d{19,}", each) for each in figures
+    ):
         return Reading()
     amounts = [found for found in map(_AMOUNT.fullmatch, figures) if found]
     units = Counter((found[1] or "") + (found[2] or "") for found in amounts)
@@ -122,7 +124,9 @@ def _times(name: str, figures: Sequence[str], day_first: bool) -> Iterator[Readi
     if re.search(r"(?:^|_)(?:date|day)$", name):  # A spreadsheet counts days from 1900.
         days = r"CASE WHEN regexp_full_match(v, '[34]\d{4}') THEN v::BIGINT - 25569 END"
         yield Reading("DATE", f"epoch_ms({days} * 86400000)::DATE")
-    dated = [each for each in figures if re.search(r"\d\D+\d+\D+\d|[^\W\d]{3}.*\d\D+\d|\d\W+\w{3,}\W+\d", each)]
+    dated = [
+        each for each in figures if re.search(r"\d\D+\d+\D+\d|[^\W\d]{3}.*\d\D+\d|\d\W+\w{3,}\W+\d", each)
+    ]
     clocks = [found for each in dated if (found := re.search(_CLOCK, each))]
     # Times in several zones are all given in the first one, so that they can be compared.
     sign, hours, minutes = clocks[0].groups("")[2:] if clocks else ("", "", "")

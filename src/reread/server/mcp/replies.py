@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Literal
 
 from mcp.types import CallToolResult, TextContent
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 from reread.asking.planning.estimate import Estimate
 from reread.asking.result import Result
 from reread.citations.sources import Citation, format_sources
-from reread.selection.selector import Coverage
+from reread.selection.selector import Coverage, QueryResult
 from reread.support.amounts import counted, dollars
 from reread.support.files import home
 from reread.support.json_text import digest, dumps, whole_characters
@@ -21,7 +22,7 @@ _QUOTES_CHARS = 4000  # for all quotations together
 _LISTED = 10  # the most warnings, files or unread places
 _LINE_CHARS = 400
 _ERROR_CHARS = 2000
-_READINGS = {"sweep": "read in segments", "search": "searched"}
+_READINGS = {"sweep": "read in segments", "search": "searched", "query": "queried"}
 
 
 class Answer(BaseModel):
@@ -30,6 +31,7 @@ class Answer(BaseModel):
     strategy: str
     complete: bool  # false if a file, a page or a segment could not be read
     coverage: Coverage | None
+    query: QueryResult | None
     warnings: list[str]
     cost_usd: float | None
 
@@ -69,7 +71,12 @@ def answer_reply(result: Result, job_id: str | None = None) -> CallToolResult:
     citations = [_shortened(each, _QUOTES_CHARS // len(shown)) for each in shown]
     text = _cut(result.answer.strip(), _ANSWER_CHARS)
     coverage, warnings = result.coverage, _few(result.warnings)
-    if len(result.answer.strip()) > _ANSWER_CHARS or len(shown) < len(result.citations):
+    query = result.query and _shortened_query(result.query)
+    if (
+        len(result.answer.strip()) > _ANSWER_CHARS
+        or len(shown) < len(result.citations)
+        or query != result.query
+    ):
         warnings.append(f"The answer or its list of sources was too long, and is cut here. {_saved(result)}")
     answer = Answer(
         answer=text,
@@ -77,6 +84,7 @@ def answer_reply(result: Result, job_id: str | None = None) -> CallToolResult:
         strategy=result.strategy,
         complete=result.complete,
         coverage=coverage and _shortened_coverage(coverage),
+        query=query,
         warnings=warnings,
         cost_usd=result.cost_usd,
     )
@@ -153,9 +161,14 @@ def _shortened_coverage(coverage: Coverage) -> Coverage:
     return replace(coverage, read=read, searches=searches, failed=failed, skipped=skipped)
 
 
+def _shortened_query(query: QueryResult) -> QueryResult:
+    sizes = accumulate(len(dumps(row)) for row in query.rows)
+    return replace(query, rows=query.rows[: sum(size <= _QUOTES_CHARS for size in sizes)])
+
+
 def _saved(result: Result) -> str:
     """Keep the whole of a paid answer, and say where. It quotes the files, so its folder is private."""
-    whole = {"answer": result.answer, "citations": [each.to_json() for each in result.citations]}
+    whole = {key: value for key, value in result.to_json().items() if key in ("answer", "citations", "query")}
     path = home() / "answers" / f"{digest(whole)[:16]}.json"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
