@@ -10,7 +10,7 @@ from reread.asking.planning.estimate import Estimate
 from reread.asking.result import Row
 from reread.asking.resuming import job_identity, open_journal
 from reread.documents import Document, Inputs, Skipped
-from reread.errors import InputError, ModelError, RereadError, TooLongError
+from reread.errors import InputError, ModelError, RereadError
 from reread.models.pool import ModelPool
 from reread.models.run import Call, Event, Run, warning_kind
 from reread.support.concurrency import few_at_a_time, in_thread
@@ -58,7 +58,7 @@ class EachJob:
         for name, job in self.jobs.items():
             try:
                 estimates.append(job.estimate())
-            except TooLongError as error:
+            except InputError as error:  # such as a file that is too long, or has no table to query
                 errors.append(error)
                 warnings.append(f"{name} would have no answer. {error}")
         if not estimates:

@@ -3,7 +3,7 @@
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -31,6 +31,8 @@ class Section:
     unit: Literal["line", "row"] | None = None  # what one line of the text is in the file
     first: int = 1  # the number of the section's first line or row
     header: str = ""  # the header row of the table that these rows belong to
+    # The numbers that a sheet stores behind its formatted cells, by "ROW CELL". Cells count from 0.
+    stored: Mapping[str, str] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,8 +67,7 @@ class Loader:
             for column, rest in unread:
                 samples[column.name] += self._commonest(rest, _SAMPLE_ROWS // 10, 1)
             columns = self._parse(samples, columns)
-        if self._first.is_typed_by_people:
-            loaded.not_data = self._remove_non_data(columns)
+        loaded.not_data = self._remove_non_data(columns)
         loaded.rows = self._count(columns)
         shown = [each for column in columns for each in (column, column.unread) if each and each.count]
         for column in (shown := shown or columns[:1]):
@@ -146,8 +145,8 @@ class Loader:
 
     def _decimal_mark(self, samples: dict[str, list[str]]) -> str:
         """Return the mark that the table shows it uses, or else an empty string."""
-        if not self._first.is_typed_by_people or self._first.is_sheet:
-            return "."
+        if self._first.decimal_mark:
+            return self._first.decimal_mark
         found = (
             re.fullmatch(r"\D?[\d.,]*\d([.,])\d\d?\W*", v) for each in samples.values() for v in each[:50]
         )

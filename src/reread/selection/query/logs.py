@@ -32,7 +32,7 @@ _SAMPLE_LINES, _PREFIX_CHARS, _LEVEL_CHARS = 200, 120, 50
 
 
 class LogPart(Part):
-    is_typed_by_people = False
+    decimal_mark = "."
 
     @cached_property
     def _sample(self) -> list[re.Match[str] | None]:

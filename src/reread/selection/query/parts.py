@@ -39,7 +39,7 @@ class Part:
     delimiter: str = ""  # empty for a table with bars
     caption: str = ""  # such as "Sales, in thousands"
 
-    is_typed_by_people: ClassVar[bool] = True  # so it may have totals, remarks and a country's notation
+    decimal_mark: ClassVar[str] = ""  # empty if it depends on the writer's country
 
     @cached_property
     def headings(self) -> dict[str, str]:
@@ -57,11 +57,7 @@ class Part:
     def kind(self) -> Hashable:
         """What the parts of one table share. Years or blanks head many different tables of a report."""
         is_named = all(any(map(str.isalpha, text)) for text in self.headings.values())
-        return frozenset(self.headings) if is_named or self.delimiter or self.is_sheet else self
-
-    @property
-    def is_sheet(self) -> bool:
-        return self.document.section(self.start).unit == "row"
+        return frozenset(self.headings) if is_named or self.delimiter else self
 
     def rows(self) -> Iterator[Row]:
         names = [*self.headings]
@@ -75,10 +71,26 @@ class Part:
                 )
 
 
+class SheetPart(Part):
+    """Rows of a sheet. A number is read as it is stored, and not as its format shows it."""
+
+    decimal_mark = "."
+
+    @property
+    def kind(self) -> Hashable:
+        return frozenset(self.headings)
+
+    def rows(self) -> Iterator[Row]:
+        stored = self.document.section(self.start).stored or {}
+        for start, end, cells in super().rows():
+            row, named = self.document.place(start).row, enumerate((cells or {}).items())
+            yield start, end, {name: stored.get(f"{row} {at}", cell) for at, (name, cell) in named}
+
+
 class JsonPart(Part):
     """JSON Lines, or an array of objects. The keys of a nested object are columns too."""
 
-    is_typed_by_people = False
+    decimal_mark = "."
 
     @cached_property
     def columns(self) -> Collection[str]:

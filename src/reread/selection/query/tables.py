@@ -6,18 +6,19 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
-from os.path import commonprefix
+from itertools import chain, islice
 from pathlib import PurePath
 from weakref import WeakKeyDictionary
 
 from reread.documents import Document, Section, table_headers
 from reread.documents.passages import Passages
 from reread.selection.query.logs import LogPart, Messages
-from reread.selection.query.parts import LINE, RECORD, JsonPart, Part, is_header, split_cells, sql_name
+from reread.selection.query.parts import LINE, RECORD, JsonPart, Part, SheetPart, is_header, split_cells, sql_name
 
 _BLOCK_END = re.compile(r"\n(?:[ \t]*(?:```\w*|</?document\b[^\n]*)?\r?(?:\n|\Z))++")
 _JSON_START = re.compile(r'\s*\[?\s*\{\s*"')
+# A header has short cells, and no time of day. It does not end as a sentence or a line of code does.
+_HEADER = re.compile(r"(?!.*\d:\d\d)(?:[^,;\t]{0,40}[,;\t])++[^,;\t]{1,40}(?<![.:{!?])")
 _TOP_ROWS = 30
 _found: WeakKeyDictionary[Passages, list["Table"]] = WeakKeyDictionary()
 _finding = threading.Lock()
@@ -55,8 +56,8 @@ def find_tables(documents: Sequence[Document]) -> list[Table]:
                     kinds[part.kind].append(part)
     tables: dict[str, Table] = {}
     for parts in kinds.values():
-        titles = [*{_title(part) for part in parts}]
-        title = commonprefix(titles).rstrip("0123456789") if titles[1:] else titles[0]
+        # Files such as sales-01.csv and sales-02.csv give the table `sales`.
+        title = _title(parts[0]).rstrip("" if len({*map(_title, parts)}) == 1 else "0123456789-_ ")
         name = sql_name(title if any(map(str.isalpha, title)) else "", tables, "data")
         tables[name] = Table(name, parts)
     return [*tables.values()]
@@ -90,43 +91,37 @@ def _parts(document: Document, section: Section, end: int) -> Iterator[Part]:
                 each for each in (header, header.rpartition("\n")[2], "") if text.startswith(each, start)
             )
             if section.unit == "row":
-                yield Part(document, start + len(top), end, header)
+                yield SheetPart(document, start + len(top), end, header)
             else:
                 yield _delimited(document, start, end, header)
     elif section.kind != "prose" and _JSON_START.match(text, start, end):
         yield JsonPart(document, start, end)
-    elif (log := LogPart(document, start, end)) and re.search(
-        r"\.log\b", document.name + section.label, re.I
-    ):
-        yield log
-    elif bars := text.find("\n|", start, end) >= 0 and [*table_headers.find_tables(text[start:end])]:
-        yield from (_with_bars(document, start, table) for table in bars)
-    elif section.kind in (None, "lines"):
-        yield from _unmarked(document, start, end)
+    else:
+        bars = table_headers.find_tables(text[start:end]) if text.find("\n|", start, end) >= 0 else ()
+        found = [_with_bars(document, start, table) for table in bars]
+        found += _pasted(document, start, end) if section.kind is None else ()
+        log = LogPart(document, start, end)
+        has_stamps = section.kind != "prose" and log.stamped_share >= 0.3
+        is_log = has_stamps or re.search(r"\.log\b", document.name + section.label, re.I)
+        yield from [log] if is_log and 2 * sum(part.end - part.start for part in found) < end - start else found
 
 
-def _unmarked(document: Document, start: int, end: int) -> Iterator[Part]:
-    """Find rows in text whose format is not known, such as a pipe's or a message's."""
-    text, first = document.text, start
-    for gap in (*_BLOCK_END.finditer(text, start, end), None):
-        stop, lines = gap.start() if gap else end, LINE.finditer(text, start, gap.start() if gap else end)
+def _pasted(document: Document, start: int, end: int) -> Iterator[Part]:
+    """Find the blocks of rows in text whose format is not known, such as a pipe's or a message's."""
+    text = document.text
+    for gap in chain(_BLOCK_END.finditer(text, start, end), [None]):
+        stop = gap.start() if gap else end
         # A fence or a line of introduction may come before the rows.
-        for line in islice(lines, 2):
-            part = _delimited(document, line.start(), stop, line[0])
-            records = islice(RECORD.finditer(text, line.start(), stop), _TOP_ROWS)
-            widths = [len(split_cells(record[0], part.delimiter)) for record in records]
-            is_plain = is_header(names := [*part.headings.values()], names) and max(map(len, names)) <= 40
-            if len(widths) > 2 and min(widths) == max(widths) > 1 and is_plain and line[0][-1] not in ".,;{":
-                yield part
-            elif _JSON_START.match(line[0]):
+        for line in islice(LINE.finditer(text, start, stop), 2):
+            if _JSON_START.match(line[0]):
                 yield JsonPart(document, line.start(), stop)
-            else:
-                continue
-            first = end
-            break
-        if start == first < end and (log := LogPart(document, first, end)).stamped_share >= 0.3:
-            yield log
-            return
+                break
+            if _HEADER.fullmatch(line[0]):
+                part = _delimited(document, line.start(), stop, line[0])
+                rows = [cells or {} for _, _, cells in islice(part.rows(), _TOP_ROWS)]
+                if len(rows) > 1 and sum(len(each) == len(part.headings) > 1 for each in rows) > 0.8 * len(rows):
+                    yield part
+                    break
         start = gap.end() if gap else end
 
 

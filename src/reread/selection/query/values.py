@@ -29,7 +29,7 @@ CREATE TEMP MACRO clock(v) AS CASE WHEN v ILIKE '%m'
     WHEN regexp_full_match(v, '\d\d?:\d\d(:\d\d([.,]\d+)?)?') THEN try_cast(replace(v, ',', '.') AS TIME) END;
 CREATE TEMP MACRO zone_minutes(v) AS try_cast(regexp_extract(v, '{_CLOCK}', 3) || '1' AS INT) * (
     60 * try_cast(regexp_extract(v, '{_CLOCK}', 4) AS INT) + ('0' || regexp_extract(v, '{_CLOCK}', 5))::INT);
-CREATE TEMP MACRO date_words(v) AS trim(regexp_replace(regexp_replace(lower(regexp_replace(v, '{_CLOCK}', '\1')),
+CREATE TEMP MACRO date_words(v) AS trim(regexp_replace(regexp_replace(lower(regexp_replace(v, '{_CLOCK}', '\1 ')),
     '\b(?:mon|tue|wed|thu|fri|sat|sun|of)[a-z]*|(\d)(?:st|nd|rd|th)|([a-z]{{3}})[a-z]*', '\1\2', 'g'),
     '[\s,./年月日-]+', ' ', 'g'));
 CREATE TEMP MACRO moment(v, formats, zone) AS CASE

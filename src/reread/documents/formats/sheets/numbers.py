@@ -50,6 +50,15 @@ def with_stored_digits(shown: str, value: float) -> str:
     return f"{shown} [stored: {general(float(exact))}{'%' * ('%' in shown)}]"
 
 
+def stored_text(shown: str, value: float) -> str:
+    """Return a formatted amount as it is stored, in its unit. Dates, times and ids give an empty string."""
+    if shown == general(value) or re.search(r"\d-\d|\d:\d\d|^0\d", shown.partition(" [")[0]):
+        return ""
+    if "%" in shown:
+        return f"{general(value * 100)}%"
+    return "".join(re.findall("[$€£¥₹₩₽]", shown)[:1]) + general(value)
+
+
 @lru_cache(maxsize=1024)
 def number_format(code: str, epoch_1904: bool = False) -> Formatter:
     """The function that writes numbers in the format `code`."""

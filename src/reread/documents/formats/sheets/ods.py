@@ -84,24 +84,28 @@ class _Workbook:
 
     def _read_row(self, row: Element) -> None:
         cells: dict[int, str] = {}
+        numbers: dict[int, float] = {}
         column = 0
         for cell in row:
             repeats = _count(cell, "number-columns-repeated")
             if cell.tag == _TABLE + "table-cell" and (text := self._cell(cell, column)):
                 self._context.check(len(cells) + repeats, "cells")
                 cells.update(dict.fromkeys(range(column, column + repeats), text))
+                if value := cell.get(_OFFICE + "value"):
+                    numbers |= dict.fromkeys(range(column, column + repeats), float(value))
                 height, width = _count(cell, "number-rows-spanned"), _count(cell, "number-columns-spanned")
                 if height * width > 1:
                     self._merges.append((range(self._row, self._row + height), range(column, column + width)))
             column += repeats
-        numbers = range(self._row, self._row + _count(row, "number-rows-repeated"))
-        self._row = numbers.stop
+        rows = range(self._row, self._row + _count(row, "number-rows-repeated"))
+        self._row = rows.stop
         if cells:  # A sheet often ends with one empty row that is repeated a million times.
-            self._context.check(len(cells) * len(numbers), "cells")
-            for number in numbers:
-                self._sheet.set_row(number, cells)
+            self._context.check(len(cells) * len(rows), "cells")
+            for at in rows:
+                self._sheet.set_row(at, cells)
+                self._sheet.numbers |= {(at, column): value for column, value in numbers.items()}
             if row.get(_TABLE + "visibility", "visible") != "visible":
-                self._sheet.hidden_rows.update(numbers)
+                self._sheet.hidden_rows.update(rows)
 
     def _cell(self, cell: Element, column: int) -> str:
         lines, notes = [], []

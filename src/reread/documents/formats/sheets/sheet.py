@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from reread.documents.document import DocumentBuilder, Section
+from reread.documents.formats.sheets.numbers import stored_text
 from reread.documents.formats.tables import header_rows, repeated, row_text, starts_table
 from reread.documents.read_context import Empty, ReadContext, TooLarge
 
@@ -18,6 +19,7 @@ class Sheet:
     hidden: bool = False
     rows: dict[int, dict[int, str]] = field(default_factory=lambda: defaultdict(dict))
     spans: dict[int, list[range]] = field(default_factory=lambda: defaultdict(list))  # merged columns, by row
+    numbers: dict[tuple[int, int], float] = field(default_factory=dict)  # as stored, by row and column
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: list[range] = field(default_factory=list)
     text_boxes: list[str] = field(default_factory=list)
@@ -109,6 +111,10 @@ def _add_rows(content: DocumentBuilder, sheet: Sheet, label: str) -> None:
             headings = f"{headings}\n{line}".lstrip()
         section = None
         if previous != number - 1 or number in header:
-            section = Section(kind="rows", label=label, unit="row", first=number + 1, header=headings)
+            stored: dict[str, str] = {}
+            section = Section(kind="rows", label=label, unit="row", first=number + 1, header=headings, stored=stored)
+        for index, column in enumerate(columns):
+            if (value := sheet.numbers.get((number, column))) is not None and (text := stored_text(cells[index], value)):
+                stored[f"{number + 1} {index}"] = text
         content.add(line + "\n", section)
         previous = number

@@ -56,7 +56,7 @@ def _sheet(book: Any, source: Any, context: ReadContext) -> Sheet:
                 continue
             style = source.cell_xf_index(row, column)
             if kind in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
-                value = writers[style](value)
+                sheet.numbers[row, column], value = value, writers[style](value)
             elif kind == xlrd.XL_CELL_BOOLEAN:
                 value = "TRUE" if value else "FALSE"
             elif kind == xlrd.XL_CELL_ERROR:

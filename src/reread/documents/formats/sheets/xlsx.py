@@ -93,6 +93,8 @@ class _Workbook:
                     text, formula, value = self._cell(cell, sheet)
                     if text:
                         cells[column] = text
+                    if value and cell.get("s") and cell.get("t", "n") == "n":
+                        sheet.numbers[row, column] = float(value)
                     if formula is not None and value and not has_results:
                         zeros.append((row, column, formula))
                         has_results = value != "0"
@@ -108,6 +110,7 @@ class _Workbook:
                 sheet.hidden_columns.append(range(low - 1, high))
         for row, column, formula in [] if has_results else zeros:
             sheet.rows[row][column] = sheet.formula(formula)
+            sheet.numbers.pop((row, column), None)
 
     def _cell(self, cell: Element, sheet: Sheet) -> tuple[str, str | None, str | None]:
         """A cell's text, its formula and its stored value."""
