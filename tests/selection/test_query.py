@@ -20,7 +20,9 @@ SQL = "SELECT sum(amount) FROM sales WHERE region = 'north'"
 
 
 def sales(rows=12):
-    return "id,region,amount\n" + "".join(f'{n},{["north", "south"][n % 2]},"$1,000.25"\n' for n in range(rows))
+    return "id,region,amount\n" + "".join(
+        f'{n},{["north", "south"][n % 2]},"$1,000.25"\n' for n in range(rows)
+    )
 
 
 def block(sql):
@@ -41,12 +43,24 @@ def ask(provider, tmp_path, monkeypatch):
 
 def test_one_call_gives_the_result_the_query_and_the_rows_behind_it(ask, provider):
     result = ask()
-    assert result.answer.startswith(f"6001.50\n\nComputed by this query from 6 rows, such as [1][2][3][4][5]:\n```sql\n{SQL}\n```")
-    assert result.to_json()["query"] == {"sql": SQL, "columns": ["sum(amount)"], "rows": [[6001.5]], "unparsed": 0}
+    assert result.answer.startswith(
+        f"6001.50\n\nComputed by this query from 6 rows, such as [1][2][3][4][5]:\n```sql\n{SQL}\n```"
+    )
+    assert result.to_json()["query"] == {
+        "sql": SQL,
+        "columns": ["sum(amount)"],
+        "rows": [[6001.5]],
+        "unparsed": 0,
+    }
     assert [each.line for each in result.citations] == [2, 4, 6, 8, 10]
-    assert (result.citations[0].quote, result.citations[0].header) == ('0,north,"$1,000.25"', "id,region,amount")
+    assert (result.citations[0].quote, result.citations[0].header) == (
+        '0,north,"$1,000.25"',
+        "id,region,amount",
+    )
     assert (provider.count, result.warnings, result.message["content"]) == (1, [], result.answer)
-    assert "CREATE TABLE sales" in provider.requests[0].text and "'north', 'south'" in provider.requests[0].text
+    assert (
+        "CREATE TABLE sales" in provider.requests[0].text and "'north', 'south'" in provider.requests[0].text
+    )
 
 
 @pytest.mark.parametrize(
@@ -78,8 +92,16 @@ def test_a_model_that_keeps_a_misspelt_filter_fails_and_is_asked_afresh(ask, pro
 
 def test_none_is_an_answer_once_the_model_has_seen_the_values(ask, provider):
     provider.script = block("SELECT count(*) FROM sales WHERE region = 'moon'")
-    result = ask()
+    result = ask("How many sales were made on the moon?")
     assert (result.query.rows, provider.count) == ([[0]], 2) and "No region matches 'moon'" in result.answer
+    with pytest.raises(reread.ModelError, match="no usable query"):
+        ask("How many sales were made?")
+
+
+def test_a_query_that_is_cut_short_is_not_run(ask, provider):
+    provider.queue(Turn("```sql\nSELECT sum(amount) FROM sales", finish="length"))
+    with pytest.raises(reread.ModelError, match="output limit"):
+        ask()
 
 
 def test_a_ranking_cites_the_winner_s_rows_and_says_if_it_is_tied(tmp_path):
@@ -90,12 +112,29 @@ def test_a_ranking_cites_the_winner_s_rows_and_says_if_it_is_tied(tmp_path):
 
 
 def test_the_engine_runs_one_select_on_its_own_tables_and_nothing_else(tmp_path):
-    db, other, copy = database(tmp_path, {"sales.csv": sales()}), tmp_path / "other.csv", tmp_path / "copy.csv"
+    db, other, copy = (
+        database(tmp_path, {"sales.csv": sales()}),
+        tmp_path / "other.csv",
+        tmp_path / "copy.csv",
+    )
     other.write_text("a\n1\n")
-    refused = ['DELETE FROM "sales rows"', f"COPY sales TO '{copy}'", "LOAD json", "SET threads = 2", f"{SQL}; {SQL}"]
-    switches = "enable_external_access", "autoload_known_extensions", "autoinstall_known_extensions", "lock_configuration"
+    refused = [
+        'DELETE FROM "sales rows"',
+        f"COPY sales TO '{copy}'",
+        "LOAD json",
+        "SET threads = 2",
+        f"{SQL}; {SQL}",
+    ]
+    switches = (
+        "enable_external_access",
+        "autoload_known_extensions",
+        "autoinstall_known_extensions",
+        "lock_configuration",
+    )
     settings = f"SELECT {', '.join(f'current_setting({name!r})' for name in switches)}"
-    *errors, file, state, total = engine.run_selects(db._path, [*refused, f"FROM read_csv('{other}')", settings, SQL])
+    *errors, file, state, total = engine.run_selects(
+        db.path, [*refused, f"FROM read_csv('{other}')", settings, SQL]
+    )
     assert errors == [{"error": "Only one SELECT statement may run."}] * len(refused) and not copy.exists()
     assert "Permission" in file["error"]
     assert (state["rows"], total["rows"]) == ([["false", "false", "false", "true"]], [["6001.50"]])
@@ -104,18 +143,23 @@ def test_the_engine_runs_one_select_on_its_own_tables_and_nothing_else(tmp_path)
 @pytest.mark.parametrize(
     ("limit", "value", "sql", "told"),
     [
-        ("SECONDS", 0.5, "SELECT sum(hash(a.range + b.range)) FROM range(1000000) a, range(1000000) b", "time"),
+        (
+            "SECONDS",
+            0.5,
+            "SELECT sum(hash(a.range + b.range)) FROM range(1000000) a, range(1000000) b",
+            "time",
+        ),
         ("MEMORY_BYTES", 150_000_000, "SELECT md5(repeat(region, 30000000)) FROM sales LIMIT 2", "memory"),
     ],
 )
 def test_a_query_ends_at_the_limits(tmp_path, monkeypatch, limit, value, sql, told):
     db = database(tmp_path, {"sales.csv": sales()})
     monkeypatch.setattr(engine, limit, value)
-    assert told in engine.run_selects(db._path, [sql])[0]["error"].lower()
+    assert told in engine.run_selects(db.path, [sql])[0]["error"].lower()
 
 
 def test_the_temporary_tables_are_removed(tmp_path):
-    folder = Path(database(tmp_path, {"sales.csv": sales()})._path).parent
+    folder = Path(database(tmp_path, {"sales.csv": sales()}).path).parent
     assert not folder.exists()
 
 
@@ -198,9 +242,15 @@ def test_the_choice_of_strategy(provider, text, question, settings, expected):
 async def test_the_command_each_and_mcp(ask, provider, tmp_path):
     flags = ["-q", QUESTION, "--strategy", "query", *provider.flags()]
     done = run_cli("ask", "sales.csv", *flags)
-    assert done.returncode == 0 and done.stdout.startswith("6001.50\n") and "[1] sales.csv, line 2" in done.stdout
+    assert (
+        done.returncode == 0
+        and done.stdout.startswith("6001.50\n")
+        and "[1] sales.csv, line 2" in done.stdout
+    )
     Path("notes.txt").write_text("It rained all day.")
-    table, prose = json.loads(run_cli("ask", "sales.csv", "notes.txt", "--each", "--json", *flags).stdout)["results"]
+    table, prose = json.loads(run_cli("ask", "sales.csv", "notes.txt", "--each", "--json", *flags).stdout)[
+        "results"
+    ]
     assert table["query"]["rows"] == [[6001.5]] and "needs a table" in prose["error"]
     assert run_cli("ask", "sales.csv", "notes.txt", "--each", "--dry-run", *flags).returncode == 0
     async with in_process(provider, tmp_path, strategy="query") as client:
@@ -216,7 +266,9 @@ def test_the_proxy_and_the_evaluation(ask, provider):
     assert content.startswith("6001.50\n") and '> 0,north,"$1,000.25"' in content
     assert reply["reread"]["query"]["rows"] == [[6001.5]]
 
-    Path("qa.jsonl").write_text(json.dumps({"question": QUESTION, "answer": "6001.50", "document": "sales.csv"}))
+    Path("qa.jsonl").write_text(
+        json.dumps({"question": QUESTION, "answer": "6001.50", "document": "sales.csv"})
+    )
     reread.evaluate("qa", data="qa.jsonl", run="run", strategies="query", repeats=1, **provider.settings())
     assert provider.count == 2
     assert '"scores":{"contains":1.0,"em":1.0}' in Path("run/scores.jsonl").read_text()

@@ -11,7 +11,9 @@ def shapes_of(lines, least_words=3):
 
 
 def test_numbers_paths_quotations_and_varied_words_are_values():
-    lines = [f'sent "{name} x" to {name} at /srv/{name} in {n}ms' for n, name in enumerate(["ada", "bo", "cy"])]
+    lines = [
+        f'sent "{name} x" to {name} at /srv/{name} in {n}ms' for n, name in enumerate(["ada", "bo", "cy"])
+    ]
     shapes = Shapes(lines, 3)
     assert shapes_of(lines) == {"sent * to * at * in *": 3}
     assert shapes.of(lines[1]).values(lines[1]) == ["bo x", "bo", "/srv/bo", "1ms"]
@@ -28,14 +30,27 @@ def test_a_negation_or_one_of_few_verbs_makes_another_shape():
     [
         (
             '10.0.0.1 - ada [14/Mar/2031:14:05:00 +0100] "GET /a?b=1 HTTP/1.1" 500 12 "-" "curl/8 (x)"',
-            {"ip": "10.0.0.1", "user": "ada", "path": "/a", "status": 500, "bytes": 12, "user_agent": "curl/8 (x)"},
+            {
+                "ip": "10.0.0.1",
+                "user": "ada",
+                "path": "/a",
+                "status": 500,
+                "bytes": 12,
+                "user_agent": "curl/8 (x)",
+            },
         ),
-        ("Mar 14 14:05:00 web1 sshd[31]: done", {"host": "web1", "program": "sshd", "pid": 31, "message": "done"}),
+        (
+            "Mar 14 14:05:00 web1 sshd[31]: done",
+            {"host": "web1", "program": "sshd", "pid": 31, "message": "done"},
+        ),
         ("2031-03-14T14:05:00.000+01:00 web1 cron: done", {"program": "cron", "date": "2031-03-14"}),
         ("2031-03-14 14:05:00,000 - app - ERROR - done", {"level": "ERROR"}),
         ("[Fri Mar 14 14:05:00 2031] [error] done", {"level": "error", "date": "2031-03-14"}),
         ("\x1b[32m2031/03/14 14:05:00\x1b[0m done", {"message": "done"}),
-        ('time="2031-03-14T14:05:00Z" level=warn msg="it broke" took=1.250', {"level": "warn", "msg": "it broke", "took": 1.25}),
+        (
+            'time="2031-03-14T14:05:00Z" level=warn msg="it broke" took=1.250',
+            {"level": "warn", "msg": "it broke", "took": 1.25},
+        ),
         ('{"time": "2031-03-14T14:05:00Z", "http": {"status": 500}}', {"http_status": 500}),
     ],
 )
@@ -60,6 +75,6 @@ def test_a_traceback_belongs_to_its_entry_and_a_torn_line_is_counted(tmp_path):
 
 
 def test_rotated_logs_are_one_table_and_a_missing_year_is_said(tmp_path):
-    db = database(tmp_path, {name: "Feb 29 10:00:00 h p: up\n" * 3 for name in ("sys.log", "sys.log.1")})
+    db = database(tmp_path, dict.fromkeys(("sys.log", "sys.log.1"), "Feb 29 10:00:00 h p: up\n" * 3))
     finding = db.run("SELECT count(*), max(date) FROM sys")
     assert finding.result.rows == [[6, "2000-02-29"]] and "gives none" in finding.notes[0]

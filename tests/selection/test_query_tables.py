@@ -33,7 +33,10 @@ def read():
     ("values", "expected"),
     [
         (["1,577", "$20", "3", "4.5"], [1577, 20, 3, 4.5]),
-        (["$1,577.50", "(3)", "$(4)", "($5.25)", "$-6", "-$7", "−8", "9-", "+1"], [1577.5, -3, -4, -5.25, -6, -7, -8, -9, 1]),
+        (
+            ["$1,577.50", "(3)", "$(4)", "($5.25)", "$-6", "-$7", "−8", "9-", "+1"],
+            [1577.5, -3, -4, -5.25, -6, -7, -8, -9, 1],
+        ),
         (["1.577,50 €", "3,5", "1\u00a0200,25", "2.000"], [1577.5, 3.5, 1200.25, 2000]),
         (["12%", "7.5 %", "(1%)", "0"], [12, 7.5, -1, 0]),
         (["1'577.5", "12,34,567", ".5"], [1577.5, 1234567, 0.5]),
@@ -46,7 +49,10 @@ def read():
         (["1/31/31", "3/4/31"], [date(2031, 1, 31), date(2031, 3, 4)]),
         (["03.04.2031", "2031/04/03", "2031年4月3日"], [date(2031, 4, 3)] * 3),
         (["Sept. 3rd, 2031", "Wednesday, 3 September 2031", "03-Sep-31"], [date(2031, 9, 3)] * 3),
-        (["3/14/2031 2:05 PM", "2031-03-14T14:05:00", "14/Mar/2031:14:05:00"], [datetime(2031, 3, 14, 14, 5)] * 3),
+        (
+            ["3/14/2031 2:05 PM", "2031-03-14T14:05:00", "14/Mar/2031:14:05:00"],
+            [datetime(2031, 3, 14, 14, 5)] * 3,
+        ),
         (["2031-03-14T14:05:00+01:00", "2031-03-14T13:05:00Z"], [datetime(2031, 3, 14, 14, 5)] * 2),
         (["9:30", "2:05 pm"], [time(9, 30), time(14, 5)]),
     ],
@@ -58,7 +64,16 @@ def test_values_are_read_as_people_write_them(read, values, expected):
 
 @pytest.mark.parametrize(
     "values",
-    [["007", "12", "13"], ["1.2.3", "1.10.2"], ["3-1", "2-0"], ["1st", "2nd", "4th"], ["$5", "€6"], ["5k", "3M"], ["A1", "B2"], ["1" * 20, "2" * 20]],
+    [
+        ["007", "12", "13"],
+        ["1.2.3", "1.10.2"],
+        ["3-1", "2-0"],
+        ["1st", "2nd", "4th"],
+        ["$5", "€6"],
+        ["5k", "3M"],
+        ["A1", "B2"],
+        ["1" * 20, "2" * 20],
+    ],
 )
 def test_ids_versions_scores_and_mixed_units_stay_text(read, values):
     reading, found = read(values)
@@ -73,7 +88,10 @@ def test_an_ambiguous_column_says_how_it_was_read_unless_its_table_settles_it(re
 
 
 def test_a_number_is_a_time_only_in_a_column_that_says_so(read):
-    assert read(["1931263500", "1931263500250"], "ts")[1] == [datetime(2031, 3, 14, 14, 5), datetime(2031, 3, 14, 14, 5, 0, 250_000)]
+    assert read(["1931263500", "1931263500250"], "ts")[1] == [
+        datetime(2031, 3, 14, 14, 5),
+        datetime(2031, 3, 14, 14, 5, 0, 250_000),
+    ]
     assert read(["47921"], "order_date")[1] == [date(2031, 3, 14)]
     assert read(["47921"], "amount")[1] == [47921]
 
@@ -90,7 +108,9 @@ TOTAL = "SELECT count(*), sum(amount), min(id) FROM sales"
         HEADER + ",,$\n" + BODY + "Total,,1594.75\nSource: the ledger\n",
         HEADER + BODY + ",,1594.75\n",
         HEADER + BODY + "Total,,9\n",
-        HEADER + BODY.replace("009", "Subtotal so far,,1597.75\n" + HEADER + "009") + "Grand total,,1594.75\n",
+        HEADER
+        + BODY.replace("009", "Subtotal so far,,1597.75\n" + HEADER + "009")
+        + "Grand total,,1594.75\n",
         "Id;Region;Amount\r\n007;north;1.577,50\r\n008;south;20,25\r\n009;north;-3\r\n",
         f"```csv\n{HEADER}{BODY}```\n",
     ],
@@ -104,6 +124,11 @@ def test_a_company_called_total_is_data_and_a_total_is_named(tmp_path):
     finding = database(tmp_path, {"firms.csv": text}).run("SELECT sum(sales) FROM firms")
     assert finding.result.rows == [[15]]
     assert "1 row" in finding.notes[0] and "line 5: Total,,15" in finding.notes[0]
+
+
+def test_a_rank_that_happens_to_add_up_makes_no_total(tmp_path):
+    db = database(tmp_path, {"t.csv": "Rank,Firm,Sales\n1,Shell,50\n2,BP,40\n3,Total,30\n4,Eni,9\n"})
+    assert db.run("SELECT sum(sales) FROM t").result.rows == [[129]]
 
 
 def test_what_cannot_be_read_is_counted_and_named_where_it_matters(tmp_path):
@@ -150,7 +175,9 @@ def test_files_with_the_same_columns_are_one_table_and_others_can_be_joined(tmp_
 
 
 def test_a_file_with_no_header_keeps_its_first_row(tmp_path):
-    assert database(tmp_path, {"t.csv": "a,5\nb,6\n"}).run("SELECT sum(column_2) FROM t").result.rows == [[11]]
+    assert database(tmp_path, {"t.csv": "a,5\nb,6\n"}).run("SELECT sum(column_2) FROM t").result.rows == [
+        [11]
+    ]
 
 
 def test_a_sheet_gives_its_stored_values_also_from_the_cache(tmp_path):
@@ -174,7 +201,9 @@ def test_a_sheet_gives_its_stored_values_also_from_the_cache(tmp_path):
 RECORDS = [{"id": "01", "user": {"name": "Ada"}, "ms": 1.577}, {"id": "02", "ms": 2, "late": True}]
 
 
-@pytest.mark.parametrize("text", ["".join(f"{json.dumps(each)}\n" for each in RECORDS), json.dumps(RECORDS, indent=1)])
+@pytest.mark.parametrize(
+    "text", ["".join(f"{json.dumps(each)}\n" for each in RECORDS), json.dumps(RECORDS, indent=1)]
+)
 def test_json_records_are_rows(tmp_path, text):
     finding = database(tmp_path, {"t.json": text}).run("FROM t")
     assert finding.result.columns == ["id", "user_name", "ms", "late"]

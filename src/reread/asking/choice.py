@@ -23,10 +23,11 @@ _ADDS_UP = re.compile(
     re.I,
 )
 _RANKS_OR_FILTERS = re.compile(
-    r"\b(?:most|least|(?:high|low|larg|small|bigg|great|long|short|slow|fast|quick|old|new|earli|lat|few|busi"
-    r"|cheap|common|rar|heavi)est|best|worst|top|rank\w*|max(?:imum)?|min(?:imum)?|peak|first|last|percent\w*"
-    r"|share|fraction|proportion|rate|p\d\d|list|all|every|each|per|distinct|unique|duplicates?|which|any"
-    r"|than|over|under|above|below|between|before|after)\b|最|所有|哪|すべて|가장",
+    r"\b(?:most|least|"
+    r"(?:high|low|larg|small|bigg|great|long|short|slow|fast|quick|old|new|earli|lat|few"
+    r"|busi|cheap|common|rar|heavi)est|best|worst|top|rank\w*|max(?:imum)?|min(?:imum)?|peak|first|last"
+    r"|percent\w*|share|fraction|proportion|rate|p\d\d|list|all|every|each|per|distinct|unique|duplicates?"
+    r"|which|any|than|over|under|above|below|between|before|after)\b|最|所有|哪|すべて|가장",
     re.I,
 )
 

@@ -59,9 +59,7 @@ def _as_document(problem: Problem) -> Document:
     messages = [*problem.history, {"role": "user", "content": problem.context}]
     for number, message in enumerate(messages, len(problem.system) + 1):
         if any("text" not in part for part in parts_of(message.get("content"))):
-            raise InputError(
-                f"A search, a sweep or a query reads only text, and message {number} holds an image or a file."
-            )
+            raise InputError(f"This strategy reads only text, and message {number} holds an image or a file.")
         calls = [dumps(call.get("function")).decode() for call in message.get("tool_calls") or ()]
         if (text := "\n".join([text_of(message), *calls])).strip():
             content.add(f"[{message.get('role')}]\n" * bool(problem.history), Section(kind="marker"))

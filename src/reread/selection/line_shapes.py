@@ -4,11 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
-# Each match is any white space, and then a quotation, a word such as a path or an address, or one sign.
-_TOKEN = re.compile(
-    r"""(\s*)("[^"]*"|(?<!\w)'[^']*'|[-/]?\w(?:(?:[\w/@.:+~%-]|(?<=\d),(?=\d))*[\w/%])?|\S)"""
-)
+# A token is a quotation, a word such as a path or an address, or one sign.
+_TOKEN = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|[-/]?\w(?:(?:[\w/@.:+~%-]|(?<=\d),(?=\d))*[\w/%])?|\S""")
+_ZEROS = str.maketrans("123456789", "0" * 9)
 _VALUE = re.compile(r"""\d|./|/.|.@|^["'].""")
 _NEGATION = re.compile(r"not?|never|cannot|without", re.I)
 _LEAST_FIRST_WORDS = 5  # A line's first word most often says what happened.
@@ -25,13 +25,15 @@ class Shape:
 
     def values(self, line: str) -> list[str]:
         """Return the varying parts of a line that has this shape."""
-        tokens = zip(self.words, _TOKEN.findall(line), strict=True)
-        return [token.strip("\"'") for word, (_, token) in tokens if word is None]
+        tokens = zip(self.words, _tokens(line)[1], strict=True)
+        return [line[start:end].strip("\"'") for word, (start, end) in tokens if word is None]
 
     def written(self, values: Iterable[str]) -> str:
         """Return the line that this shape makes of some values."""
-        rest, tokens = iter(values), zip(self.words, _TOKEN.findall(self.examples[0]), strict=True)
-        return "".join(space + (word or next(rest)) for word, (space, _) in tokens)
+        rest, line, text, last = iter(values), self.examples[0], "", 0
+        for word, (start, end) in zip(self.words, _tokens(line)[1], strict=True):
+            text, last = text + line[last:start] + (word or next(rest)), end
+        return text
 
 
 class Shapes:
@@ -45,7 +47,7 @@ class Shapes:
         self._least_words = least_words
         counts, examples = Counter[Words](), defaultdict[Words, list[str]](list)
         for line in lines:
-            counts[words := _words(line)] += 1
+            counts[words := _tokens(line)[0]] += 1
             if len(kept := examples[words]) < _EXAMPLES and line not in kept:
                 kept.append(line)
         by_length = defaultdict[int, list[Words]](list)
@@ -60,10 +62,10 @@ class Shapes:
 
     def of(self, line: str) -> Shape:
         """Return the shape of one of the lines."""
-        return self._shapes[_words(line)]
+        return self._shapes[_tokens(line)[0]]
 
     def _groups(self, lines: list[Words]) -> Iterator[list[Words]]:
-        """Split lines of one length at the place with the fewest different words, until only values differ."""
+        """Split lines of one length where they have the fewest different words, until only values differ."""
         waiting = [lines]
         while waiting:
             group = waiting.pop()
@@ -92,7 +94,12 @@ class Shapes:
         )
 
 
-def _words(line: str) -> Words:
-    return tuple(
-        [word if word.isalpha() or not _VALUE.search(word) else None for _, word in _TOKEN.findall(line)]
-    )
+def _tokens(line: str) -> tuple[Words, list[tuple[int, int]]]:
+    """Return a line's words and where they are. Lines that differ only in digits are split once."""
+    return _split(line.translate(_ZEROS))
+
+
+@lru_cache(maxsize=4096)
+def _split(line: str) -> tuple[Words, list[tuple[int, int]]]:
+    tokens = [*_TOKEN.finditer(line)]
+    return tuple(None if _VALUE.search(each[0]) else each[0] for each in tokens), [t.span() for t in tokens]

@@ -25,7 +25,7 @@ _LIMITS = {71: "It passed the limit on time.", 72: "It passed the limit on memor
 
 
 def run_selects(database: str, selects: Sequence[str]) -> list[dict[str, Any]]:
-    """Return each statement's `columns`, whether they are `numeric`, and its `rows` as text; or an `error`."""
+    """Return each statement's `columns`, which are `numeric`, and its `rows` as text; or an `error`."""
     child = subprocess.run(
         [sys.executable, "-P", __file__],
         input=json.dumps([database, selects, SECONDS, MEMORY_BYTES]).encode(),

@@ -1,53 +1,55 @@
 """Load a table into DuckDB: parse its values, and leave out the rows that are not data."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from reread.selection.query.parts import sql_name
+import duckdb
+
+from reread.citations.sources import Citation
+from reread.selection.query.parts import PART_ROWS, sql_name
 from reread.selection.query.tables import Table, source_of
-from reread.selection.query.values import MISSING, Reading, choose_reading, literal
+from reread.selection.query.totals import non_data_queries
+from reread.selection.query.values import MISSING, Column, Reading, choose_reading, decimal_mark, literal
 from reread.support.json_text import dumps
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-PART_ROWS = 1 << 32  # A row's `_row` is its part's index times this, plus its own index in the part.
 _SAMPLE_ROWS, _MOST_VALUES, _MOST_COLUMNS = 1000, 1000, 300
 _LARGE_CHARS = 1 << 20
-_TOTAL = r"((grand|sub)[ -]?)?(totals?|totale|totaal)|sum|summe|gesamt|average|mean|合计|合計|总计|小计|итого"
-
-
-@dataclass
-class Column:
-    name: str
-    reading: Reading
-    values: list[str] = field(default_factory=list)  # the commonest of a text; else the least and the most
-    unread: "Column | None" = None  # the column that keeps the values which the reading does not suit
-    count: int = 0  # of its values
 
 
 @dataclass
 class LoadedTable:
-    table: Table
+    source: Table
     columns: list[Column] = field(default_factory=list)
     rows: int = 0
     unreadable: list[int] = field(default_factory=list)  # each row's `_row`
     not_data: list[int] = field(default_factory=list)
 
+    @property
+    def unparsed(self) -> int:
+        """How many rows and values could not be read."""
+        values = {each.unread.name: each.unread.count for each in self.columns if each.unread}
+        shapes = self.source.messages.unnamed if self.source.messages else ()
+        return len(self.unreadable) + sum(values.values()) + sum(each.count for each in shapes)
+
+    def citation(self, row: int, number: int = 0) -> Citation:
+        part = self.source.parts[row // PART_ROWS]
+        start, end, _ = next(islice(part.rows(), row % PART_ROWS, None))
+        place, quote = part.document.place(start), part.document.text[start:end]
+        header = part.header if any(part.headings.values()) else ""
+        return Citation(number, place.file, place.page, place.line, str(place), quote, header)
+
 
 class Loader:
     """Makes the table `"NAME rows"`, and a view `NAME` that hides its column `_row`."""
 
-    def __init__(self, db: "DuckDBPyConnection", table: Table, folder: Path) -> None:
+    def __init__(self, db: duckdb.DuckDBPyConnection, table: Table, folder: Path) -> None:
         self._db, self._table, self._folder = db, table, folder
         self._first, self._stored = table.parts[0], f'"{table.name} rows"'
 
     def load(self) -> LoadedTable:
-        import duckdb
-
         try:
             return self._load(in_bulk=True)
         except duckdb.InvalidInputException:  # The engine's own reader takes only a well-formed CSV.
@@ -59,29 +61,34 @@ class Loader:
     def _load(self, *, in_bulk: bool) -> LoadedTable:
         loaded = LoadedTable(self._table)
         names = self._stage(loaded, in_bulk)
-        top = self._db.sql(f"FROM raw LIMIT {_SAMPLE_ROWS}").fetchall()
+        top = self._run(f"FROM raw LIMIT {_SAMPLE_ROWS}")
         samples = {name: [row[at] for row in top if row[at]] for at, name in enumerate(names, 1)}
-        columns = self._parse(samples)
+        columns = self._parse(samples, [])
         # What the first rows did not show may settle a column's reading, so it joins the sample once.
-        if len(top) == _SAMPLE_ROWS and (unread := [(c, c.unread) for c in columns if c.unread]):
-            for column, rest in unread:
-                samples[column.name] += self._commonest(rest, _SAMPLE_ROWS // 10, 1)
+        if len(top) == _SAMPLE_ROWS and any(each.unread for each in columns):
+            for column in columns:
+                samples[column.name] += self._commonest(column.unread, 100) if column.unread else ()
             columns = self._parse(samples, columns)
-        loaded.not_data = self._remove_non_data(columns)
+        headed = [each for each in columns if each.name in self._first.headings and each.count]
+        for query in non_data_queries(self._stored, headed):
+            deleted = self._run(f"DELETE FROM {self._stored} WHERE _row IN ({query}) RETURNING _row")
+            loaded.not_data += sorted(row for (row,) in deleted)
         loaded.rows = self._count(columns)
-        shown = [each for column in columns for each in (column, column.unread) if each and each.count]
-        for column in (shown := shown or columns[:1]):
-            self._describe(column, loaded.rows)
-        loaded.columns = self._with_date_and_time(shown)
+        for column in columns:
+            kept = [each for each in (column, column.unread) if each and (each.count or not loaded.rows)]
+            loaded.columns += (self._described(each) for each in kept)
+        self._add_date_and_time(loaded.columns)
+        listed = ", ".join(each.sql for each in loaded.columns)
+        self._run(f'CREATE OR REPLACE VIEW "{self._table.name}" AS SELECT {listed} FROM {self._stored}')
         return loaded
 
     def _stage(self, loaded: LoadedTable, in_bulk: bool) -> list[str]:
         """Write the rows to files, make the view `raw` of their text, and return its columns."""
-        parts, messages = self._table.parts, self._table.messages
-        counts, selects = Counter(dict.fromkeys(self._first.headings, PART_ROWS)), []
+        parts, messages, headings = self._table.parts, self._table.messages, self._first.headings
+        counts, selects = Counter(dict.fromkeys(headings, PART_ROWS)), []
         with (path := self._folder / "all.rows").open("wb") as file:
             for index, part in enumerate(parts):
-                if in_bulk and part.delimiter and part.end - part.start > _LARGE_CHARS:
+                if in_bulk and part.delimiter and len(headings) > 1 and part.end - part.start > _LARGE_CHARS:
                     selects.append(self._stage_in_bulk(index))
                     continue
                 for number, (_, _, cells) in enumerate(part.rows(), index * PART_ROWS):
@@ -90,21 +97,21 @@ class Loader:
                         continue
                     counts.update((cells := messages.add_values(cells) if messages else cells).keys())
                     file.write(dumps({**cells, "_row": number}) + b"\n")
-        commonest = dict(counts.most_common(max(_MOST_COLUMNS, len(self._first.headings))))
+        commonest = dict(counts.most_common(max(_MOST_COLUMNS, len(headings))))
         names = [name for name in counts if name in commonest]
         types = {"_row": "BIGINT"} | dict.fromkeys(names, "TEXT")
-        selects.append(f"FROM read_ndjson({literal(str(path))}, columns={types}, maximum_object_size=2**28)")
+        selects.append(f"FROM read_ndjson({literal(str(path))}, columns={types}, maximum_object_size=2**26)")
+
         cleaned = [f'nullif(trim(nfc_normalize("{name}")), \'\') AS "{name}"' for name in names]
-        # Joined exports repeat their header. With no headings, this is the test for an empty row.
-        headings = {name: literal(text) for name, text in self._first.headings.items() if text}
-        tests = [f'"{name}" IS NOT DISTINCT FROM {text}' for name, text in headings.items()] or ["false"]
-        filled = " OR ".join(f'"{name}" IS NOT NULL' for name in names)
+        # Joined exports repeat their header.
+        differs = [f'"{name}" IS DISTINCT FROM {literal(text)}' for name, text in headings.items() if text]
+        is_filled = " OR ".join(f'"{name}" IS NOT NULL' for name in names)
         if len({*(sources := [*map(source_of, parts)])}) > 1:
             names.append(sql_name("file", names))
             cleaned.append(f'[{", ".join(map(literal, sources))}][_row // {PART_ROWS} + 1] AS "{names[-1]}"')
-        self._db.execute(
-            f"CREATE OR REPLACE TEMP VIEW raw AS FROM (SELECT _row, {', '.join(cleaned)} "
-            f"FROM ({' UNION ALL BY NAME '.join(selects)})) WHERE ({filled}) AND NOT ({' AND '.join(tests)})"
+        self._run(
+            f"CREATE OR REPLACE TEMP VIEW raw AS FROM (SELECT _row, {', '.join(cleaned)} FROM "
+            f"({' UNION ALL BY NAME '.join(selects)})) WHERE ({is_filled}) AND ({' OR '.join(differs) or 1})"
         )
         return names
 
@@ -114,132 +121,74 @@ class Loader:
         with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
             for start in range(part.start, part.end, _LARGE_CHARS):
                 file.write(part.document.text[start : min(start + _LARGE_CHARS, part.end)])
-        options = f"columns={dict.fromkeys(part.headings, 'TEXT')}, delim={literal(part.delimiter)}"
-        return (
-            f"SELECT row_number() OVER () + {index * PART_ROWS - 1} AS _row, * FROM read_csv({literal(str(path))}, "
-            f"{options}, header=false, auto_detect=false, quote='\"', escape='\"', buffer_size=2**22)"
-        )
+        return f"""
+            SELECT row_number() OVER () + {index * PART_ROWS - 1} AS _row, * FROM read_csv(
+                {literal(str(path))}, columns={dict.fromkeys(part.headings, "TEXT")}, header=false,
+                delim='{part.delimiter}', quote='"', escape='"', auto_detect=false, buffer_size=2**22)"""
 
-    def _parse(self, samples: dict[str, list[str]], earlier: list[Column] | None = None) -> list[Column]:
+    def _parse(self, samples: dict[str, list[str]], earlier: list[Column]) -> list[Column]:
         """Choose each column's reading from its sample, and store the whole table as they read it."""
-        point = self._decimal_mark(samples)
-        columns = [
-            Column(name, choose_reading(self._db, name, each, point)) for name, each in samples.items()
-        ]
-        if earlier and [each.reading for each in earlier] == [each.reading for each in columns]:
+        mark = self._first.decimal_mark or decimal_mark(samples.values())
+        columns = [Column(name, choose_reading(self._db, name, each, mark)) for name, each in samples.items()]
+        if [each.reading for each in earlier] == [each.reading for each in columns]:
             return earlier
         parsed, kept = [], []
         for at, column in enumerate(columns):
-            parsed.append(f"{_applied(column.reading.sql, column.name)} AS _{at}")
-            kept.append(f'_{at} AS "{column.name}"')
+            parsed.append(f"{column.applied(column.reading.sql)} AS _{at}")
+            kept.append(f"_{at} AS {column.sql}")
             if column.reading.type != "TEXT":
                 column.unread = Column(sql_name(f"{column.name} text", samples), Reading())
                 unread = f"CASE WHEN _{at} IS NULL AND NOT regexp_full_match(v, '{MISSING}') THEN v END"
-                kept.append(f'{_applied(unread, column.name)} AS "{column.unread.name}"')
-        self._db.execute(
+                kept.append(f"{column.applied(unread)} AS {column.unread.sql}")
+        self._run(
             f"CREATE OR REPLACE TABLE {self._stored} AS "
             f"SELECT _row, {', '.join(kept)} FROM (SELECT *, {', '.join(parsed)} FROM raw)"
         )
         self._count(columns)
         return columns
 
-    def _decimal_mark(self, samples: dict[str, list[str]]) -> str:
-        """Return the mark that the table shows it uses, or else an empty string."""
-        if self._first.decimal_mark:
-            return self._first.decimal_mark
-        found = (
-            re.fullmatch(r"\D?[\d.,]*\d([.,])\d\d?\W*", v) for each in samples.values() for v in each[:50]
-        )
-        marks = {each[1] for each in found if each and each[0].count(each[1]) == 1}
-        return marks.pop() if len(marks) == 1 else ""
-
     def _count(self, columns: list[Column]) -> int:
         """Count each column's values, and return the number of rows."""
         every = [each for column in columns for each in (column, column.unread) if each]
-        counts = ", ".join(f'count("{each.name}")' for each in every)
-        ((rows, *found),) = self._db.sql(f"SELECT count(*), {counts} FROM {self._stored}").fetchall()
+        counts = ", ".join(f"count({each.sql})" for each in every)
+        ((rows, *found),) = self._run(f"SELECT count(*), {counts} FROM {self._stored}")
         for each, count in zip(every, found, strict=True):
             each.count = count
         for column in columns:
             column.unread = column.unread if column.unread and column.unread.count else None
         return int(rows)
 
-    def _remove_non_data(self, columns: list[Column]) -> list[int]:
-        """Delete the totals and the remarks, and return their rows."""
-        own = [each for each in columns if each.name in self._first.headings and each.count]
-        if len(own) < 2:
-            return []
-        first, *rest = cells = [f'"{each.name}"' for each in own]
-        texts = [f'"{each.name}"' for each in own if each.reading.type == "TEXT"]
-        unread = [f'"{each.unread.name}"' for each in own if each.unread]
-        label = f"concat_ws('|', {', '.join([*unread, *texts, 'NULL'])})"
-        remark = " AND ".join(f"{each} IS NULL" for each in cells)
-        if first in texts and len(own) > 2:
-            lone = " AND ".join(f"{each} IS NULL" for each in rest)
-            remark += rf" OR {lone} AND regexp_matches({first}, '^[#*`(]|:|( .+){{3}}')"
-        removed = self._db.execute(f"DELETE FROM {self._stored} WHERE {remark} RETURNING _row").fetchall()
-        # A company or a film may be called Total. So a row must add up, or else hold no other words.
-        named = rf"regexp_matches({label}, '(?i)(^|[| ])({_TOTAL})($|[| :])')" + f" OR {label} = ''" * bool(
-            texts
-        )
-        if not self._db.sql(f"SELECT 1 FROM {self._stored} WHERE {named} LIMIT 1").fetchall():
-            return sorted(row for (row,) in removed)
-        part = f"_row // {PART_ROWS}"
-        tests = [
-            f"""abs("{c.name}" / sum("{c.name}") FILTER (NOT _named) OVER ({over}) - 1) < 0.002
-                AND count("{c.name}") FILTER (NOT _named) OVER ({over}) > ({label} NOT ILIKE '%total%')::INT"""
-            for c in own
-            if c.reading.is_number
-            for over in ("PARTITION BY _run", f"PARTITION BY {part}", "")
-        ]
-        is_apart = " OR ".join(
-            [f"_row = max(_row) OVER (PARTITION BY {part})", *(f"{c} IS NULL" for c in cells)]
-        )
-        tests.append(rf"regexp_full_match({label}, '(?i)(({_TOTAL}):?\|?)+') AND ({is_apart})")
-        removed += self._db.execute(
-            f"DELETE FROM {self._stored} WHERE _row IN (SELECT _row FROM (SELECT *, {named} AS _named, "
-            f"count_if(_named) OVER (ORDER BY _row DESC) AS _run FROM {self._stored}) "
-            f"QUALIFY _named AND ({' OR '.join(tests)})) RETURNING _row"
-        ).fetchall()
-        return sorted(row for (row,) in removed)
-
-    def _with_date_and_time(self, columns: list[Column]) -> list[Column]:
-        """Make the view. A timestamp's date and time of day are columns too, which keeps filters simple."""
-        names = [each.name for each in columns]
+    def _add_date_and_time(self, columns: list[Column]) -> None:
+        """Give the first timestamp's date and time of day their own columns, which keeps filters simple."""
         if stamp := next((each for each in columns if each.reading.type == "TIMESTAMP"), None):
             for name, kind in (("date", "DATE"), ("time_of_day", "TIME")):
-                names.append(name := sql_name(name, names))
-                self._db.execute(f'ALTER TABLE {self._stored} ADD "{name}" {kind}')
-                self._db.execute(f'UPDATE {self._stored} SET "{name}" = "{stamp.name}"::{kind}')
-                self._describe(
-                    added := Column(name, Reading(kind, doubt=stamp.reading.doubt), unread=stamp.unread), 0
-                )
-                columns.insert(columns.index(stamp) + 1, added)
-        listed = ", ".join(f'"{each.name}"' for each in columns)
-        self._db.execute(
-            f'CREATE OR REPLACE VIEW "{self._table.name}" AS SELECT {listed} FROM {self._stored}'
-        )
-        return columns
+                name = sql_name(name, [each.name for each in columns])
+                added = Column(name, Reading(kind, doubt=stamp.reading.doubt), unread=stamp.unread)
+                self._run(f"ALTER TABLE {self._stored} ADD {added.sql} {kind}")
+                self._run(f"UPDATE {self._stored} SET {added.sql} = {stamp.sql}::{kind}")
+                columns.insert(columns.index(stamp) + 1, self._described(added))
 
-    def _describe(self, column: Column, rows: int) -> None:
-        if (reading := column.reading).rival:  # A single value that only one reading suits settles the doubt.
-            settles = _applied(f"{reading.sql} IS NOT NULL AND {reading.rival} IS NULL", column.name)
-            if self._db.sql(f"SELECT 1 FROM raw WHERE {settles} LIMIT 1").fetchall():
+    def _described(self, column: Column) -> Column:
+        """Add sample values to a column. Drop its doubt if any value suits only the chosen reading."""
+        if (reading := column.reading).rival:
+            settles = column.applied(f"{reading.sql} IS NOT NULL AND {reading.rival} IS NULL")
+            if self._run(f"SELECT 1 FROM raw WHERE {settles} LIMIT 1"):
                 column.reading = replace(reading, doubt="")
-        if column.reading.type == "TEXT":
-            column.values = self._commonest(column, _MOST_VALUES, rows // 100_000 + 1)
-            return
-        ends = f'SELECT min("{column.name}")::TEXT, max("{column.name}")::TEXT FROM {self._stored}'
-        column.values = [*dict.fromkeys(filter(None, self._db.sql(ends).fetchall()[0]))]
+        if reading.type == "TEXT":
+            column.values = self._commonest(column, _MOST_VALUES, one_in=column.count // 10**5 + 1)
+        else:
+            (ends,) = self._run(
+                f"SELECT min({column.sql})::TEXT, max({column.sql})::TEXT FROM {self._stored}"
+            )
+            column.values = [*dict.fromkeys(each or "" for each in ends)]
+        return column
 
-    def _commonest(self, column: Column, limit: int, step: int) -> list[str]:
-        rows = self._db.sql(
-            f'SELECT "{column.name}" FROM {self._stored} WHERE "{column.name}" IS NOT NULL AND hash(_row) % {step} = 0 '
-            f"GROUP BY 1 ORDER BY count(*) DESC, min(_row) LIMIT {limit}"
+    def _commonest(self, column: Column, limit: int, one_in: int = 1) -> list[str]:
+        rows = self._run(
+            f"SELECT {column.sql} FROM {self._stored} WHERE {column.sql} IS NOT NULL "
+            f"AND hash(_row) % {one_in} = 0 GROUP BY 1 ORDER BY count(*) DESC, min(_row) LIMIT {limit}"
         )
-        return [value for (value,) in rows.fetchall()]
+        return [value for (value,) in rows]
 
-
-def _applied(sql: str, name: str) -> str:
-    """Apply a reading's expression to a column."""
-    return re.sub(r"'(?:[^']|'')*'|\bv\b", lambda found: f'"{name}"' if found[0] == "v" else found[0], sql)
+    def _run(self, sql: str) -> list[Any]:
+        return self._db.execute(sql).fetchall()

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import count, islice
 from statistics import median
 
 from reread.selection.line_shapes import Shape, Shapes
-from reread.selection.query.parts import LINE, Part, Row, sql_name
+from reread.selection.query.parts import LINE, Part, Row, sql_name, sql_names
 
 NO_YEAR = 2000  # It is a leap year, so every day exists.
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
@@ -86,7 +86,8 @@ def _fields(line: str, reach: float) -> dict[str, str] | None:
     fields = {}
     if (stamp := _STAMP.search(line, 0, _PREFIX_CHARS)) and stamp.start() <= reach:
         fields["timestamp"] = f"{NO_YEAR} " * bool(stamp["yearless"]) + stamp[0].strip("[]")
-        line = re.sub(r'\w+="?$', "", line[: stamp.start()]) + line[stamp.end() :].lstrip('" ')
+        before = line[: stamp.start()]
+        line = (before and re.sub(r'\w+="?$', "", before)) + line[stamp.end() :].lstrip('" ')
         if ("T" in stamp[0] or stamp["yearless"]) and (origin := _SYSLOG.match(line)):
             fields, line = fields | origin.groupdict(""), line[origin.end() :]
     if level := _LEVEL.search(line, 0, _LEVEL_CHARS):
@@ -103,7 +104,9 @@ def _with_rest(cells: dict[str, str] | None, rest: str) -> dict[str, str] | None
 
 def _pairs(message: str) -> tuple[dict[str, str], str]:
     """Return the `key=value` pairs in a message's first line, and the rest of that line."""
-    pieces = _PAIR.split(message.partition("\n")[0])
+    if "=" not in (line := message.partition("\n")[0]):
+        return {}, line
+    pieces = _PAIR.split(line)
     pairs = {key: value.strip("\"'") for key, value in zip(pieces[1::3], pieces[2::3], strict=True)}
     return pairs, " ".join("".join(pieces[::3]).split())
 
@@ -122,6 +125,23 @@ class Messages:
     def unnamed(self) -> list[Shape]:
         """The shapes whose values are in no column, the commonest first."""
         return [shape for shape in self.with_values if shape not in self.names]
+
+    @staticmethod
+    def numbered(shapes: Sequence[Shape]) -> str:
+        """Write each shape as a line, with a number and two samples in the place of each value."""
+        numbers, lines = count(1), []
+        for shape in shapes:
+            samples = zip(*map(shape.values, shape.examples), strict=True)
+            shown = (" | ".join([*dict.fromkeys(value[:40] for value in each)][:2]) for each in samples)
+            lines.append(shape.written(f"<{next(numbers)}: {each}>" for each in shown)[:600])
+        return "\n".join(lines)
+
+    def take_names(self, shapes: Sequence[Shape], reply: str) -> None:
+        """Keep the names that a reply gives to those numbers. A shape that lacks one stays unnamed."""
+        given, numbers = dict(re.findall(r"\b(\d+)\W{1,5}([^\W\d]\w*)", reply)), count(1)
+        for shape in shapes:
+            if all(names := [given.get(str(next(numbers)), "") for word in shape.words if word is None]):
+                self.names[shape] = sql_names(names, ["timestamp", "message"])
 
     def add_values(self, cells: dict[str, str]) -> dict[str, str]:
         """Add the values in an entry's message to its cells."""

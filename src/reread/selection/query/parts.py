@@ -17,6 +17,7 @@ from reread.support.json_text import whole_characters
 # A row's start and end in the text, and its cells by column. A row that cannot be read has None.
 Row = tuple[int, int, dict[str, str] | None]
 
+PART_ROWS = 1 << 32  # A row is known by its part's index times this, plus its own index in the part.
 LINE = re.compile(r"[^\r\n]+")
 # A quoted cell may hold line breaks. A quotation mark that is never closed opens nothing.
 RECORD = re.compile(r'(?:[^"\r\n]++|(?<![^,;|\t\r\n ])"(?:[^"]++|"")*+"(?![^,;|\t\r\n])|")++')

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
-from reread.selection.query.values import literal
+from reread.selection.query.values import Column, literal
 
 if TYPE_CHECKING:
-    from reread.selection.query.loading import Column, LoadedTable
+    from reread.selection.query.loading import LoadedTable
 
 SHAPES_SHOWN = 10
 _FEW_VALUES, _VALUE_CHARS, _SAMPLE_CHARS = 8, 48, 70
@@ -22,13 +22,13 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
     def named(name: str) -> str:
         return f'"{name}"' if name in keywords else name
 
-    asked, caption = stems(question), table.table.parts[0].caption[-200:]
-    lines = [f"CREATE TABLE {named(table.table.name)} ( -- {table.rows} rows. {caption}".rstrip(". ")]
+    asked, caption = stems(question), table.source.parts[0].caption[-200:]
+    lines = [f"CREATE TABLE {named(table.source.name)} ( -- {table.rows} rows. {caption}".rstrip(". ")]
     for column in table.columns:
         comment = f" -- {_samples(column, asked)}" * samples
         lines.append(f"  {named(column.name)} {column.reading.type.partition('(')[0]},{comment}")
     lines.append(");")
-    if samples and (messages := table.table.messages):
+    if samples and (messages := table.source.messages):
         kinds = [
             shape.written(f"<{name}>" for name in messages.names.get(shape) or ["..."] * len(shape.words))
             for shape in messages.shapes.commonest
@@ -37,7 +37,7 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
     return "\n".join(lines)
 
 
-def _samples(column: "Column", asked: set[str]) -> str:
+def _samples(column: Column, asked: set[str]) -> str:
     if column.reading.type != "TEXT":
         return f"{' to '.join(column.values)} {column.reading.unit}".strip()
     is_few = len(values := column.values) <= _FEW_VALUES

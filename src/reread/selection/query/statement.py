@@ -48,7 +48,8 @@ class Statement:
                     )
 
     def rows_behind(self, tables: Collection[str]) -> Iterator[tuple[str, str]]:
-        """For each SELECT from one of `tables`, yield the table and a query for its rows' count and first few."""
+        """For each SELECT from one of `tables`, yield a query for the rows behind it, and the table."""
+        tables = {*tables} - {each.alias.lower() for each in self._tree.find_all(exp.CTE)}
         for original in self._tree.find_all(exp.Select):
             select = original.copy()
             source = (found := select.args.get("from_")) and found.this
@@ -66,10 +67,10 @@ class Statement:
             if original is not self._tree and (shared := self._tree.args.get("with_")):
                 select.set("with_", shared.copy())
             first = f"array_to_string(flatten(min(_rows, {ROWS_SHOWN})), ' ')"
-            yield table, f"SELECT coalesce(sum(_count), 0), {first} FROM ({select.sql('duckdb')})"
+            yield f"SELECT coalesce(sum(_count), 0), {first} FROM ({select.sql('duckdb')})", table
 
     def tie_test(self) -> str | None:
-        """Return a query that gives a row if the first row past the LIMIT ranks the same as the last within."""
+        """Return a query that gives a row if the rows on both sides of the LIMIT rank the same."""
         tree, limit, order = self._tree, self._tree.args.get("limit"), self._tree.args.get("order")
         if not (
             isinstance(tree, exp.Select) and order and limit and limit.expression and limit.expression.is_int

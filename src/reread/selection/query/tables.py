@@ -13,7 +13,16 @@ from weakref import WeakKeyDictionary
 from reread.documents import Document, Section, table_headers
 from reread.documents.passages import Passages
 from reread.selection.query.logs import LogPart, Messages
-from reread.selection.query.parts import LINE, RECORD, JsonPart, Part, SheetPart, is_header, split_cells, sql_name
+from reread.selection.query.parts import (
+    LINE,
+    RECORD,
+    JsonPart,
+    Part,
+    SheetPart,
+    is_header,
+    split_cells,
+    sql_name,
+)
 
 _BLOCK_END = re.compile(r"\n(?:[ \t]*(?:```\w*|</?document\b[^\n]*)?\r?(?:\n|\Z))++")
 _JSON_START = re.compile(r'\s*\[?\s*\{\s*"')
@@ -103,7 +112,9 @@ def _parts(document: Document, section: Section, end: int) -> Iterator[Part]:
         log = LogPart(document, start, end)
         has_stamps = section.kind != "prose" and log.stamped_share >= 0.3
         is_log = has_stamps or re.search(r"\.log\b", document.name + section.label, re.I)
-        yield from [log] if is_log and 2 * sum(part.end - part.start for part in found) < end - start else found
+        yield from (
+            [log] if is_log and 2 * sum(part.end - part.start for part in found) < end - start else found
+        )
 
 
 def _pasted(document: Document, start: int, end: int) -> Iterator[Part]:
@@ -119,7 +130,9 @@ def _pasted(document: Document, start: int, end: int) -> Iterator[Part]:
             if _HEADER.fullmatch(line[0]):
                 part = _delimited(document, line.start(), stop, line[0])
                 rows = [cells or {} for _, _, cells in islice(part.rows(), _TOP_ROWS)]
-                if len(rows) > 1 and sum(len(each) == len(part.headings) > 1 for each in rows) > 0.8 * len(rows):
+                if len(rows) > 1 and sum(len(each) == len(part.headings) > 1 for each in rows) > 0.8 * len(
+                    rows
+                ):
                     yield part
                     break
         start = gap.end() if gap else end
@@ -128,7 +141,7 @@ def _pasted(document: Document, start: int, end: int) -> Iterator[Part]:
 def _delimited(document: Document, start: int, end: int, header: str) -> Part:
     top = [record[0] for record in islice(RECORD.finditer(document.text, start, end), _TOP_ROWS)]
     # The right delimiter splits the header, and splits the most rows into as many cells.
-    widths = {each: [len(split_cells(record, each)) for record in top] for each in ",\t;|"}
+    widths = {each: [len(split_cells(record, each)) for record in top] for each in "\t,;|"}
     delimiter = max(widths, key=lambda d: (widths[d][0] > 1 and widths[d].count(widths[d][0]), widths[d][0]))
     part = Part(document, start + len(header), end, header, delimiter)
     first, *below = (split_cells(record, delimiter) for record in top[:2])

@@ -3,8 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -29,7 +29,8 @@ CREATE TEMP MACRO clock(v) AS CASE WHEN v ILIKE '%m'
     WHEN regexp_full_match(v, '\d\d?:\d\d(:\d\d([.,]\d+)?)?') THEN try_cast(replace(v, ',', '.') AS TIME) END;
 CREATE TEMP MACRO zone_minutes(v) AS try_cast(regexp_extract(v, '{_CLOCK}', 3) || '1' AS INT) * (
     60 * try_cast(regexp_extract(v, '{_CLOCK}', 4) AS INT) + ('0' || regexp_extract(v, '{_CLOCK}', 5))::INT);
-CREATE TEMP MACRO date_words(v) AS trim(regexp_replace(regexp_replace(lower(regexp_replace(v, '{_CLOCK}', '\1 ')),
+CREATE TEMP MACRO date_words(v) AS trim(regexp_replace(regexp_replace(
+    lower(regexp_replace(v, '{_CLOCK}', '\1 ')),
     '\b(?:mon|tue|wed|thu|fri|sat|sun|of)[a-z]*|(\d)(?:st|nd|rd|th)|([a-z]{{3}})[a-z]*', '\1\2', 'g'),
     '[\s,./年月日-]+', ' ', 'g'));
 CREATE TEMP MACRO moment(v, formats, zone) AS CASE
@@ -54,12 +55,36 @@ class Reading:
         return self.type.startswith(("BIGINT", "DECIMAL", "DOUBLE"))
 
 
+@dataclass
+class Column:
+    name: str
+    reading: Reading
+    values: list[str] = field(default_factory=list)  # the commonest of a text; else the least and the most
+    unread: "Column | None" = None  # the column that keeps the values which the reading does not suit
+    count: int = 0  # of its values
+
+    @property
+    def sql(self) -> str:
+        return f'"{self.name}"'
+
+    def applied(self, expression: str) -> str:
+        """Return an SQL expression with this column in the place of `v`."""
+        return re.sub(r"('[^']*')|\bv\b", lambda found: found[1] or self.sql, expression)
+
+
+def decimal_mark(samples: Iterable[Sequence[str]]) -> str:
+    """Return the decimal mark that a table's columns show, or else an empty string."""
+    found = (re.fullmatch(r"\D?[\d.,]*\d([.,])\d\d?\W*", v) for each in samples for v in each[:50])
+    marks = {each[1] for each in found if each and each[0].count(each[1]) == 1}
+    return marks.pop() if len(marks) == 1 else ""
+
+
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''").replace("\0", "") + "'"
 
 
 def choose_reading(db: "DuckDBPyConnection", name: str, sample: Sequence[str], point: str) -> Reading:
-    """Return the reading that suits the most values. `point` is the table's decimal mark, if that is known."""
+    """Return the reading that suits the most values. `point` is the table's decimal mark, if known."""
     values = [value for value in sample if not re.fullmatch(MISSING, value)]
     if not values:  # Any value that the sample missed will count as unread, and join the next sample.
         return Reading("BIGINT", "NULL::BIGINT")
@@ -76,6 +101,8 @@ def choose_reading(db: "DuckDBPyConnection", name: str, sample: Sequence[str], p
     if amounts:
         unit = "".join(named) if re.fullmatch(_CURRENCY, "".join(named)) else units.most_common(1)[0][0]
         readings += (_number(figures, unit, each) for each in (",." if point == "," else ".,"))
+    if not readings:
+        return Reading()
     listed = f"(SELECT unnest(from_json({literal(json.dumps(values))}, '[\"TEXT\"]')) AS v)"
     rows = db.sql(f"SELECT {', '.join(each.sql for each in readings)} FROM {listed}").fetchall()
     results = [*zip(readings, zip(*rows, strict=True), strict=True)]
@@ -99,7 +126,7 @@ def _number(figures: Sequence[str], unit: str, point: str) -> Reading:
     # A cast would round any further decimals away, so a value that has them is not read.
     fraction = rf"(?:{mark}\d{{0,{99 if is_float else decimals}}})?"
     whole = rf"(?:[1-9]\d{{0,2}}(?:{group}'’{_SPACES}]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}|[1-9]\d*|0|)"
-    sign = rf"[{_SPACES}]?{re.escape(unit).replace(chr(92) + ' ', ' ')}[{_SPACES}]?"
+    sign = rf"[{_SPACES}]?{re.escape(unit)}[{_SPACES}]?"
     before, after = (f"(?:{sign})?",) * 2 if not unit or re.fullmatch(_CURRENCY, unit) else ("", sign)
     amount = whole + fraction
     written = rf"[-−–+]?{before}[-−]?{amount}{after}-?|{before}\({before}{amount}(?:\){after}|{after}\))"
@@ -116,7 +143,8 @@ def _number(figures: Sequence[str], unit: str, point: str) -> Reading:
 
 
 def _times(name: str, figures: Sequence[str], day_first: bool) -> Iterator[Reading]:
-    yield Reading("TIME", "clock(v)")
+    if any(":" in each for each in figures):
+        yield Reading("TIME", "clock(v)")
     if re.search(r"(?:^|_)(?:ts|time|timestamp|at)$", name):
         seconds = r"CASE WHEN regexp_full_match(v, '1\d{9}(\.\d+|\d{3})?') THEN left(v || '.', 10) || '.'"
         fraction = "|| replace(v[11:], '.', '') END"

@@ -112,9 +112,13 @@ def _add_rows(content: DocumentBuilder, sheet: Sheet, label: str) -> None:
         section = None
         if previous != number - 1 or number in header:
             stored: dict[str, str] = {}
-            section = Section(kind="rows", label=label, unit="row", first=number + 1, header=headings, stored=stored)
+            section = Section(
+                kind="rows", label=label, unit="row", first=number + 1, header=headings, stored=stored
+            )
         for index, column in enumerate(columns):
-            if (value := sheet.numbers.get((number, column))) is not None and (text := stored_text(cells[index], value)):
+            if (value := sheet.numbers.get((number, column))) is not None and (
+                text := stored_text(cells[index], value)
+            ):
                 stored[f"{number + 1} {index}"] = text
         content.add(line + "\n", section)
         previous = number

@@ -1,0 +1,34 @@
+"""Write a query's result, and how it was computed, as the text of an answer."""
+
+from typing import TYPE_CHECKING
+
+from reread.documents.formats.tables import row_text
+from reread.support.amounts import counted
+
+if TYPE_CHECKING:
+    from reread.selection.query.database import Finding
+
+RESULT_CHARS = 4000
+
+
+def result_text(finding: "Finding") -> str:
+    """Write a single value alone, and anything else as a table."""
+    rows, columns = finding.cells, finding.result.columns
+    if not any(map(any, rows)):
+        return "No value."
+    if len(rows) == 1 == len(columns):
+        return rows[0][0]
+    text = f"{row_text(columns)}\n{row_text(['---'] * len(columns))}"
+    for at, row in enumerate(rows):
+        if len(text) > RESULT_CHARS:
+            return f"{text}\n\nThere are {len(rows) - at:,} more rows, in `query.rows` of the JSON result."
+        text += f"\n{row_text(row)}"
+    return text
+
+
+def working(finding: "Finding") -> str:
+    """Show the query, and point at the rows behind its result."""
+    count, cited = finding.rows_behind, "".join(f"[{each.number}]" for each in finding.citations)
+    rows = f" from {counted(count, 'row') if count else 'rows'}"
+    rows += f" {cited}" if count == len(finding.citations) else f", such as {cited}"
+    return f"Computed by this query{cited and rows}:\n```sql\n{finding.result.sql}\n```"
