@@ -218,7 +218,8 @@ def test_a_broken_json_line_is_counted_and_the_next_is_read(tmp_path):
 
 def test_the_tables_in_a_document_keep_their_captions(tmp_path):
     rows = "<tr><td>Rent</td><td>1,200.5</td></tr><tr><td>A | B</td><td>(200)</td></tr>"
-    page = f"<p>Some words.</p><table><caption>In thousands</caption><tr><th>Item</th><th>Cost</th></tr>{rows}</table>"
+    top = "<caption>In thousands</caption><tr><th>Item</th><th>Cost</th></tr>"
+    page = f"<p>Some words.</p><table>{top}{rows}</table>"
     finding = database(tmp_path, {"t.html": page}).run("SELECT sum(cost), min(item) FROM t")
     assert finding.result.rows == [[1000.5, "A | B"]] and "In thousands" in finding.notes[0]
 

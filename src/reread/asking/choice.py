@@ -17,8 +17,8 @@ _LONGEST_READ_SECONDS = 600
 _LEAST_TABLE_SHARE = 0.8  # of the input's text, for a query to be chosen
 _LEAST_LOCAL_ROWS, _LEAST_ROWS = 17, 200  # for a query on a table that could be read whole
 _ADDS_UP = re.compile(
-    r"\b(?:how (?:many|much|often)|counts?|number of|totals?|sums?|add up|averages?|mean(?= \w)|median|combien"
-    r"|somme|moyenne|wie ?viele?|summe|anzahl|cu[aá]nt[oa]s?|suma|promedio|quant[oaie]s?)\b"
+    r"\b(?:how (?:many|much|often)|counts?|number of|totals?|sums?|add up|averages?|mean(?= \w)|median"
+    r"|combien|somme|moyenne|wie ?viele?|summe|anzahl|cu[aá]nt[oa]s?|suma|promedio|quant[oaie]s?)\b"
     r"|多少|几|幾|总|總|合計|合计|平均|いくつ|何[件回人個]|몇|합계|сколько",
     re.I,
 )

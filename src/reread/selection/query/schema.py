@@ -9,7 +9,7 @@ from reread.selection.query.values import Column, literal
 if TYPE_CHECKING:
     from reread.selection.query.loading import LoadedTable
 
-SHAPES_SHOWN = 10
+SHAPES_SHOWN, _MOST_RANKED = 10, 2000
 _FEW_VALUES, _VALUE_CHARS, _SAMPLE_CHARS = 8, 48, 70
 
 
@@ -24,14 +24,16 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
 
     asked, caption = stems(question), table.source.parts[0].caption[-200:]
     lines = [f"CREATE TABLE {named(table.source.name)} ( -- {table.rows} rows. {caption}".rstrip(". ")]
+    messages = table.source.messages
     for column in table.columns:
-        comment = f" -- {_samples(column, asked)}" * samples
+        has_shapes = messages and column.name == "message"
+        comment = f" -- {_samples(column, asked)}" if samples and not has_shapes else ""
         lines.append(f"  {named(column.name)} {column.reading.type.partition('(')[0]},{comment}")
     lines.append(");")
-    if samples and (messages := table.source.messages):
+    if samples and messages:
         kinds = [
             shape.written(f"<{name}>" for name in messages.names.get(shape) or ["..."] * len(shape.words))
-            for shape in messages.shapes.commonest
+            for shape in messages.shapes.commonest[:_MOST_RANKED]
         ]
         lines += (f"-- message: {kind[:160]}" for kind in _best([*filter(None, kinds)], asked)[:SHAPES_SHOWN])
     return "\n".join(lines)
@@ -39,7 +41,9 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
 
 def _samples(column: Column, asked: set[str]) -> str:
     if column.reading.type != "TEXT":
-        return f"{' to '.join(column.values)} {column.reading.unit}".strip()
+        # Each digit costs a local model a token, and a timestamp's range shows in its date and time.
+        ends = column.values[: 1 if column.reading.type == "TIMESTAMP" else 2]
+        return re.sub(r"(:\d\d)\.\d+", r"\1", f"{' to '.join(ends)} {column.reading.unit}").strip()
     is_few = len(values := column.values) <= _FEW_VALUES
     shown: list[str] = []
     for value in _best(values, asked)[: _FEW_VALUES if is_few else 4]:

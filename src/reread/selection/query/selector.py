@@ -71,7 +71,7 @@ class Query(Selector):
 
     @property
     def needs_answer(self) -> bool:
-        """A model could only copy the result, so it is called only to give that a form which was asked for."""
+        """A model could only copy the result, so it is called only to follow the caller's instructions."""
         return bool(self.problem.system)
 
     def passes(self, *, full: bool) -> list[PlannedPass]:
