@@ -124,6 +124,8 @@ def attributes():
         provider.script = citing
         swept = reread.ask(KEY, context=NOTES, strategy="sweep")
         objects |= {"Result.citations": swept.citations[0], "Result.coverage": swept.coverage}
+        provider.script = "SELECT sum(n) FROM context"
+        objects["Result.query"] = reread.ask(KEY, context="a,n\nb,1\nc,2\n", strategy="query").query
         provider.script = "This is not JSON."
         try:
             reread.track("stock.txt", ledger="gaps.db")
