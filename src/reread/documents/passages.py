@@ -76,8 +76,8 @@ class Passages:
 
     # The documents are split only once a passage is needed, and a query needs none.
     cache_key = cached_property(lambda self: documents_key(self.documents))
-    _starts = cached_property(lambda self: self._split[0])
-    _ends = cached_property(lambda self: self._split[1])
+    _starts: "cached_property[Sequence[int]]" = cached_property(lambda self: self._split[0])
+    _ends: "cached_property[Sequence[int]]" = cached_property(lambda self: self._split[1])
     _first_numbers = cached_property(lambda self: self._split[2])
 
     @cached_property

@@ -71,11 +71,10 @@ class Database:
 
         matched = {text.lower() for test, (_, _, text) in filters.items() if gave[test] != []}
         misses = dict(self._miss(*f, question) for f in filters.values() if f[2].lower() not in matched)
-        counts = [(used[name], *row) for test, name in behind.items() for row in gave[test] or ()]
+        counts = [(name, n, first) for test, name in behind.items() for n, first in gave[test] or ()]
         if not misses and (not found["rows"] or {count for _, count, _ in counts} == {"0"}):
             misses = {"No row meets the conditions.": False}
-        rows = {(id(table), row): table for table, _, first in counts for row in (first or "").split()}
-        first_rows = enumerate([*rows.items()][:ROWS_SHOWN], 1)
+        rows = [*dict.fromkeys((name, row) for name, _, first in counts for row in (first or "").split())]
 
         notes = [note for table in used.values() for note in notes_on(table, statement.columns)]
         notes += ["Other rows tie with the last one, and the LIMIT leaves them out."] * bool(gave[tie])
@@ -86,7 +85,7 @@ class Database:
             QueryResult(sql, found["columns"], values, sum(each.unparsed for each in used.values())),
             cells,
             int(counts[0][1]) if len(counts) == 1 else 0,
-            [table.citation(int(row), number) for number, ((_, row), table) in first_rows],
+            [used[name].citation(int(row), n) for n, (name, row) in enumerate(rows[:ROWS_SHOWN], 1)],
             notes,
             misses,
         )

@@ -53,7 +53,7 @@ def _serve(database: str, selects: Sequence[str], seconds: float, memory: int) -
 
     threading.Thread(target=_watch, args=(seconds, memory), daemon=True).start()
     # One thread makes the order of tied rows, and the last digit of a sum, the same each time.
-    limits = {"threads": 1, "memory_limit": f"{memory // 2}B", "temp_directory": ""}
+    limits: dict[str, Any] = {"threads": 1, "memory_limit": f"{memory // 2}B", "temp_directory": ""}
     db = duckdb.connect(database, read_only=True, config=OFFLINE | limits)
     db.execute(
         "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"

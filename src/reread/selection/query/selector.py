@@ -141,7 +141,8 @@ class Query(Selector):
         """Ask for a query until one can be used. Each fault goes back to the model."""
         from reread.selection.query.statement import QueryError
 
-        messages, keys, told = [_user(await in_thread(lambda: self._prompt(database)))], [], dict[str, bool]()
+        messages = [_user(await in_thread(lambda: self._prompt(database)))]
+        keys, told = list[str](), dict[str, bool]()
         for _ in range(TRIES):
             keys += call_keys(self.answerer, request := self._request(runner, messages)).values()
             reply, retry = await self._send(runner, "query", request), "query_retry"

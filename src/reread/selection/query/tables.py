@@ -147,7 +147,7 @@ def _delimited(document: Document, start: int, end: int, header: str) -> Part:
     first, *below = (split_cells(record, delimiter) for record in top[:2])
     return (
         part
-        if is_header(first, *below or [()])
+        if is_header(first, *below or [[]])
         else replace(part, start=start, header=delimiter * len(first))
     )
 
