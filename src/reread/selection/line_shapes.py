@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 # A token is a quotation, a word such as a path or an address, or one sign.
-_TOKEN = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|[-/]?\w(?:(?:[\w/@.:+~%-]|(?<=\d),(?=\d))*[\w/%])?|\S""")
+_TOKEN = re.compile(
+    r""""[^"]*"|(?<!\w)'[^']*'|<\w+>|[-/]?\w(?:(?:[\w/@.:+~%-]|,(?<=\d,)(?=\d))*[\w/%+])?|\S"""
+)
 _ZEROS = str.maketrans("123456789", "0" * 9)
-_VALUE = re.compile(r"""\d|./|/.|.@|^["'].""")
+_VALUE = re.compile(r"""\d|./|/.|.@|^["'<].""")
 _NEGATION = re.compile(r"not?|never|cannot|without", re.I)
 _LEAST_FIRST_WORDS = 5  # A line's first word most often says what happened.
 _EXAMPLES = 3

@@ -96,7 +96,9 @@ def choose_reading(db: "DuckDBPyConnection", name: str, sample: Sequence[str], p
     amounts = [found for found in map(_AMOUNT.fullmatch, figures) if found]
     units = Counter((found[1] or "") + (found[2] or "") for found in amounts)
     if len(named := sorted(filter(None, units))) > 1 and len(amounts) >= _LEAST_SHARE * len(values):
-        return Reading(doubt=f"has several units, such as {named[0]} and {named[1]}, so it was read as text")
+        return Reading(
+            doubt=f"has several units or endings, such as {named[0]} and {named[1]}, so it was read as text"
+        )
     readings = [*_times(name, figures, day_first=point == ",")]
     if amounts:
         unit = "".join(named) if re.fullmatch(_CURRENCY, "".join(named)) else units.most_common(1)[0][0]
@@ -128,7 +130,8 @@ def _number(figures: Sequence[str], unit: str, point: str) -> Reading:
     whole = rf"(?:[1-9]\d{{0,2}}(?:{group}'’{_SPACES}]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}|[1-9]\d*|0|)"
     sign = rf"[{_SPACES}]?{re.escape(unit)}[{_SPACES}]?"
     before, after = (f"(?:{sign})?",) * 2 if not unit or re.fullmatch(_CURRENCY, unit) else ("", sign)
-    amount = whole + fraction
+    padded = rf"|0\d+{mark}\d{{1,{decimals}}}" if decimals else ""  # Without decimals, it would be an id.
+    amount = f"(?:{whole}{fraction}{padded})"
     written = rf"[-−–+]?{before}[-−]?{amount}{after}-?|{before}\({before}{amount}(?:\){after}|{after}\))"
     plain = rf"-?(?:0|[1-9]\d*){fraction}" + r"(?:[eE][-+]?\d+)?" * is_float if before else "0"
     cast = f"try_cast(replace({{}}, ',', '.') AS {kind})"
