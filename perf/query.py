@@ -13,6 +13,7 @@ from pathlib import Path
 from perf.processes import REREAD, run
 from tests.provider import Provider
 
+NAMES = '{"1": "path", "2": "user", "3": "status"}'
 QUERIES = {
     "sales.csv": "SELECT region, sum(amount) FROM {} WHERE day >= '2031-07-01' GROUP BY region",
     "app.log": "SELECT count(DISTINCT user) FROM {} WHERE status = 500 AND time_of_day >= '14:00'",
@@ -45,7 +46,7 @@ def main(largest):
     with tempfile.TemporaryDirectory() as folder, Provider(record=False, instant=True) as provider:
         for name, sql in QUERIES.items():
             path, measured = Path(folder, name), []
-            provider.script = f"1=path 2=user 3=status\n```sql\n{sql.format(path.stem)}\n```"
+            provider.script = f"{NAMES}\n```sql\n{sql.format(path.stem)}\n```"
             for megabytes in (largest / 10, largest):
                 write(path, megabytes)
                 measured.append(run([*REREAD, "ask", str(path), "-q", "How many?", *provider.flags()]))

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("profiles")
 
 QUESTION = "What is the total amount in the north?"
 SQL = "SELECT sum(amount) FROM sales WHERE region = 'north'"
+NAMES = '{"1: x": "path", "2": "user", "3": "status"}'
 
 
 def sales(rows=12):
@@ -207,15 +208,22 @@ def log(entries):
 def test_a_log_s_values_are_named_once_whatever_its_length(ask, provider, entries):
     Path("app.log").write_text(log(entries))
     sql = "SELECT count(DISTINCT user) FROM app WHERE status = 500 AND time_of_day >= '14:00'"
-    provider.queue("1=path 2=user 3=status", block(sql), block(sql))
+    provider.queue(NAMES, block(sql), block(sql))
     results = ask(["How many users hit a 500 after 14:00?", "And how many?"], files="app.log")
     assert [each.query.rows for each in results] == [[[len({n % 7 for n in range(4, entries, 8)})]]] * 2
     assert provider.count == 3
 
 
+def test_a_year_that_the_model_made_up_goes_back(ask, provider):
+    Path("app.log").write_text(log(40))
+    sql = "SELECT count(*) FROM app WHERE timestamp >= '{}-03-14 14:00'"
+    provider.queue(NAMES, block(sql.format(2023)), block(sql.format(2031)))
+    assert ask("How many came after 14:00?", files="app.log").query.rows == [[20]]
+
+
 def test_lines_whose_values_got_no_names_are_counted(ask, provider):
     Path("app.log").write_text(log(40) + "2031-03-14 18:00:00 INFO u9 gave up\n")
-    provider.queue("1=path 2=user 3=status", block("SELECT count(DISTINCT user) FROM app"))
+    provider.queue(NAMES, block("SELECT count(DISTINCT user) FROM app"))
     result = ask(files="app.log")
     assert (result.query.rows, result.query.unparsed) == ([[7]], 1) and "u9 gave up" in result.answer
 

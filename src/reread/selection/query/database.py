@@ -3,7 +3,7 @@
 import re
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from shutil import rmtree
@@ -56,6 +56,7 @@ class Database:
         statement = Statement(sql)
         if not (used := {name: each for name, each in self.tables.items() if name in statement.tables}):
             raise QueryError(f"It must read one of these tables: {', '.join(self.tables)}.")
+        _refuse_invented_years(sql, question, used.values())
         filters = {
             f'SELECT 1 FROM "{name}" WHERE {test} LIMIT 1': (table, column, text)
             for column, text, test in statement.text_filters()
@@ -112,6 +113,15 @@ class Database:
         nearest = ", ".join(f"{name} {literal(value)}" for name, value, _ in rows)
         is_unasked = bool(stems(text)) and not stems(text) & stems(question)
         return f"No {column} matches {literal(text)}. The nearest values: {nearest}.", is_near or is_unasked
+
+
+def _refuse_invented_years(sql: str, question: str, tables: Iterable[LoadedTable]) -> None:
+    """A model that is asked about a day or an hour may write the year of its own training."""
+    dates = [end for t in tables for c in t.columns if c.reading.type == "DATE" for end in c.values if end]
+    if dates and not re.search(r"\d{4}", question):
+        for year in re.findall(r"'(\d{4})-\d\d-", sql):
+            if not int(min(dates)[:4]) - 1 <= int(year) <= int(max(dates)[:4]) + 1:
+                raise QueryError(f"Nothing is from {year}. The dates run from {min(dates)} to {max(dates)}.")
 
 
 def _text(cell: str | None, is_numeric: bool) -> str:

@@ -127,18 +127,21 @@ class Messages:
         return [shape for shape in self.with_values if shape not in self.names]
 
     @staticmethod
-    def numbered(shapes: Sequence[Shape]) -> str:
-        """Write each shape as a line, with a number and two samples in the place of each value."""
-        numbers, lines = count(1), []
+    def numbered(shapes: Sequence[Shape]) -> tuple[str, list[str]]:
+        """Write each shape with a number and two samples for each value. Also return a key for each value."""
+        lines, keys = [], list[str]()
         for shape in shapes:
-            samples = zip(*map(shape.values, shape.examples), strict=True)
-            shown = (" | ".join([*dict.fromkeys(value[:40] for value in each)][:2]) for each in samples)
-            lines.append(shape.written(f"<{next(numbers)}: {each}>" for each in shown)[:600])
-        return "\n".join(lines)
+            shown = []
+            for samples in zip(*map(shape.values, shape.examples), strict=True):
+                first, *others = dict.fromkeys(value[:40] for value in samples)
+                keys.append(f"{len(keys) + 1}: " + re.sub(r"[^\w./:@-]", " ", first[:20]))
+                shown.append(f"<{len(keys)}: {' | '.join([first, *others[:1]])}>")
+            lines.append(shape.written(shown))
+        return "\n".join(lines), keys
 
     def take_names(self, shapes: Sequence[Shape], reply: str) -> None:
-        """Keep the names that a reply gives to those numbers. A shape that lacks one stays unnamed."""
-        given, numbers = dict(re.findall(r"\b(\d+)\W{1,5}([^\W\d]\w*)", reply)), count(1)
+        """Keep the names that a reply gives to those keys. A shape that lacks one stays unnamed."""
+        given, numbers = dict(re.findall(r'"(\d+)\b[^"]*"\s*:\s*"([^"]*)"', reply)), count(1)
         for shape in shapes:
             if all(names := [given.get(str(next(numbers)), "") for word in shape.words if word is None]):
                 self.names[shape] = sql_names(names, ["timestamp", "message"])

@@ -25,9 +25,11 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
     asked, caption = stems(question), table.source.parts[0].caption[-200:]
     lines = [f"CREATE TABLE {named(table.source.name)} ( -- {table.rows} rows. {caption}".rstrip(". ")]
     messages = table.source.messages
+    stamp = next((each for each in table.columns if each.reading.type == "TIMESTAMP"), None)
     for column in table.columns:
-        has_shapes = messages and column.name == "message"
-        comment = f" -- {_samples(column, asked)}" if samples and not has_shapes else ""
+        # The shapes show the messages, and a timestamp's date and time have columns of their own.
+        is_shown = (messages and column.name == "message") or column is stamp
+        comment = f" -- {_samples(column, asked)}" if samples and not is_shown else ""
         lines.append(f"  {named(column.name)} {column.reading.type.partition('(')[0]},{comment}")
     lines.append(");")
     if samples and messages:
@@ -41,9 +43,9 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
 
 def _samples(column: Column, asked: set[str]) -> str:
     if column.reading.type != "TEXT":
-        # Each digit costs a local model a token, and a timestamp's range shows in its date and time.
-        ends = column.values[: 1 if column.reading.type == "TIMESTAMP" else 2]
-        return re.sub(r"(:\d\d)\.\d+", r"\1", f"{' to '.join(ends)} {column.reading.unit}").strip()
+        # Each digit costs a local model a token.
+        ends = re.sub(r"(:\d\d)\.\d+", r"\1", " to ".join(column.values))
+        return f"{ends} {column.reading.unit}".strip()
     is_few = len(values := column.values) <= _FEW_VALUES
     shown: list[str] = []
     for value in _best(values, asked)[: _FEW_VALUES if is_few else 4]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from reread.citations.sources import with_passages
@@ -25,6 +25,7 @@ from reread.models.planned import PlannedPass
 from reread.models.profile import Profile
 from reread.models.protocol import Message, Reply, Request
 from reread.models.run import Event, Stage
+from reread.models.schemas import schema_fields
 from reread.models.tokens import MARGIN, estimate_text
 from reread.prompts import fill
 from reread.selection.caveats import unread_caveat
@@ -56,7 +57,7 @@ class _Sizes(NamedTuple):
 
 
 _LOCAL, _HOSTED = (
-    _Sizes(1500, 400, 24, 8),
+    _Sizes(1500, 600, 24, 6),
     _Sizes(8000, 8192, 200, 40),
 )  # A CPU reads tens of tokens a second.
 
@@ -128,12 +129,21 @@ class Query(Selector):
             if (messages := table.messages) and messages.names.keys().isdisjoint(batch):
                 names = ", ".join(dict.fromkeys(name for each in messages.names.values() for name in each))
                 known = names and self._fill("query_known", names=names)
-                prompt = self._fill("query_shapes", lines=messages.numbered(batch), known=known)
-                reply = await self._send(runner, "log shapes", self._request(runner, [_user(prompt)]))
-                messages.take_names(batch, reply)
+                lines, keys = messages.numbered(batch)
+                prompt = self._fill("query_shapes", lines=lines, known=known, key=keys[0])
+                request = self._request(runner, [_user(prompt)])
+                request = replace(request, fields={**request.fields, **self._naming_fields(keys)})
+                messages.take_names(batch, await self._send(runner, "log shapes", request))
+
+    def _naming_fields(self, keys: Sequence[str]) -> dict[str, Any]:
+        """A small model loses count of the values, unless a grammar puts each one just before its name."""
+        names = {key: {"type": "string", "maxLength": 24} for key in keys}
+        schema = {"type": "object", "properties": names, "required": keys, "additionalProperties": False}
+        return schema_fields(self.answerer, schema, "names") if self._sizes is _LOCAL else {}
 
     def _batches(self, table: Table) -> list[Sequence[Shape]]:
-        shapes = table.messages.with_values[: self._sizes.most_shapes] if table.messages else []
+        shapes = table.messages.with_values if table.messages else []
+        shapes = [each for each in shapes if len(each.words) <= _SHAPE_TOKENS][: self._sizes.most_shapes]
         size = max(1, min(self._sizes.shapes_a_call, self._room // _SHAPE_TOKENS))
         return [shapes[at : at + size] for at in range(0, len(shapes), size)]
 
@@ -173,7 +183,10 @@ class Query(Selector):
     def _prompt(self, database: "Database") -> str:
         samples = sum(map(_schema_tokens, self._tables)) <= 2 * self._room
         show = partial(create_table, question=self._question, keywords=database.keywords, samples=samples)
-        return self._fill("query_ask", tables="\n".join(map(show, database.tables.values())))
+        tables = "\n".join(map(show, database.tables.values()))
+        hints = self._fill("query_time") * (" time_of_day " in tables)
+        hints += self._fill("query_log") * ("-- message: " in tables)
+        return self._fill("query_ask", tables=tables, hints=hints)
 
     def _request(self, runner: PassRunner, messages: Sequence[Message]) -> Request:
         reserved = runner.limits.reserved_usd * (self.needs_answer or runner.options.expects_structure)

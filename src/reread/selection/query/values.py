@@ -74,8 +74,10 @@ class Column:
 
 def decimal_mark(samples: Iterable[Sequence[str]]) -> str:
     """Return the decimal mark that a table's columns show, or else an empty string."""
-    found = (re.fullmatch(r"\D?[\d.,]*\d([.,])\d\d?\W*", v) for each in samples for v in each[:50])
+    values = [value for each in samples for value in each[:50]]
+    found = (re.fullmatch(r"\D?[\d.,]*\d([.,])\d\d?\W*", v) for v in values)
     marks = {each[1] for each in found if each and each[0].count(each[1]) == 1}
+    marks |= {"." for v in values if re.search(r"[$£] ?\(?\d+,\d{3}", v)}
     return marks.pop() if len(marks) == 1 else ""
 
 
