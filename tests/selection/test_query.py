@@ -179,6 +179,17 @@ def test_a_schema_gets_the_result_in_a_second_call(ask, provider):
     assert "6001.50" in provider.requests[1].text and "cited_passages" not in provider.requests[1].text
 
 
+def test_the_checks_compare_a_worded_answer_with_the_result(ask, provider):
+    provider.queue(block(SQL), "It is $6,001.50, up from $4,872.")
+    result = ask(system="Answer in a sentence.")
+    assert [(each.status, each.sources) for each in result.checks] == [
+        ("found", (1, 2, 3, 4, 5)),
+        ("unsupported", ()),
+    ]
+    assert [each.status for each in ask().checks] == ["found"]
+    assert sales()[result.citations[1].start : result.citations[1].end] == result.citations[1].quote
+
+
 def test_a_resume_pays_only_for_the_rest(ask, provider):
     provider.queue(block(SQL), Turn(error="balance"), "Six mille.")
     with pytest.raises(reread.ModelError):

@@ -206,6 +206,7 @@ class Job:
             tracer.guarded(run.budget, run.journal) if tracer else None,
             run,
             fields=self.fields,
+            documents=self.documents,
             form=output.with_sources() if output and points else output,
             voting=Voting.ignoring(without_markers) if points else Voting(),
         )

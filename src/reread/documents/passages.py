@@ -3,7 +3,7 @@
 import re
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, groupby, pairwise
@@ -25,6 +25,8 @@ _HEADING = re.compile(r"\s*#{1,6} [^\r\n]+(?:\r?\n){2,}")
 _VISIBLE = re.compile(r"\S")
 _GAP = "[...]\n"
 
+Parts = Callable[[Document], Iterable[tuple[int, int]]]  # the spans to split, each within one section
+
 
 @dataclass(frozen=True, slots=True)
 class Passage:
@@ -45,23 +47,26 @@ class Passage:
         return self.document.place(first.start() if first else self.start)
 
 
-def split(document: Document) -> Iterator[tuple[int, int]]:
-    """The start and end of each passage. They cover the text, except blank sections and page markers."""
+def whole_sections(document: Document) -> Iterator[tuple[int, int]]:
+    """The start and end of each section, except page markers."""
+    return ((section.start, end) for section, end in document.section_ends() if section.kind != "marker")
+
+
+def split(document: Document, parts: Parts = whole_sections) -> Iterator[tuple[int, int]]:
+    """The start and end of each passage. They cover the parts that are not blank."""
     text = document.text
-    for section, end in document.section_ends():
-        if section.kind == "marker":
-            continue
-        pieces = pairwise(chain(passage_starts(text, section.start, end, section), [end]))
+    for first, end in parts(document):
+        pieces = pairwise(chain(passage_starts(text, first, end, document.section(first)), [end]))
         starts = (start for start, stop in pieces if _VISIBLE.search(text, start, stop))
         if next(starts, None) is not None:
-            yield from pairwise(chain([section.start], starts, [end]))
+            yield from pairwise(chain([first], starts, [end]))
 
 
-def _offsets(documents: Sequence[Document]) -> bytes:
+def _offsets(documents: Sequence[Document], parts: Parts) -> bytes:
     """Each passage's start and end, then each document's first number, then the number after the last."""
     spans, first_numbers = array("I"), array("I", [1])
     for document in documents:
-        spans.extend(chain.from_iterable(split(document)))
+        spans.extend(chain.from_iterable(split(document, parts)))
         first_numbers.append(len(spans) // 2 + 1)
     return (spans + first_numbers).tobytes()
 
@@ -69,20 +74,24 @@ def _offsets(documents: Sequence[Document]) -> bytes:
 class Passages:
     """The passages of some documents, numbered from 1 through all of them. Only offsets are stored."""
 
-    def __init__(self, documents: Sequence[Document]) -> None:
-        self.documents = documents
+    def __init__(self, documents: Sequence[Document], parts: Parts = whole_sections) -> None:
+        self.documents, self._parts = documents, parts
         self._tables: dict[int, list[Table]] = {}
         self._outlines: dict[int, Outline] = {}
 
     # The documents are split only once a passage is needed, and a query needs none.
-    cache_key = cached_property(lambda self: documents_key(self.documents))
+    cache_key = cached_property(
+        lambda self: documents_key(self.documents) if self._parts is whole_sections else ""
+    )
     _starts: "cached_property[Sequence[int]]" = cached_property(lambda self: self._split[0])
     _ends: "cached_property[Sequence[int]]" = cached_property(lambda self: self._split[1])
     _first_numbers = cached_property(lambda self: self._split[2])
 
     @cached_property
     def _split(self) -> tuple[Sequence[int], Sequence[int], list[int]]:
-        offsets = array("I", cached(self.cache_key, lambda: _offsets(self.documents), b"passages"))
+        offsets = array(
+            "I", cached(self.cache_key, lambda: _offsets(self.documents, self._parts), b"passages")
+        )
         count = len(self.documents) + 1
         return offsets[:-count:2], offsets[1:-count:2], offsets[-count:].tolist()
 

@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 
 from reread.citations.sources import Citation
+from reread.documents.passages import Passage
 from reread.selection.query.parts import PART_ROWS, sql_name
 from reread.selection.query.tables import Table, source_of
 from reread.selection.query.totals import non_data_queries
@@ -37,9 +38,8 @@ class LoadedTable:
     def citation(self, row: int, number: int = 0) -> Citation:
         part = self.source.parts[row // PART_ROWS]
         start, end, _ = next(islice(part.rows(), row % PART_ROWS, None))
-        place, quote = part.document.place(start), part.document.text[start:end]
         header = part.header if any(part.headings.values()) else ""
-        return Citation(number, place.file, place.page, place.line, str(place), quote, header)
+        return Citation.of(number, Passage(number, part.document, start, end), header)
 
 
 class Loader:

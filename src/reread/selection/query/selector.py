@@ -106,6 +106,7 @@ class Query(Selector):
             Coverage(read, total, skipped=skipped),
             prepared=Prepared(outcome=Reply(result)) if is_plain and not self.needs_answer else None,
             caveat=lambda answer, is_cited: caveat,
+            source_text=GAP.join([result, finding.result.sql, notes]),
             query=finding.result,
             citations=finding.citations,
         )

@@ -16,10 +16,19 @@ from reread.documents.document import DocumentBuilder, Section
 from reread.documents.formats import ocr
 from reread.documents.formats.embedded import Embedded
 from reread.documents.formats.layout import Layout
-from reread.documents.formats.pdf.annotations import Annotations
+from reread.documents.formats.pdf.annotations import Annotations, hide_stamps
 from reread.documents.formats.pdf.graphics import Graphics
-from reread.documents.formats.pdf.words import TextLayer
-from reread.documents.read_context import Damaged, Empty, Encrypted, ReadContext, ReadProgress, Unreadable
+from reread.documents.formats.pdf.objects import PageObjects
+from reread.documents.formats.pdf.visible import VisibleText
+from reread.documents.read_context import (
+    Damaged,
+    Empty,
+    Encrypted,
+    NeedsOcr,
+    ReadContext,
+    ReadProgress,
+    Unreadable,
+)
 from reread.documents.workers import finish_step
 
 _STAMP_CHARS = 40  # A scanner's stamp or a page number is seldom longer.
@@ -36,7 +45,9 @@ class _Page:
     has_body_text: bool
     unmapped: float  # the share of words whose font does not say which characters they are
     lacks_fonts: bool  # Those fonts are not in the file, so OCR would read the wrong letters too.
+    has_hidden_text: bool
     ocr_text: str = ""
+    is_illegible: bool = False  # OCR found writing that it cannot read.
 
     @property
     def is_garbled(self) -> bool:
@@ -53,9 +64,8 @@ def read_pdf(data: bytes, context: ReadContext) -> DocumentBuilder:
         with closing(pdfium.PdfDocument(data)) as pdf:
             context.spend(len(pdf), "pages")
             if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
-                context.warn(
-                    f"{context.name} is an XFA form, whose fields were not read. Print it to a new PDF."
-                )
+                warning = f"{context.name} is an XFA form, whose fields were not read. Print it to a new PDF."
+                context.skip("form fields", warning, "unsupported")
             elif pdf.get_formtype() != raw.FORMTYPE_NONE:
                 pdf.init_forms()
             layout = Layout()
@@ -86,17 +96,21 @@ def _read_page(
     pdf: Any, index: int, layout: Layout, attachments: list[tuple[str, bytes]], context: ReadContext
 ) -> _Page:
     finish_step()
-    with closing(pdf[index]) as page, closing(page.get_textpage()) as text_page:
-        context.spend(text_page.count_chars())
-        layer = TextLayer(text_page)
-        graphics = Graphics(page, layer)
+    with closing(pdf[index]) as page:
+        objects = PageObjects(page)
+        visible = VisibleText(page, objects, context)
+        layer = visible.layer
+        graphics = Graphics(page, objects, layer)
         annotations = Annotations(pdf, page, layer)
         attachments += (_attached(attachment, context) for attachment in annotations.attachments)
-        is_scan, has_body_text = graphics.is_scan(), graphics.has_body_text()
+        is_scan, has_body_text = (
+            graphics.is_scan() and not visible.is_scan_with_text,
+            graphics.has_body_text(),
+        )
         graphics.mark_words()
     annotations.add_fields(index)
     text = layout.page_text(layer.words, graphics.rules)
-    pictures = graphics.pictures + annotations.drawings
+    pictures = annotations.drawings + ([] if visible.is_scan_with_text else graphics.pictures)
     has_body_text &= len(text) > _STAMP_CHARS
     label = pdf.get_page_label(index)
     return _Page(
@@ -109,6 +123,7 @@ def _read_page(
         has_body_text,
         layer.unmapped,
         layer.lacks_fonts,
+        visible.has_hidden_text,
     )
 
 
@@ -141,14 +156,16 @@ def _run_ocr(pdf: Any, pages: list[_Page], data: bytes, context: ReadContext) ->
     for done, page in enumerate(wanted):
         if page.is_scan or not page.lacks_fonts:
             progress = ReadProgress(context.name, done, len(wanted), "pages")
-            page.ocr_text = ocr.recognise(digest, page.number, partial(_render, pdf, page), progress, context)
+            text = ocr.recognise(digest, page.number, partial(_render, pdf, page), progress, context)
+            page.is_illegible = text == ocr.UNREADABLE
+            page.ocr_text = "" if page.is_illegible else text
         # Old TeX fonts have no map either, but their codes are the right letters.
         is_legible = sum(map(str.islower, page.text)) > len(page.text) / 2
         if page.is_garbled and (page.ocr_text or not is_legible):
             page.text = ""
         if page.ocr_text:
             page.pictures = []
-        elif page.has_body_text and page.is_scan and not context.ocr_missing:
+        elif page.has_body_text and page.is_scan and not (context.ocr_missing or page.is_illegible):
             page.is_scan, page.pictures = False, []  # OCR has shown that it is a photo behind the text.
 
 
@@ -157,8 +174,9 @@ def _render(pdf: Any, page: _Page) -> Any:
         if not page.is_garbled:  # The real text is already known exactly, so OCR must not repeat it.
             for text in source.get_objects([raw.FPDF_PAGEOBJ_TEXT]):
                 raw.FPDFTextObj_SetTextRenderMode(text, raw.FPDF_TEXTRENDERMODE_INVISIBLE)
+        hide_stamps(source)
         scale = min(math.sqrt(ocr.MAX_PIXELS / (source.get_width() * source.get_height())), 4)
-        return source.render(scale=scale, draw_annots=False, may_draw_forms=False).to_pil()
+        return source.render(scale=scale, may_draw_forms=False).to_pil()
 
 
 def _add_page(content: DocumentBuilder, page: _Page) -> None:
@@ -192,18 +210,29 @@ def _refuse_if_nothing_was_read(pages: list[_Page], context: ReadContext) -> Non
         )
     if any(page.is_scan for page in pages):
         raise Unreadable(f"{context.name} holds only images, such as scans ({span}). {remedy}")
+    if any(page.has_hidden_text for page in pages):
+        raise Unreadable(f"{context.name} holds only text that a reader cannot see ({span}).")
     raise Empty(context.name)
 
 
 def _warn(pages: list[_Page], context: ReadContext) -> None:
-    remedy = f" {context.ocr_missing}" if context.ocr_missing else " OCR found no text there."
+    """Warn of what may be wrong, and record the pages that were not read."""
+    remedy = f" {context.ocr_missing}" if context.ocr_missing else ""
     recognised = [page.number for page in pages if page.ocr_text]
     context.warn_about("page", recognised, "was", "were", " read by OCR, which can make mistakes.")
-    scans = [page.number for page in pages if page.is_unread_scan]
-    context.warn_about("page", scans, "is an image", "are images", f", which the model will not see.{remedy}")
-    unmapped = [page.number for page in pages if page.unmapped and not (page.is_garbled and page.ocr_text)]
-    problem = " characters that their font does not identify, which may be wrong or missing."
-    needs_ocr = any(page.is_garbled for page in pages) and context.ocr_missing
-    context.warn_about("page", unmapped, "has", "have", problem + remedy * bool(needs_ocr))
+    for is_illegible, cause, reason in (
+        (False, remedy or " OCR found no text there.", NeedsOcr.reason if remedy else "without text"),
+        (True, " OCR cannot read the writing there.", "unreadable"),
+    ):
+        scans = [page.number for page in pages if page.is_unread_scan and page.is_illegible == is_illegible]
+        problem = f", which the model will not see.{cause}"
+        context.warn_about("page", scans, "is an image", "are images", problem, reason)
+    problem = " characters that their font does not identify"
+    lost = [page.number for page in pages if page.is_garbled and not (page.text or page.ocr_text)]
+    context.warn_about("page", lost, "has", "have", f"{problem}, which were left out.{remedy}", "unreadable")
+    doubtful = [page.number for page in pages if page.unmapped and page.text]
+    context.warn_about("page", doubtful, "has", "have", f"{problem}, which may be wrong or missing.")
+    hidden = [page.number for page in pages if page.has_hidden_text]
+    context.warn_about("page", hidden, "has", "have", " text that a reader cannot see, which was left out.")
     pictured = [page.number for page in pages if page.pictures and not page.is_scan]
     context.warn_about("page", pictured, "has", "have", " pictures, which the model will not see.")

@@ -19,6 +19,7 @@ _MARKUP = {
     raw.FPDF_ANNOT_STRIKEOUT: "Struck out",
     raw.FPDF_ANNOT_REDACT: "Marked for redaction",
 }
+_WITH_OWN_TEXT = (raw.FPDF_ANNOT_STAMP, raw.FPDF_ANNOT_WATERMARK, raw.FPDF_ANNOT_WIDGET, raw.FPDF_ANNOT_TEXT)
 _DRAWINGS = (raw.FPDF_ANNOT_INK, raw.FPDF_ANNOT_LINE, raw.FPDF_ANNOT_CIRCLE, raw.FPDF_ANNOT_SQUARE)
 
 
@@ -162,6 +163,15 @@ class Annotations:
         words.insert(at, field)
         if at + 1 < len(words):
             words[at + 1].before = "\n"
+
+
+def hide_stamps(page: Any) -> None:
+    """Keep stamps and form values out of a picture for OCR. A box that covers a name must stay in it."""
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        if raw.FPDFAnnot_GetSubtype(annotation) in _WITH_OWN_TEXT:
+            raw.FPDFAnnot_SetFlags(annotation, raw.FPDF_ANNOT_FLAG_HIDDEN)
+        raw.FPDFPage_CloseAnnot(annotation)
 
 
 def _string(function: Any, *arguments: Any) -> str:
