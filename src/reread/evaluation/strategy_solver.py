@@ -191,7 +191,7 @@ async def _solve_all(runners: Sequence[PassRunner], given: Sequence[Prepared]) -
 
 def _reading(example: Example, answer: Answer | None = None) -> dict[str, object]:
     """Return what is stored of an answer's searches, sections, citations and evidence."""
-    citations = answer.citations if answer else ()
+    citations = answer.checked.citations if answer else ()
     # A call that failed has read nothing.
     shown = answer.selection.problem.shown if answer and isinstance(answer.solution.outcome, Reply) else ()
     reading: dict[str, object] = {"cited": [citation.place for citation in citations]}
