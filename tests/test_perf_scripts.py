@@ -1,6 +1,7 @@
 """Each script in perf/ runs to its last line at a tiny size. Whether it meets its targets is not judged."""
 
 import re
+import shutil
 import subprocess
 import sys
 
@@ -63,7 +64,16 @@ SCRIPTS = {
     "search": ("PDF_PAGES=2, SENTENCES=100", "1", r"(?s)\| 1 \|.*A PDF takes"),
     "sweep": ("SIZES=(1000, 50_000, 200_000), CALL_SECONDS=0.01, TIMED_SIZE=5000", "", r"times the least"),
 }
-WITH_THEIR_OWN_TESTS = {"conversion", "fan_out", "local_engine", "pdf_tables", "ranking", "sweep_counting"}
+WITH_THEIR_OWN_TESTS = {
+    "conversion",
+    "fan_out",
+    "local_engine",
+    "pdf_tables",
+    "query",
+    "query_logs",
+    "ranking",
+    "sweep_counting",
+}
 HELPERS = {"processes", "simulated"}
 
 
@@ -100,6 +110,16 @@ def test_ranking_scores_the_evidence_that_is_read(tmp_path):
     row = '{"question": "rent", "document": "lease.md", "evidence": ["Rent is 500.", "No dogs."]}'
     (tmp_path / "rows.jsonl").write_text(row)
     assert "| 1 | 50% | 50% | 50% |" in report_of("ranking", "", tmp_path / "rows.jsonl")
+
+
+@pytest.mark.skipif(not shutil.which("duckdb"), reason="needs the duckdb command")
+def test_query_compares_with_the_duckdb_command():
+    assert re.search(r"(?s)times duckdb.*app\.log.*a tenth of it", report_of("query", "", "0.3"))
+
+
+def test_query_logs_writes_twenty_questions(tmp_path):
+    report_of("query_logs", "ENTRIES=200", tmp_path)
+    assert len((tmp_path / "questions.jsonl").read_text().splitlines()) == 20
 
 
 def test_sweep_counting_scores_what_the_model_points_at():

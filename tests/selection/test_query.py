@@ -225,11 +225,21 @@ def test_a_log_s_values_are_named_once_whatever_its_length(ask, provider, entrie
     assert provider.count == 3
 
 
-def test_a_year_that_the_model_made_up_goes_back(ask, provider):
+@pytest.mark.parametrize(
+    ("slip", "told"),
+    [
+        ("SELECT count(*) FROM app WHERE timestamp >= '2023-03-14 14:00'", "Nothing is from 2023"),
+        ("SELECT count(*) FROM app WHERE message LIKE '%500%'", "Compare a column: status"),
+        ("SELECT user FROM app", "without counting"),
+    ],
+)
+def test_a_query_that_runs_and_cannot_be_right_goes_back(ask, provider, slip, told):
     Path("app.log").write_text(log(40))
-    sql = "SELECT count(*) FROM app WHERE timestamp >= '{}-03-14 14:00'"
-    provider.queue(NAMES, block(sql.format(2023)), block(sql.format(2031)))
+    provider.queue(
+        NAMES, block(slip), block("SELECT count(*) FROM app WHERE timestamp >= '2031-03-14 14:00'")
+    )
     assert ask("How many came after 14:00?", files="app.log").query.rows == [[20]]
+    assert told in provider.requests[-1].text
 
 
 def test_lines_whose_values_got_no_names_are_counted(ask, provider):

@@ -3,7 +3,7 @@
 import re
 import tempfile
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from shutil import rmtree
@@ -17,6 +17,7 @@ from reread.selection.query.engine import MOST_ROWS, OFFLINE, run_selects
 from reread.selection.query.loading import LoadedTable, Loader
 from reread.selection.query.notes import notes_on
 from reread.selection.query.schema import stems
+from reread.selection.query.slips import slips
 from reread.selection.query.statement import ROWS_SHOWN, QueryError, Statement
 from reread.selection.query.tables import Table
 from reread.selection.query.values import MACROS, literal
@@ -56,7 +57,6 @@ class Database:
         statement = Statement(sql)
         if not (used := {name: each for name, each in self.tables.items() if name in statement.tables}):
             raise QueryError(f"It must read one of these tables: {', '.join(self.tables)}.")
-        _refuse_invented_years(sql, question, used.values())
         filters = {
             f'SELECT 1 FROM "{name}" WHERE {test} LIMIT 1': (table, column, text)
             for column, text, test in statement.text_filters()
@@ -67,6 +67,8 @@ class Database:
         found, *outcomes = run_selects(self.path, [sql, *(tests := [tie, *filters, *behind])])
         if error := found.get("error"):
             raise QueryError(re.split(r"\n\s*(?:LINE|Candidate functions)", error)[0].strip()[:400])
+        if slip := next(slips(statement, found, question, used.values()), None):
+            raise QueryError(slip)
         # A test that fails, as one of a correlated subquery does, shows nothing.
         gave = {test: outcome.get("rows") for test, outcome in zip(tests, outcomes, strict=True)}
 
@@ -113,15 +115,6 @@ class Database:
         nearest = ", ".join(f"{name} {literal(value)}" for name, value, _ in rows)
         is_unasked = bool(stems(text)) and not stems(text) & stems(question)
         return f"No {column} matches {literal(text)}. The nearest values: {nearest}.", is_near or is_unasked
-
-
-def _refuse_invented_years(sql: str, question: str, tables: Iterable[LoadedTable]) -> None:
-    """A model that is asked about a day or an hour may write the year of its own training."""
-    dates = [end for t in tables for c in t.columns if c.reading.type == "DATE" for end in c.values if end]
-    if dates and not re.search(r"\d{4}", question):
-        for year in re.findall(r"'(\d{4})-\d\d-", sql):
-            if not int(min(dates)[:4]) - 1 <= int(year) <= int(max(dates)[:4]) + 1:
-                raise QueryError(f"Nothing is from {year}. The dates run from {min(dates)} to {max(dates)}.")
 
 
 def _text(cell: str | None, is_numeric: bool) -> str:

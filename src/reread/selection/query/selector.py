@@ -131,14 +131,14 @@ class Query(Selector):
                 names = ", ".join(dict.fromkeys(name for each in messages.names.values() for name in each))
                 known = names and self._fill("query_known", names=names)
                 lines, keys = messages.numbered(batch)
-                prompt = self._fill("query_shapes", lines=lines, known=known, key=keys[0])
+                prompt = self._fill("query_shapes", lines=lines, known=known)
                 request = self._request(runner, [_user(prompt)])
                 request = replace(request, fields={**request.fields, **self._naming_fields(keys)})
                 messages.take_names(batch, await self._send(runner, "log shapes", request))
 
     def _naming_fields(self, keys: Sequence[str]) -> dict[str, Any]:
         """A small model loses count of the values, unless a grammar puts each one just before its name."""
-        names = {key: {"type": "string", "maxLength": 24} for key in keys}
+        names = {key: {"type": "string", "pattern": "^[a-z][a-z_]{0,23}$"} for key in keys}
         schema = {"type": "object", "properties": names, "required": keys, "additionalProperties": False}
         return schema_fields(self.answerer, schema, "names") if self._sizes is _LOCAL else {}
 
@@ -184,17 +184,14 @@ class Query(Selector):
     def _prompt(self, database: "Database") -> str:
         samples = sum(map(_schema_tokens, self._tables)) <= 2 * self._room
         show = partial(create_table, question=self._question, keywords=database.keywords, samples=samples)
-        tables = "\n".join(map(show, database.tables.values()))
-        hints = self._fill("query_time") * (" time_of_day " in tables)
-        hints += self._fill("query_log") * ("-- message: " in tables)
-        return self._fill("query_ask", tables=tables, hints=hints)
+        return self._fill("query_ask", tables="\n".join(map(show, database.tables.values())))
 
     def _request(self, runner: PassRunner, messages: Sequence[Message]) -> Request:
         reserved = runner.limits.reserved_usd * (self.needs_answer or runner.options.expects_structure)
         request = Request(
             messages, (runner.sample,), self._reply_tokens, purpose="trace", reserved_usd=reserved
         )
-        if not self._is_hurried:
+        if not self._is_hurried or messages[1:]:  # Without thinking, a small model repeats its faulty query.
             return request
         # The stop ends a small model's talk after its query.
         fields = {"temperature": self.settings.temperature or 0, "stop": ["```\n\n"]}

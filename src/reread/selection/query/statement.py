@@ -24,7 +24,7 @@ class Statement:
             raise QueryError("Only one SELECT statement may run.")
         if tree.find(exp.TryCast, exp.Try):
             raise QueryError("TRY_CAST would drop values unseen. Use the columns that have a type, or CAST.")
-        self._tree = tree
+        self.sql, self._tree = sql, tree
         self.tables = {each.name.lower() for each in tree.find_all(exp.Table)}
         self.columns = {each.name.lower() for each in tree.find_all(exp.Column)}
 
