@@ -26,7 +26,9 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
     lines = [f"CREATE TABLE {named(table.source.name)} ( -- {table.rows} rows. {caption}".rstrip(". ")]
     messages = table.source.messages
     stamp = next((each for each in table.columns if each.reading.type == "TIMESTAMP"), None)
-    for column in table.columns:
+    # Asked about an hour, a small model gives the timestamp a date of its own making.
+    hidden = stamp if re.search(r"(?i)\d:\d\d|\d ?[ap]m\b", question) else None
+    for column in (each for each in table.columns if each is not hidden):
         # The shapes show the messages, and a timestamp's date and time have columns of their own.
         is_shown = (messages and column.name == "message") or column is stamp
         comment = f" -- {_samples(column, asked)}" if samples and not is_shown else ""
