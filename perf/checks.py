@@ -157,13 +157,13 @@ def score_labels(table, folder, rows):
 def is_right(name, answer, row):
     if name in ("hotpotqa", "contractnli"):
         return normalise(row["answer"][0]) in normalise(answer)
-    # The last figure is the answer. It may be rounded, and its sign and its scale's word are not scored.
-    figures = [each for each in figures_in(re.sub(r"\[#?\d+\]", "", answer)) if not each.is_date]
-    wanted = next(figures_in(row["answer"][0])).value
-    if not figures:
-        return False
-    step = max(figures[-1].step, Decimal(10) ** min(0, wanted.normalize().as_tuple().exponent))
-    return abs(figures[-1].value - wanted) <= step / 2
+    # The answer is the last figure, or the last result of a sum. It may be rounded, and its sign and its
+    # scale's word are not scored.
+    answer, wanted = re.sub(r"\[#?\d+\]", "", answer), next(figures_in(row["answer"][0])).value
+    step = Decimal(10) ** min(0, wanted.normalize().as_tuple().exponent)
+    last = [each for each in figures_in(answer) if not each.is_date][-1:]
+    results = [figure for text in re.split("[=≈]", answer)[1:][-1:] for figure in [*figures_in(text)][:1]]
+    return any(abs(each.value - wanted) <= max(step, each.step) / 2 for each in last + results)
 
 
 def score_reply(table, folder, row, reply):
@@ -224,6 +224,7 @@ def main():
     parser.add_argument("--rows", choices=("tune", "test"), default="tune")
     parser.add_argument("--replies", type=Path, help="the file of the model's replies")
     parser.add_argument("--model", help="collect the replies that the file lacks")
+    parser.add_argument("--base-url", help="the address of a server for that model")
     parser.add_argument("--max-thinking", type=int, default=256)
     parser.add_argument("--limit", type=int, help="collect replies for only the first rows of each set")
     parser.add_argument(
@@ -237,7 +238,10 @@ def main():
     replies = {each["id"]: each for each in map(json.loads, saved)}
     table, deadline = Table(flags.verbose), time.monotonic() + 60 * flags.minutes
     with reread.Session(
-        flags.model, max_thinking=flags.max_thinking, max_output=flags.max_thinking + 400
+        flags.model,
+        base_url=flags.base_url,
+        max_thinking=flags.max_thinking,
+        max_output=flags.max_thinking + 400,
     ) as session:
         for folder in (flags.sets / name for name in flags.only):
             rows = map(json.loads, (folder / f"{flags.rows}.jsonl").read_text("utf-8").splitlines())

@@ -32,6 +32,7 @@ SMALL_PROFILE = "replace(NOVEL, context=3000, first_output=300, reread_output=10
 # For each script: its smaller constants, its arguments, and a pattern for the end of its report.
 SCRIPTS = {
     "carry_forward": ("MESSAGES=1500, ROUNDS=1", "", r"Responses items +[\d.]+"),
+    "checking_speed": ("MEGABYTES=(1, 1, 1)", "", r"check, read whole with --cite +\d"),
     "cost": (
         f"NOVEL={SMALL_PROFILE}, GRAPHWALKS={SMALL_PROFILE}, OPTIONS=OPTIONS[:2]",
         "",
@@ -65,6 +66,7 @@ SCRIPTS = {
     "sweep": ("SIZES=(1000, 50_000, 200_000), CALL_SECONDS=0.01, TIMED_SIZE=5000", "", r"times the least"),
 }
 WITH_THEIR_OWN_TESTS = {
+    "checks",
     "conversion",
     "fan_out",
     "local_engine",
@@ -120,6 +122,23 @@ def test_query_compares_with_the_duckdb_command():
 def test_query_logs_writes_twenty_questions(tmp_path):
     report_of("query_logs", "ENTRIES=200", tmp_path)
     assert len((tmp_path / "questions.jsonl").read_text().splitlines()) == 20
+
+
+def test_checks_collects_each_reply_once_and_scores_it_again_with_no_model(tmp_path):
+    row = '{"id": "a", "question": "Change in sales?", "answer": ["15"], "context": "Sales: 40, then 55.", '
+    (tmp_path / "tatqa").mkdir()
+    (tmp_path / "tatqa" / "tune.jsonl").write_text(row + '"derivation": "55 - 40", "scale": ""}')
+    flags = [tmp_path, "--only", "tatqa", "--replies", tmp_path / "replies.jsonl"]
+
+    def model(request, sample):
+        return "55 - 40 = 15" if "Code compared" in request.text else "55 - 40 = 25"
+
+    with Provider(model, family="llamacpp") as provider:
+        for _ in range(2):
+            report_of("checks", "", *flags, "--model", "llamacpp:m", "--base-url", provider.url())
+        assert provider.count == 2
+    report = report_of("checks", "", *flags)
+    assert re.search(r"(?s)false alarms +0 of 1.*model: right +0 of 1.*further call +1 of 1", report)
 
 
 def test_sweep_counting_scores_what_the_model_points_at():

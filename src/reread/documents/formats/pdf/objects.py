@@ -1,6 +1,7 @@
 """List what a PDF page draws: its texts, paths and images, in the order in which they are painted."""
 
 import ctypes
+import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,6 +45,7 @@ class Shape:
     order: int
     box: Box
     is_image: bool
+    groups: Groups
 
     @property
     def item(self) -> Any:
@@ -60,6 +62,11 @@ class Shape:
         raw.FPDFPath_GetDrawMode(self.item, ctypes.c_int(), is_stroked := ctypes.c_int())
         return bool(is_stroked.value)
 
+    def stroke_width(self) -> float:
+        raw.FPDFPageObj_GetStrokeWidth(self.item, width := ctypes.c_float())
+        raw.FPDFPageObj_GetMatrix(self.item, matrix := raw.FS_MATRIX())
+        return width.value * scale_of(matrix, self.groups)
+
     def corners(self) -> int:
         return int(raw.FPDFPath_CountSegments(self.item))
 
@@ -71,7 +78,7 @@ class PageObjects:
         # Many pages draw each letter by itself, so a style is kept only where it changes.
         self._styles: list[tuple[int, Colour, Groups]] = []
         self._add(page.raw, raw.FPDFPage_CountObjects(page.raw), calls.page_object, ())
-        self.colours = {style[1] for style in self._styles}  # of the texts
+        self.colours = frozenset(style[1] for style in self._styles)  # of the texts
 
     def text(self, address: int) -> Text:
         order = self.texts[address]
@@ -97,22 +104,16 @@ class PageObjects:
         rgba, edges = (ctypes.c_uint * 4)(), (ctypes.c_float * 4)()
         red, green, blue, opacity = (ctypes.byref(rgba, 4 * at) for at in range(4))
         to_edges = [ctypes.byref(edges, 4 * at) for at in range(4)]
-        type_of, mode_of, colour_of, text = (
-            calls.object_type,
-            calls.text_mode,
-            calls.object_colour,
-            raw.FPDF_PAGEOBJ_TEXT,
-        )
+        mode_of, colour_of = calls.text_mode, calls.object_colour
         for address in map(get, repeat(parent), range(count)):
             item.value = address
-            if (kind := type_of(item)) == text:
+            if (mode := mode_of(item)) >= 0:  # Only a text has a mode.
                 texts[address] = order = len(texts) + len(shapes)
-                is_painted = mode_of(item) not in _UNPAINTED
-                style = is_painted and colour_of(item, red, green, blue, opacity) and bytes(rgba)
+                style = mode not in _UNPAINTED and colour_of(item, red, green, blue, opacity) and bytes(rgba)
                 if style != last:
                     last, colour = style, (rgba[0], rgba[1], rgba[2], rgba[3]) if style else NO_COLOUR
                     self._styles.append((order, colour, groups))
-            elif kind == raw.FPDF_PAGEOBJ_FORM:
+            elif (kind := calls.object_type(item)) == raw.FPDF_PAGEOBJ_FORM:
                 form, last = calls.handle(address), None
                 if len(groups) < _MAX_DEPTH:
                     raw.FPDFPageObj_GetMatrix(form, matrix := raw.FS_MATRIX())
@@ -120,13 +121,20 @@ class PageObjects:
                     self._add(form, raw.FPDFFormObj_CountObjects(form), calls.form_object, inner)
             elif calls.object_bounds(item, *to_edges):
                 box = on_page((edges[0], edges[1], edges[2], edges[3]), groups)
-                shapes.append(Shape(address, len(texts) + len(shapes), box, kind == raw.FPDF_PAGEOBJ_IMAGE))
+                shapes.append(
+                    Shape(address, len(texts) + len(shapes), box, kind == raw.FPDF_PAGEOBJ_IMAGE, groups)
+                )
 
 
 def on_page(box: Box, groups: Groups) -> Box:
     for group in groups:
         box = group.matrix.on_rect(*box)
     return box
+
+
+def scale_of(matrix: Any, groups: Groups) -> float:
+    """How much larger than its own units an object is drawn."""
+    return math.prod(math.hypot(each.c, each.d) for each in (matrix, *(group.matrix for group in groups)))
 
 
 def area(box: Box) -> float:
