@@ -268,6 +268,13 @@ def test_the_choice_of_strategy(provider, text, question, settings, expected):
     assert reread.estimate(question, context=text, **provider.settings(), **settings).strategy == expected
 
 
+def test_a_table_that_the_model_wrote_is_not_data(ask, provider):
+    provider.script = lambda request, sample: block(SQL.replace("sales", request.text.split()[2]))
+    turns = [("user", sales()), ("assistant", sales(2)), ("user", QUESTION)]
+    messages = [{"role": role, "content": content} for role, content in turns]
+    assert reread.complete(messages, strategy="query", **provider.settings()).query.rows == [[6001.5]]
+
+
 async def test_the_command_each_and_mcp(ask, provider, tmp_path):
     flags = ["-q", QUESTION, "--strategy", "query", *provider.flags()]
     done = run_cli("ask", "sales.csv", *flags)

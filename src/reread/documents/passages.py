@@ -83,7 +83,7 @@ class Passages:
     cache_key = cached_property(
         lambda self: documents_key(self.documents) if self._parts is whole_sections else ""
     )
-    _starts: "cached_property[Sequence[int]]" = cached_property(lambda self: self._split[0])
+    _starts: "cached_property[array[int]]" = cached_property(lambda self: self._split[0])
     _ends: "cached_property[Sequence[int]]" = cached_property(lambda self: self._split[1])
     _first_numbers = cached_property(lambda self: self._split[2])
 

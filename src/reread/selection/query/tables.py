@@ -10,6 +10,7 @@ from itertools import chain, islice
 from pathlib import PurePath
 from weakref import WeakKeyDictionary
 
+from reread.citations.sources import is_source
 from reread.documents import Document, Section, table_headers
 from reread.documents.passages import Passages
 from reread.selection.query.logs import LogPart, Messages
@@ -60,7 +61,7 @@ def find_tables(documents: Sequence[Document]) -> list[Table]:
     kinds = defaultdict[Hashable, list[Part]](list)
     for document in documents:
         for section, end in document.section_ends():
-            for part in _parts(document, section, end):
+            for part in _parts(document, section, end) if is_source(document, section.start) else ():
                 if any(cells for _, _, cells in islice(part.rows(), _TOP_ROWS)):
                     kinds[part.kind].append(part)
     tables: dict[str, Table] = {}
