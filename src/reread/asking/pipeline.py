@@ -34,6 +34,11 @@ class Answer:
     # Its text has `[1]`, `[2]` for the passages that it cites, and then any caveat.
     checked: CheckedAnswer = field(default_factory=CheckedAnswer)
 
+    @property
+    def is_cited(self) -> bool:
+        """Whether the text has markers, and so is shown with its sources."""
+        return self.runner.problem.cite is not None or self.selection.query is not None
+
 
 async def answer_questions(
     runners: Sequence[PassRunner], *, share_reread: bool = False, given: Sequence[Prepared] = ()

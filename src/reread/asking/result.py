@@ -15,7 +15,7 @@ from reread.models.call import why_no_answer
 from reread.models.protocol import Message, Reply
 from reread.models.run import Call, total_cost, total_usage
 from reread.models.usage import Usage
-from reread.selection.selector import Coverage
+from reread.selection.selector import Coverage, QueryResult
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Result:
     citations: list[Citation] = field(default_factory=list)  # those with markers first
     coverage: Coverage | None = None  # how much of the input was read, unless all of it was shown
     strategy: str = ""  # the one that was used
+    query: QueryResult | None = None  # what the strategy `query` ran, and what that gave
     checks: list[Check] = field(default_factory=list)  # the answer's figures and quotations, in order
     fields: dict[str, FieldCheck] = field(default_factory=dict)  # for each field of a typed answer
     cited: bool = field(default=False, repr=False)  # the model was asked to cite, so the sources are printed
@@ -53,6 +54,7 @@ class Result:
             "checks": [check.to_json() for check in self.checks],
             "fields": {name: asdict(each) for name, each in self.fields.items()},
             "coverage": self.coverage and asdict(self.coverage),
+            "query": self.query and asdict(self.query),
             "traces": self.traces,
             "trace_source": self.trace_source,
             "usage": self.usage.to_dict(),
@@ -96,13 +98,14 @@ def result_of(answer: Answer) -> Result | RereadError:
         usage=total_usage(runner.calls),
         cost_usd=total_cost(runner.calls),
         warnings=[RESUMING] * is_resumed + runner.options.run.warnings(runner.index),
-        message=reply.message | ({"content": checked.text} if runner.problem.passages else {}),
+        message=reply.message | ({"content": checked.text} if answer.is_cited else {}),
         calls=tuple(runner.calls),
         output=form.parse(checked.text) if isinstance(form, OutputFormat) and reply.answer else None,
         citations=list(checked.citations),
         checks=list(checked.checks),
         fields=dict(checked.fields),
-        cited=runner.problem.cite is not None,
+        cited=answer.is_cited,
         coverage=answer.selection.coverage,
         strategy=runner.settings.strategy.name,
+        query=answer.selection.query,
     )

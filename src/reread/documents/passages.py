@@ -75,14 +75,28 @@ class Passages:
     """The passages of some documents, numbered from 1 through all of them. Only offsets are stored."""
 
     def __init__(self, documents: Sequence[Document], parts: Parts = whole_sections) -> None:
-        self.documents = documents
-        self.cache_key = documents_key(documents) if parts is whole_sections else ""
-        offsets = array("I", cached(self.cache_key, lambda: _offsets(documents, parts), b"passages"))
-        count = len(documents) + 1
-        self._first_numbers = offsets[-count:].tolist()
-        self._starts, self._ends = offsets[:-count:2], offsets[1:-count:2]
+        self.documents, self._parts = documents, parts
         self._tables: dict[int, list[Table]] = {}
         self._outlines: dict[int, Outline] = {}
+
+    # The documents are split only once a passage is needed, and a query needs none.
+    cache_key = cached_property(
+        lambda self: documents_key(self.documents) if self._parts is whole_sections else ""
+    )
+    _starts: "cached_property[array[int]]" = cached_property(lambda self: self._split[0])
+    _ends: "cached_property[Sequence[int]]" = cached_property(lambda self: self._split[1])
+    _first_numbers = cached_property(lambda self: self._split[2])
+
+    @cached_property
+    def _split(self) -> tuple[Sequence[int], Sequence[int], list[int]]:
+        offsets = array(
+            "I", cached(self.cache_key, lambda: _offsets(self.documents, self._parts), b"passages")
+        )
+        count = len(self.documents) + 1
+        return offsets[:-count:2], offsets[1:-count:2], offsets[-count:].tolist()
+
+    def __bool__(self) -> bool:
+        return any(_VISIBLE.search(document.text) for document in self.documents)
 
     def __len__(self) -> int:
         return len(self._starts)

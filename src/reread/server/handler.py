@@ -222,6 +222,7 @@ class RequestHandler:
             "citations": [each.to_json() for each in first.checked.citations],
             "checks": [each.to_json() for each in first.checked.checks],
             **({"coverage": asdict(first.selection.coverage)} if first.selection.coverage else {}),
+            **({"query": asdict(first.selection.query)} if first.selection.query else {}),
         }
         self._warnings += run.warnings()
         return [_cut_at_stop(self._with_sources(each), each, request.fields.get("stop")) for each in answers]
@@ -272,7 +273,7 @@ class RequestHandler:
     def _with_sources(self, answer: Answer) -> Outcome:
         """Return a cited reply with its sources after it, since most clients show only the text."""
         reply, text = answer.solution.outcome, answer.checked.text
-        if not isinstance(reply, Reply) or answer.runner.problem.cite is None:
+        if not isinstance(reply, Reply) or not answer.is_cited:
             return reply
         if self.client.fields.get("response_format", {}).get("type", "text") == "text":
             text = GAP.join(filter(None, [text, format_sources(answer.checked.citations)]))

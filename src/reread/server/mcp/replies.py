@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Literal
 
 from mcp.types import CallToolResult, TextContent
@@ -11,7 +12,7 @@ from reread.asking.planning.estimate import Estimate
 from reread.asking.result import Result
 from reread.citations.checks import Check
 from reread.citations.sources import Citation, format_sources
-from reread.selection.selector import Coverage
+from reread.selection.selector import Coverage, QueryResult
 from reread.support.amounts import counted, dollars
 from reread.support.files import home, replacing
 from reread.support.json_text import digest, dumps, whole_characters
@@ -22,7 +23,7 @@ _QUOTES_CHARS = 4000  # for all quotations together
 _LISTED = 10  # the most warnings, files or unread places
 _LINE_CHARS = 400
 _ERROR_CHARS = 2000
-_READINGS = {"sweep": "read in segments", "search": "searched"}
+_READINGS = {"sweep": "read in segments", "search": "searched", "query": "queried"}
 
 
 class Answer(BaseModel):
@@ -32,6 +33,7 @@ class Answer(BaseModel):
     strategy: str
     complete: bool  # false if a file, a page or a segment could not be read
     coverage: Coverage | None
+    query: QueryResult | None
     warnings: list[str]
     cost_usd: float | None
 
@@ -73,7 +75,8 @@ def answer_reply(result: Result, job_id: str | None = None) -> CallToolResult:
     coverage, warnings = result.coverage, _few(result.warnings)
     checks = sorted(result.checks, key=lambda check: not check.failed)[:_CHECKS]
     is_cut = len(shown) < len(result.citations) or len(checks) < len(result.checks)
-    if is_cut or len(result.answer.strip()) > _ANSWER_CHARS:
+    query = result.query and _shortened_query(result.query)
+    if is_cut or query != result.query or len(result.answer.strip()) > _ANSWER_CHARS:
         warnings.append(f"The answer or its list of sources was too long, and is cut here. {_saved(result)}")
     answer = Answer(
         answer=text,
@@ -82,6 +85,7 @@ def answer_reply(result: Result, job_id: str | None = None) -> CallToolResult:
         strategy=result.strategy,
         complete=result.complete,
         coverage=coverage and _shortened_coverage(coverage),
+        query=query,
         warnings=warnings,
         cost_usd=result.cost_usd,
     )
@@ -164,11 +168,14 @@ def _shortened_coverage(coverage: Coverage) -> Coverage:
     return replace(coverage, read=read, searches=searches, failed=failed, skipped=skipped)
 
 
+def _shortened_query(query: QueryResult) -> QueryResult:
+    sizes = accumulate(len(dumps(row)) for row in query.rows)
+    return replace(query, rows=query.rows[: sum(size <= _QUOTES_CHARS for size in sizes)])
+
+
 def _saved(result: Result) -> str:
     """Keep the whole of a paid answer, and say where. It quotes the files, so its folder is private."""
-    whole = {
-        key: value for key, value in result.to_json().items() if key in ("answer", "citations", "checks")
-    }
+    whole = {key: result.to_json()[key] for key in ("answer", "citations", "checks", "query")}
     path = home() / "answers" / f"{digest(whole)[:16]}.json"
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

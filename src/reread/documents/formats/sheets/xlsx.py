@@ -114,6 +114,8 @@ class _Workbook:
                         continue
                     if text:
                         cells[column] = text
+                    if value and cell.get("s") and cell.get("t", "n") == "n":
+                        sheet.numbers[row, column] = float(value)
                     if formula is not None and value and not has_results:
                         zeros.append((row, column, formula))
                         has_results = value != "0"
@@ -131,6 +133,7 @@ class _Workbook:
             self._context.warn_of_hidden_text()
         for row, column, formula in [] if has_results else zeros:
             sheet.rows[row][column] = sheet.formula(formula)
+            sheet.numbers.pop((row, column), None)
 
     def _cell(self, cell: Element, sheet: Sheet) -> tuple[str, str | None, str | None]:
         """A cell's text, its formula and its stored value."""
