@@ -146,3 +146,11 @@ def test_the_dry_run_counts_the_traces_that_an_unknown_window_leaves_whole(provi
     arguments |= {"read_tokens": None, "max_output": 3000, "searches": 4}
     planned = reread.estimate(QUESTION, **arguments).passes[-1]
     assert reread.ask(QUESTION, **arguments).calls[-1].usage.input <= planned.prompt
+
+
+def test_a_note_that_a_later_pass_has_corrected_is_not_placed(provider, arguments):
+    provider.queue(
+        '{"known": "She is from Oban.", "searches": ["Venn"]}', '{"known": "From Tarbert.", "searches": []}'
+    )
+    reread.ask(QUESTION, **arguments)
+    assert "From Tarbert." in provider.requests[-1].text and "Oban" not in provider.requests[-1].text

@@ -15,7 +15,7 @@ from reread.strategies import STRATEGIES
 
 _LONGEST_READ_SECONDS = 600
 _LEAST_TABLE_SHARE = 0.8  # of the input's text, for a query to be chosen
-_LEAST_LOCAL_ROWS, _LEAST_ROWS = 17, 200  # for a query on a table that could be read whole
+_LEAST_ROWS = 17  # for a query on a table that a local model could read whole
 _ADDS_UP = re.compile(
     r"\b(?:how (?:many|much|often)|counts?|number of|totals?|sums?|add up|averages?|mean(?= \w)|median"
     r"|combien|somme|moyenne|wie ?viele?|summe|anzahl|cu[aá]nt[oa]s?|suma|promedio|quant[oaie]s?)\b"
@@ -27,7 +27,8 @@ _RANKS_OR_FILTERS = re.compile(
     r"(?:high|low|larg|small|bigg|great|long|short|slow|fast|quick|old|new|earli|lat|few"
     r"|busi|cheap|common|rar|heavi)est|best|worst|top|rank\w*|max(?:imum)?|min(?:imum)?|peak|first|last"
     r"|percent\w*|share|fraction|proportion|rate|p\d\d|list|all|every|each|per|distinct|unique|duplicates?"
-    r"|which|any|than|over|under|above|below|between|before|after)\b|最|所有|哪|すべて|가장",
+    r"|which \w+[^\Ws]s|than|(?:over|under|above|below|between|before|after) \W?\d\w*)\b"
+    r"|最|所有|哪些|すべて|가장",
     re.I,
 )
 
@@ -53,8 +54,8 @@ def why_not_counted(problems: Sequence[Problem], settings: Settings) -> str:
     if _changed(settings) or not all(_ADDS_UP.search(_question(each)) for each in problems):
         return ""
     profile = preview_model(settings.model, settings.model_options)
-    least = _LEAST_LOCAL_ROWS if profile.server or profile.speed else _LEAST_ROWS
-    return "A model that reads so many rows may miscount them" * _has_rows(problems[0], least)
+    miscounts = bool(profile.server or profile.speed) and _has_rows(problems[0], _LEAST_ROWS)
+    return "A small model that reads so many rows may miscount them" * miscounts
 
 
 def instead_of_whole(problems: Sequence[Problem], settings: Settings, reason: str) -> tuple[Settings, str]:

@@ -205,7 +205,7 @@ def _report_coverage(results: list["Result"]) -> None:
         say(f"The search read {'up to ' * (len(searched) > 1)}{read:,} of {total:,} tokens.{_sweep_advice()}")
     if unread := [*dict.fromkeys(place for each in coverages for place in (*each.skipped, *each.failed))]:
         retry = any(each.failed for each in coverages)
-        advice = "The same command pays only for what failed." if retry else "Mend it, or `exclude` it."
+        advice = "The same command pays only for what failed." if retry else "A warning above says why."
         raise RereadError(f"{unread_caveat(unread)} {advice}")
 
 

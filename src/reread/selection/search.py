@@ -31,7 +31,7 @@ from reread.models.tokens import MARGIN, estimate_text
 from reread.prompts import fill
 from reread.selection.caveats import sample_caveat, unread_caveat
 from reread.selection.index import index_of
-from reread.selection.search_pass import STAGE, SearchPass, make_pass, pass_output
+from reread.selection.search_pass import STAGE, SearchPass, make_pass, pass_output, traces_of
 from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
 from reread.selection.selector import Coverage, SectionPlace, Selection, Selector
 from reread.settings import LEAST_READ_TOKENS, Settings
@@ -149,12 +149,12 @@ class Search(Selector):
                 filter(None, [sample_caveat(question, answer, is_cited, coverage), unread_caveat(skipped)])
             )
 
-        traces, prepared = [each.trace for each in passes if each.trace], Prepared()
+        traces, prepared = traces_of(passes), Prepared()
         if not (shown or runner.options.expects_structure):  # An answer could only be invented.
             prepared = Prepared(outcome=Reply(_NOT_FOUND))
         # If the first search settled it, the answer can go on from the cached read of those sections.
         elif traces and any(batches[1:]) and "T" in self.settings.strategy.layout:
-            origin = Origin("reasoning" if all(each.has_reasoning for each in passes) else "notes")
+            origin = Origin("reasoning" if all(each.reasoning for each in passes) else "notes")
             preamble = self.settings.prompts["search_preamble"]
             prepared = Prepared(
                 block=TraceBlock(preamble, tuple(traces), runner.options.trace_cap, origin=origin)

@@ -43,8 +43,19 @@ _SCHEMA = {
 @dataclass(frozen=True)
 class SearchPass:
     searches: Sequence[str]  # empty if nothing is missing
-    trace: str = ""
-    has_reasoning: bool = False
+    reasoning: str = ""
+    known: str = ""  # what the model noted from the sections
+
+
+def traces_of(passes: Sequence[SearchPass]) -> list[str]:
+    """Return each pass's reasoning, and the latest note.
+
+    A later pass has seen all that an earlier one saw. A small model repeats an early note's wrong figure even
+    where the next note has corrected it.
+    """
+    note = next((each.known for each in reversed(passes) if each.known), "")
+    texts = [each.reasoning for each in passes if each.reasoning]
+    return [*texts[:-1], "\n".join([*texts[-1:], note]).strip()] if texts or note else []
 
 
 def pass_output(profile: Profile) -> int:
@@ -82,9 +93,9 @@ async def make_pass(runner: PassRunner, problem: Problem, searched: Sequence[str
         runner.warn(
             "A first pass did not list its searches, so the question was searched for in their place."
         )
-        return SearchPass(searched[:1], reasoning, bool(reasoning))
+        return SearchPass(searched[:1], reasoning)
     known, searches = reply
-    return SearchPass(searches, "\n".join(filter(None, [reasoning, known])), bool(reasoning))
+    return SearchPass(searches, reasoning, known)
 
 
 def _parse(text: str) -> tuple[str, list[str]] | None:
