@@ -131,14 +131,14 @@ class Query(Selector):
                 names = ", ".join(dict.fromkeys(name for each in messages.names.values() for name in each))
                 known = names and self._fill("query_known", names=names)
                 lines, keys = messages.numbered(batch)
-                prompt = self._fill("query_shapes", lines=lines, known=known)
+                prompt = self._fill("query_shapes", lines=lines, known=known, key=keys[0])
                 request = self._request(runner, [_user(prompt)])
                 request = replace(request, fields={**request.fields, **self._naming_fields(keys)})
                 messages.take_names(batch, await self._send(runner, "log shapes", request))
 
     def _naming_fields(self, keys: Sequence[str]) -> dict[str, Any]:
         """A small model loses count of the values, unless a grammar puts each one just before its name."""
-        names = {key: {"type": "string", "pattern": "^[a-z][a-z_]{0,23}$"} for key in keys}
+        names = {key: {"type": "string", "pattern": "^[A-Za-z][A-Za-z_ ]{0,23}$"} for key in keys}
         schema = {"type": "object", "properties": names, "required": keys, "additionalProperties": False}
         return schema_fields(self.answerer, schema, "names") if self._sizes is _LOCAL else {}
 
