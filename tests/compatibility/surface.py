@@ -42,14 +42,12 @@ OTHER_APIS = {
 INTERNAL = {
     "Usage": "cache_write_1h off_peak to_dict",
     "Event": "chars",
-    "Reply": "answer message model replayed sample summarised",
+    "Reply": "answer message model replayed sample stop_sequence summarised with_text",
     "Request": " ".join({*dir(reread.Request)} - {"fields", "max_output", "messages"}),
     "Text": "sample",
     "Reasoning": "sample",
-    "Result": "to_json",
-    "Result.citations": "to_json",
-    "Citation": "to_json",
-    "Row": "of",
+    "Result": "cited to_json",
+    "Result.citations": "of to_json",
     "Session": "lend models run settings with_concurrency",
     "estimate()": "documents of passes skipped total",
     "estimate().low": "of",
@@ -69,7 +67,9 @@ def signatures():
     functions |= {name: each for name in reread.__all__ if inspect.isfunction(each := getattr(reread, name))}
     for owner in (reread.Agent, reread.Ledger, reread.Session):
         methods = inspect.getmembers(owner, inspect.isfunction)
-        functions |= {f"{owner.__name__}.{name}": method for name, method in methods if name[0] != "_"}
+        internal = INTERNAL.get(owner.__name__, "").split()
+        public = [(name, method) for name, method in methods if name[0] != "_" and name not in internal]
+        functions |= {f"{owner.__name__}.{name}": method for name, method in public}
     return {name: set(_parameters(function)) for name, function in functions.items()}
 
 

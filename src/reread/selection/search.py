@@ -164,7 +164,8 @@ class Search(Selector):
     def _showing(self, *batches: Sequence[int]) -> Problem:
         evidence = "\n".join(self._passages.render(numbers).rstrip() for numbers in batches if numbers)
         context = fill(self.settings.prompts["search_context"], evidence=evidence)
-        return replace(self._cited, context=context, history=(), shown=frozenset(chain(*batches)))
+        cite = self._cited.cite and f"{self._cited.cite} {self.settings.prompts['search_units']}"
+        return replace(self._cited, cite=cite, context=context, history=(), shown=frozenset(chain(*batches)))
 
     def _tokens(self, numbers: Iterable[int]) -> int:
         return estimate_text(self._passages.render(numbers), self.answerer.digits_per_token)
