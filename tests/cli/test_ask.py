@@ -50,7 +50,7 @@ def test_json_from_stdin_with_a_question_file_and_replaced_prompts(provider, tmp
         "--extra",
         '{"seed": 3}',
     ]
-    shown = json.loads(run_cli("ask", *flags, "--json", *provider.flags(), stdin="Text.").stdout)
+    shown = json.loads(run_cli("ask", *flags, "--json", *provider.flags(), stdin="Of 42.").stdout)
     assert (shown["answer"], len(shown["traces"]), shown["cost_usd"], shown["warnings"]) == (
         "The answer is 42.",
         5,
@@ -61,7 +61,7 @@ def test_json_from_stdin_with_a_question_file_and_replaced_prompts(provider, tmp
     last = provider.requests[-1]
     assert (
         last.text.startswith("Mine {x}\n")
-        and last.text.endswith("Text.\n\nQui était là?")
+        and last.text.endswith("Of 42.\n\nQui était là?")
         and last.body["seed"] == 3
     )
 

@@ -105,6 +105,7 @@ def test_an_endless_reread_stops_at_the_cap(provider):
 
 
 def test_an_ample_cap_changes_nothing(provider):
+    provider.script = "Ann"
     assert ask(provider, max_cost=100).warnings == []
     assert provider.requests[-1].body["max_tokens"] == 131_072  # the provider's own default
 

@@ -69,7 +69,7 @@ def test_each_strategy(provider, ask, strategy, sent):
 def test_the_default_is_five_traces_in_sample_order_however_they_finish(provider):
     last = Gate(opens_at=2)
     provider.queue(Turn("a", reasoning="slow leader", gate=last, gate_at=5, piece=5), "b", "c", "d")
-    provider.queue(Turn("e", reasoning="last", gate=last))
+    provider.queue(Turn("e", reasoning="last", gate=last), "f")
     result = reread.ask(Q, context=X, **provider.settings("zai"))
     assert len(result.traces) == 5 and result.traces[0] == "slow leader" and provider.count == 6
     assert result.trace_source == "reasoning" and result.warnings == []

@@ -176,7 +176,7 @@ def search_file(tmp_path, monkeypatch):
         made.clear()
         if fact:
             path.write_text(notes(*FILLER * 70, fact).text)
-        return found("rent", *read_documents([path], print))[0][1].split()[-1], list(made)
+        return found("rent", *read_documents([path], print))[0][1].split()[-1], sorted(made)
 
     return search
 
@@ -186,9 +186,9 @@ def entries():
 
 
 def test_a_file_is_split_and_indexed_once_until_it_changes(search_file):
-    assert search_file("Rent is 500") == ("500", ["_offsets", "_build"])
+    assert search_file("Rent is 500") == ("500", ["_build", "_offsets"])
     assert search_file() == ("500", [])
-    assert search_file("Rent is 600") == ("600", ["_offsets", "_build"])
+    assert search_file("Rent is 600") == ("600", ["_build", "_offsets"])
     assert {stat.S_IMODE(path.stat().st_mode) for path in entries()} == {0o600}
 
 
@@ -197,7 +197,7 @@ def test_a_damaged_entry_is_made_again(search_file, damage):
     search_file("Rent is 500")
     for path in entries():
         path.write_bytes(damage(path.read_bytes()))
-    assert search_file() == ("500", ["_offsets", "_build"])
+    assert search_file() == ("500", ["_build", "_offsets"])
     assert search_file() == ("500", [])
 
 

@@ -132,7 +132,7 @@ def test_an_agent_asks_our_mcp_tool(serve, provider, shell, heading, command):
     asked = {"paths": ["examples/lighthouse.md"], "question": "Who is the keeper?"}
 
     def agent(request, sample):
-        if "It is Ann" in request.text or provider.count > 10:
+        if "It is Clara" in request.text or provider.count > 10:
             return "Done."
         if any(tool["function"]["name"] == name for tool in request.body["tools"]):
             return Turn(calls=[Call(name, asked)])
@@ -141,7 +141,7 @@ def test_an_agent_asks_our_mcp_tool(serve, provider, shell, heading, command):
 
     provider.script = agent
     with Provider() as reader:
-        reader.key, reader.script = "secret", "It is Ann [#1]."
+        reader.key, reader.script = "secret", "It is Clara Finch [#1]."
         model = "zai:glm-5.2"
         flags = (" " if command == "claude" else '", "').join([model, "--base-url", reader.url("zai")])
         setup = snippet(heading, "mcp.md")
@@ -150,7 +150,7 @@ def test_an_agent_asks_our_mcp_tool(serve, provider, shell, heading, command):
         script = f"export ZAI_API_KEY=secret\n{setup.replace(model, flags)}{run}"
         assert "Done." in shell(command, script, serve(strategy="first-pass"))
     result = provider.requests[-1].text
-    assert "It is Ann [1]." in result and "lighthouse.md, line 1" in result
+    assert "It is Clara Finch [1]." in result and "lighthouse.md, line " in result
 
 
 def test_llm(serve, shell):

@@ -54,7 +54,7 @@ def why_not_counted(problems: Sequence[Problem], settings: Settings) -> str:
     if _changed(settings) or not all(_ADDS_UP.search(_question(each)) for each in problems):
         return ""
     profile = preview_model(settings.model, settings.model_options)
-    miscounts = bool(profile.server or profile.speed) and _has_rows(problems[0], _LEAST_ROWS)
+    miscounts = bool(profile.server or profile.slow) and _has_rows(problems[0], _LEAST_ROWS)
     return "A small model that reads so many rows may miscount them" * miscounts
 
 

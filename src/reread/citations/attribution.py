@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from reread.citations.markers import without_references
 from reread.citations.sources import is_source
@@ -48,7 +48,9 @@ class Sources:
     def __init__(self, passages: Passages, shown: Collection[int] | None = None) -> None:
         self.passages = passages
         self.shown = passages.numbers if shown is None else shown
-        self.title, self.heading, self.names = cache(self._title), cache(self._heading), cache(self._names)
+        # A cached method would keep each answer's sources in memory until the next garbage collection.
+        self.title, self.heading = cache(partial(_title, passages)), cache(partial(_heading, passages))
+        self._names: dict[int, set[str]] = {}
 
     @classmethod
     def near(cls, documents: Sequence[Document], answer: str, question: str) -> "Sources":
@@ -77,21 +79,14 @@ class Sources:
         is_row = row.startswith("|") and number < len(passages)
         return row in passages.header(number + 1) if is_row else passages.is_heading_of_next(number)
 
-    def _title(self, number: int) -> str:
-        """Return the heading under which a passage stands."""
-        first, outline = self.passages.outline(number)
-        return "".join(outline.above(number - first)[-1:])
-
-    def _heading(self, number: int) -> str:
-        """Return the folded text that says what a passage is about: its heading, and its table's header."""
-        return folded(f"{self.title(number)}\n{self.passages.header(number)}")
-
-    def _names(self, number: int) -> set[str]:
+    def names(self, number: int) -> set[str]:
         """Return the uncommon names and codes by which a passage may be linked to another."""
-        found = [match[0] for match in _LINK.finditer(f"x {self.passages[number].quote}")]
-        found += [] if self.passages.header(number) else [self.title(number)]
-        most = min(max(3, _RARE * len(self.finder.texts)), _MOST_SHARERS)
-        return {term for term in key_terms(" ".join(found)) if len(self.finder.holders(term)) <= most}
+        if number not in self._names:
+            found = [match[0] for match in _LINK.finditer(f"x {self.passages[number].quote}")]
+            found += [] if self.passages.header(number) else [self.title(number)]
+            most, holders = min(max(3, _RARE * len(self.finder.texts)), _MOST_SHARERS), self.finder.holders
+            self._names[number] = {term for term in key_terms(" ".join(found)) if len(holders(term)) <= most}
+        return self._names[number]
 
 
 class Match:
@@ -228,6 +223,17 @@ class Match:
 def denies(sentence: str) -> bool:
     """Whether a sentence says that the documents lack something, which no passage can show."""
     return bool(_ABSENCE.search(sentence))
+
+
+def _title(passages: Passages, number: int) -> str:
+    """Return the heading under which a passage stands."""
+    first, outline = passages.outline(number)
+    return "".join(outline.above(number - first)[-1:])
+
+
+def _heading(passages: Passages, number: int) -> str:
+    """Return the folded text that says what a passage is about: its heading, and its table's header."""
+    return folded(f"{_title(passages, number)}\n{passages.header(number)}")
 
 
 def _blocks(document: Document) -> Iterator[tuple[int, int]]:

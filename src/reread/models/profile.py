@@ -123,6 +123,7 @@ class Profile:
     slots: int | None = None
     traces: int | None = None
     trace_chars: int | None = None
+    slow: bool = False  # thinking takes minutes, so a search's passes and a first query do without it
     speed: Speed | None = None  # reread sets this for its own engine, and a profiles file cannot
 
     idle_timeout: float = 660.0  # seconds without a byte; DeepSeek may queue a call for 600

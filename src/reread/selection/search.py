@@ -188,7 +188,7 @@ class Search(Selector):
                 f"Beside the question and the reply, the window of {profile.name} has room to read "
                 f"{max(most, 0):,} tokens. {remedy}, or choose a `model` with a larger window."
             )
-        return asked or min(most, LOCAL_READ_TOKENS if profile.server or profile.speed else READ_TOKENS)
+        return asked or min(most, LOCAL_READ_TOKENS if profile.server or profile.slow else READ_TOKENS)
 
     @cached_property
     def _most_tokens(self) -> int:

@@ -76,7 +76,7 @@ async def make_pass(runner: PassRunner, problem: Problem, searched: Sequence[str
         fields=schema_fields(model.profile, _SCHEMA, "searches"),
         max_output=pass_output(model.profile),
         # On a CPU, thinking takes as long as the reading. Turning it off would change the cached prefix.
-        max_thinking=1 if model.profile.speed and not runner.settings.max_thinking else None,
+        max_thinking=1 if model.profile.slow and not runner.settings.max_thinking else None,
         reserved_usd=runner.limits.reserved_usd + runner.limits.spare_usd * (round > 1),
     )
     try:

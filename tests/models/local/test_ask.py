@@ -42,6 +42,7 @@ def test_a_real_graphwalks_prompt(local_model):
 
 
 def test_a_document_too_long_names_another_model(local_model):
-    done = run_cli("ask", "-q", "Why?", "--model", local_model, stdin="A long story. " * 3000)
+    flags = ["--model", local_model, "--strategy", "trace-as-state"]
+    done = run_cli("ask", "-q", "Why?", *flags, stdin="A long story. " * 3000)
     assert (done.returncode, done.stdout) == (2, "")
     assert "--model deepseek:" in done.stderr

@@ -281,7 +281,7 @@ async def test_running_jobs_are_bounded_and_only_finished_ones_are_forgotten(pro
 
 
 @pytest.mark.engine
-async def test_a_local_model_stays_loaded_and_an_input_past_its_window_needs_a_sweep(
+async def test_a_local_model_stays_loaded_and_a_named_strategy_is_not_swapped(
     provider, root, local_model
 ):
     (root / "run.log").write_text(sweeping.log(1000))
@@ -293,7 +293,7 @@ async def test_a_local_model_stays_loaded_and_an_input_past_its_window_needs_a_s
             engines.append(set(psutil.Process().children()) - others)
         price = await client.call_tool("estimate", {**ASKED, "paths": ["run.log"]})
     assert engines[0] and engines[0] == engines[1] and not any(each.is_running() for each in engines[0])
-    assert price.structured_content["sweep"]
+    assert price.is_error and "window" in text_of(price)
 
 
 @pytest.mark.parametrize("refusal", [(400, "输入内容过多"), (413, "Too large for your tokens per minute")])

@@ -239,12 +239,12 @@ class Query(Selector):
 
     @property
     def _is_hurried(self) -> bool:
-        """Whether the model is the local one, whose thinking takes a minute, and the user asked for none."""
-        return bool(self.answerer.speed) and self.settings.max_thinking is None
+        """Whether the model's thinking is slow, and the user asked for none."""
+        return self.answerer.slow and self.settings.max_thinking is None
 
     @property
     def _sizes(self) -> _Sizes:
-        return _LOCAL if self.answerer.server or self.answerer.speed else _HOSTED
+        return _LOCAL if self.answerer.server or self.answerer.slow else _HOSTED
 
     def _fill(self, prompt: str, **values: str) -> str:
         return fill(self.settings.prompts[prompt], question=self._question, **values)
