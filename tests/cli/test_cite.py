@@ -35,7 +35,11 @@ def test_the_answer_is_followed_by_each_place_and_its_words(provider, lease):
 
 @pytest.mark.parametrize(
     "strategy",
-    [name for name, each in STRATEGIES.items() if each.sees_context and not (each.eval_only or each.computes)],
+    [
+        name
+        for name, each in STRATEGIES.items()
+        if each.sees_context and not (each.eval_only or each.computes)
+    ],
 )
 def test_every_strategy_that_sees_the_text_cites_it_for_each_question(provider, lease, strategy):
     def script(request, sample):

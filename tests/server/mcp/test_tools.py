@@ -281,9 +281,7 @@ async def test_running_jobs_are_bounded_and_only_finished_ones_are_forgotten(pro
 
 
 @pytest.mark.engine
-async def test_a_local_model_stays_loaded_and_a_named_strategy_is_not_swapped(
-    provider, root, local_model
-):
+async def test_a_local_model_stays_loaded_and_a_named_strategy_is_not_swapped(provider, root, local_model):
     (root / "run.log").write_text(sweeping.log(1000))
     others, engines = set(psutil.Process().children()), []
     local = {"model": local_model, "base_url": None, "api_key": None, "max_output": 8}
