@@ -13,7 +13,7 @@ from tests.server.mcp.clients import in_process
 from tests.server.serving import listening
 
 TEXT = "".join(f"Day {day}: the keeper trimmed lamp {day % 7}.\n" for day in range(300))
-QUESTION = "Which lamp was trimmed on day 250?"
+QUESTION, FOLLOW_UP = "Which lamp was trimmed on day 250?", "And the day after?"
 
 
 def script(request, sample):
@@ -53,8 +53,24 @@ async def test_the_surfaces_that_take_files_agree(provider, sent, tmp_path, stra
         await session.ask_each_async(QUESTION, files=path, **settings)
     assert sent() == expected
     async with in_process(provider, tmp_path, **settings) as client:
-        await client.call_tool("ask", {"paths": [path], "question": QUESTION})
-    assert sent() == expected
+        asked = {"paths": [path], "question": QUESTION}
+        reply = await client.call_tool("ask", asked)
+        assert sent() == expected
+        await client.call_tool(
+            "ask", asked | {"question": FOLLOW_UP, "follows": reply.structured_content["id"]}
+        )
+        follow_up = sent()
+        assert (await client.call_tool("ask", asked | {"follows": "unknown"})).is_error
+    assert any(QUESTION in body and FOLLOW_UP in body for body in follow_up)
+
+    async with reread.Session(**provider.settings()) as session:
+        chat = await session.chat_async(files=path, cite=True, **settings)
+        await chat.ask_async(QUESTION)
+        assert sent() == expected
+        await chat.ask_async(FOLLOW_UP)
+        assert sent() == follow_up
+    done = run_cli("chat", path, "--cite", *flags, *provider.flags(), stdin=f"{QUESTION}\n{FOLLOW_UP}\n")
+    assert done.returncode == 0 and sent() == sorted([*expected, *follow_up])
 
 
 @pytest.mark.parametrize("strategy", ["trace-as-state", "trace-append", "re2"])

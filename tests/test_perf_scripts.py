@@ -32,6 +32,7 @@ SMALL_PROFILE = "replace(NOVEL, context=3000, first_output=300, reread_output=10
 # For each script: its smaller constants, its arguments, and a pattern for the end of its report.
 SCRIPTS = {
     "carry_forward": ("MESSAGES=1500, ROUNDS=1", "", r"Responses items +[\d.]+"),
+    "chat_cost": (f"PROFILES=[{SMALL_PROFILE}]", "", r"a fresh reread \| [\d,]+ \|"),
     "checking_speed": ("MEGABYTES=(1, 1, 1)", "", r"check, read whole with --cite +\d"),
     "cost": (
         f"NOVEL={SMALL_PROFILE}, GRAPHWALKS={SMALL_PROFILE}, OPTIONS=OPTIONS[:2]",
@@ -69,6 +70,7 @@ WITH_THEIR_OWN_TESTS = {
     "checks",
     "conversion",
     "fan_out",
+    "follow_ups",
     "local_engine",
     "pdf_tables",
     "query",
@@ -112,6 +114,17 @@ def test_ranking_scores_the_evidence_that_is_read(tmp_path):
     row = '{"question": "rent", "document": "lease.md", "evidence": ["Rent is 500.", "No dogs."]}'
     (tmp_path / "rows.jsonl").write_text(row)
     assert "| 1 | 50% | 50% | 50% |" in report_of("ranking", "", tmp_path / "rows.jsonl")
+
+
+def test_follow_ups_restates_each_question_once_and_scores_the_evidence(tmp_path):
+    (tmp_path / "lease.md").write_text("# Pets\n\nNo dogs.\n\n" + "# Rent\n\nRent is 500.\n\n" * 200)
+    row = '{"question": "Why?", "answer": "-", "document": "lease.md", "evidence": "No dogs.", "history": ["Hi"]}'
+    (tmp_path / "rows.jsonl").write_text(row)
+    with Provider('{"question": "Why no dogs?"}') as provider:
+        flags = [tmp_path / "rows.jsonl", *provider.flags(), "--replies", tmp_path / "replies"]
+        reports = [report_of("follow_ups", "", *flags, "--read-tokens", "200") for _ in range(2)]
+        assert provider.count == 1
+    assert reports[0] == reports[1] and re.search(r"read \| 1 \| 0\.0 .* \| 100\.0 ", reports[0])
 
 
 @pytest.mark.skipif(not shutil.which("duckdb"), reason="needs the duckdb command")

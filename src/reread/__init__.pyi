@@ -8,6 +8,7 @@ from .api import complete_async as complete_async
 from .api import estimate as estimate
 from .api import track as track
 from .api import track_async as track_async
+from .asking.chat import Chat as Chat
 from .asking.result import Result as Result
 from .asking.result import Row as Row
 from .carry import carry_fields as carry_fields

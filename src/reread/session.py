@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from reread.asking.arguments import ask_job, conversation_job, each_job, listed, split_kwargs, track_job
+from reread.asking.chat import Chat, Location, chat_job
 from reread.asking.job import Job
 from reread.asking.keywords import AskKeywords, File, Questions
 from reread.asking.output_format import SchemaSource
@@ -23,7 +24,7 @@ from reread.models.options import EngineRequirements, Notify
 from reread.models.pool import ModelPool, OpenModel
 from reread.models.protocol import Event, Message, Model, Request, Wrapper
 from reread.models.run import Listener
-from reread.settings import CONNECTION_SETTINGS, METHOD_DEFAULTS, Settings
+from reread.settings import METHOD_DEFAULTS, Settings
 from reread.support.concurrency import OwningLoop, run_blocking
 
 T = TypeVar("T")
@@ -90,7 +91,7 @@ class Session:
     async def ask_async(self, question: Questions, **arguments: Unpack[AskKeywords]) -> list[Result]: ...
     async def ask_async(self, question: Any, **arguments: Any) -> Result | list[Result]:
         results = await self._answer(
-            await ask_job(listed(question), *split_kwargs(arguments, self._settings_with))
+            await ask_job(listed(question), *split_kwargs(arguments, self.settings.for_call))
         )
         return results if isinstance(question, list | tuple) else results[0]
 
@@ -99,8 +100,24 @@ class Session:
         return self._wait_for(self.ask_each_async(questions, **arguments))
 
     async def ask_each_async(self, questions: str | Questions, **arguments: Unpack[AskKeywords]) -> list[Row]:
-        job = await each_job(listed(questions), *split_kwargs(arguments, self._settings_with))
+        job = await each_job(listed(questions), *split_kwargs(arguments, self.settings.for_call))
         return job.rows(await self.run(job.run.budget, job.answer))
+
+    def chat(
+        self, *, save: Location = None, resume: Location = None, **arguments: Unpack[AskKeywords]
+    ) -> Chat:
+        """Read documents for a series of questions. The arguments are those of `ask`.
+
+        `max_cost` covers the whole chat. It is written to `save` after each turn. `resume` goes on with a
+        saved chat, which then supplies `files` and `save` if they are not given.
+        """
+        return self._wait_for(self.chat_async(save=save, resume=resume, **arguments))
+
+    async def chat_async(
+        self, *, save: Location = None, resume: Location = None, **arguments: Unpack[AskKeywords]
+    ) -> Chat:
+        job, file = await chat_job(*split_kwargs(arguments, self.settings.for_call), save, resume)
+        return Chat(job, file, self.run, self._wait_for)
 
     def complete(self, messages: Sequence[Message], **arguments: Any) -> Result:
         """Answer a conversation, as `reread.complete` does."""
@@ -120,7 +137,7 @@ class Session:
     ) -> Result:
         job = conversation_job(
             messages,
-            self._settings_with(settings),
+            self.settings.for_call(settings),
             question=question,
             tools=tools,
             carry=carry,
@@ -153,7 +170,7 @@ class Session:
         job = await track_job(
             files,
             ledger,
-            self._settings_with(settings),
+            self.settings.for_call(settings),
             on_event,
             question=question,
             focus=focus,
@@ -190,12 +207,6 @@ class Session:
                 raise answer
             results.append(answer)
         return results
-
-    def _settings_with(self, changes: Mapping[str, Any]) -> Settings:
-        for name, value in changes.items():
-            if name in CONNECTION_SETTINGS and value is not None:
-                raise InputError(f"`{name}` belongs to the session's model. Give it to Session().")
-        return self.settings.changed(changes) if changes else self.settings
 
     def _wait_for(self, call: Coroutine[Any, Any, T]) -> T:
         if self._loop.is_current:

@@ -175,6 +175,13 @@ class Settings(ModelOptions):
         _ = changed.trace_options  # building them checks their values
         return changed
 
+    def for_call(self, changes: Mapping[str, Any]) -> "Settings":
+        """Return a session's settings with those of one call, which cannot change the model."""
+        for name, value in changes.items():
+            if name in CONNECTION_SETTINGS and value is not None:
+                raise InputError(f"`{name}` belongs to the session's model. Give it to Session().")
+        return self.changed(changes) if changes else self
+
     def with_strategy(self, strategy: Strategy) -> "Settings":
         """Return these settings under another strategy, without the options that it does not use."""
         return replace(self, strategy=strategy, **_unused_by(strategy))

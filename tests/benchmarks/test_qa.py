@@ -239,7 +239,26 @@ def test_a_follow_up_is_asked_with_its_conversation(folder):
     rows = [row, row | {"history": [{"speaker": "user", "text": "Who?"}]}]
     plain, follow_up = load("qa", write_jsonl(folder / "q.jsonl", rows))
     assert plain.problem.question == "Why?" and not follow_up.id.startswith(plain.id)
-    assert "user: Who?" in follow_up.problem.question and follow_up.problem.question.endswith("Why?")
+    assert follow_up.problem.question == "Why?" and follow_up.problem.earlier[0].question == "Who?"
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        [
+            {"role": "system", "content": "Be brief."},
+            {"role": "User", "content": "Who?"},
+            {"role": "bot", "content": "Zoë"},
+        ],
+        [{"text": "Who?", "speaker": "user", "time": "10:00"}, {"text": "Zoë", "speaker": "agent"}],
+        [{"question": "Who?", "answer": "Zoë"}],
+        ["Who?", "Zoë"],
+    ],
+)
+def test_a_history_may_be_written_in_several_ways(folder, history):
+    row = {"question": "Why?", "answer": "Zoë", "context": "Text.", "history": history}
+    (example,) = load("qa", write_jsonl(folder / "q.jsonl", [row]))
+    assert [(turn.question, turn.answer) for turn in example.problem.earlier] == [("Who?", "Zoë")]
 
 
 @pytest.mark.parametrize(("in_order", "questions"), [(False, ["0", "3"]), (True, ["0", "1"])])

@@ -65,7 +65,7 @@ def signatures():
     """Each optional parameter by name, and each positional one as `position:name`."""
     functions = {name: getattr(reread, name) for name in ("Agent", "Ledger", "Proxy", "Session", "Usage")}
     functions |= {name: each for name in reread.__all__ if inspect.isfunction(each := getattr(reread, name))}
-    for owner in (reread.Agent, reread.Ledger, reread.Session):
+    for owner in (reread.Agent, reread.Chat, reread.Ledger, reread.Session):
         methods = inspect.getmembers(owner, inspect.isfunction)
         internal = INTERNAL.get(owner.__name__, "").split()
         public = [(name, method) for name, method in methods if name[0] != "_" and name not in internal]
@@ -103,6 +103,7 @@ def attributes():
             "Text": reread.Text("Bo"),
             "Reasoning": reread.Reasoning("I think."),
             "Session": reread.Session(),
+            "Chat": reread.Session().chat(context=NOTES),
             "estimate()": estimate,
             "estimate().low": estimate.low,
             "TrackResult": tracked,

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,9 @@ from reread.carry import plain_messages, reasoning_text, with_every_result
 from reread.errors import InputError, explained_os_errors
 from reread.models.protocol import SYSTEM_ROLES, Message
 from reread.models.tokens import estimate_text
+from reread.storage.json_file import read_saved
 from reread.support.files import replacing
-from reread.support.json_text import dumps, loads
+from reread.support.json_text import dumps
 
 _FORMAT = "reread agent history"
 _VERSION = 1
@@ -71,16 +71,4 @@ class History:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    saved = None
-    with explained_os_errors(f"Cannot read the history {path}"), suppress(ValueError):
-        saved = loads(path.read_bytes())
-    if not isinstance(saved, dict) or saved.get("format") != _FORMAT or type(saved.get("version")) is not int:
-        raise InputError(
-            f"{path} is not a history written by Agent.save, or is damaged. Choose another path."
-        )
-    if saved["version"] > _VERSION:
-        raise InputError(
-            f"{path} is a history of format version {saved['version']}, and this reread reads up to "
-            f"{_VERSION}. Upgrade reread; the file was left untouched."
-        )
-    return saved
+    return read_saved(path, _FORMAT, _VERSION, "Agent.save")

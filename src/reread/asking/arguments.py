@@ -100,8 +100,7 @@ async def each_job(questions: Sequence[str], arguments: AskArguments, settings: 
 
 def _check(questions: Sequence[str], arguments: AskArguments, settings: Settings) -> None:
     context, system = arguments.context, arguments.system
-    if not questions or not all(isinstance(question, str) and question.strip() for question in questions):
-        raise InputError("The question is empty. Say what to ask.")
+    check_questions(questions)
     if not isinstance(context, str | None):
         raise InputError(f"`context` must be text, not {type(context).__name__}. Pass paths as `files`.")
     if not isinstance(system, str | None):
@@ -113,6 +112,11 @@ def _check(questions: Sequence[str], arguments: AskArguments, settings: Settings
         check_citable(settings)
     if arguments.share_reread:
         check_shared_reread(settings)
+
+
+def check_questions(questions: Sequence[str]) -> None:
+    if not questions or not all(isinstance(question, str) and question.strip() for question in questions):
+        raise InputError("The question is empty. Say what to ask.")
 
 
 def check_citable(settings: Settings) -> None:

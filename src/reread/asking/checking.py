@@ -21,7 +21,8 @@ from reread.support.json_text import is_json
 
 
 def question_of(problem: Problem) -> str:
-    return text_of({"content": problem.question})
+    """Return the user's words. A restatement may hold an earlier answer's figures, which are no source."""
+    return problem.own_words or text_of({"content": problem.question})
 
 
 def checked_reply(runner: PassRunner, selection: Selection, reply: str) -> CheckedAnswer:
@@ -36,7 +37,8 @@ def checked_reply(runner: PassRunner, selection: Selection, reply: str) -> Check
     if not (sources := _sources(runner, selection, reply)):
         return CheckedAnswer(reply)
     told = (text_of(each) for each in (*problem.system, *problem.episode) if each.get("role") != "assistant")
-    check = partial(check_answer, given="\n".join(told), source_text=selection.source_text)
+    given = "\n".join([*told, *(turn.question for turn in problem.earlier)])
+    check = partial(check_answer, given=given, source_text=selection.source_text)
     checked = check(reply, question_of(problem), sources, typed, has_markers=problem.cite is not None)
     if isinstance(form, OutputFormat) and form.errors_in(checked.text):  # New numbers may break a pattern.
         return check(reply, question_of(problem), sources, typed)

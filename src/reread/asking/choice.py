@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from reread.asking.planning.calls import Plan
@@ -13,6 +14,7 @@ from reread.selection.query.tables import table_share, tables_of
 from reread.settings import METHOD_DEFAULTS, Settings
 from reread.strategies import STRATEGIES
 
+_WHOLE = {name for name, strategy in STRATEGIES.items() if strategy.reads_all}
 _LONGEST_READ_SECONDS = 600
 _LEAST_TABLE_SHARE = 0.8  # of the input's text, for a query to be chosen
 _LEAST_ROWS = 17  # for a query on a table that a local model could read whole
@@ -31,6 +33,14 @@ _RANKS_OR_FILTERS = re.compile(
     r"|最|所有|哪些|すべて|가장",
     re.I,
 )
+_REFERS_BACK = re.compile(
+    r"^\W*(?:and|but|or|also|now|then|only|just|(?:what|how) about)\b|\b(?:it|that|those|these|them|same)\b",
+    re.I,
+)
+_ASKS = re.compile(
+    r"\b(?:wh(?:o|om|ose|at|en|ere|ich)|how)\b|^\W*(?:is|are|was|were|do|does|did|has)\b", re.I
+)
+_WANTS_PROSE = re.compile(r"\b(?:why|explain|describe|summar|happened|says?\b)", re.I)
 
 
 def why_not_whole(plan: Plan) -> str:
@@ -76,6 +86,13 @@ def instead_of_whole(problems: Sequence[Problem], settings: Settings, reason: st
     return chosen, f"{reason}, so {how}." + (dropped and f" A {name} has no use for {dropped}.")
 
 
+def for_follow_up(problem: Problem, settings: Settings) -> Settings:
+    """Answer in one pass once a chat has read the input whole. New traces placed first would miss its cache."""
+    if any(each.strategy in _WHOLE for each in problem.earlier):
+        return settings.with_strategy(replace(STRATEGIES["first-pass"], named=False))
+    return settings
+
+
 def _has_rows(problem: Problem, least: int) -> bool:
     """Whether the input is nearly all tables or logs, with at least so many rows."""
     assert problem.passages is not None
@@ -91,4 +108,12 @@ def _changed(settings: Settings) -> list[str]:
 
 
 def _question(problem: Problem) -> str:
-    return text_of({"content": problem.question})
+    """Return the question, with those before it that it leans on, as "And in March?" does."""
+    asked, earlier = [text_of({"content": problem.question})], [*problem.earlier]
+    while earlier and not _WANTS_PROSE.search(asked[-1]) and _leans(asked[-1]):
+        asked.append(earlier.pop().question)
+    return " ".join(asked)
+
+
+def _leans(question: str) -> bool:
+    return bool(_REFERS_BACK.search(question) or not _ASKS.search(question))

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from reread.asking import choice
+from reread.asking.chat_room import engine_for_chat
 from reread.asking.output_format import OutputFormat
 from reread.asking.pipeline import Answer, answer_questions
 from reread.asking.planning.budgeting import fit_to_budget, limit_passes
@@ -17,6 +18,7 @@ from reread.asking.resuming import job_identity, open_journal, question_key, rec
 from reread.citations.markers import without_markers
 from reread.citations.sources import with_passages
 from reread.documents import Document, Inputs
+from reread.documents.passages import Passages
 from reread.errors import CostCapError, InputError, ModelError, RereadError, TooLongError
 from reread.method.checkpoints import Checkpoints
 from reread.method.layout import GAP
@@ -80,6 +82,7 @@ class Job:
     resumable: bool = False  # its finished calls are journaled
     fresh: bool = False
     cap_share: float | None = None  # its part of the cap, if it shares that and the journal with other jobs
+    chat_passages: Passages | None = None  # those of a chat, whose turns share them and so their index
     _runners: list[PassRunner] = field(default_factory=list, init=False)
     _speeds: dict[str, bytes] = field(default_factory=dict, init=False)  # the records of `_at_first_speed`
 
@@ -93,6 +96,7 @@ class Job:
     @cached_property
     def _citable(self) -> list[Problem]:
         first = with_passages(self.asked[0], self.settings.prompts, self.documents)
+        first = replace(first, passages=self.chat_passages or first.passages)
         return [replace(first, question=each.question) for each in self.asked]
 
     @cached_property
@@ -114,6 +118,8 @@ class Job:
             or self._why_not_whole(self.problems)
         ):
             self._turn_to_search(reason)
+        elif self._may_search:
+            self.settings = choice.for_follow_up(self.asked[0], self.settings)
 
     def _why_not_counted(self) -> str:
         with suppress(InputError):  # as in `_turn_to_search`
@@ -221,6 +227,7 @@ class Job:
             documents=self.documents,
             form=output.with_sources() if output and points else output,
             voting=Voting.ignoring(without_markers) if points else Voting(),
+            reuse_context=self.chat_passages is not None,
         )
         paid = {runner.index: runner.calls for runner in self._runners}  # for a whole read that did not fit
         self._runners = runners = [
@@ -268,7 +275,9 @@ class Job:
         return {index: self.problems[index] for index in first_index.values()}
 
     def requirements(self) -> EngineRequirements:
-        return SELECTORS[self.settings.strategy.selector].requirements(_longest(self.problems), self.settings)
+        problem, settings = _longest(self.problems), self.settings
+        needs = partial(SELECTORS[settings.strategy.selector].requirements, settings=settings)
+        return needs(problem) if self.chat_passages is None else engine_for_chat(needs, problem, settings)
 
     def _checkpoints(self, problem: Problem, options: SolveOptions) -> Checkpoints | None:
         if self.run.journal is None:

@@ -20,6 +20,7 @@ from reread.method.solve import Prepared, Solution
 from reread.models.protocol import Failed, Reply
 from reread.models.run import Event
 from reread.selection import SELECTORS
+from reread.selection.follow_up import restated
 from reread.selection.selector import Selection
 from reread.support.concurrency import few_at_a_time, in_thread
 
@@ -90,6 +91,9 @@ async def _select(runner: PassRunner) -> Selection:
     options, selector = runner.options, SELECTORS[runner.settings.strategy.selector]
     profiles = options.answerer.profile, options.tracer.profile
     try:
+        # A whole read needs no restatement, since the model sees the earlier turns beside all of the text.
+        if runner.problem.earlier and not runner.settings.strategy.reads_all:
+            runner = replace(runner, problem=await restated(runner))
         return await selector(runner.problem, runner.settings, *profiles, options.form).select(runner)
     except ModelError as error:
         return Selection(runner.problem, prepared=Prepared(outcome=Failed(error)))

@@ -1,21 +1,28 @@
 """What `ask` and `complete` return."""
 
+import re
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from reread.asking.checking import question_of
 from reread.asking.output_format import OutputFormat
 from reread.asking.pipeline import Answer
 from reread.asking.resuming import RESUMING
 from reread.citations.answer import FieldCheck
+from reread.citations.attribution import denies
 from reread.citations.checks import Check
+from reread.citations.markers import without_markers
 from reread.citations.sources import Citation
 from reread.errors import ModelError, RereadError
+from reread.method.problem import Turn
 from reread.method.trace_block import TraceSource
 from reread.models.call import why_no_answer
 from reread.models.protocol import Message, Reply
 from reread.models.run import Call, total_cost, total_usage
 from reread.models.usage import Usage
 from reread.selection.selector import Coverage, QueryResult
+
+_ATTRIBUTION = re.compile(r"according to(?:(?:,| and)? ?\[#?\d[\d#, -]*\])+,? ?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Result:
     checks: list[Check] = field(default_factory=list)  # the answer's figures and quotations, in order
     fields: dict[str, FieldCheck] = field(default_factory=dict)  # for each field of a typed answer
     cited: bool = field(default=False, repr=False)  # the model was asked to cite, so the sources are printed
+    _turn: Turn | None = field(default=None, repr=False, compare=False)  # what a follow-up is told of it
 
     @property
     def complete(self) -> bool:
@@ -108,4 +116,15 @@ def result_of(answer: Answer) -> Result | RereadError:
         coverage=answer.selection.coverage,
         strategy=runner.settings.strategy.name,
         query=answer.selection.query,
+        _turn=_turn_of(answer, reply),
     )
+
+
+def _turn_of(answer: Answer, reply: Reply) -> Turn:
+    """Keep the model's own words, without its markers or the caveats that code added."""
+    problem, query = answer.runner.problem, answer.selection.query
+    text = without_markers(_ATTRIBUTION.sub("", reply.text)).strip() or reply.text
+    strategy = answer.runner.settings.strategy
+    is_found = strategy.selector == "search" and answer.checked.citations and not denies(text)
+    shown = (is_found and problem.shown) or frozenset()
+    return Turn(question_of(problem), text, problem.meaning, strategy.name, query.sql if query else "", shown)

@@ -46,9 +46,10 @@ def job_identity(
     method = {"strategy": settings.strategy.name, "traces": None, "prompts": None}
     method |= {name: getattr(settings, name) for name in _METHOD}
     questions = [problem.question for problem in problems]
+    earlier = [[turn.question, turn.answer] for turn in problems[0].earlier]
     return JobIdentity(
         scope=digest([settings.base_urls, method, context]),
-        command=digest([profile.name, profile.effort, dict(profile.fields), questions]),
+        command=digest([profile.name, profile.effort, dict(profile.fields), questions, *earlier]),
         limits=digest([settings.max_cost, settings.max_output, settings.window, *budget.shared_caps]),
         trace_cap=settings.trace_cap(profile),
     )

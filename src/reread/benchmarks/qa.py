@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,9 +19,10 @@ from reread.documents import Document, join_documents, read_documents
 from reread.documents.questions import Question, read_question_rows
 from reread.documents.read_context import Warn
 from reread.errors import InputError, ModelError
-from reread.method.problem import Problem
+from reread.method.problem import Problem, Turn
 from reread.method.voting import normalise
 from reread.models.call import call, why_no_answer
+from reread.models.messages import text_of
 from reread.models.protocol import Failed, Model, Request
 from reread.prompts import Prompts, fill
 from reread.support.amounts import counted
@@ -71,13 +73,18 @@ class Qa(Benchmark):
 
             def example(row: Question) -> Example:
                 names, documents, context, digest = contexts.of(row)
-                question, turns = row.text, () if selection.ignores_history else row.history
-                if turns:
-                    question = fill(prompts["qa_history"], turns="\n".join(turns), question=question)
+                turns = () if selection.ignores_history else row.history
+                earlier = tuple(Turn(asked, said or "…") for asked, said in turns)  # No message may be blank.
                 return Example(
-                    example_id(row.id or "qa", digest, row.text, *turns),
+                    example_id(row.id or "qa", digest, row.text, *chain(*turns)),
                     row.subset or "all",
-                    Problem(context, question, closing=prompts["qa_format"], preamble="qa_preamble"),
+                    Problem(
+                        context,
+                        row.text,
+                        closing=prompts["qa_format"],
+                        preamble="qa_preamble",
+                        earlier=earlier,
+                    ),
                     row.answers[0] if len(row.answers) == 1 else row.answers,
                     {"document": ", ".join(names), "from": row.where.rpartition(", ")[2], "id": row.id},
                     documents,
@@ -262,9 +269,20 @@ class Judgement:
     error: ModelError | None = None  # set when the call itself failed; a transient one is worth a retry
 
 
+def with_earlier_turns(problem: Problem, prompts: Prompts) -> str:
+    """Return the question for a reader that takes no conversation, such as the judge."""
+    question = text_of({"content": problem.question})
+    turns = "\n".join(f"user: {each.question}\nassistant: {each.answer}" for each in problem.earlier)
+    return fill(prompts["qa_history"], turns=turns, question=question) if turns else question
+
+
 def judge_request(example: Example, answer: str, prompts: Prompts) -> Request:
     """The case is sent as JSON, so that an answer cannot pass for the reference or for an instruction."""
-    case = {"question": example.problem.question, "reference": example.gold, "answer": final_answer(answer)}
+    case = {
+        "question": with_earlier_turns(example.problem, prompts),
+        "reference": example.gold,
+        "answer": final_answer(answer),
+    }
     return Request(
         [
             {"role": "system", "content": prompts["judge_system"]},

@@ -64,7 +64,7 @@ def show_traces(answers: Sequence[Row]) -> None:
 def show_as_json(
     answers: Sequence[Row], calls: Sequence[Call], warnings: Sequence[str], *, listed: bool
 ) -> None:
-    entries = [_as_json(answer) for answer in answers]
+    entries = [row_json(answer) for answer in answers]
     if listed:
         of_answers = (text for entry in entries for text in entry.get("warnings", ()))
         warnings = list(dict.fromkeys([*map(with_flag_names, warnings), *of_answers]))
@@ -74,7 +74,7 @@ def show_as_json(
         show_json(entries[0])
 
 
-def _as_json(row: Row) -> dict[str, Any]:
+def row_json(row: Row) -> dict[str, Any]:
     asked = ({"file": row.file} if row.file else {}) | {"question": row.question}
     if not row.result:
         return asked | {"answer": None, "error": with_flag_names(str(row.error))}

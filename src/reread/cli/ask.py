@@ -37,6 +37,19 @@ if TYPE_CHECKING:
 
 HELP = GroupedHelp
 
+# `reread chat` has these flags too.
+Exclude = Annotated[
+    list[str] | None, typer.Option(metavar="GLOB", help="Files to leave out of folders. Repeat it.")
+]
+System = Annotated[str | None, typer.Option(metavar="TEXT", help="A system message.")]
+Schema = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A JSON Schema that the answer must follow.")
+]
+ShowTraces = Annotated[
+    bool, typer.Option("--show-traces", help="Show the reasoning as it is written, and then the traces.")
+]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Ignore the calls of an unfinished command.")]
+
 
 @with_flags(MODEL, STRATEGY, METHOD, PROMPTS, COST)
 def command(
@@ -54,14 +67,10 @@ def command(
     questions: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A file of questions: one a line, or a table of them.")
     ] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="Files to leave out of folders. Repeat it.")
-    ] = None,
+    exclude: Exclude = None,
     encoding: Encoding = None,
-    system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system message.")] = None,
-    schema: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A JSON Schema that the answer must follow.")
-    ] = None,
+    system: System = None,
+    schema: Schema = None,
     cite: Annotated[
         bool, typer.Option("--cite", help="List the answer's sources, each with its place and its words.")
     ] = False,
@@ -78,12 +87,8 @@ def command(
         bool,
         typer.Option("--share-reread", help="Place all the questions' traces once, to share that read too."),
     ] = False,
-    show_traces: Annotated[
-        bool, typer.Option("--show-traces", help="Show the reasoning as it is written, and then the traces.")
-    ] = False,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Ignore the calls of an unfinished command.")
-    ] = False,
+    show_traces: ShowTraces = False,
+    fresh: Fresh = False,
     dry_run: DryRun = False,
     as_json: Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a table for a spreadsheet.")] = False,

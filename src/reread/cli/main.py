@@ -16,6 +16,7 @@ from reread.errors import RereadError
 # The summaries stand here so that `reread --help` need not import the modules.
 COMMANDS = {
     "ask": "Ask a question of long documents.",
+    "chat": "Ask one question after another, with follow-ups.",
     "text": "Print what is read from files, with its places.",
     "models": "List the known models, with their windows and prices.",
     "check": "Test whether reread works on a model's service.",

@@ -25,7 +25,7 @@ Encoding = Annotated[
 
 # The headings of a long help page, each with its flags. The flags that are not listed come under the last.
 _HELP_GROUPS = {
-    "Everyday": "files question cite each model strategy dry_run max_cost as_json as_csv help",
+    "Everyday": "files question cite each model strategy dry_run max_cost as_json as_csv save resume help",
     "Questions and input": "question_file questions exclude encoding system schema columns fresh",
     "Search and sweep": "read_tokens searches sweeps segment_tokens",
     "The model": " ".join(options_of(ModelOptions)),

@@ -66,7 +66,7 @@ class Question:
     subset: str = ""
     evidence: Sequence[str] = ()  # the quotations that the answer rests on
     evidence_pages: Sequence[int] = ()  # from 1
-    history: Sequence[str] = ()  # the turns before a follow-up question, such as "user: Who sang it?"
+    history: Sequence[tuple[str, str]] = ()  # the questions and answers before a follow-up question
 
 
 def read_questions(path: str | Path, warn: Warn) -> list[str]:
@@ -98,8 +98,26 @@ def read_question_rows(path: Path, warn: Warn, fields: Collection[str] = _COLUMN
             subset=" ".join(cells.get("subset", ())),
             evidence=[quote for quote in quotes if isinstance(quote, str) and quote.strip()],
             evidence_pages=[int(page) for page in re.findall(r"(\d{1,6})(?:\.0)?", str(pages))],
-            history=[": ".join(map(str, turn.values())) for turn in turns if isinstance(turn, dict)],
+            history=_exchanges(turns),
         )
+
+
+def _exchanges(turns: Sequence[Any]) -> list[tuple[str, str]]:
+    """Pair each of the user's turns with the replies to it. Turns that name no speaker alternate."""
+    pairs: list[tuple[str, str]] = []
+    for number, turn in enumerate(turns):
+        said = (
+            {str(key).lower(): each for key, each in turn.items()} if isinstance(turn, dict) else {"": turn}
+        )
+        role = next((said.pop(key) for key in ("role", "speaker", "from") if key in said), None)
+        texts = [said[key] for key in ("text", "content") if key in said] or said.values()
+        if not (words := [each.strip() for each in texts if isinstance(each, str) and each.strip()]):
+            continue
+        if str(role).lower() in ("user", "human") or (role is None and (words[1:] or number % 2 == 0)):
+            pairs.append((words[0], " ".join(words[1:])))
+        elif pairs:
+            pairs[-1] = pairs[-1][0], " ".join([pairs[-1][1], *words]).strip()
+    return pairs
 
 
 def _items(value: Any) -> list[Any]:

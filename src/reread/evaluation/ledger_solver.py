@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from reread.benchmarks.qa import with_earlier_turns
 from reread.documents import Document
 from reread.errors import CostCapError, InputError, ModelError
 from reread.evaluation.grading import Attempt
@@ -22,7 +23,7 @@ from reread.prompts import Prompts
 def ledger_input(problem: Problem, prompts: Prompts, repeat: int = 0) -> tuple[str, TrackOptions]:
     """Return the text to track, and the options for it. A conversation is read as its transcript."""
     turns = "".join(f"{message['role']}: {text_of(message)}\n\n" for message in problem.history)
-    context, question = (text_of({"content": content}) for content in (problem.context, problem.question))
+    context, question = text_of({"content": problem.context}), with_earlier_turns(problem, prompts)
     return turns + context, TrackOptions(question, problem.closing, sample=repeat, prompts=prompts)
 
 

@@ -14,7 +14,7 @@ from reread.support.json_text import digest
 # A run that never sends the prompts with one of these prefixes stays valid if a new version rewords them.
 _OPTIONAL_PROMPTS = {
     *("tool", "episode", "output", "study", "check", "mcp", "judge", "track", "sweep", "search", "cite"),
-    "query",
+    *("query", "chat"),
     *BENCHMARKS,
 }
 _TRACE_CAP = "--trace-chars"  # Existing runs hold the cap under this name.
@@ -36,6 +36,7 @@ def locked_settings(
         *("track" if each.name == LEDGER else each.strategy.selector for each in conditions),
     }
     used |= {"cite"} if used & {"sweep", "search", "links"} else set()
+    used |= {"chat"} if benchmark == "qa" and used & {"sweep", "search", "query"} else set()
     for name, text in settings.prompts.items():
         if name.partition("_")[0] not in _OPTIONAL_PROMPTS - used:
             groups[f"prompt {name}"] = {f"the prompt {name}": _fingerprint(text)}

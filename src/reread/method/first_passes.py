@@ -230,7 +230,7 @@ class _Sampler:
 
         request = replace(request, samples=tuple(samples), reserved_usd=self._runner.limits.reserved_usd)
         if options.trace_count == 1 and not (
-            options.reuse_prompts or options.settings.strategy.opens_with_context
+            options.reuse_prompts or options.reuse_context or options.settings.strategy.opens_with_context
         ):
             request = replace(request, prefix=None)
         try:

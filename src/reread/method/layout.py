@@ -16,7 +16,8 @@ def arrange(problem: Problem, layout: str, block: str, profile: Profile, prompts
     """Build the request for `layout`, with `block` wherever it has a letter other than x or q.
 
     Every part but the last brings its own trailing gap, so two layouts of the same parts differ in
-    order alone. Whatever precedes a conversation opens its first user message.
+    order alone. Whatever precedes a conversation opens its first user message. A follow-up's earlier
+    turns come just after the context, so that each turn's prompt opens with the last one's.
     """
     messages = list(problem.system)
     pending: list[MessageContent] = []
@@ -42,11 +43,24 @@ def arrange(problem: Problem, layout: str, block: str, profile: Profile, prompts
             pending.append(block + GAP)
     if problem.ending:
         pending.append(GAP + problem.ending)
-    messages.append({"role": "user", **problem.fields, "content": _joined(pending)})
+    key = _prefix_key([*(message.get("content") for message in messages), *pending[:shared]])
     tail = sum(len(piece) for piece in pending[shared or len(pending) :] if isinstance(piece, str))
-    key = _prefix_key([*(message.get("content") for message in messages[:-1]), *pending[:shared]])
+    if turns := _earlier_messages(problem):
+        messages += [_opened(turns[0], pending[: shared or 0]), *turns[1:]]
+        pending, tail = pending[shared:], tail + sum(len(each["content"]) for each in turns) * bool(shared)
+    messages.append({"role": "user", **problem.fields, "content": _joined(pending)})
     plain = isinstance(messages[-1]["content"], str) and not problem.episode
     return Request([*messages, *problem.episode], prefix=Prefix(key, tail if plain else 0))
+
+
+def _earlier_messages(problem: Problem) -> list[Message]:
+    # Some providers reuse only a whole earlier prompt, so a whole read's questions keep their instruction.
+    cite = GAP + problem.cite if problem.cite and problem.shown is None else ""
+    return [
+        {"role": role, "content": text}
+        for turn in problem.earlier
+        for role, text in (("user", turn.question + cite), ("assistant", turn.answer))
+    ]
 
 
 def _opened(message: Message, pieces: Sequence[MessageContent]) -> Message:

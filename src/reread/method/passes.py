@@ -44,6 +44,7 @@ class SolveOptions:
     form: AnswerForm | None = None
     answer_output: int | None = None  # the caller's output limit for the answering pass
     reuse_prompts: bool = False  # the prompts will be sent again, so a cache write pays
+    reuse_context: bool = False  # so does one for a prompt that opens with the context, as follow-ups will
     hides_reasoning: bool = False  # another question has shown that the trace model gives no reasoning
     relay: bool = False  # the answering pass streams to a client: see `Request.relay`
     # Conditions that are compared must place the very same block, so none may adapt it to its own prompt.

@@ -12,6 +12,18 @@ MessageContent = str | list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
+class Turn:
+    """A question and its answer, as a follow-up sees them: with no reasoning and no markers."""
+
+    question: str
+    answer: str
+    meaning: str = ""  # the question as a model restated it, if it was a follow-up
+    strategy: str = ""
+    sql: str = ""  # the query that gave the answer
+    shown: frozenset[int] = frozenset()  # the passages in which a search found the answer
+
+
+@dataclass(frozen=True)
 class Problem:
     """The plain prompt is `system`, `history`, then one user message: `context`, `question`, `ending`.
 
@@ -32,6 +44,11 @@ class Problem:
     shown: frozenset[int] | None = None  # the passages in `context`, if it does not hold them all
     cite: str | None = None  # the instruction to cite, if the answer's markers are to become citations
     skipped: tuple[str, ...] = ()  # the files and pages that `context` lacks, because they could not be read
+    earlier: tuple[Turn, ...] = ()  # the turns that the question follows; they come after `context`
+    # `question` may join a follow-up's own words to what a model takes them to mean. These keep them apart.
+    own_words: str = ""
+    meaning: str = ""
+    queries: tuple[str, ...] = ()  # what a search starts with, in place of `question`
 
     @property
     def ending(self) -> str:
@@ -40,7 +57,8 @@ class Problem:
 
     def local_tokens(self) -> int:
         """Estimate the plain prompt for a local model, whose tokenizer splits numbers into single digits."""
-        parts = [{"content": part} for part in (self.context, self.question, self.ending) if part]
+        said = (text for turn in self.earlier for text in (turn.question, turn.answer))
+        parts = [{"content": part} for part in (self.context, *said, self.question, self.ending) if part]
         return estimate_messages([*self.system, *self.history, *parts, *self.episode], digits_per_token=1)
 
     def with_instruction(self, instruction: str) -> "Problem":

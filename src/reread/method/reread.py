@@ -59,7 +59,8 @@ def answer_request(runner: PassRunner, block: TraceBlock | None, round: int = 1)
     layout, text = settings.strategy.layout, block.render() if block else ""
     request = runner.request(options.answerer, layout, text, "answer")
     follows_first_pass = layout == "xTq" or ("T" in layout and not block)
-    prefix = request.prefix if options.reuse_prompts or settings.rounds > 1 or follows_first_pass else None
+    is_reused = options.reuse_prompts or (options.reuse_context and settings.strategy.opens_with_context)
+    prefix = request.prefix if is_reused or settings.rounds > 1 or follows_first_pass else None
     if prefix and request.fields.get("tools"):
         # The episode goes on from this very prompt, and signed reasoning is bound to how it is split.
         prefix = replace(prefix, tail=0)

@@ -23,7 +23,7 @@ class Prefix:
     """Marks requests that start alike, so that they can share a cache and a replica."""
 
     key: str
-    tail: int = 0  # characters at the end of the last message that are not shared
+    tail: int = 0  # characters at the end of the messages that are not shared
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,6 +30,7 @@ from reread.models.run import Event
 from reread.models.tokens import MARGIN, estimate_text
 from reread.prompts import fill
 from reread.selection.caveats import sample_caveat, unread_caveat
+from reread.selection.follow_up import sections_to_keep
 from reread.selection.index import index_of
 from reread.selection.search_pass import STAGE, SearchPass, make_pass, pass_output, traces_of
 from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
@@ -77,7 +78,9 @@ class Search(Selector):
 
     async def select(self, runner: PassRunner) -> Selection:
         question = text_of({"content": self.problem.question}).strip()
-        searched, queries, warnings = list[str](), [question], list[str]()
+        searched, queries, warnings = list[str](), [*self.problem.queries] or [question], list[str]()
+        if kept := await sections_to_keep(runner, self._passages):
+            return self._selection(runner, question, queries, [kept], [])
         batches, passes = list[list[range]](), list[SearchPass]()
         for rounds_left in reversed(range(self._rounds)):
             new = [each for each in queries if _plain(each) not in map(_plain, searched)]

@@ -186,7 +186,7 @@ class SweepPrompts:
     def _answer_room(self) -> int:
         problem, profile = self._cited, self.answerer
         texts = [self._fill(name) for name in ("sweep_answer", "sweep_note", "sweep_incomplete")]
-        texts += [self._question, problem.ending]
+        texts += [self._question, problem.ending, *(each.question + each.answer for each in problem.earlier)]
         texts += [self.form.instruction(self.settings.prompts)] if self.form else []
         share = (profile.window or UNKNOWN_WINDOW) // (2 if profile.output_limit else 3)
         fixed = [*problem.system, *map(_user, texts), *problem.episode]

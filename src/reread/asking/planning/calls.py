@@ -11,6 +11,7 @@ from reread.models.guards.budget import output_ceiling
 from reread.models.planned import SHORT_OUTPUT, PlannedPass
 from reread.models.profile import Profile
 from reread.selection import SELECTORS
+from reread.selection.follow_up import restating_pass
 from reread.settings import Settings
 
 _SHORT_ANSWER = 60  # the tokens that a local model writes after its thinking, at the low end
@@ -86,11 +87,10 @@ class Plan:
 
     def selector_passes(self, *, full: bool) -> list[PlannedPass]:
         """List the calls that pick what is read. With `full`, they write and find as much as they can."""
-        count = self.questions
-        return [
-            replace(p, calls=p.calls * count, misses=p.misses * count)
-            for p in self._selector.passes(full=full)
-        ]
+        count, problem, planned = self.questions, self._selector.problem, self._selector.passes(full=full)
+        if problem.earlier and not self.settings.strategy.reads_all:
+            planned.insert(0, restating_pass(problem, self.answerer, self.settings.prompts, full=full))
+        return [replace(p, calls=p.calls * count, misses=p.misses * count) for p in planned]
 
     def passes(
         self,

@@ -47,15 +47,16 @@ class Budget:
         whole_replies: bool = False,
         on_spend: Callable[[Profile, Usage], None] | None = None,
         name: str = "max_cost",
+        spent_usd: float = 0.0,  # what an earlier process spent under this cap
     ) -> None:
         check_amount(name, limit)
         self.whole_replies = whole_replies
         self.usage = Usage()
-        self.cost_usd: float | None = 0.0
+        self.cost_usd: float | None = spent_usd
         self._limit = limit
         self._name = name
         self.on_spend = on_spend
-        self._charged = 0.0  # as `cost_usd`, but taking the worst case where usage was not reported
+        self._charged = spent_usd  # as `cost_usd`, but taking the worst case where usage was not reported
         self._holds: list[float] = []
         self._released = asyncio.Event()
         self._chain = [self]  # this budget, and the total that it is part of

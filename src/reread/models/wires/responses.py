@@ -40,7 +40,11 @@ def _ask_for_cache(body: dict[str, Any], prefix: Prefix) -> None:
     if "prompt_cache_options" not in body:
         return
     if prefix.tail:
-        contents = [item["content"] for item in body["input"] if item.get("role") not in (None, "assistant")]
+        # An assistant's text takes no mark, but is part of the tail.
+        said = [item for item in body["input"] if item.get("role")]
+        contents = [
+            [*parts_of(item["content"])] if item["role"] == "assistant" else item["content"] for item in said
+        ]
         mark_shared_end(contents, prefix.tail, {"prompt_cache_breakpoint": {"mode": "explicit"}})
     else:
         body["prompt_cache_options"] = {**body["prompt_cache_options"], "mode": "implicit"}

@@ -29,6 +29,7 @@ from reread.models.schemas import schema_fields
 from reread.models.tokens import MARGIN, estimate_text
 from reread.prompts import fill
 from reread.selection.caveats import unread_caveat
+from reread.selection.follow_up import earlier_queries
 from reread.selection.line_shapes import Shape
 from reread.selection.query.answer import RESULT_CHARS, result_text, working
 from reread.selection.query.schema import SHAPES_SHOWN, create_table, stems
@@ -80,6 +81,7 @@ class Query(Selector):
         sizes = [len(batch) for table in self._tables for batch in self._batches(table)]
         naming = _WORDING_TOKENS + _SHAPE_TOKENS * max(sizes, default=0)
         asking = sum(map(_schema_tokens, self._tables)) + estimate_text(self._question)
+        asking += estimate_text(earlier_queries(self.problem, self.settings.prompts))
         planned = [
             PlannedPass("log shapes", self.answerer, len(sizes), len(sizes), naming),
             PlannedPass("query", self.answerer, tries, 1, asking + _WORDING_TOKENS * tries),
@@ -184,7 +186,8 @@ class Query(Selector):
     def _prompt(self, database: "Database") -> str:
         samples = sum(map(_schema_tokens, self._tables)) <= 2 * self._room
         show = partial(create_table, question=self._question, keywords=database.keywords, samples=samples)
-        return self._fill("query_ask", tables="\n".join(map(show, database.tables.values())))
+        tables = "\n".join(map(show, database.tables.values()))
+        return self._fill("query_ask", tables=tables + earlier_queries(self.problem, self.settings.prompts))
 
     def _request(self, runner: PassRunner, messages: Sequence[Message]) -> Request:
         reserved = runner.limits.reserved_usd * (self.needs_answer or runner.options.expects_structure)

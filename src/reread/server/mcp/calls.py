@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from reread.asking.job import Job
 from reread.asking.result import Result
 from reread.errors import InputError
+from reread.method.problem import Turn
 from reread.models.run import Event
 from reread.server.mcp.session import ToolSession
 from reread.support.concurrency import in_thread
@@ -48,7 +49,8 @@ class Call:
 
     task: asyncio.Task[Result]
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: Sequence[Turn]) -> None:
+        self.earlier = earlier  # the turns that it follows
         self.progress = Progress()
         self.has_read = False
 
@@ -60,10 +62,10 @@ class Calls:
         self._work: dict[str, _PaidWork] = {}
         self._kept: dict[str, Call] = {}
 
-    def begin(self, paths: Sequence[str], question: str) -> Call:
+    def begin(self, paths: Sequence[str], question: str, follows: str | None) -> Call:
         if len(self._running) >= MOST_RUNNING:
             raise InputError(f"{MOST_RUNNING} questions are already running. Wait for one of them to end.")
-        call = Call()
+        call = Call(self.turns_up_to(follows))
         call.task = asyncio.create_task(self._run(call, paths, question))
         self._running.add(call.task)
         call.task.add_done_callback(self._ended)
@@ -84,13 +86,22 @@ class Calls:
             )
         return self._kept[key]
 
+    def turns_up_to(self, key: str | None) -> list[Turn]:
+        """Return the conversation that ends with the answer of this id."""
+        if not key:
+            return []
+        call = self._kept.get(key)
+        if not (call and call.task.done()) or call.task.cancelled() or call.task.exception():
+            raise InputError(f"There is no answer {key!r} to follow. Ask the whole question, with no id.")
+        return [*call.earlier, *filter(None, [call.task.result()._turn])]
+
     async def aclose(self) -> None:
         for task in self._running:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
 
     async def _run(self, call: Call, paths: Sequence[str], question: str) -> Result:
-        job = await self._session.read(paths, question, call.progress)
+        job = await self._session.read(paths, question, call.earlier, call.progress)
         key = await in_thread(lambda: _identity(job))
         call.has_read = True
         # Cancelled work must first free its rows of the journal, or they would be paid for again.
@@ -118,4 +129,5 @@ class Calls:
 def _identity(job: Job) -> str:
     """Calls are equal by their text and not their paths, since a file may change between two of them."""
     assert job.inputs is not None
-    return digest([job.asked[0].question, *([each.name, each.text] for each in job.inputs.documents)])
+    asked = [job.asked[0].question, *([turn.question, turn.answer] for turn in job.asked[0].earlier)]
+    return digest([asked, *([each.name, each.text] for each in job.inputs.documents)])

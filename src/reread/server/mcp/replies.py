@@ -27,6 +27,7 @@ _READINGS = {"sweep": "read in segments", "search": "searched", "query": "querie
 
 
 class Answer(BaseModel):
+    id: str  # A follow-up gives this as `follows`.
     answer: str
     citations: list[Citation]
     checks: list[Check]  # the failed ones first
@@ -68,7 +69,7 @@ class Price(BaseModel):
     warnings: list[str]
 
 
-def answer_reply(result: Result, job_id: str | None = None) -> CallToolResult:
+def answer_reply(result: Result, answer_id: str, *, is_job: bool) -> CallToolResult:
     shown = result.citations[:_CITATIONS]
     citations = [_shortened(each, _QUOTES_CHARS // len(shown)) for each in shown]
     text = _cut(result.answer.strip(), _ANSWER_CHARS)
@@ -79,6 +80,7 @@ def answer_reply(result: Result, job_id: str | None = None) -> CallToolResult:
     if is_cut or query != result.query or len(result.answer.strip()) > _ANSWER_CHARS:
         warnings.append(f"The answer or its list of sources was too long, and is cut here. {_saved(result)}")
     answer = Answer(
+        id=answer_id,
         answer=text,
         citations=citations,
         checks=[_shortened_check(each, result.answer) for each in checks],
@@ -90,8 +92,9 @@ def answer_reply(result: Result, job_id: str | None = None) -> CallToolResult:
         cost_usd=result.cost_usd,
     )
     sources = f"Sources, in the documents' own words:\n{format_sources(citations)}" if citations else ""
-    content = JobStatus(id=job_id, status="done", **dict(answer)) if job_id else answer
-    return _reply(content, text, sources, *_labelled(warnings))
+    content = JobStatus(status="done", **dict(answer)) if is_job else answer
+    follow_up = f"To ask a follow-up, set `follows` to {answer_id}."
+    return _reply(content, text, sources, *_labelled(warnings), follow_up)
 
 
 def running_reply(job_id: str, progress: str) -> CallToolResult:

@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from reread.asking.arguments import AskArguments, ask_job, check_citable
+from reread.asking.chat import following
 from reread.asking.job import Job, preview_models
 from reread.asking.result import Result
+from reread.method.problem import Turn
 from reread.models.guards.budget import Budget
 from reread.models.run import Listener
 from reread.server.mcp.roots import Roots
 from reread.session import Session
+from reread.support.concurrency import in_thread
 
 
 class ToolSession(Session):
@@ -28,9 +31,12 @@ class ToolSession(Session):
         """What is left of `max_total_cost`, if there is one."""
         return None if self._total.limit is None else max(0.0, self._total.left)
 
-    async def read(self, paths: Sequence[str], question: str, on_event: Listener | None = None) -> Job:
+    async def read(
+        self, paths: Sequence[str], question: str, turns: Sequence[Turn], on_event: Listener | None = None
+    ) -> Job:
         arguments = AskArguments([*map(self.roots.absolute, paths)], cite=True, on_event=on_event)
-        return await ask_job([question], arguments, self.settings, roots=self.roots.folders)
+        job = await ask_job([question], arguments, self.settings, roots=self.roots.folders)
+        return await in_thread(lambda: following(job, turns)) if turns else job
 
     async def answer(self, job: Job) -> Result:
         return (await self._answer(job))[0]

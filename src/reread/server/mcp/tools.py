@@ -69,7 +69,8 @@ def build_server(session: ToolSession, reword: Callable[[str], str]) -> MCPServe
 
     def answer_of(call: Call, job_id: str | None = None) -> CallToolResult:
         result = call.task.result()
-        return replies.answer_reply(replace(result, warnings=[*map(reword, result.warnings)]), job_id)
+        result = replace(result, warnings=[*map(reword, result.warnings)])
+        return replies.answer_reply(result, job_id or calls.keep(call), is_job=bool(job_id))
 
     Paths = Annotated[
         list[Annotated[str, Field(min_length=1)]],
@@ -77,12 +78,13 @@ def build_server(session: ToolSession, reword: Callable[[str], str]) -> MCPServe
         BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
     ]
     Question = Annotated[str, Field(description=texts["question"])]
+    Follows = Annotated[str | None, Field(description=texts["follows"])]
 
     @tool
     async def ask(
-        paths: Paths, question: Question, context: Context
+        paths: Paths, question: Question, context: Context, follows: Follows = None
     ) -> Annotated[CallToolResult, replies.Answer]:
-        call = calls.begin(paths, question)
+        call = calls.begin(paths, question, follows)
         try:
             await _wait(call, context)
         finally:
@@ -90,16 +92,18 @@ def build_server(session: ToolSession, reword: Callable[[str], str]) -> MCPServe
         return answer_of(call)
 
     @tool
-    async def estimate(paths: Paths, question: Question) -> Annotated[CallToolResult, replies.Price]:
-        found = await in_thread((await session.read(paths, question)).estimate)
+    async def estimate(
+        paths: Paths, question: Question, follows: Follows = None
+    ) -> Annotated[CallToolResult, replies.Price]:
+        found = await in_thread((await session.read(paths, question, calls.turns_up_to(follows))).estimate)
         refusal = [f"`ask` would be refused. {_explained(found.refusal, reword)}"] if found.refusal else []
         return replies.price_reply(found, session.left_usd, [*refusal, *map(reword, found.warnings)])
 
     @tool
     async def start(
-        paths: Paths, question: Question, context: Context
+        paths: Paths, question: Question, context: Context, follows: Follows = None
     ) -> Annotated[CallToolResult, replies.JobStatus]:
-        call = calls.begin(paths, question)
+        call = calls.begin(paths, question, follows)
         try:
             await _wait(call, context, _START_SECONDS, until=lambda: call.has_read)
         except BaseException:
