@@ -25,7 +25,7 @@ KEEPER = "The keeper of the accounts is Orsolya Venn."
 REPORT = diary(3000, [SPENDING, KEEPER])
 FIRST, NEXT = "What was capital spending in 2018?", "And the year before?"
 MEANING = "What was capital spending in 2017?"
-SEARCH = {"context": REPORT, "strategy": "search", "read_tokens": 1500}
+SEARCH = {"context": REPORT, "strategy": "search", "read_tokens": 2400}
 
 
 def is_restating(request):
