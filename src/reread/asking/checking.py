@@ -24,6 +24,16 @@ def question_of(problem: Problem) -> str:
     return text_of({"content": problem.question})
 
 
+def documents_of(runner: PassRunner) -> Sequence[Document]:
+    """Return what an answer's citations point into."""
+    if passages := runner.problem.passages:
+        return passages.documents
+    # A conversation may hold only a question, or an image from which the figures come.
+    with suppress(InputError):
+        return runner.options.documents or [as_document(runner.problem)]
+    return ()
+
+
 def checked_reply(runner: PassRunner, selection: Selection, reply: str) -> CheckedAnswer:
     """Return the reply with its sources and checks. This may take a while, so call it in a thread."""
     problem, form = runner.problem, runner.options.form
@@ -57,8 +67,5 @@ def _sources(runner: PassRunner, selection: Selection, reply: str) -> Sources | 
         return Sources(Passages([Document("query", selection.source_text)]))
     if problem.passages is not None:
         return Sources(problem.passages, problem.shown)
-    # A conversation may hold only a question, or an image from which the figures come.
-    with suppress(InputError):
-        documents = runner.options.documents or [as_document(problem)]
-        return Sources.near(documents, reply, question_of(problem))
-    return None
+    documents = documents_of(runner)
+    return Sources.near(documents, reply, question_of(problem)) if documents else None

@@ -1,14 +1,18 @@
 """What `ask` and `complete` return."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from html import escape
 from typing import Any
 
+from reread.asking.checking import documents_of, question_of
 from reread.asking.output_format import OutputFormat
 from reread.asking.pipeline import Answer
 from reread.asking.resuming import RESUMING
 from reread.citations.answer import FieldCheck
 from reread.citations.checks import Check
 from reread.citations.sources import Citation
+from reread.documents import Document
 from reread.errors import ModelError, RereadError
 from reread.method.trace_block import TraceSource
 from reread.models.call import why_no_answer
@@ -38,6 +42,8 @@ class Result:
     checks: list[Check] = field(default_factory=list)  # the answer's figures and quotations, in order
     fields: dict[str, FieldCheck] = field(default_factory=dict)  # for each field of a typed answer
     cited: bool = field(default=False, repr=False)  # the model was asked to cite, so the sources are printed
+    question: str = field(default="", repr=False, compare=False)
+    documents: Sequence[Document] = field(default=(), repr=False, compare=False)  # for `to_html`
 
     @property
     def complete(self) -> bool:
@@ -62,6 +68,18 @@ class Result:
             "warnings": self.warnings,
             "calls": [asdict(call) | {"usage": call.usage.to_dict()} for call in self.calls],
         }
+
+    def to_html(self) -> str:
+        """Return a page that stands alone, and shows the answer beside its sources."""
+        from reread.citations.page import Entry, render_page
+
+        return render_page([Entry(self.question, self.to_json(), self.documents, has_markers=self.cited)])
+
+    def _repr_html_(self) -> str:
+        """Show the page in a notebook. The frame keeps the two's styles and scripts apart."""
+        style = "width: 100%; height: 640px; border: 0"
+        page = escape(self.to_html())
+        return f'<iframe title="Answer" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
 @dataclass(frozen=True)
@@ -108,4 +126,6 @@ def result_of(answer: Answer) -> Result | RereadError:
         coverage=answer.selection.coverage,
         strategy=runner.settings.strategy.name,
         query=answer.selection.query,
+        question=question_of(runner.problem),
+        documents=documents_of(runner),
     )

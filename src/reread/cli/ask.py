@@ -87,11 +87,16 @@ def command(
     dry_run: DryRun = False,
     as_json: Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a table for a spreadsheet.")] = False,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write a page that shows each answer beside its sources."),
+    ] = None,
 ) -> None:
     """Ask a question of long documents."""
     from reread.asking.arguments import AskArguments, ask_job, each_job
     from reread.asking.each import EachJob
     from reread.asking.result import Row
+    from reread.asking.sharing import check_page_path, write_page
     from reread.cli import answers as output
     from reread.cli.progress import ProgressDisplay
     from reread.support.concurrency import run_blocking
@@ -133,12 +138,18 @@ def command(
             output.show_as_table(answers, by_question=columns)
         else:
             output.show_text(answers, listed=listed, streamed=display.streamed)
+        if html and (each or any(row.result for row in answers)):
+            write_page(html, answers)  # If this fails, the journal keeps the calls.
 
     async def prepare() -> "Job | EachJob":
         return await (each_job if each else ask_job)(asked, arguments, chosen)
 
     with closing(display):
+        if html:
+            check_page_path(html)
         job = run_blocking(prepare())
+    if html and job.inputs:
+        check_page_path(html, job.inputs.documents)
     try:
         if not dry_run:
             _run(job, display, deliver)

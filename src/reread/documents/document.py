@@ -59,6 +59,15 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Original:
+    """The PDF or picture that a text was read from, so that its pages can be drawn later."""
+
+    is_pdf: bool
+    digest: str  # the SHA-256 of the bytes that were read
+    source: str | bytes  # the file's real path, or the bytes if they cannot be read twice
+
+
+@dataclass(frozen=True)
 class Document:
     """The text of one input, under the name that the model sees.
 
@@ -70,6 +79,7 @@ class Document:
     text: str
     path: str = field(default="", compare=False)  # empty unless the text came from a file
     sections: Sequence[Section] = field(default=(Section(unit="line"),), compare=False, repr=False)
+    original: Original | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     def section(self, offset: int) -> Section:
         """The section that holds the character at `offset`."""

@@ -1,5 +1,6 @@
 """Load the bytes of a job's files, and parse several files at once."""
 
+import hashlib
 import os
 import sys
 import threading
@@ -16,8 +17,8 @@ from typing import IO
 
 from reread.documents.cache import ReadingCache
 from reread.documents.credentials import Secret, has_secret_name, refuse_secrets
-from reread.documents.document import DocumentBuilder
-from reread.documents.formats import may_hold_text
+from reread.documents.document import DocumentBuilder, Original
+from reread.documents.formats import IMAGE, PDF, format_of, may_hold_text
 from reread.documents.read_context import (
     LIMITS,
     Binary,
@@ -51,6 +52,7 @@ class Entry:
     by_agent: bool = False  # An agent that names a key file is not the user who may send it.
     warnings: list[str] = field(default_factory=list)
     skipped_parts: list[Skipped] = field(default_factory=list)  # Each name is what follows the file's own.
+    original: Original | None = None
 
     @property
     def path(self) -> str:
@@ -133,6 +135,9 @@ def _parse(entry: Entry, data: bytes, context: ReadContext, cache: ReadingCache)
     entry.skipped_parts = [
         Skipped(part.name.removeprefix(_NAME), part.reason, named(part.error)) for part in unnamed.skipped
     ]
+    if content.sections[0].page and (kind := format_of(data, context)) in (PDF, IMAGE):
+        source = os.path.realpath(entry.path) if entry.path and Path(entry.path).is_file() else data
+        entry.original = Original(kind is PDF, hashlib.sha256(data).hexdigest(), source)
     return content
 
 

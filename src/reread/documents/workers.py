@@ -16,14 +16,14 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 from queue import Empty, SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 
-from reread.documents.document import DocumentBuilder
 from reread.documents.read_context import ParserFailed, ReadContext, Unreadable
 
-Reader = Callable[[bytes, ReadContext], DocumentBuilder]
+T = TypeVar("T")
+Reader = Callable[[bytes, ReadContext], T]
 
 CPU_SECONDS = 120.0  # for one file, or for one page of a PDF
 OCR_MEMORY = 4_000_000_000
@@ -34,7 +34,7 @@ _idle: dict[int, list["_Worker"]] = defaultdict(list)  # by owner, so that a for
 _send: Callable[..., None] = lambda *_: None  # noqa: E731  (A worker replaces it.)
 
 
-def run_isolated(reader: Reader, data: bytes, context: ReadContext, memory: int) -> DocumentBuilder:
+def run_isolated(reader: Reader[T], data: bytes, context: ReadContext, memory: int) -> T:
     """Call `reader` in a worker, whose memory may grow by `memory` bytes and a few copies of the file."""
     if context.cancelled is None:  # This process is already a worker.
         return reader(data, context)
@@ -75,9 +75,7 @@ class _Worker:
         # In a Windows venv, Popen starts a launcher, and the parser is the launcher's child.
         self._parser = psutil.Process(self._messages.get()[1] or self.process.pid)
 
-    def run(
-        self, reader: Reader, data: bytes, context: ReadContext, memory: int
-    ) -> DocumentBuilder | Exception:
+    def run(self, reader: Reader[T], data: bytes, context: ReadContext, memory: int) -> T | Exception:
         """Send one file, pass on the reader's warnings and progress, and watch the limits."""
         assert self.process.stdin and context.cancelled
         cause = "crashed"

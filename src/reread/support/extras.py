@@ -6,8 +6,8 @@ from reread.errors import InputError
 
 _MODULES = {
     "local": ("xllamacpp", "huggingface_hub", "gguf", "numpy"),
-    "eval": ("numpy", "pyarrow", "huggingface_hub", "matplotlib", "jinja2"),
-    "ocr": ("rapidocr", "onnxruntime", "PIL"),
+    "eval": ("numpy", "pyarrow", "huggingface_hub", "matplotlib"),
+    "ocr": ("rapidocr", "onnxruntime"),
     "mcp": ("mcp",),
     "redis": ("redis",),
 }

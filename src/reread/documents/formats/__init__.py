@@ -44,6 +44,7 @@ PDF = Format("pdf.read_pdf", ".pdf", rb"(\xef\xbb\xbf)?\s*%PDF-\d", memory=500)
 DOCX = Format("docx.read_docx", ".docx .docm .dotx", member="word/document.xml", memory=2000)
 XLS = Format("sheets.xls.read_xls", memory=2000)
 OUTLOOK = Format("outlook.read_outlook", memory=2000)
+IMAGE = Format("image.read_image", signature=_IMAGE, memory=2000)
 ZIP = Format("archives.read_zip", ".zip", _ZIP)
 HTML = Format("html.read_html", ".html .htm .xhtml", start=_HTML, memory=2000)
 TEXT = Format("plain.read_plain")
@@ -58,7 +59,7 @@ FORMATS = (
     Format("sheets.ods.read_ods", ".ods", member="content.xml", memory=2000),
     XLS,
     Format("rtf.read_rtf", ".rtf", rb"(\xef\xbb\xbf)?\s*\{\\rtf", memory=2000),
-    Format("image.read_image", signature=_IMAGE, memory=2000),
+    IMAGE,
     ZIP,
     Format("archives.read_compressed", signature=rb"\x1f\x8b\x08|BZh[1-9](1AY&SY|\x17rE8P)|\xfd7zXZ\0"),
     Format("archives.read_tar", signature=rb".{257}ustar(\x0000|  \0)"),
@@ -100,7 +101,7 @@ _DOCUMENT_SUFFIXES = ".zip .doc .xls .xlsb .ppt .msg .odt .odp .pages .numbers .
 def extract(data: bytes, context: ReadContext) -> DocumentBuilder:
     """The content of a file in any supported format. Its text is never blank."""
     try:
-        content = _format_of(data, context).read(data, context)
+        content = format_of(data, context).read(data, context)
     except Unreadable:
         raise
     except Exception as error:  # Parsers raise errors of every kind on a broken file.
@@ -111,7 +112,7 @@ def extract(data: bytes, context: ReadContext) -> DocumentBuilder:
 
 
 def is_plain_text(data: bytes, context: ReadContext) -> bool:
-    return not re.match(_ZIP + b"|" + _OLE, data) and _format_of(data, context) is TEXT
+    return not re.match(_ZIP + b"|" + _OLE, data) and format_of(data, context) is TEXT
 
 
 def may_hold_text(head: bytes, context: ReadContext) -> bool:
@@ -126,7 +127,7 @@ def may_hold_text(head: bytes, context: ReadContext) -> bool:
     return is_known or not is_binary(head, context.encoding)
 
 
-def _format_of(data: bytes, context: ReadContext) -> Format:
+def format_of(data: bytes, context: ReadContext) -> Format:
     name, suffix = context.name, context.suffix
     if not data:
         raise Empty(name)

@@ -31,7 +31,7 @@ def read_image(data: bytes, context: ReadContext) -> DocumentBuilder:
     content, blank, illegible = DocumentBuilder(), [], []
     for page in range(1, count + 1):
         progress = ReadProgress(context.name, page - 1, count, "pages")
-        text = ocr.recognise(digest, page, partial(_upright, image, page - 1), progress, context)
+        text = ocr.recognise(digest, page, partial(upright, image, page - 1), progress, context)
         if text == ocr.UNREADABLE:
             illegible.append(page)
         elif text:
@@ -66,7 +66,7 @@ def picture_text(pictures: Sequence["Part"], context: ReadContext) -> str:
     return "\n\n".join(filter(None, texts))
 
 
-def _upright(image: Any, frame: int) -> Any:
+def upright(image: Any, frame: int) -> Any:
     """Turn a photo as its camera recorded, and put white behind what is transparent."""
     from PIL import Image, ImageOps
 

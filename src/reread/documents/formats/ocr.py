@@ -1,9 +1,11 @@
 """Read the text in a picture, offline, and keep the result so that no page is read twice."""
 
+import json
 import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from statistics import mean, median
 from typing import Any
@@ -18,6 +20,14 @@ UNREADABLE = "[unreadable]"
 
 _MIN_SIDE = 24  # Smaller pictures are icons.
 _SURE, _LEGIBLE = 0.9, 0.75  # the engine's confidence in a page, and in a line
+
+Corners = list[list[float]]  # clockwise from the top left of the writing
+Located = tuple[str, Corners]  # some text, and its corners as fractions of the picture's width and height
+
+
+@dataclass(slots=True)
+class _Word(Word):
+    corners: Corners
 
 
 def recognise(
@@ -34,16 +44,28 @@ def recognise(
     if context.ocr_missing:
         return ""
     context.on_progress(progress)
-    text = _read(draw())
+    text, located = _read(draw())
     try:
         context.ocr_cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(cached) as partial:
             partial.write_bytes(text.encode())
+        with replacing(cached.with_suffix(".json")) as partial:
+            partial.write_text(json.dumps(located))
     except OSError as error:
         context.warn(
             f"OCR will be repeated next time, because {cached.parent} is not writable: {error.strerror}."
         )
     return text
+
+
+def located_lines(digest: str, page: int, image: Any, context: ReadContext) -> list[Located]:
+    """Where `recognise` found each line. If the cache has lost that, the page's image is read again."""
+    with suppress(OSError, ValueError):
+        return list(json.loads((context.ocr_cache / f"{digest}-{page}.json").read_bytes()))
+    if context.ocr_missing:
+        return []
+    context.on_progress(ReadProgress(context.name, 0, 1, "pages"))
+    return _read(image)[1]
 
 
 @cache
@@ -64,24 +86,38 @@ def _engine() -> Any:
     )
 
 
-def _read(image: Any) -> str:
+def _read(image: Any) -> tuple[str, list[Located]]:
     darkest, lightest = image.convert("L").getextrema()
     if min(image.size) < _MIN_SIDE or lightest - darkest < 16:
-        return ""
+        return "", []
     if (scale := math.sqrt(MAX_PIXELS / (image.width * image.height))) < 1:
         image = image.resize((math.ceil(image.width * scale), math.ceil(image.height * scale)))
-    lines = _lines(image)
+    lines, turns = _lines(image), 0
     if lines and mean(_is_upright(corners) for corners, _, _ in lines) < 0.5:
         image = image.rotate(90, expand=True)
-        lines = _lines(image)
+        lines, turns = _lines(image), 1
     if lines and _confidence(lines) < _SURE:
-        lines = max(lines, _lines(image.rotate(180)), key=_confidence)
+        flipped = _lines(image.rotate(180))
+        if _confidence(flipped) > _confidence(lines):
+            lines, turns = flipped, turns + 2
     if _confidence(lines) < _LEGIBLE:
-        return UNREADABLE if lines else ""
-    return Layout().page_text(_in_reading_order(lines))
+        return UNREADABLE if lines else "", []
+    words = _in_reading_order(lines)
+    located = [
+        (word.text, turned_clockwise([[x / image.width, y / image.height] for x, y in word.corners], turns))
+        for word in words
+    ]
+    return Layout().page_text(words), located
 
 
-_Line = tuple[list[list[float]], str, float]  # corners clockwise from the top left, text and confidence
+def turned_clockwise(corners: Corners, turns: int) -> Corners:
+    """Return where some corners, given as fractions of a picture, are after its quarter turns."""
+    for _ in range(turns):
+        corners = [[1 - y, x] for x, y in corners]
+    return corners
+
+
+_Line = tuple[Corners, str, float]  # with its text and its confidence
 
 
 def _lines(image: Any) -> list[_Line]:
@@ -91,7 +127,7 @@ def _lines(image: Any) -> list[_Line]:
     return list(zip(result.boxes.tolist(), result.txts, result.scores, strict=True))
 
 
-def _is_upright(corners: list[list[float]]) -> bool:
+def _is_upright(corners: Corners) -> bool:
     return math.dist(corners[0], corners[1]) * 1.5 > math.dist(corners[0], corners[3])
 
 
@@ -101,7 +137,7 @@ def _confidence(lines: list[_Line]) -> float:
     return sum(width * line[2] for width, line in zip(widths, lines, strict=True)) / (sum(widths) or 1)
 
 
-def _in_reading_order(lines: list[_Line]) -> list[Word]:
+def _in_reading_order(lines: list[_Line]) -> list[_Word]:
     # A scan is seldom straight. Long lines tell by how much it is turned.
     tops = [(b[0] - a[0], b[1] - a[1], math.dist(a, d)) for (a, b, _, d), _, _ in lines]
     slope = median([rise / run for run, rise, height in tops if run > 6 * height] or [0.0])
@@ -110,7 +146,8 @@ def _in_reading_order(lines: list[_Line]) -> list[Word]:
         xs, ys = [x + slope * y for x, y in corners], [slope * x - y for x, y in corners]
         margin = (max(ys) - min(ys)) * 0.15  # The engine pads its boxes.
         text = text.strip() if confidence >= _LEGIBLE else UNREADABLE
-        words.append(Word(text, " ", min(xs) + margin, min(ys) + margin, max(xs) - margin, max(ys) - margin))
+        box = min(xs) + margin, min(ys) + margin, max(xs) - margin, max(ys) - margin
+        words.append(_Word(text, " ", *box, corners))
     rows = lines_of(words)
     for row in rows:
         row[0].before = "\n"

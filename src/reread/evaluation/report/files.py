@@ -7,8 +7,6 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from reread.errors import explained_os_errors
 from reread.evaluation import statistics
 from reread.evaluation.load_run import SCORES_FILE, scores_lines
@@ -18,8 +16,8 @@ from reread.evaluation.report.build import Report, partial_notice
 from reread.evaluation.report.formatting import metric_name, one_line, signed
 from reread.evaluation.report.scoreboard import Scoreboard
 from reread.evaluation.report.scores import EVIDENCE
-from reread.support.amounts import counted
 from reread.support.files import replacing
+from reread.support.pages import page_environment
 from reread.support.rows import csv_text
 
 Row = Mapping[str, Any]
@@ -57,14 +55,8 @@ def _page(report: Report, run: RunResults) -> Iterator[str]:
     """Yield the page in pieces. The template escapes everything but the charts, which matplotlib escapes."""
     from reread.evaluation.report import charts  # matplotlib is slow to import.
 
-    environment = Environment(
-        loader=PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {each.__name__: each for each in (counted, metric_name, one_line, signed)}
+    environment = page_environment(__package__)
+    environment.filters |= {each.__name__: each for each in (metric_name, one_line, signed)}
     environment.filters["for_shell"] = shlex.quote
     board = Scoreboard(run, report.metric)
     shown = transcripts.shown_problems(board)

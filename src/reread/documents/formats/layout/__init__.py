@@ -20,7 +20,7 @@ from reread.documents.formats.layout.lines import (
 )
 from reread.documents.table_headers import is_figure
 
-__all__ = ["CELL_BREAK", "SPACE", "Box", "Layout", "Word", "around", "lines_of"]
+__all__ = ["CELL_BREAK", "SPACE", "Box", "Layout", "Word", "around", "lines_of", "rows_of"]
 
 _MAX_INTERRUPTION = 5  # rows between two parts of a table, such as a page number and a running head
 _LIST_MARKER = re.compile(r"\W{1,2}|[(\[]?(\d+(\.\d+)*|[A-Za-z]|[ivxlcIVXLC]+)[.)\]]|\d+(\.\d+)+|\d{1,3}|o")
