@@ -170,7 +170,9 @@ def _read_entries(entries: list[Entry], skip_unreadable: bool, job: ReadContext)
             )
         while name in inputs.warnings:
             name += " (another)"
-        inputs.documents.append(Document(name, content.text, entry.path, content.sections, original=entry.original))
+        inputs.documents.append(
+            Document(name, content.text, entry.path, content.sections, original=entry.original)
+        )
         inputs.warnings[name] = entry.warnings
         inputs.skipped_parts.extend(
             replace(part, name=name + part.name, part_of=name) for part in entry.skipped_parts

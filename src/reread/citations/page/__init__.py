@@ -3,13 +3,13 @@
 import base64
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
+from jinja2.filters import do_truncate
 from markupsafe import Markup
 from pydantic_core import to_jsonable_python
 
@@ -45,9 +45,16 @@ class _View:
 
 def render_page(entries: Sequence[Entry]) -> str:
     views = [_view(f"q{number}", entry) for number, entry in enumerate(entries, 1)]
-    paths, environment = ShortPaths(_paths(entries)), page_environment(__package__)
+    documents = [document for entry in entries for document in entry.documents]
+    paths, environment = (
+        ShortPaths(_paths(entries), {each.path for each in documents}),
+        page_environment(__package__),
+    )
     environment.finalize = lambda value: paths.in_text(value) if type(value) is str else value
     environment.filters |= {"brief": paths.in_message, "base64": _base64}
+    environment.filters["words"] = lambda text, most: do_truncate(
+        environment, paths.in_text(text.strip()), most
+    )
     environment.globals["answer_html"] = partial(answer_html, paths=paths)
     style, script = (environment.get_template(name).render() for name in ("page.css", "page.js"))
     page = environment.get_template("page.html").render(
@@ -55,7 +62,7 @@ def render_page(entries: Sequence[Entry]) -> str:
         views=views,
         columns=_columns(views),
         rows=[_cells(row) for _, row in groupby(views, lambda view: view.entry.file)],
-        files=[*dict.fromkeys(each.name for entry in entries for each in entry.documents)],
+        files=[*dict.fromkeys(each.name for each in documents)],
         style=Markup(style),
         script=Markup(script),
         hashes=[_base64(hashlib.sha256(each.encode()).digest()) for each in (style, script)],

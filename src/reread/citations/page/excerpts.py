@@ -3,12 +3,13 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from itertools import takewhile
+from typing import NamedTuple
 
 from reread.citations.sources import Citation
-from reread.documents import Document
+from reread.documents import Document, Place
 from reread.documents.formats.ocr import Corners
 from reread.documents.page_images import PageImage, draw_pages
 from reread.documents.read_context import Unreadable
@@ -16,10 +17,12 @@ from reread.documents.read_context import Unreadable
 _CONTEXT_CHARS, _CONTEXT_ROWS, _ROWS_CHARS = 300, 2, 4000  # on each side of a source
 _MOST_IMAGES = 100  # A page's image takes about 200 kB, and the file must still go by mail.
 _RULE = re.compile(r"\|(?:[ :]*-{3,}[ :]*\|)+")  # under the headings of a Markdown table
+_LINE_END = re.compile(r"\r\n?|\n")
+_WRAP = re.compile(r"(?<=[^\n]{60})(?<![.:|\r])\r?\n(?=[^\W\d])")  # where a long line of prose was broken
 
 
 class TableRow(NamedTuple):
-    kind: Literal["heading", "cited", "near"]
+    kind: str  # "heading", "cited" or "near"
     number: int | None
     cells: list[str]
 
@@ -41,7 +44,10 @@ class Excerpt:
 
 def excerpt_of(citation: Citation, document: Document | None, is_restored: bool) -> Excerpt:
     start, end = citation.start, citation.end
-    if not document or document.text[start:end] != citation.quote or not _is_in_place(citation, document):
+    if not document or (document.text[start:end], str(document.place(start))) != (
+        citation.quote,
+        citation.place,
+    ):
         note = "The document has changed or is not at hand, so only the words that were quoted are shown."
         return Excerpt(citation, note=note, before=citation.header and citation.header + "\n")
     note = "This answer is from an earlier reading. The document is shown as it is now." * is_restored
@@ -49,56 +55,55 @@ def excerpt_of(citation: Citation, document: Document | None, is_restored: bool)
     limit = next(stop for each, stop in document.section_ends() if each is section)
     before = document.text[max(section.start, start - _ROWS_CHARS) : start]
     after = document.text[end : min(limit, end + _ROWS_CHARS)]
-    is_table = section.kind == "rows" or all(line[:1] == "|" for line in citation.quote.splitlines())
-    if is_table and not before.rpartition("\n")[2].strip() and not after.partition("\n")[0].strip():
-        return replace(_table(citation, document, before, after), note=note)
+    *above, indent = _LINE_END.split(before)
+    rest, *below = _LINE_END.split(after)
+    cited = _LINE_END.split(indent + citation.quote)
+    is_table = section.kind == "rows" or all(line.startswith("|") for line in cited)
+    if is_table and not (indent + rest).strip() and end - start < csv.field_size_limit():
+        # A line at the edge of what was cut out may be incomplete.
+        above, below = above[len(before) == _ROWS_CHARS :], below[: len(below) - (len(after) == _ROWS_CHARS)]
+        caption, rows = _table(citation.header, document.place(start), above, cited, below)
+        return Excerpt(citation, document, note, caption, rows=rows)
     if len(before) > _CONTEXT_CHARS:
         before = "… " + re.sub(r"\A\S{0,40}\s+", "", before[-_CONTEXT_CHARS:])
     if len(after) > _CONTEXT_CHARS:
         after = re.sub(r"\s+\S{0,40}\Z", "", after[:_CONTEXT_CHARS]) + " …"
+    if section.kind != "lines":
+        before, after = _WRAP.sub(" ", before), _WRAP.sub(" ", after)
+        citation = replace(citation, quote=_WRAP.sub(" ", citation.quote))
     return Excerpt(citation, document, note, before.lstrip(), after.rstrip(), is_code=section.kind == "lines")
 
 
-def _is_in_place(citation: Citation, document: Document) -> bool:
-    return str(document.place(citation.start)) == citation.place
+def _table(
+    header: str, place: Place, above: list[str], cited: list[str], below: list[str]
+) -> tuple[str, list[TableRow]]:
+    """Return the table's caption, and its headings with the cited rows and their neighbours."""
+    has_bars, first = cited[0].startswith("|"), place.row or place.line
+    delimiter = max("\t;,|", key=(header or cited[0]).count)
+    caption = [line for line in header.splitlines() if has_bars and not line.startswith("|")]
+    headings = [line for line in header.splitlines() if line not in caption]
 
+    def rows(kind: str, lines: Sequence[str], number: int | None) -> Iterator[TableRow]:
+        if has_bars:
+            split = (re.split(r"(?<!\\)\|", line.strip().removesuffix("|"))[1:] for line in lines)
+            records = [
+                [cell.strip().replace("\\|", "|").replace("<br>", "\n") for cell in row] for row in split
+            ]
+        else:
+            records = [*csv.reader((f"{line}\n" for line in lines), delimiter=delimiter)]
+        return (TableRow(kind, number and number + at, cells) for at, cells in enumerate(records))
 
-def _table(citation: Citation, document: Document, before: str, after: str) -> Excerpt:
-    """Return the cited rows and their neighbours, under the table's headings."""
-    header, place = citation.header.splitlines(), document.place(citation.start)
-    cited = citation.quote.splitlines(keepends=True)
-    has_bars = cited[0].startswith("|")
-    delimiter = max("\t;,|", key=(citation.header or citation.quote).count)
+    def is_row(line: str) -> bool:
+        is_whole = line.startswith("|") if has_bars else bool(line.strip()) and line.count('"') % 2 == 0
+        return is_whole and line not in headings and not _RULE.fullmatch(line.strip())
 
-    def records(lines: Sequence[str]) -> list[list[str]]:
-        if not has_bars:
-            return [*csv.reader(lines, delimiter=delimiter)]
-        rows = (re.split(r"(?<!\\)\|", line.strip().removesuffix("|"))[1:] for line in lines)
-        return [[cell.strip().replace("\\|", "|").replace("<br>", "\n") for cell in row] for row in rows]
-
-    def numbered(step: int) -> int | None:
-        return (first := place.row or place.line) and first + step
-
-    def near(lines: Sequence[str], first_step: int, direction: int) -> list[TableRow]:
-        rows = []
-        for at, line in enumerate(lines[:_CONTEXT_ROWS]):
-            is_row = line.startswith("|") if has_bars else line.strip() and line.count('"') % 2 == 0
-            if not is_row or line in header or _RULE.fullmatch(line.strip()):
-                break
-            rows.append(TableRow("near", numbered(first_step + at * direction), records([line])[0]))
-        return rows[::direction]
-
-    # A line at the edge of what was cut out may be incomplete.
-    above = before.split("\n")[len(before) == _ROWS_CHARS : -1]
-    below = after.split("\n")[1 : -1 if len(after) == _ROWS_CHARS else None]
-    caption = [line for line in header if has_bars and not line.startswith("|")]
-    rows = [
-        *(TableRow("heading", None, cells) for cells in records([x for x in header if x not in caption])),
-        *near([line.rstrip("\r") for line in reversed(above)], -1, -1),
-        *(TableRow("cited", numbered(at), cells) for at, cells in enumerate(records(cited))),
-        *near([line.rstrip("\r") for line in below], len(cited), 1),
+    above = [*takewhile(is_row, above[::-1][:_CONTEXT_ROWS])][::-1]
+    return "\n".join(caption), [
+        *rows("heading", headings, None),
+        *rows("near", above, first and first - len(above)),
+        *rows("cited", cited, first),
+        *rows("near", [*takewhile(is_row, below[:_CONTEXT_ROWS])], first and first + len(cited)),
     ]
-    return Excerpt(citation, document, before="\n".join(caption), rows=rows)
 
 
 def with_images(excerpts: Sequence[Excerpt]) -> list[PageImage]:
