@@ -46,7 +46,7 @@ INTERNAL = {
     "Request": " ".join({*dir(reread.Request)} - {"fields", "max_output", "messages"}),
     "Text": "sample",
     "Reasoning": "sample",
-    "Result": "cited to_json",
+    "Result": "cited documents to_json",
     "Result.citations": "of to_json",
     "Session": "lend models run settings with_concurrency",
     "estimate()": "documents of passes skipped total",

@@ -24,7 +24,8 @@ from reread.documents.workers import finish_step, run_isolated
 
 _LONG_SIDE = 1800  # pixels, which keeps small print legible
 _LEAST_PLACED = 0.6  # With less of a passage found, a highlight would mislead.
-_TOKEN = re.compile(r"[^\W\u2e80-\ud7af]+|[^\s|]")  # a word, an ideograph or a mark, but no table's bar
+# A figure, a word, an ideograph or a mark, but no table's bar.
+_TOKEN = re.compile(r"[$€£]?\d+(?:[.,]\d+)*|[^\W\u2e80-\ud7af]+|[^\s|]")
 
 
 @dataclass(frozen=True)
