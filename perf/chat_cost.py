@@ -1,7 +1,7 @@
 """Simulated cost of a follow-up on an input that is read whole. Run as `python -m perf.chat_cost`.
 
-The first question gets the default method, and the figures are the mean of the two follow-ups after it. Replies
-have the lengths of the paper's novel task, the cache follows DeepSeek's rule, and the prices are DeepSeek's.
+The first question gets the default method, and the figures are the mean of the two follow-ups after it.
+Replies have the lengths of the paper's novel task. The cache's rule and the prices are DeepSeek's.
 """
 
 from dataclasses import replace

@@ -118,7 +118,8 @@ def test_ranking_scores_the_evidence_that_is_read(tmp_path):
 
 def test_follow_ups_restates_each_question_once_and_scores_the_evidence(tmp_path):
     (tmp_path / "lease.md").write_text("# Pets\n\nNo dogs.\n\n" + "# Rent\n\nRent is 500.\n\n" * 200)
-    row = '{"question": "Why?", "answer": "-", "document": "lease.md", "evidence": "No dogs.", "history": ["Hi"]}'
+    row = '{"question": "Why?", "answer": "-", "document": "lease.md", "evidence": "No dogs.", '
+    row += '"history": ["Are pets allowed?"]}'
     (tmp_path / "rows.jsonl").write_text(row)
     with Provider('{"question": "Why no dogs?"}') as provider:
         flags = [tmp_path / "rows.jsonl", *provider.flags(), "--replies", tmp_path / "replies"]

@@ -276,7 +276,7 @@ def test_the_evaluation_asks_a_follow_up_as_a_chat_does(session, provider, tmp_p
         "evidence": SPENDING,
     }
     Path(tmp_path, "qa.jsonl").write_text(json.dumps(row))
-    settings = {"read_tokens": 600, "prompts": {"qa_format": ""}}
+    settings = {"read_tokens": 2400, "prompts": {"qa_format": ""}}
     reread.evaluate(
         "qa",
         data=tmp_path / "qa.jsonl",

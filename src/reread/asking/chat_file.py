@@ -28,8 +28,8 @@ class ChatFile:
     def __init__(self, save: str | os.PathLike[str] | None, resume: str | os.PathLike[str] | None) -> None:
         if not all(isinstance(each, str | os.PathLike | None) for each in (save, resume)):
             raise InputError("`save` and `resume` must be the paths of files.")
-        source, target = (each and Path(each).expanduser().resolve() for each in (resume, save or resume))
-        self.resumed, self.spent_usd, self._path = list[Row](), 0.0, target or None
+        source, target = (Path(each).expanduser().resolve() if each else None for each in (resume, save or resume))
+        self.resumed, self.spent_usd, self._path = list[Row](), 0.0, target
         self._paths, self._hashes, self._reading = list[str](), dict[str, str](), dict[str, Any]()
         self._on_disk = self._stamp()
         if source:
@@ -117,7 +117,7 @@ def _row_of(saved: dict[str, Any]) -> Row:
     values = {name: _typed(types[name], value) for name, value in saved["result"].items() if name in types}
     turn = Turn(question, **{name: _typed(str, saved["told"][name]) for name in _TOLD})
     message = {"role": "assistant", "content": values["answer"]}
-    return Row(None, question, Result(**values, traces=[], message=message, _turn=turn))
+    return Row(None, question, Result(**values, traces=[], message=message, question=question, _turn=turn))
 
 
 def _typed(kind: Any, value: Any) -> Any:

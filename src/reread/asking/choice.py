@@ -87,7 +87,7 @@ def instead_of_whole(problems: Sequence[Problem], settings: Settings, reason: st
 
 
 def for_follow_up(problem: Problem, settings: Settings) -> Settings:
-    """Answer in one pass once a chat has read the input whole. New traces placed first would miss its cache."""
+    """Answer in one pass once a chat has read the input whole, since new traces would miss its cache."""
     if any(each.strategy in _WHOLE for each in problem.earlier):
         return settings.with_strategy(replace(STRATEGIES["first-pass"], named=False))
     return settings

@@ -25,7 +25,7 @@ from reread.cli.options import (
     GroupedHelp,
     with_flags,
 )
-from reread.cli.terminal import say, show, show_json, with_flag_names
+from reread.cli.terminal import say, show, show_json, warn, with_flag_names
 from reread.errors import CostCapError, InputError, ModelError, RereadError
 from reread.support.amounts import counted, dollars
 
@@ -78,7 +78,7 @@ def command(
                 schema=schema,
                 cite=cite,
                 fresh=fresh,
-                on_event=display,
+                on_event=None if dry_run else display,
                 save=save,
                 resume=resume,
             )
@@ -87,7 +87,9 @@ def command(
         lines = chain(question or (), _typed_lines(chat) if sys.stdin.isatty() else _piped_lines())
         questions = filter(None, map(str.strip, lines))
         if dry_run:
-            show_estimate(estimate := chat.estimate([*questions]), as_json)
+            for text in (estimate := chat.estimate([*questions])).warnings:
+                warn(text)
+            show_estimate(estimate, as_json)
             if estimate.refusal:
                 raise estimate.refusal
         else:

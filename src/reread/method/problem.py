@@ -48,7 +48,6 @@ class Problem:
     # `question` may join a follow-up's own words to what a model takes them to mean. These keep them apart.
     own_words: str = ""
     meaning: str = ""
-    queries: tuple[str, ...] = ()  # what a search starts with, in place of `question`
 
     @property
     def ending(self) -> str:

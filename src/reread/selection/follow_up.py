@@ -17,7 +17,7 @@ from reread.models.run import Stage
 from reread.models.schemas import schema_fields
 from reread.models.tokens import prompt_tokens
 from reread.prompts import Prompts, fill
-from reread.selection.index import index_of
+from reread.selection.index import Index, fuse, index_of
 from reread.selection.sections import sections_of
 from reread.support.concurrency import in_thread
 from reread.support.json_text import loads, whole_characters
@@ -33,8 +33,9 @@ _SCHEMA = {
 # The turns that are shown, and the characters kept of each text. A CPU reads tens of tokens a second.
 _TURNS, _SLOW_TURNS = 8, 3
 _CHARS, _SLOW_CHARS = 2000, 200
-_MOST_OUTPUT, _SHORT_OUTPUT = 4096, 30  # The first leaves room for thinking that cannot be turned off.
-_BEST_SECTIONS = 2
+_MOST_OUTPUT = 4096  # This leaves room for a model whose thinking cannot be turned off.
+_SLOW_OUTPUT, _SHORT_OUTPUT = 120, 30
+_ANSWER_CHARS, _BEST_SECTIONS = 200, 2
 
 
 async def restated(runner: PassRunner) -> Problem:
@@ -45,23 +46,37 @@ async def restated(runner: PassRunner) -> Problem:
     (outcome,) = await runner.send(Stage(STAGE), model, request)
     if isinstance(outcome, Failed) and (outcome.error.fatal or outcome.error.transient):
         raise outcome.error  # The guards have retried it, and the next call would most likely fail too.
-    words = text_of({"content": problem.question})
-    if meaning := "" if isinstance(outcome, Failed) else _parse(outcome.text):
-        question, query = fill(prompts["chat_restated"], question=words, meaning=meaning), meaning
-    else:
+    words, last = _text(problem), problem.earlier[-1]
+    if not (meaning := "" if isinstance(outcome, Failed) else _parse(outcome.text)):
         runner.warn("The model did not restate the follow-up, so it is read with the question before it.")
-        before = problem.earlier[-1].meaning or problem.earlier[-1].question
-        question, query = fill(prompts["chat_unrestated"], question=words, meaning=before), before
-    if _plain(query) == _plain(words):
-        return problem
-    return replace(
-        problem, question=question, own_words=words, meaning=meaning, queries=(f"{words} {query}",)
+        question = fill(prompts["chat_unrestated"], question=words, before=last.meaning or last.question)
+    elif _plain(meaning) == _plain(words):
+        question = words
+    else:
+        question = fill(prompts["chat_restated"], question=words, meaning=meaning)
+    return replace(problem, question=question, own_words=words, meaning=meaning)
+
+
+def ranked(index: Index, problem: Problem, query: str, limit: int) -> list[range]:
+    """Return the best sections for a query. If it is a follow-up's question, several searches are fused.
+
+    A small model often leaves the subject out of its restatement, so the last question and the last answer
+    each lend their words to one search. The best section for the user's own words is always near the top.
+    """
+    if not problem.own_words or query != _text(problem):
+        return index.search(query, limit)
+    words, last, meant = problem.own_words, problem.earlier[-1], index.search(_meant(problem), limit)
+    own, *in_context = (
+        index.search(f"{words} {more}", limit, rerank=False)
+        for more in ("", last.meaning or last.question, f"{problem.meaning} {last.answer[:_ANSWER_CHARS]}")
     )
+    return [*dict.fromkeys([*meant[:1], *own[:1], *fuse([meant, *in_context])])][:limit]
 
 
 def restating_pass(problem: Problem, profile: Profile, prompts: Prompts, *, full: bool) -> PlannedPass:
-    planned = PlannedPass(STAGE, profile, 1, 1, prompt_tokens(_request(problem, profile, prompts), profile))
-    return planned.with_output(_MOST_OUTPUT if full else _SHORT_OUTPUT)
+    request = _request(problem, profile, prompts)
+    planned = PlannedPass(STAGE, profile, 1, 1, prompt_tokens(request, profile))
+    return planned.with_output(request.max_output if full and request.max_output else _SHORT_OUTPUT)
 
 
 async def sections_to_keep(runner: PassRunner, passages: Passages) -> list[range]:
@@ -72,11 +87,10 @@ async def sections_to_keep(runner: PassRunner, passages: Passages) -> list[range
     problem, warnings = runner.problem, list[str]()
     if not (runner.options.answerer.profile.slow and problem.earlier and problem.earlier[-1].shown):
         return []
-    query, *_ = problem.queries or [text_of({"content": problem.question})]
     was_shown = problem.earlier[-1].shown.issuperset
 
     def find() -> list[range]:
-        best = index_of(passages, warnings.append).search(query, _BEST_SECTIONS)
+        best = index_of(passages, warnings.append).search(_meant(problem), _BEST_SECTIONS)
         return [*filter(was_shown, sections_of(passages))] if best and all(map(was_shown, best)) else []
 
     sections = await in_thread(find)
@@ -100,14 +114,23 @@ def transcript(turns: Sequence[Turn], prompts: Prompts, chars: int | None = None
 def _request(problem: Problem, profile: Profile, prompts: Prompts) -> Request:
     count, chars = (_SLOW_TURNS, _SLOW_CHARS) if profile.slow else (_TURNS, _CHARS)
     turns = transcript(problem.earlier[-count:], prompts, chars)
-    text = fill(prompts["chat_restate"], turns=turns, question=text_of({"content": problem.question}))
+    text = fill(prompts["chat_restate"], turns=turns, question=_text(problem))
     return Request(
         [{"role": "user", "content": text}],
-        max_output=min(_MOST_OUTPUT, output_ceiling(profile)),
+        max_output=min(_SLOW_OUTPUT if profile.slow else _MOST_OUTPUT, output_ceiling(profile)),
         fields=schema_fields(profile, _SCHEMA, "question") | ({"temperature": 0} if profile.slow else {}),
         purpose="trace",
         max_thinking=0,
     )
+
+
+def _text(problem: Problem) -> str:
+    return text_of({"content": problem.question}).strip()
+
+
+def _meant(problem: Problem) -> str:
+    last = problem.earlier[-1]
+    return f"{problem.own_words} {problem.meaning or last.meaning or last.question}"
 
 
 def _parse(reply: str) -> str:

@@ -68,12 +68,12 @@ class Index:
         self._passages, self._warn = passages, warn
         [(self._count,)] = self._rows("SELECT count(*) FROM stops")
 
-    def search(self, query: str, limit: int) -> list[range]:
+    def search(self, query: str, limit: int, *, rerank: bool = True) -> list[range]:
         """Return the passages of each section that has a word of the query, the best section first."""
         scores = {term: self._scores(term, weight) for term, weight in query_terms(query).items()}
         hits = best_hits(scores, self._files, self._passages, max(limit, RERANKED))
         # A clear winner holds something exact, such as an order's number, which the reranker would miss.
-        if len(hits) > 1 and hits[0].score < _CLEAR_LEAD * max(hit.score for hit in hits[1:]):
+        if rerank and len(hits) > 1 and hits[0].score < _CLEAR_LEAD * max(hit.score for hit in hits[1:]):
             hits = self._reranked(query, hits)
         return [self._section(hit) for hit in hits[:limit]]
 

@@ -30,7 +30,7 @@ from reread.models.run import Event
 from reread.models.tokens import MARGIN, estimate_text
 from reread.prompts import fill
 from reread.selection.caveats import sample_caveat, unread_caveat
-from reread.selection.follow_up import sections_to_keep
+from reread.selection.follow_up import ranked, sections_to_keep
 from reread.selection.index import index_of
 from reread.selection.search_pass import STAGE, SearchPass, make_pass, pass_output, traces_of
 from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
@@ -78,7 +78,7 @@ class Search(Selector):
 
     async def select(self, runner: PassRunner) -> Selection:
         question = text_of({"content": self.problem.question}).strip()
-        searched, queries, warnings = list[str](), [*self.problem.queries] or [question], list[str]()
+        searched, queries, warnings = list[str](), [question], list[str]()
         if kept := await sections_to_keep(runner, self._passages):
             return self._selection(runner, question, queries, [kept], [])
         batches, passes = list[list[range]](), list[SearchPass]()
@@ -116,7 +116,8 @@ class Search(Selector):
         if rounds_left:
             left = left // (rounds_left + 1) if earlier else int(left * _FIRST_SHARE)
         index, limit = index_of(self._passages, warn), self._room // _SHORT_SECTION_TOKENS
-        ranks = ([each for each in index.search(query, limit) if each not in taken] for query in queries)
+        search = partial(ranked, index, self.problem, limit=limit)
+        ranks = ([each for each in search(query) if each not in taken] for query in queries)
         # Each query asks for another fact, so every one's best section comes before any one's second best.
         for section in dict.fromkeys(filter(None, chain(*zip_longest(*ranks)))):
             while not (taken or chosen) and len(section) > 1 and self._tokens(section) > most:
