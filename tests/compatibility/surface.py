@@ -209,7 +209,7 @@ def _paths(value):
 
 def flags(*words):
     """The flags in the help of a command and of its subcommands. One that takes a value ends in `=`."""
-    options, _, commands = command(*words, "--help").stdout.partition("Options:")[2].partition("Commands:")
+    options, _, commands = command(*words, "--help").stdout.partition("Commands:")
     found = {" ".join(["reread", *words]): set()}
     for names, value in re.findall(r"^  (-[\w-]+(?:(?:, | / )-[\w-]+)*)( \S)?", options, re.M):
         found[" ".join(["reread", *words])] |= {

@@ -28,7 +28,7 @@ class ChatFile:
     def __init__(self, save: str | os.PathLike[str] | None, resume: str | os.PathLike[str] | None) -> None:
         if not all(isinstance(each, str | os.PathLike | None) for each in (save, resume)):
             raise InputError("`save` and `resume` must be the paths of files.")
-        source, target = (Path(each).expanduser().resolve() if each else None for each in (resume, save or resume))
+        source, target = _resolved(resume), _resolved(save or resume)
         self.resumed, self.spent_usd, self._path = list[Row](), 0.0, target
         self._paths, self._hashes, self._reading = list[str](), dict[str, str](), dict[str, Any]()
         self._on_disk = self._stamp()
@@ -84,10 +84,8 @@ class ChatFile:
         saved = _read(path)
         try:
             self.resumed, self.spent_usd = [*map(_row_of, saved["turns"])], float(saved["spent_usd"])
-            self._paths, self._hashes = (
-                _typed(list[str], saved["files"]),
-                _typed(dict[str, str], saved["documents"]),
-            )
+            self._paths = _typed(list[str], saved["files"])
+            self._hashes = _typed(dict[str, str], saved["documents"])
             self._reading = {
                 name: _typed(str | list[str] | None, saved[name]) for name in ("exclude", "encoding")
             }
@@ -101,6 +99,13 @@ class ChatFile:
         return (status.st_mtime_ns, status.st_size) if status and status.st_size else None
 
 
+def _resolved(location: str | os.PathLike[str] | None) -> Path | None:
+    path = Path(location).expanduser().resolve() if location else None
+    if path and os.access(path, os.F_OK) and not path.is_file():
+        raise InputError(f"Cannot keep a chat in {path}, which is not a file. Choose another path.")
+    return path
+
+
 def _read(path: Path) -> dict[str, Any]:
     return read_saved(path, _FORMAT, _VERSION, "reread")
 
@@ -109,7 +114,7 @@ def _turn_json(row: Row) -> dict[str, Any]:
     assert row.result is not None
     told = {name: getattr(row.result._turn, name) for name in _TOLD}
     result = {name: value for name, value in row.result.to_json().items() if name != "traces"}
-    return {"question": row.question, "told": told, "result": result}
+    return {"question": row.question, "told": told, "result": result | {"cited": row.result.cited}}
 
 
 def _row_of(saved: dict[str, Any]) -> Row:

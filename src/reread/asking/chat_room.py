@@ -19,13 +19,11 @@ _QUESTION_TOKENS = 300
 
 def room_for_turns(problem: Problem, profile: Profile) -> int:
     """Return the tokens that earlier turns may take. They never crowd out an input that fits the window."""
-    room = min(
-        _SLOW_TOKENS if profile.slow else _MOST_TOKENS, (profile.window or UNKNOWN_WINDOW) // _WINDOW_SHARE
-    )
+    share = (profile.window or UNKNOWN_WINDOW) // _WINDOW_SHARE
+    room = min(share, _SLOW_TOKENS if profile.slow else _MOST_TOKENS)
     parts = [{"content": part} for part in (problem.context, problem.question, problem.ending)]
-    spare = trace_room(
-        profile, PromptSize(estimate_messages([*problem.system, *parts], profile.digits_per_token))
-    )
+    prompt = estimate_messages([*problem.system, *parts], profile.digits_per_token)
+    spare = trace_room(profile, PromptSize(prompt))
     return max(_LEAST_TOKENS, int(min(room, spare)) if spare > 0 else room)
 
 
@@ -36,12 +34,9 @@ def latest_turns(turns: Sequence[Turn], room: int) -> list[Turn]:
     """
     kept, sizes = list[Turn](), list[int]()
     for turn in turns:
-        kept.append(
-            turn := replace(
-                turn, question=_within(turn.question, room // 4), answer=_within(turn.answer, room // 2)
-            )
-        )
-        sizes.append(estimate_messages([{"content": turn.question}, {"content": turn.answer}], 1))
+        question, answer = _within(turn.question, room // 4), _within(turn.answer, room // 2)
+        kept.append(replace(turn, question=question, answer=answer))
+        sizes.append(estimate_messages([{"content": question}, {"content": answer}], 1))
         if sum(sizes) > room:
             while kept[1:] and sum(sizes) > room // 2:
                 del kept[0], sizes[0]

@@ -44,7 +44,10 @@ async def test_the_descriptions_name_the_roots_and_offer_no_setting(provider, ro
         reply = await client.call_tool("ask", {**ASKED, "model": "other", "traces": 9})
     for name in ("ask", "estimate", "start"):
         properties = listed[name].input_schema["properties"]
-        assert list(properties) == ["paths", "question"] and str(root) in properties["paths"]["description"]
+        assert (
+            list(properties) == ["paths", "question", "follows"]
+            and str(root) in properties["paths"]["description"]
+        )
     assert all(tool.description and tool.output_schema for tool in listed.values())
     assert not reply.is_error and {each.body["model"] for each in provider.requests} == {"scripted"}
     assert sum(each.body.get("n", 1) for each in provider.requests) == 3

@@ -94,7 +94,7 @@ def answer_reply(result: Result, answer_id: str, *, is_job: bool) -> CallToolRes
     sources = f"Sources, in the documents' own words:\n{format_sources(citations)}" if citations else ""
     content = JobStatus(status="done", **dict(answer)) if is_job else answer
     follow_up = f"To ask a follow-up, set `follows` to {answer_id}."
-    return _reply(content, text, sources, *_labelled(warnings), follow_up)
+    return _reply(content, text, sources, follow_up, *_labelled(warnings))
 
 
 def running_reply(job_id: str, progress: str) -> CallToolResult:

@@ -1,6 +1,7 @@
 """The one session behind every tool call. It fixes the roots, the model and the caps."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from reread.asking.arguments import AskArguments, ask_job, check_citable
@@ -39,4 +40,5 @@ class ToolSession(Session):
         return await in_thread(lambda: following(job, turns)) if turns else job
 
     async def answer(self, job: Job) -> Result:
-        return (await self._answer(job))[0]
+        # Results are kept for follow-ups, and must not keep their documents in memory.
+        return replace((await self._answer(job))[0], documents=())
