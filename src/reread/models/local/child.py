@@ -1,5 +1,7 @@
 """The engine's process. It reads its settings from stdin, and writes its address to stdout when it is ready.
 
+The word `cpu` follows the address if the bundled llama.cpp has found no GPU.
+
 It runs either the bundled llama.cpp or an installed llama-server, with the same settings:
 - All slots share one cache, so the samples of a request hold their prompt once.
 - The cache is never shifted. A shift would drop part of the document, or reuse a reading of the document
@@ -58,7 +60,8 @@ def _run_bundled(settings: dict[str, Any], to_parent: IO[str]) -> None:
         server = xllamacpp.Server(params)
     except RuntimeError:  # The error has no details, and its traceback would bury the log that has them.
         sys.exit(1)
-    print(server.listening_address, file=to_parent, flush=True)
+    on_cpu = all(device["name"] in ("CPU", "BLAS") for device in xllamacpp.get_device_info())
+    print(server.listening_address, "cpu" * on_cpu, file=to_parent, flush=True)
     watcher.join()
 
 

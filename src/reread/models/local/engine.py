@@ -53,6 +53,7 @@ class Engine:
     config: EngineConfig
     process: "subprocess.Popen[bytes]"
     log: IO[bytes]
+    on_cpu: bool  # This is known only of the bundled engine.
 
     @property
     def base_url(self) -> str:
@@ -91,10 +92,9 @@ async def start_engine(config: EngineConfig) -> AsyncIterator[Engine]:
             try:
                 with suppress(BrokenPipeError):  # The child died at once, and its log says why.
                     child.stdin.write(json.dumps({**asdict(config), "key": key}).encode() + b"\n")
-                address = (await asyncio.to_thread(child.stdout.readline)).decode().strip()
-                if not address:
+                if not (words := (await asyncio.to_thread(child.stdout.readline)).decode().split()):
                     raise _failure(config, await asyncio.to_thread(child.wait), log)
-                yield Engine(address, key, config, child, log)
+                yield Engine(words[0], key, config, child, log, "cpu" in words)
             finally:
                 if config.server and child.poll() is None:
                     with suppress(psutil.Error):

@@ -11,6 +11,7 @@ from reread.models.fields import thinking_share
 from reread.models.http import HttpModel
 from reread.models.llamacpp import LlamaCpp
 from reread.models.local.engine import Engine, EngineConfig, start_engine
+from reread.models.local.gpu import unused_gpu_notice
 from reread.models.local.installed import choose_server
 from reread.models.local.prepare import PreparedModel, prepare
 from reread.models.local.sizing import fields_set_budget
@@ -29,7 +30,10 @@ async def open_local(
     prepared = await in_thread(lambda: prepare(base, requirements))
     _, config = prepared.sized_for(requirements)
     async with aclosing(SharedEngine(prepared, await choose_server(config, notify))) as engine:
-        yield await engine.model_for(requirements)
+        model = await engine.model_for(requirements)
+        if engine.on_cpu and (notice := unused_gpu_notice()):
+            notify(notice)
+        yield model
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,10 @@ class SharedEngine:
         self._turn = asyncio.Lock()
         self._stack = AsyncExitStack()
         self._running: _Running | None = None
+
+    @property
+    def on_cpu(self) -> bool:
+        return bool(self._running and self._running.process.on_cpu)
 
     async def model_for(self, requirements: EngineRequirements) -> LocalModel:
         """Size a model for a job. If the engine is too small, restart it once the calls in flight end."""
