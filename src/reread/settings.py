@@ -98,7 +98,7 @@ class Settings(ModelOptions):
         used_by=_selects_by("search"),
     )
     searches: int | None = _method(
-        "The most rounds of searching. Default: 3. With 1, only the question is searched for.",
+        "The most rounds of searching, the question's own included. Default: 3, or 2 on a local model.",
         int,
         "N",
         used_by=_selects_by("search"),

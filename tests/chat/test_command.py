@@ -40,6 +40,20 @@ def test_json_has_a_line_for_each_question_and_a_failure_does_not_end_the_chat(w
     assert NEXT in provider.requests[-1].text and "Broken" not in provider.requests[-1].text
 
 
+def test_the_page_has_every_turn_in_the_users_words_resumed_ones_too(words, provider):
+    assert run_cli(*words, "--save", "chat.json", "--html", "chat.html", stdin=FIRST).returncode == 0
+    assert FIRST in Path("chat.html").read_text()
+    run_cli("chat", "--resume", "chat.json", "--html", "chat.html", *provider.flags(), stdin=NEXT)
+    page = Path("chat.html").read_text()
+    assert page.index(FIRST) < page.index(NEXT) and page.count("<mark") >= 2
+
+
+@pytest.mark.parametrize("path", ["report.txt", "chat.json"])
+def test_a_page_replaces_neither_a_document_nor_the_saved_chat(words, provider, path):
+    done = run_cli(*words, "--save", "chat.json", "--html", path, stdin=FIRST)
+    assert (done.returncode, provider.count) == (2, 0) and "would replace" in done.stderr
+
+
 def test_a_pipe_stops_at_a_refused_key(words, provider):
     provider.script = Turn(error="key")
     assert run_cli(*words, stdin=f"{FIRST}\n{NEXT}\n").returncode == 1 and provider.count == 1

@@ -80,7 +80,7 @@ def test_a_page_that_fails_loses_neither_the_answer_nor_its_calls(provider, leas
 def test_a_fault_in_drawing_keeps_the_last_page(tmp_path):
     (out := tmp_path / "answer.html").write_text("earlier")
     with pytest.raises(reread.RereadError, match="was not written"):
-        write_page(out, [{"question": "Rent?", "answer": "Much."}])
+        write_page(out, [None])
     assert out.read_text() == "earlier"
 
 
@@ -254,7 +254,7 @@ def test_a_conversation_is_a_source_too(provider):
 
 def test_a_restored_turn_is_pictured_only_where_its_words_still_stand(ask, lease):
     first = ask("Much [#2].", lease)
-    restored = json.loads(json.dumps({"question": "Earlier?", **first.to_json()}))
+    restored = reread.Row(None, "Earlier?", replace(first, documents=()))
     page = page_of([restored, first], first.documents)
     assert texts(page, "//h2") == ["Earlier?", "What is the rent?"]
     assert page.count("<image") == 1 and page.count("as it is now") == 1

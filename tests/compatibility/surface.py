@@ -42,6 +42,7 @@ OTHER_APIS = {
 INTERNAL = {
     "Usage": "cache_write_1h off_peak to_dict",
     "Event": "chars",
+    "Chat": "documents",
     "Reply": "answer message model replayed sample stop_sequence summarised with_text",
     "Request": " ".join({*dir(reread.Request)} - {"fields", "max_output", "messages"}),
     "Text": "sample",

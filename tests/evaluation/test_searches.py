@@ -17,7 +17,6 @@ from reread.evaluation.design import Design
 from reread.evaluation.estimate import estimate
 from reread.evaluation.report import tables
 from reread.models import connect
-from reread.models.profile import Speed
 from tests.evaluation.scripted import write_rows
 from tests.helpers import run_cli
 from tests.provider import Turn
@@ -53,7 +52,7 @@ def test_a_search_is_sent_what_ask_sends(run, provider, tmp_path, monkeypatch):
     ours, theirs = (
         [request.text for request in half] for half in (provider.requests[:3], provider.requests[3:])
     )
-    assert ours[:2] == theirs[:2] and ours[2].startswith(theirs[2].rstrip())
+    assert ours[:2] == theirs[:2] and all(part in ours[2] for part in theirs[2].split("briefly."))
     assert ours[2].index("Write the citations first") < ours[2].index("Final Answer:")
 
 
@@ -93,11 +92,11 @@ def test_first_passes_on_a_slow_model_think_only_if_told_to(
     run, provider, tmp_path, monkeypatch, strategy, settings, thinking
 ):
     real = connect.resolve_profile
-    slow = {"speed": Speed(30, 5, True), "max_thinking": 160}
+    slow = {"slow": True, "max_thinking": 160}
     monkeypatch.setattr(connect, "resolve_profile", lambda *given: replace(real(*given), **slow))
     provider.script = reader
     run(questions(tmp_path), strategies=strategy, model="llamacpp:small", **SMALL, **settings)
-    assert [request.body["thinking_budget_tokens"] for request in provider.requests] == [thinking] * 2 + [160]
+    assert [request.body["thinking_budget_tokens"] for request in provider.requests] == [thinking, 160]
 
 
 def test_the_searches_can_be_read_back_by_the_rows_own_id(run, provider, tmp_path):

@@ -79,8 +79,7 @@ def test_a_repeated_search_ends_the_rounds(provider, arguments):
     [
         'Here:\n```json\n{"searches": ["Venn"]}\n```',
         '{"searches": "Venn"}',
-        '{"missing": "None of the passages names her town.", "searches": ["Venn"]}',
-        '{"missing": null, "searches": [null, "Venn"]}',
+        '{"known": null, "searches": [null, "Venn"]}',
         '{"known": "\\ud83d", "searches": ["Venn \\ud83d"]}',
         '{"searches": ["Venn\\" OR (", ""]}',
     ],
@@ -122,7 +121,8 @@ def test_a_second_try_that_reads_more_places_its_own_traces_and_counts_its_own_c
         reread.ask("Which wind blew?", **arguments)
     provider.script = script("new", "North.")
     result = reread.ask("Which wind blew?", **arguments | {"read_tokens": 4000})
-    assert result.traces == ["new", "new"] and not any(call.replayed for call in result.calls)
+    assert "old" not in "".join(result.traces) and len(result.traces) == 2
+    assert not any(call.replayed for call in result.calls)
 
 
 def wordy(provider, words):
@@ -150,7 +150,22 @@ def test_the_dry_run_counts_the_traces_that_an_unknown_window_leaves_whole(provi
 
 def test_a_note_that_a_later_pass_has_corrected_is_not_placed(provider, arguments):
     provider.queue(
-        '{"known": "She is from Oban.", "searches": ["Venn"]}', '{"known": "From Tarbert.", "searches": []}'
+        '{"known": "She is a sailor.", "searches": ["Venn"]}', '{"known": "From Tarbert.", "searches": []}'
     )
     reread.ask(QUESTION, **arguments)
-    assert "From Tarbert." in provider.requests[-1].text and "Oban" not in provider.requests[-1].text
+    assert "From Tarbert." in provider.requests[-1].text and "sailor" not in provider.requests[-1].text
+
+
+@pytest.mark.parametrize(
+    ("known", "is_placed"),
+    [("Its maker is Orsolya Venn.", True), ("Venn is from Oban.", False), ("Venn got 1,577 for it.", False)],
+)
+def test_a_note_that_may_be_a_guess_is_kept_from_the_last_read(provider, arguments, known, is_placed):
+    provider.queue(json.dumps({"known": known, "searches": ["Where is Venn from?"]}))
+    (trace,) = reread.ask(QUESTION, searches=2, **arguments).traces
+    assert (known in trace) == is_placed and trace.endswith("Still to find: Where is Venn from?")
+
+
+def test_a_note_finds_what_the_models_own_search_misses(provider, arguments):
+    provider.queue('{"known": "Its maker is Orsolya Venn.", "searches": ["wind"]}')
+    assert reread.ask(QUESTION, searches=2, **arguments).answer == "Tarbert [1]."

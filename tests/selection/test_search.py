@@ -89,7 +89,9 @@ def test_a_strategy_that_was_named_is_never_swapped(ask, provider, named):
 @pytest.mark.parametrize(("tokens_a_second", "strategy"), [(20, "search"), (2000, "trace-as-state")])
 def test_a_slow_model_searches_what_would_take_it_long_to_read(tokens_a_second, strategy):
     class Local:
-        profile = replace(Profile(window=65_536), speed=Speed(tokens_a_second, 7, measured=True), traces=2)
+        profile = replace(
+            Profile(window=65_536, slow=True), speed=Speed(tokens_a_second, 7, measured=True), traces=2
+        )
 
         def stream(self, request):
             raise AssertionError("A dry run sends nothing.")
@@ -184,7 +186,9 @@ class Measured:
     """A local model whose answering pass can be made to fail."""
 
     def __init__(self, tokens_a_second, fails):
-        self.profile = replace(Profile(window=65_536), speed=Speed(tokens_a_second, 7, True), traces=2)
+        self.profile = replace(
+            Profile(window=65_536, slow=True), speed=Speed(tokens_a_second, 7, True), traces=2
+        )
         self.fails, self.passes = fails, 0
 
     async def stream(self, request):

@@ -14,6 +14,8 @@ from reread.asking.job import Answers, Job, preview_models
 from reread.asking.keywords import Questions
 from reread.asking.planning.estimate import Estimate
 from reread.asking.result import Result, Row
+from reread.asking.sharing import page_of
+from reread.documents import Document
 from reread.documents.passages import Passages
 from reread.errors import InputError, RereadError
 from reread.method.problem import Turn
@@ -81,6 +83,14 @@ class Chat:
         warnings = [*dict.fromkeys(text for part in parts for text in part.warnings)]
         total, first = Estimate.total(parts), parts[0]
         return replace(total, documents=first.documents, skipped=first.skipped, warnings=warnings)
+
+    def to_html(self) -> str:
+        """Return a page that stands alone, and shows each turn beside its sources."""
+        return page_of(self.turns, self.documents)
+
+    @property
+    def documents(self) -> Sequence[Document]:
+        return self._job.documents
 
     @property
     def _told(self) -> list[Turn]:

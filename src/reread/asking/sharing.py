@@ -2,9 +2,10 @@
 
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from reread.asking.result import Result, Row
 from reread.documents import Document
@@ -14,11 +15,8 @@ from reread.support.files import replacing
 if TYPE_CHECKING:
     from reread.citations.page import Entry
 
-# A mapping is a result's `to_json()`, with its `question` added.
-Shareable = Result | Row | Mapping[str, Any]
 
-
-def page_of(answers: Sequence[Shareable], documents: Sequence[Document] = ()) -> str:
+def page_of(answers: Sequence[Result | Row], documents: Sequence[Document] = ()) -> str:
     """Return a page with each answer in turn. Rows that name their files are shown as a table.
 
     An answer that was restored has no documents of its own, so its sources are sought in `documents`.
@@ -28,16 +26,14 @@ def page_of(answers: Sequence[Shareable], documents: Sequence[Document] = ()) ->
     return render_page([_entry(answer, documents) for answer in answers])
 
 
-def _entry(answer: Shareable, documents: Sequence[Document], file: str | None = None) -> "Entry":
+def _entry(answer: Result | Row, documents: Sequence[Document], file: str | None = None) -> "Entry":
     from reread.citations.page import Entry
 
-    if isinstance(answer, Mapping):
-        return Entry(answer["question"], answer, documents, is_restored=True)
     if isinstance(answer, Result):
         own = answer.documents
         return Entry(answer.question, answer.to_json(), own or documents, file, "", answer.cited, not own)
     if answer.result:
-        return _entry(answer.result, documents, answer.file)
+        return _entry(replace(answer.result, question=answer.question), documents, answer.file)
     return Entry(answer.question, None, file=answer.file, error=str(answer.error))
 
 
@@ -53,7 +49,7 @@ def check_page_path(path: Path, documents: Sequence[Document] = ()) -> None:
         tempfile.TemporaryFile(dir=next(filter(Path.exists, path.absolute().parents))).close()
 
 
-def write_page(path: Path, answers: Sequence[Shareable], documents: Sequence[Document] = ()) -> None:
+def write_page(path: Path, answers: Sequence[Result | Row], documents: Sequence[Document] = ()) -> None:
     """Write `page_of` these answers, atomically and privately. Show the answers first, since it may fail."""
     try:
         with replacing(path) as partial:

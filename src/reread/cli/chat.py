@@ -50,6 +50,9 @@ def command(
     resume: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Go on with a saved chat, and keep saving it.")
     ] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page of the turns and their sources.")
+    ] = None,
     exclude: Exclude = None,
     encoding: Encoding = None,
     system: System = None,
@@ -63,6 +66,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON result a line.")] = False,
 ) -> None:
     """Ask one question a line, from the terminal or a pipe. A question may refer to earlier ones."""
+    from reread.asking.sharing import check_page_path
     from reread.cli.progress import ProgressDisplay
     from reread.session import Session
 
@@ -82,6 +86,10 @@ def command(
                 save=save,
                 resume=resume,
             )
+        if html:
+            check_page_path(html, chat.documents)
+            if html.resolve() in [each.resolve() for each in (save, resume) if each]:
+                raise InputError(f"The page would replace the saved chat {html}. Give another path.")
         if chat.turns:
             say(f"Going on after {counted(len(chat.turns), 'turn')}. The last was: {chat.turns[-1].question}")
         lines = chain(question or (), _typed_lines(chat) if sys.stdin.isatty() else _piped_lines())
@@ -93,12 +101,14 @@ def command(
             if estimate.refusal:
                 raise estimate.refusal
         else:
-            _converse(chat, questions, as_json=as_json, show_traces=show_traces)
+            _converse(chat, questions, html, as_json=as_json, show_traces=show_traces)
 
 
-def _converse(chat: "Chat", questions: Iterable[str], *, as_json: bool, show_traces: bool) -> None:
+def _converse(
+    chat: "Chat", questions: Iterable[str], html: Path | None, *, as_json: bool, show_traces: bool
+) -> None:
     """Ask each question. A pipe's exit status tells of any failure, which a terminal's user has seen."""
-    is_typed, status = sys.stdin.isatty(), 0
+    is_typed, status = sys.stdin.isatty(), _share(chat, html)
     for question in questions:
         try:
             row = _take_turn(chat, question, as_json=as_json, show_traces=show_traces)
@@ -113,9 +123,24 @@ def _converse(chat: "Chat", questions: Iterable[str], *, as_json: bool, show_tra
             ):
                 raise error
             say(f"error: {with_flag_names(str(error))}\nThat question is left out of the chat.")
+        else:
+            status = max(status, _share(chat, html))
         status = max(status, error.exit_status if error else int(not (row.result and row.result.complete)))
     if status and not is_typed:
         raise typer.Exit(status)
+
+
+def _share(chat: "Chat", path: Path | None) -> int:
+    """Write the page of the turns so far, and return the exit status. A failure does not end the chat."""
+    from reread.asking.sharing import write_page
+
+    try:
+        if path and chat.turns:
+            write_page(path, chat.turns, chat.documents)
+    except RereadError as error:
+        say(f"error: {error}")
+        return error.exit_status
+    return 0
 
 
 def _take_turn(chat: "Chat", question: str, *, as_json: bool, show_traces: bool) -> "Row":

@@ -40,9 +40,11 @@ from reread.support.concurrency import in_thread
 
 # A CPU reads some tens of tokens a second, so a local answer takes minutes.
 READ_TOKENS, LOCAL_READ_TOKENS = 16_000, 2400
-SEARCHES = 3
+SEARCHES, SLOW_SEARCHES = 3, 2
 _FIRST_SHARE = 0.4  # of the reading, for the question's own search
-_SHORT_SECTION_TOKENS, _SHORT_PASS_TOKENS, _PASS_WORDING_TOKENS = 40, 100, 200
+# A shorter section takes this much of the reading, since each further subject distracts a model.
+_SECTION_TOKENS, _LEAST_SECTIONS = 240, 10
+_SHORT_PASS_TOKENS, _PASS_WORDING_TOKENS = 60, 200
 _SHOWN_QUERY_CHARS = 200
 _NOT_FOUND = "Not found in what was read."
 
@@ -90,9 +92,11 @@ class Search(Selector):
             searched += new
             # A search that is repeated is the last, so it takes all the room that is left.
             rounds_left *= bool(new)
+            # A note finds the next fact where the model's own search misses it, even if it is a guess.
+            queries = [*dict.fromkeys([*new, *(each.known for each in passes[-1:] if each.known), question])]
             # Indexing a large input on the event loop would stall a server's other requests.
             batches.append(
-                await in_thread(partial(self._best, new or queries, batches, rounds_left, warnings.append))
+                await in_thread(partial(self._best, queries, batches, rounds_left, warnings.append))
             )
             for text in warnings:
                 runner.warn(text)
@@ -112,10 +116,10 @@ class Search(Selector):
         if self._fits_whole:
             return [self._passages.numbers]
         taken, chosen = set(chain(*earlier)), list[range]()
-        left = most = self._room - sum(map(self._tokens, taken))
+        left = most = self._room - sum(map(self._share, taken))
         if rounds_left:
             left = left // (rounds_left + 1) if earlier else int(left * _FIRST_SHARE)
-        index, limit = index_of(self._passages, warn), self._room // _SHORT_SECTION_TOKENS
+        index, limit = index_of(self._passages, warn), 3 * max(self._room // _SECTION_TOKENS, _LEAST_SECTIONS)
         search = partial(ranked, index, self.problem, limit=limit)
         ranks = ([each for each in search(query) if each not in taken] for query in queries)
         # Each query asks for another fact, so every one's best section comes before any one's second best.
@@ -123,7 +127,7 @@ class Search(Selector):
             while not (taken or chosen) and len(section) > 1 and self._tokens(section) > most:
                 section = section[:-1]
             # A round's best section may take more than the round's share.
-            if (tokens := self._tokens(section)) <= (left if chosen else most):
+            if (tokens := self._share(section)) <= (left if chosen else most):
                 chosen.append(section)
                 left -= tokens
         return sorted(chosen, key=lambda section: section.start)
@@ -171,12 +175,16 @@ class Search(Selector):
         cite = self._cited.cite and f"{self._cited.cite} {self.settings.prompts['search_units']}"
         return replace(self._cited, cite=cite, context=context, history=(), shown=frozenset(chain(*batches)))
 
+    def _share(self, section: range) -> int:
+        return max(self._tokens(section), min(_SECTION_TOKENS, self._room // _LEAST_SECTIONS))
+
     def _tokens(self, numbers: Iterable[int]) -> int:
         return estimate_text(self._passages.render(numbers), self.answerer.digits_per_token)
 
     @property
     def _rounds(self) -> int:
-        return 1 if self._fits_whole else self.settings.searches or SEARCHES
+        usual = SLOW_SEARCHES if self.tracer.slow else SEARCHES
+        return 1 if self._fits_whole else self.settings.searches or usual
 
     @cached_property
     def _fits_whole(self) -> bool:

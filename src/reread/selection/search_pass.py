@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from reread.citations.terms import folded
 from reread.errors import CostCapError
 from reread.method.layout import GAP, arrange
 from reread.method.passes import PassRunner
 from reread.method.problem import Problem
 from reread.models.guards.budget import output_ceiling
+from reread.models.messages import text_of
 from reread.models.profile import Profile
 from reread.models.protocol import Failed
 from reread.models.run import Stage
@@ -21,21 +23,19 @@ from reread.support.json_text import whole_characters
 STAGE = "search pass"
 _MOST_OUTPUT = 8192
 _MOST_SEARCHES, _SEARCH_CHARS = 3, 200
-# "None of the passages names her" says that something is missing.
-_NOTHING = re.compile(r"\W*(?:nothing|none)\b(?! (?:of|in|on|about|here|says?|states?)\b)", re.IGNORECASE)
+_NAME_OR_FIGURE = re.compile(r"(?<=\s)[A-Z]\w{2,}|(?P<figure>\b(?!(?:1\d|20)\d\d\b)\d[\d,.]*\d)")
 _SCHEMA = {
     "type": "object",
     "properties": {
         # Without these limits, a small model copies whole passages.
-        "known": {"type": "string", "maxLength": 300},
-        "missing": {"type": "string", "maxLength": 150},
+        "known": {"type": "string", "maxLength": 250},
         "searches": {
             "type": "array",
-            "items": {"type": "string", "maxLength": 100},
+            "items": {"type": "string", "maxLength": 120},
             "maxItems": _MOST_SEARCHES,
         },
     },
-    "required": ["known", "missing", "searches"],
+    "required": ["known", "searches"],
     "additionalProperties": False,
 }
 
@@ -45,15 +45,12 @@ class SearchPass:
     searches: Sequence[str]  # empty if nothing is missing
     reasoning: str = ""
     known: str = ""  # what the model noted from the sections
+    note: str = ""  # what of its reply is placed before the last read
 
 
 def traces_of(passes: Sequence[SearchPass]) -> list[str]:
-    """Return each pass's reasoning, and the latest note.
-
-    A later pass has seen all that an earlier one saw. A small model repeats an early note's wrong figure even
-    where the next note has corrected it.
-    """
-    note = next((each.known for each in reversed(passes) if each.known), "")
+    """Return each pass's reasoning, and the latest note, which has seen the most."""
+    note = next((each.note for each in reversed(passes) if each.note), "")
     texts = [each.reasoning for each in passes if each.reasoning]
     return [*texts[:-1], "\n".join([*texts[-1:], note]).strip()] if texts or note else []
 
@@ -95,7 +92,22 @@ async def make_pass(runner: PassRunner, problem: Problem, searched: Sequence[str
         )
         return SearchPass(searched[:1], reasoning)
     known, searches = reply
-    return SearchPass(searches, reasoning, known)
+    wanted = (fill(prompts["search_wanted"], search=each) for each in searches)
+    note = "\n".join([*([] if _may_be_guess(known, problem) else [known]), *wanted]).strip()
+    return SearchPass(searches, reasoning, known, note)
+
+
+def _may_be_guess(known: str, problem: Problem) -> bool:
+    """Whether a note has a name that the model was not shown, or a figure that it may have misread.
+
+    A small model repeats its note in the last read, even where the sections then show that it is wrong.
+    """
+    question = folded(text_of({"content": problem.question}))
+    shown = folded(text_of({"content": problem.context}))
+    return any(
+        folded(match[0]) not in question and (match["figure"] or folded(match[0]) not in shown)
+        for match in _NAME_OR_FIGURE.finditer(known)
+    )
 
 
 def _parse(text: str) -> tuple[str, list[str]] | None:
@@ -103,7 +115,7 @@ def _parse(text: str) -> tuple[str, list[str]] | None:
     for brace in reversed([*re.finditer(r'\{\s*"', text)]):
         with suppress(ValueError, RecursionError):
             value = json.JSONDecoder(strict=False).raw_decode(text, brace.start())[0]
-            searches = [] if _NOTHING.match(_text(value.get("missing"))) else value.get("searches") or []
+            searches = value.get("searches") or []
             if "searches" in value and isinstance(searches, list | str):
                 listed = [searches] if isinstance(searches, str) else searches
                 queries = (" ".join(_text(each).split())[:_SEARCH_CHARS] for each in listed)
