@@ -1,5 +1,6 @@
 """Each script in perf/ runs to its last line at a tiny size. Whether it meets its targets is not judged."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -75,6 +76,7 @@ WITH_THEIR_OWN_TESTS = {
     "query_logs",
     "ranking",
     "sweep_counting",
+    "tracking",
 }
 HELPERS = {"processes", "simulated"}
 
@@ -176,3 +178,11 @@ def test_local_engine_compares_the_engines_on_the_small_model(local_model, tmp_p
     server.chmod(0o755)
     model = local_model.removeprefix("local:")
     assert "Over the server alone" in report_of("local_engine", "OUTPUT_TOKENS=2", server, "--model", model)
+
+
+def test_tracking_scores_a_diary_by_its_whole_state():
+    state = {"flour": 34, "van keys": "Lena", "eggs": 11}
+    updates = [{"at": 1, "op": "set", "key": key, "value": value} for key, value in state.items()]
+    with Provider(json.dumps({"updates": updates, "unchanged": [*range(2, 13)]})) as provider:
+        report = report_of("tracking", "", "tune", *provider.flags())
+    assert "1 of 6 states are right, 1 of them with no other key." in report

@@ -19,8 +19,8 @@ def sums(provider, tmp_path, monkeypatch):
 def test_track_returns_the_state_and_reports_its_calls(provider, sums):
     events = []
     result = reread.track("a.txt", ledger="a.db", question="b?", on_event=events.append, price=(1, 2), **sums)
-    assert (result.state, result.citations[0].quote) == ({"a": 1, "b": 3}, "b += 2")
-    assert [e.stage for e in events if e.kind == "ended"] == ["chunk read", "chunk reread", "answer"]
+    assert (result.state, result.citations[0].quote) == ({"a": 1, "b": 3}, "b += 2;")
+    assert [e.stage for e in events if e.kind == "ended"] == ["chunk read", "answer"]
     assert "".join(e.text for e in events if e.kind == "answer") == result.answer
     assert result.cost_usd == pytest.approx(provider.billed.dollars(1, 2))
     assert result.cost_usd == pytest.approx(sum(e.cost_usd for e in events if e.kind == "spent"))
@@ -35,7 +35,7 @@ async def test_every_form_works_in_a_running_loop_and_pays_once(provider, sums):
         results.append(session.track(["a.txt"], ledger="a.db"))
     results.append(reread.track("a.txt", ledger="a.db", **sums))
     results.append(await reread.track_async("a.txt", ledger="a.db", **sums))
-    assert ([result.state["b"] for result in results], provider.count) == ([3] * 5, 2)
+    assert ([result.state["b"] for result in results], provider.count) == ([3] * 5, 1)
 
 
 def test_an_incomplete_result_raises_and_keeps_what_was_read(provider, sums):
@@ -59,7 +59,7 @@ def test_an_update_that_needs_a_starting_value_raises_until_it_has_one(provider,
         reread.track("b.txt", ledger="b.db", **sums)
     with reread.Ledger("b.db") as ledger:
         ledger.set("c", 5)
-    assert (reread.track("b.txt", ledger="b.db", **sums).state, provider.count) == ({"c": 7}, 2)
+    assert (reread.track("b.txt", ledger="b.db", **sums).state, provider.count) == ({"c": 7}, 1)
 
 
 def test_the_sessions_total_cap_covers_tracking(provider, sums):

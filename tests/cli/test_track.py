@@ -5,7 +5,7 @@ import pytest
 
 from reread import Ledger
 from tests.helpers import REREAD, run_cli
-from tests.ledger.extractor import extractor, is_reread, section
+from tests.ledger.extractor import extractor, section
 from tests.provider import Gate, Turn
 
 
@@ -21,7 +21,7 @@ def test_the_answer_cites_events_and_a_dry_run_sends_nothing(words, provider, tm
     assert (provider.count, (tmp_path / "a.db").exists()) == (0, False)
     done = run_cli(*words, "-q", "b?", cwd=tmp_path)
     assert (done.returncode, provider.count) == (0, plan["calls"])
-    assert "b = 3" in done.stdout and '[a.txt:3@16] add 2 to b: "b += 2"' in done.stdout
+    assert "b = 3" in done.stdout and '[a.txt:3@16] add 2 to b: "b += 2;"' in done.stdout
 
 
 def test_gaps_mark_the_answer_incomplete(words, provider, tmp_path):
@@ -40,7 +40,7 @@ def test_a_killed_run_pays_again_only_for_the_call_in_flight(words, provider, tm
     good, gate = provider.script, Gate()
 
     def script(request, n):
-        held = is_reread(request) and "b <- a" in section(request, "passage")
+        held = "b <- a" in section(request, "passage")
         return Turn("never", gate=gate) if held else good(request, n)
 
     provider.script = script
@@ -49,7 +49,7 @@ def test_a_killed_run_pays_again_only_for_the_call_in_flight(words, provider, tm
         process.kill()
     provider.script = good
     done = run_cli(*words, cwd=tmp_path)
-    assert (done.stdout.split(), provider.count) == (["key", "value", "a", "1", "b", "3"], 7)
+    assert (done.stdout.split(), provider.count) == (["key", "value", "a", "1", "b", "3"], 4)
 
 
 @pytest.mark.engine

@@ -136,7 +136,7 @@ def write_samples():
         _keep_json({"choices": [{"message": message}]}, "reasoning.json")
     with workspace() as provider:
         _write_ledger()
-        _interrupt(provider, TRACK, old, lambda request: is_second_read_of("pins", request))
+        _interrupt(provider, TRACK, old, lambda request: is_read_of("pins", request))
         _keep("stock.db", "ledger.db")
         _keep_json(command_json("ledger", "log", "stock.db"), "ledger.json")
     with workspace() as provider:
@@ -155,8 +155,8 @@ def is_state(request):
     return 0 <= request.text.find("[Trace 1]") < request.text.find("Ann gave")
 
 
-def is_second_read_of(key, request):
-    return "</found>" in request.text and [found[1] for found in stock_in(request)] == [key]
+def is_read_of(key, request):
+    return [found[1] for found in stock_in(request)] == [key]
 
 
 def _rereading(question):

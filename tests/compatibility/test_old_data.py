@@ -14,7 +14,7 @@ import pytest
 import reread
 from tests import sweeping
 from tests.compatibility import old_data
-from tests.compatibility.old_data import SAMPLES, is_second_read_of, is_state
+from tests.compatibility.old_data import SAMPLES, is_read_of, is_state
 from tests.compatibility.user import (
     CHAT,
     GIVER,
@@ -180,7 +180,7 @@ def test_a_ledger_keeps_its_log_state_and_idempotency_keys(provider):
 def test_an_interrupted_track_reads_only_what_is_left(provider):
     install("ledger.db", "stock.db")
     result = command_json(*old_data.TRACK)
-    assert [is_second_read_of("pins", request) for request in provider.requests] == [True]
+    assert [is_read_of("pins", request) for request in provider.requests] == [True]
     assert holds(result["state"], {"nuts": 7, "bolts": 140, "pins": 12, "hour": 2}) and result["events"] == 3
 
 

@@ -71,10 +71,10 @@ def script(mark="Thought"):
     def reply(request, sample):
         if "</passage>" in request.text:
             updates = [
-                {"at": int(at), "quote": f"{key} are {count}", "op": "set", "key": key, "value": int(count)}
+                {"at": int(at), "op": "set", "key": key, "value": int(count)}
                 for at, key, count in stock_in(request)
             ]
-            return Turn(json.dumps({"updates": [] if "</found>" in request.text else updates}))
+            return Turn(json.dumps({"updates": updates}))
         number = f" {sample}" if request.body.get("n", 1) > 1 else ""
         reasoning = f"{mark}{number}{' again' * is_reread(request)} on: {question_in(request)}"
         if request.body.get("tools") and request.messages[-1].get("role") == "user":

@@ -324,7 +324,7 @@ def test_the_ledger_is_a_solver_reported_apart(run, provider, tmp_path):
         ("first-pass", 100, False),
         ("ledger", 100, True),
     ]
-    assert provider.count == 2 + 2 * 3  # each repeat reads, rereads and answers for itself
+    assert provider.count == 2 + 2  # each repeat reads for itself, and the state is its answer
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import pytest
 
 import reread
+from reread.benchmarks.base import find_benchmark
 from reread.evaluation.ledger_solver import ledger_input
 from reread.method.problem import Problem
 from reread.prompts import default_prompts
@@ -39,7 +40,7 @@ def test_content_parts_and_conversations_are_read_as_their_text():
 
     history = ({"role": "user", "content": parts("a <- 1;\n")}, {"role": "assistant", "content": None})
     problem = Problem(parts("a += 1;\n", "b <- a;"), parts("What is b?"), history=history)
-    text, settings = ledger_input(problem, default_prompts())
+    text, settings = ledger_input(find_benchmark("qa"), problem, default_prompts())
     assert (text, settings.question) == ("user: a <- 1;\n\n\nassistant: \n\na += 1;\nb <- a;", "What is b?")
 
 
@@ -47,8 +48,8 @@ def test_a_chunk_that_was_cut_off_is_not_a_wrong_answer(provider, cells):
     good = extractor()
 
     def script(request, sample):
-        is_last = section(request, "passage") and not section(request, "after")
-        return Turn("{", finish="length") if is_last else good(request, sample)
+        is_first = "Run these" in section(request, "passage")
+        return Turn("{", finish="length") if is_first else good(request, sample)
 
     provider.script = script
     with pytest.warns(UserWarning, match="A chunk was not read"):

@@ -3,7 +3,6 @@
 import json
 import re
 from bisect import bisect_right
-from collections import Counter
 
 from tests.provider import Turn
 
@@ -18,20 +17,24 @@ def section(request, tag):
 
 
 def is_reread(request):
-    return bool(section(request, "found"))
+    return "An earlier reply" in request.messages[-1]["content"]
+
+
+def parts(request):
+    return re.split(r"\[#\d+\] ", section(request, "passage"))[1:]
 
 
 def statements(request):
     """The updates that begin in the passage, outside comments."""
     before, after = section(request, "before"), section(request, "after")
     text, starts = before, []
-    for part in re.split(r"\[#\d+\] ", section(request, "passage"))[1:]:
+    for part in parts(request):
         starts.append(len(text))
         text += part
     shown = re.sub(r"//.*", lambda comment: " " * len(comment[0]), text + after)
     for match in STATEMENT.finditer(shown):
         if len(before) <= match.start() < len(text):
-            yield {"at": bisect_right(starts, match.start()), "quote": match[0], **_update(match)}
+            yield {"at": bisect_right(starts, match.start()), **_update(match)}
 
 
 def _update(match):
@@ -47,26 +50,38 @@ def reply(updates, **rest):
     return Turn(json.dumps({"updates": list(updates), **rest}), piece=1 << 20)
 
 
-def extractor(miss_every=None, repairs=True):
-    """Misses every nth update on a first read. A reread lists again only the parts that lack some."""
+def fact(updates):
+    """A reply in the short form that a slow model is asked for."""
+    fields = ("key", "op", "value", "from_key", "modulus")
+    listed = [[update[name] for name in fields if name in update] for update in updates]
+    return Turn(json.dumps(["fact", listed] if listed else ["remark"]))
+
+
+def whole(request, updates):
+    """A reply that accounts for every part."""
+    changed = {item["at"] for item in updates}
+    return reply(updates, unchanged=[at for at in range(1, len(parts(request)) + 1) if at not in changed])
+
+
+def extractor(miss_every=None):
+    """Leaves out every nth part on a first read."""
 
     def script(request, sample):
         if state := section(request, "state"):
             place = re.findall(r"^\[.*?\]", section(request, "events"), re.MULTILINE)[-1]
             return Turn(f"See {place}.\nANSWER: " + "; ".join(state.splitlines()))
-        listed = list(statements(request))
-        if not is_reread(request):
-            return reply(item for n, item in enumerate(listed, 1) if not miss_every or n % miss_every)
-        lacking = Counter(item["at"] for item in listed if repairs)
-        lacking -= Counter(map(int, re.findall(r'"at": (\d+)', section(request, "found"))))
-        return reply(item for item in listed if item["at"] in lacking)
+        if not parts(request):  # A slow model is given one statement a turn.
+            found = STATEMENT.finditer(request.messages[-1]["content"].partition("//")[0])
+            return fact(map(_update, found))
+        if miss_every and not is_reread(request):
+            return reply(item for item in statements(request) if item["at"] % miss_every)
+        return whole(request, [*statements(request)])
 
     return script
 
 
 def diary_reader(request, sample):
     """Finds the brass key's last move in the example diary, for the manual's examples."""
-    quote = "The joiner left the brass key with the painter"
-    update = {"quote": quote, "op": "set", "key": "brass key", "value": "painter"}
-    passage = section(request, "passage")
-    return reply([update] if quote in passage else []) if passage else "The painter."
+    moves = [at for at, part in enumerate(parts(request), 1) if "key with the painter" in part]
+    updates = [{"at": at, "op": "set", "key": "brass key", "value": "painter"} for at in moves]
+    return whole(request, updates) if parts(request) else "The painter."

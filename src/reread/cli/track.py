@@ -82,7 +82,7 @@ def _show_plan(plan: "TrackPlan", as_json: bool) -> None:
         return
     show(f"Chunks to read with {plan.profile.name}: {len(plan.to_read):,}. Already read: {plan.reused:,}.")
     show(f"{counted(total.calls, 'call')}, about {usage.input:,} input tokens and {usage.output:,} output.")
-    show(f"Estimated cost: {dollars(cost)}. This assumes one update a statement; reasoning adds to it.")
+    show(f"Estimated cost: {dollars(cost)}. Reasoning adds to it, as do repeated lines that fit no rule.")
     show("Nothing was sent.")
 
 

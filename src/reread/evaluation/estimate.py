@@ -100,7 +100,10 @@ class _ProblemCalls:
         if plan is None:
             profile = self._design.profiles[condition.answerer]
             tracking = planned_tracking(
-                profile, self._example.problem, condition.settings(self._design.prompts).prompts
+                profile,
+                self._design.benchmark,
+                self._example.problem,
+                condition.settings(self._design.prompts).prompts,
             )
             return [_with_reply(planned, is_worst) if is_worst else planned for planned in tracking]
         planned = (

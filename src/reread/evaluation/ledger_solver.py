@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from reread.benchmarks.base import Benchmark
 from reread.documents import Document
 from reread.errors import CostCapError, InputError, ModelError
 from reread.evaluation.grading import Attempt
@@ -19,15 +20,21 @@ from reread.models.usage import Usage
 from reread.prompts import Prompts
 
 
-def ledger_input(problem: Problem, prompts: Prompts, repeat: int = 0) -> tuple[str, TrackOptions]:
+def ledger_input(
+    benchmark: Benchmark, problem: Problem, prompts: Prompts, repeat: int = 0
+) -> tuple[str, TrackOptions]:
     """Return the text to track, and the options for it. A conversation is read as its transcript."""
     turns = "".join(f"{message['role']}: {text_of(message)}\n\n" for message in problem.history)
     context, question = (text_of({"content": content}) for content in (problem.context, problem.question))
+    if benchmark.main_metric == "state":  # The state is the answer, so no model need copy it.
+        question = ""
     return turns + context, TrackOptions(question, problem.closing, sample=repeat, prompts=prompts)
 
 
-def planned_tracking(profile: Profile, problem: Problem, prompts: Prompts) -> list[PlannedPass]:
-    text, options = ledger_input(problem, prompts)
+def planned_tracking(
+    profile: Profile, benchmark: Benchmark, problem: Problem, prompts: Prompts
+) -> list[PlannedPass]:
+    text, options = ledger_input(benchmark, problem, prompts)
     try:
         with Ledger(":memory:") as ledger:
             return TrackPlan(ChunkStore(ledger), [Document("text", text)], profile, options).passes()
@@ -35,16 +42,19 @@ def planned_tracking(profile: Profile, problem: Problem, prompts: Prompts) -> li
         return []
 
 
-async def track_attempt(model: Model, problem: Problem, prompts: Prompts, repeat: int) -> Attempt:
+async def track_attempt(
+    model: Model, benchmark: Benchmark, problem: Problem, prompts: Prompts, repeat: int
+) -> Attempt:
     ended: list[Event] = []
     run = Run(on_event=lambda event: ended.append(event) if event.kind == "ended" else None)
     try:
-        tracked = await track_text(model, *ledger_input(problem, prompts, repeat), run)
+        tracked = await track_text(model, *ledger_input(benchmark, problem, prompts, repeat), run)
     except InputError as small_window:
         return Attempt(Failed(ModelError(str(small_window), "overflow")))
     if isinstance(tracked.error, CostCapError):
         raise tracked.error
-    outcome: Outcome = Reply(tracked.answer or "")
+    state = "; ".join(f"{key} = {value}" for key, value in tracked.state.items())
+    outcome: Outcome = Reply(tracked.answer or state)
     if error := next(
         (event.error for event in ended if event.error and event.error.transient), tracked.error
     ):

@@ -132,7 +132,9 @@ class Runner:
                 self._models[condition.answerer],
                 condition.settings(self._design.prompts).prompts,
             )
-            attempts = [await track_attempt(model, examples[0].problem, prompts, repeat)]
+            attempts = [
+                await track_attempt(model, self._design.benchmark, examples[0].problem, prompts, repeat)
+            ]
         else:
             attempts = await self._solver.solve(examples, condition, repeat)
         self._models.raise_if_stopped()

@@ -12,7 +12,7 @@ _TOKEN = re.compile(
 )
 _ZEROS = str.maketrans("123456789", "0" * 9)
 _VALUE = re.compile(r"""\d|./|/.|.@|^["'<].""")
-_NEGATION = re.compile(r"not?|never|cannot|without", re.I)
+NEGATION = re.compile(r"not?|never|cannot|without", re.I)
 _LEAST_FIRST_WORDS = 5  # A line's first word most often says what happened.
 _EXAMPLES = 3
 
@@ -92,7 +92,7 @@ class Shapes:
         """Whether the different words in one place tell shapes apart, and so are not values."""
         least = self._least_words if at else max(self._least_words, _LEAST_FIRST_WORDS)
         return (len(words) < least and None not in words) or any(
-            word and _NEGATION.fullmatch(word) for word in words
+            word and NEGATION.fullmatch(word) for word in words
         )
 
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from reread.documents import Document
 from reread.documents.splitting import last_complete_statement_end
-from reread.ledger.tracking.chunks import CONTEXT_CHARS, Span
+from reread.ledger.tracking.chunks import CONTEXT_CHARS, Span, is_log
 from reread.ledger.updates import Update
 
-ALL_PASSES = 2  # a read and a reread
+ALL_PASSES = 2  # After one pass, the statements that a reply left out are still to be asked about.
 _HEAD_CHARS = 80
 _MAX_CANDIDATES = 100  # places at which to look for a chunk that has moved
 _DRIFT, _MOST_EDITS, _ALIKE = 2000, 2, 0.8  # how far a file may differ from another that it resembles
@@ -104,7 +104,11 @@ def relocate(chunks: Sequence[ChunkResult], source: Source, growth: int) -> Iter
         found = (f._replace(offset=f.offset + shift, line=source.line(f.offset + shift)) for f in old.found)
         new = replace(old, start=old.start + shift, end=old.end + shift, found=tuple(found))
         if old.was_last and new.end < len(text):
-            new = new.between(new.start, last_complete_statement_end(text, new.start, new.end))
+            whole = last_complete_statement_end(text, new.start, new.end)
+            if is_log(text, new.end):  # Only a line break ends a statement there.
+                whole = max(text.rfind(end, 0, new.end + 1) for end in "\r\n") + 1
+            whole = min(whole, new.end, *(item.offset for item in new.found if item.end > whole))
+            new = new.between(new.start, max(new.start, whole))
         if new.start < new.end:
             covered = new.end
             yield new.with_fingerprint(text), shift

@@ -1,13 +1,16 @@
-"""Decide how large a chunk may be for a model, and cut a text into such chunks."""
+"""Decide how large a chunk may be for a model, and cut a text into statements and such chunks."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from reread.documents.splitting import break_strength, statement_spans
+from reread.documents.splitting import SAMPLE_CHARS, break_strength, statement_spans
 from reread.errors import InputError
 from reread.models.options import EngineRequirements
 from reread.models.profile import Profile
 from reread.models.tokens import estimate_text
+from reread.selection.line_shapes import Shapes
 from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
 
 Span = tuple[int, int]
@@ -15,10 +18,23 @@ Span = tuple[int, int]
 # Chunks shrink to fit any window, so a local engine needs only a small one.
 ENGINE_REQUIREMENTS = EngineRequirements(prompt_tokens=1500, traces=1)
 CONTEXT_CHARS = 400  # shown on each side of a chunk, for the statements that cross its ends
-UPDATE_TOKENS = 45  # what the model writes for one update
-_STATEMENT_TOKENS = UPDATE_TOKENS + 5  # what a statement's number and its update add to a reread's prompt
+UPDATE_TOKENS = 35  # what the model writes for one update
+REPEATS = 4  # With fewer statements of one shape, confirming a rule would save nothing.
+BATCH_EXAMPLES = 8  # of a new shape, in a call that reads many statements
+_STATEMENT_TOKENS = UPDATE_TOKENS + 15  # what a statement's turn and its reply add to a conversation
+_LINE, _LINE_CHARS = re.compile(r"[^\r\n]+"), 300
 _MAX_STATEMENTS, _MAX_TOKENS = 300, 8000  # Beyond these a model skips statements, whatever its window.
 _DEFAULT_OUTPUT = 4096
+
+
+class Statement(NamedTuple):
+    document: int
+    start: int
+    text: str
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,7 @@ class Limits:
     """The most that one chunk may hold, and the room for the list of names and for the answer's prompt."""
 
     statements: int
+    statements_per_call: int
     tokens: int
     chars: int
     digits_per_token: int
@@ -34,7 +51,7 @@ class Limits:
 
 
 def limits_for(profile: Profile, rules_tokens: int, chunk_chars: int | None) -> Limits:
-    """A reply must have room for one update a statement, and the reread's prompt for all of them."""
+    """A reply must have room for one update a statement, and a conversation for all of them."""
     window = profile.window or UNKNOWN_WINDOW
     output = min(profile.output_limit or profile.max_output or _DEFAULT_OUTPUT, window // 3)
     room = prompt_room(window, output, rules_tokens + CONTEXT_CHARS * 2 // 3)
@@ -45,8 +62,10 @@ def limits_for(profile: Profile, rules_tokens: int, chunk_chars: int | None) -> 
         )
     updates = output // 2 // UPDATE_TOKENS  # The other half is for reasoning, or for denser statements.
     tokens = min(_MAX_TOKENS, room * 2 // 5)
+    statements = max(1, min(_MAX_STATEMENTS, updates, room * 2 // 5 // _STATEMENT_TOKENS))
     return Limits(
-        statements=max(1, min(_MAX_STATEMENTS, updates, room * 2 // 5 // _STATEMENT_TOKENS)),
+        statements=statements,
+        statements_per_call=1 if profile.slow else statements,
         tokens=tokens,
         chars=chunk_chars or 8 * tokens,
         digits_per_token=profile.digits_per_token,
@@ -55,26 +74,38 @@ def limits_for(profile: Profile, rules_tokens: int, chunk_chars: int | None) -> 
     )
 
 
-def chunk_spans(text: str, start: int, end: int, limits: Limits) -> Iterator[Span]:
-    """Tile the range with chunks, each of which ends at the best break near its limit."""
-    while start < end:
-        ends: list[int] = []
-        for _, stop in statement_spans(text, start, end):
-            if ends and (len(ends) == limits.statements or stop - start > limits.chars):
-                break
-            ends.append(stop)
-        while ends[1:] and estimate_text(text[start : ends[-1]], limits.digits_per_token) > limits.tokens:
-            del ends[len(ends) * 3 // 4 :]
-        stop = end if ends[-1] == end else _best_break(text, ends)
-        yield start, stop
-        start = stop
+def is_log(text: str, at: int) -> bool:
+    """Whether most lines near `at` repeat a shape. Each line is then one statement, even with a stop in it."""
+    lines = _LINE.findall(text, max(0, at - SAMPLE_CHARS), at + SAMPLE_CHARS)
+    repeated = sum(shape.count for shape in Shapes(lines, least_words=2).commonest if shape.count >= REPEATS)
+    return 2 * repeated > len(lines)
 
 
-def middle(text: str, start: int, end: int) -> int | None:
-    """Return where to halve a chunk, or None if it is a single statement."""
-    ends = [stop for _, stop in statement_spans(text, start, end)]
-    return _best_break(text, ends[: len(ends) // 2]) if len(ends) > 1 else None
+def statements_in(document: int, text: str, start: int, end: int) -> Iterator[Statement]:
+    """Yield the lines of a log, or the sentences of any other text, that have a letter or a digit."""
+    by_line = is_log(text, start)
+    for first, last in (
+        (line.span() for line in _LINE.finditer(text, start, end)) if by_line else [(start, end)]
+    ):
+        is_whole = by_line and last - first <= _LINE_CHARS
+        for at, stop in [(first, last)] if is_whole else statement_spans(text, first, last):
+            if any(map(str.isalnum, words := text[at:stop].lstrip())):
+                yield Statement(document, stop - len(words), words.rstrip())
 
 
-def _best_break(text: str, ends: list[int]) -> int:
-    return max(ends[len(ends) * 3 // 4 :], key=lambda end: (break_strength(text, end), end))
+def in_chunks(text: str, statements: Sequence[Statement], limits: Limits) -> Iterator[Sequence[Statement]]:
+    """Group statements into chunks, each of which ends at the best break near its limit."""
+    at = 0
+    while at < len(statements):
+        start, near = statements[at].start, statements[at : at + limits.statements]
+        count = max(1, sum(each.end - start <= limits.chars for each in near))
+        while (
+            count > 1
+            and estimate_text(text[start : near[count - 1].end], limits.digits_per_token) > limits.tokens
+        ):
+            count = count * 3 // 4
+        if at + count < len(statements):
+            choices = range(count, count * 3 // 4, -1)
+            count = max(choices, key=lambda count: break_strength(text, statements[at + count].start))
+        yield near[:count]
+        at += count

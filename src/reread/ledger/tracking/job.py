@@ -72,7 +72,9 @@ class TrackJob:
             advice = f"Mend or remove it, or name the files to track. {again}."
             raise IncompleteError(f"{skipped.file} could not be read. {advice}", result)
         if result.gaps:
-            raise IncompleteError(f"Part of the text was not read twice. {again} to retry that part.", result)
+            raise IncompleteError(
+                f"Part of the text was not read in full. {again} to retry that part.", result
+            )
         if result.unplayed:
             advice = f"Set the values that they need in the ledger. {again} to apply them."
             raise IncompleteError(f"Some updates could not be applied. {advice}", result)
@@ -139,9 +141,9 @@ async def _read_and_apply(reader: Reader, store: ChunkStore, plan: TrackPlan) ->
         documents |= {new.id: (new.name, len(new.text), list(chunks)) for new, chunks, _ in plan.reusable}
     for id, (name, length, chunks) in documents.items():
         failures = {
-            chunk.start: (chunk, error)
-            for (source, chunk), error in reader.segments.failures
-            if source.id == id
+            part.chunk.start: (part.chunk, error)
+            for part, error in reader.segments.failures
+            if part.source.id == id
         }
         result.chunks += len(chunks)
         result.gaps += _gaps(name, length, chunks, failures)
@@ -155,7 +157,7 @@ async def _read_and_apply(reader: Reader, store: ChunkStore, plan: TrackPlan) ->
 def _gaps(
     name: str, length: int, chunks: list[ChunkResult], failures: dict[int, tuple[ChunkResult, ModelError]]
 ) -> list[Gap]:
-    """List the ranges that were not read twice. Neighbours that failed in the same way are joined."""
+    """List the ranges that were not read in full. Neighbours that failed in the same way are joined."""
     by_start = {start: chunk for start, (chunk, _) in failures.items()} | {c.start: c for c in chunks}
     tried = [by_start[start] for start in sorted(by_start)]
     untried = [ChunkResult(*span) for span in uncovered(tried, length)]

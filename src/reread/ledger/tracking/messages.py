@@ -1,29 +1,37 @@
-"""Build the request for one pass over a chunk, with the schema of its reply."""
+"""Build the request that reads some statements, with the schema of its reply."""
 
-from bisect import bisect_right
-from operator import itemgetter
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
-from reread.documents.splitting import statement_spans
-from reread.ledger import values
-from reread.ledger.tracking.chunk_result import ChunkResult
-from reread.ledger.tracking.chunks import CONTEXT_CHARS, UPDATE_TOKENS
+from reread.ledger.tracking.chunks import CONTEXT_CHARS, UPDATE_TOKENS, Statement
+from reread.ledger.tracking.names import words
+from reread.ledger.tracking.replies import NO_CHANGE
 from reread.models.profile import Profile
-from reread.models.protocol import Message
+from reread.models.protocol import Message, Request
 from reread.models.schemas import schema_fields
 from reread.prompts import Prompts, fill
 from reread.support.json_text import whole_characters
 
-_MAX_REFUSED = 10
-_SMALL_OUTPUT = 8192
-_QUOTE_CHARS = 200
+_NAME = {"type": "string", "minLength": 1}
+
+
+class Passage(NamedTuple):
+    """The statements for one call. `text` is their document, or is empty if they are read without context."""
+
+    statements: Sequence[Statement]
+    text: str
+    turns: list[Message]  # the conversation so far about their chunk
+
+    def context(self) -> tuple[str, str]:
+        start, end = self.statements[0].start, self.statements[-1].end
+        return self.text[max(0, start - CONTEXT_CHARS) : start], self.text[end : end + CONTEXT_CHARS]
 
 
 def tagged(tag: str, body: str) -> str:
     """Wrap `body` in a tag, or return nothing if it is blank.
 
-    If the body holds the closing tag, the tag is numbered. Escaping would change the words that the model
-    must quote exactly.
+    If the body holds the closing tag, the tag is numbered. Escaping would change the names that the model
+    must copy exactly.
     """
     name, number = tag, 1
     while f"</{name}>" in body:
@@ -35,70 +43,82 @@ def paragraphs(*texts: str) -> str:
     return whole_characters("\n\n".join(text for text in texts if text))
 
 
-def chunk_messages(prompts: Prompts, text: str, chunk: ChunkResult, names: str, retry: bool) -> list[Message]:
-    """In a reread, the first pass's updates come first, so that the model reads with them in mind."""
-    spans = list(statement_spans(text, chunk.start, chunk.end))
-    passage = "".join(f"[#{number}] {text[start:end]}" for number, (start, end) in enumerate(spans, 1))
-    numbers = [max(1, bisect_right(spans, item.offset, key=itemgetter(0))) for item in chunk.found]
-    unlisted = ", ".join(map(str, sorted(set(range(1, len(spans) + 1)) - set(numbers))))
-    rules = paragraphs(
-        prompts["track_rules"], chunk.focus and fill(prompts["track_focus"], focus=chunk.focus)
-    )
-    task = paragraphs(
-        _found_so_far(chunk, numbers) if chunk.passes else "",
-        tagged("names", names),
-        tagged("before", text[max(0, chunk.start - CONTEXT_CHARS) : chunk.start]),
-        tagged("passage", passage),
-        tagged("after", text[chunk.end : chunk.end + CONTEXT_CHARS]),
-        fill(prompts["track_reread" if chunk.passes else "track_read"], count=len(spans)),
-        fill(prompts["track_unlisted"], parts=unlisted) if chunk.passes and unlisted else "",
-        prompts["track_retry"] if retry else "",
-    )
-    return [{"role": "system", "content": rules}, {"role": "user", "content": task}]
+class Requests(NamedTuple):
+    profile: Profile
+    prompts: Prompts
+    focus: str
+
+    def rules(self) -> str:
+        focus = self.focus and fill(self.prompts["track_focus"], focus=self.focus)
+        return paragraphs(self.prompts["track_statement" if self.profile.slow else "track_rules"], focus)
+
+    def build(
+        self, passage: Passage, names: str, keys: Collection[str], notes: Sequence[str] = ()
+    ) -> Request:
+        """`notes` names the prompts that end the request."""
+        closing = paragraphs(*(self.prompts[note] for note in notes))
+        if self.profile.slow:
+            return self._one_statement(passage, names, keys, closing)
+        count, (before, after) = len(passage.statements), passage.context()
+        task = paragraphs(
+            tagged("names", names),
+            tagged("before", before),
+            tagged(
+                "passage", "\n".join(f"[#{n}] {each.text}" for n, each in enumerate(passage.statements, 1))
+            ),
+            tagged("after", after),
+            fill(self.prompts["track_read"], count=count),
+            closing,
+        )
+        number = {"type": "integer"}
+        forms = [_object(at=number, key=_NAME, op={"const": op}, **rest) for op, rest in _forms(_NAME)]
+        schema = _object(
+            updates={"type": "array", "items": {"anyOf": forms}}, unchanged={"type": "array", "items": number}
+        )
+        # A model whose thinking is cut short may list too little.
+        budget = self.profile.max_thinking
+        return Request(
+            [{"role": "system", "content": self.rules()}, {"role": "user", "content": task}],
+            fields=schema_fields(self.profile, schema, "updates"),
+            max_thinking=0 if budget is not None and budget < count * UPDATE_TOKENS else None,
+        )
+
+    def _one_statement(self, passage: Passage, names: str, keys: Collection[str], closing: str) -> Request:
+        """Each statement is the next turn of a conversation, so the engine reads only its few new tokens."""
+        (statement,) = passage.statements
+        rules = paragraphs(self.rules(), tagged("names", names), tagged("before", passage.context()[0]))
+        turns = passage.turns or [{"role": "system", "content": rules}]
+        said = statement.text.casefold()
+        sources = [key for key in keys if any(word in said for word in words(key))]
+        # A reply's tokens take most of the time, so an update is a short list and not an object.
+        forms = [
+            _tuple(_NAME, {"const": op}, *rest.values())
+            for op, rest in _forms({"enum": sources} if sources else None)
+        ]
+        changes = _tuple({"const": "fact"}, {"type": "array", "items": {"anyOf": forms}})
+        schema = {"anyOf": [changes, _tuple({"enum": NO_CHANGE})]}
+        return Request(
+            [*turns, {"role": "user", "content": paragraphs(statement.text, closing)}],
+            fields=schema_fields(self.profile, schema, "updates") | {"temperature": 0},
+            max_thinking=0,
+        )
 
 
-def _found_so_far(chunk: ChunkResult, numbers: list[int]) -> str:
-    found = (
-        {"id": id, "at": number, "quote": item.quote} | item.update.fields()
-        for id, (item, number) in enumerate(zip(chunk.found, numbers, strict=True), 1)
-    )
-    listed = "\n".join(values.to_json(item, ascii_only=False) for item in found)
-    refused = "\n".join(f"{item} {reason}" for item, reason in chunk.refused[:_MAX_REFUSED])
-    return paragraphs(tagged("found", listed or "[]"), tagged("refused", refused))
-
-
-def max_updates(profile: Profile) -> int | None:
-    """A small model may repeat updates until it is cut off, so the schema ends the list before that."""
-    if profile.json_mode != "schema" or not profile.output_limit or profile.output_limit > _SMALL_OUTPUT:
-        return None
-    return max(2, profile.output_limit * 2 // 3 // UPDATE_TOKENS)
-
-
-def thinking_budget(profile: Profile, text: str, chunk: ChunkResult) -> int | None:
-    """Turn thinking off if its budget cannot cover the chunk, since a model cut short may list too little."""
-    if profile.max_thinking is None:
-        return None
-    statements = sum(1 for _ in statement_spans(text, chunk.start, chunk.end))
-    return 0 if profile.max_thinking < statements * UPDATE_TOKENS else None
-
-
-def output_fields(profile: Profile, chunk: ChunkResult) -> dict[str, Any]:
-    """Constrain the reply as far as the provider can."""
-    name, number = {"type": "string", "minLength": 1}, {"type": "number"}
-    forms: list[tuple[str, dict[str, Any]]] = [
+def _forms(source: dict[str, Any] | None) -> list[tuple[str, dict[str, Any]]]:
+    """Return each op with the schemas of its operands. With no `source`, there is nothing to copy from."""
+    number = {"type": "number"}
+    return [
         ("set", {"value": {"type": ["number", "string", "boolean"]}}),
         ("add", {"value": number}),
         ("add", {"value": number, "modulus": number}),
         ("subtract", {"value": number}),
-        ("copy", {"from_key": name}),
+        *([("copy", {"from_key": source})] if source else []),
         ("delete", {}),
     ]
-    common = {"at": {"type": "integer"}, "quote": name | {"maxLength": _QUOTE_CHARS}}
-    update = {"anyOf": [_object(**common, op={"const": op}, key=name, **rest) for op, rest in forms]}
-    lists = {"updates": update} | ({"wrong": {"type": "integer"}} if chunk.passes else {})
-    array = {"type": "array"} | ({"maxItems": limit} if (limit := max_updates(profile)) else {})
-    schema = _object(**{field: array | {"items": items} for field, items in lists.items()})
-    return schema_fields(profile, schema, "updates")
+
+
+def _tuple(*items: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "prefixItems": [*items], "minItems": len(items), "maxItems": len(items)}
 
 
 def _object(**properties: Any) -> dict[str, Any]:

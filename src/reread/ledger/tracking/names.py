@@ -30,19 +30,49 @@ def _keys_of(update: Update) -> tuple[str, ...]:
     return (update.from_key, update.key) if update.from_key else (update.key,)
 
 
+def text_of(update: Update) -> str | None:
+    """Return the value that an update sets, if it is text."""
+    value = values.load(update.value) if isinstance(update.value, str) else None
+    return value if isinstance(value, str) else None
+
+
 class Names:
     """The keys and the short text values met so far, the earliest first."""
 
-    def __init__(self, keys: Iterable[str]) -> None:
+    def __init__(self, keys: Iterable[str], are_chosen: bool = False) -> None:
+        self.are_chosen = are_chosen  # by a focus, so that only the model may add a key
         self.keys = {key: words(key) for key in keys}
         self.texts: dict[str, frozenset[str]] = {}
+        self._folded = {key.casefold() for key in self.keys}
 
-    def learn(self, chunks: Iterable[ChunkResult]) -> None:
-        for update in dict.fromkeys(found.update for chunk in chunks for found in chunk.found):
-            self.keys.update((key, words(key)) for key in _keys_of(update) if key not in self.keys)
-            text = update.fields().get("value")
-            if isinstance(text, str) and len(text) <= _MAX_NAME_CHARS and text not in self.texts:
-                self.texts[text] = words(text)
+    def __contains__(self, name: str) -> bool:
+        return name in self.keys or name in self.texts
+
+    def learn(self, updates: Iterable[Update]) -> None:
+        for update in updates:
+            text = text_of(update)
+            short = [text] if text and len(text) <= _MAX_NAME_CHARS else []
+            for known, names in (self.keys, _keys_of(update)), (self.texts, short):
+                for name in names:
+                    if name not in known:
+                        known[name] = words(name)
+                        self._folded.add(name.casefold())
+
+    def is_plain(self, update: Update) -> bool:
+        """Whether code may make this update, or its names need the model's judgement."""
+        if (update.from_key and update.from_key not in self.keys) or (
+            self.are_chosen and update.key not in self.keys
+        ):
+            return False
+        return not any(name and self._is_variant(name) for name in (update.key, text_of(update)))
+
+    def _is_variant(self, name: str) -> bool:
+        """Whether a new name is a known one but for its case, a plural or a word, as `bolts void` is."""
+        if name in self:
+            return False
+        name = name.casefold()
+        near = {name, f"{name}s", name.removesuffix("s"), name.partition(" ")[2], name.rpartition(" ")[0]}
+        return not near.isdisjoint(self._folded)
 
     def for_prompt(self, passage: str, tokens: int) -> str:
         """List the names that fit. Those that the passage seems to mention go first, then the latest."""

@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby, product
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby, pairwise, product
 from pathlib import Path
 from statistics import fmean
 
 from reread.documents import Document
 from reread.documents.folders import name_order
-from reread.documents.splitting import statement_spans
 from reread.errors import InputError
 from reread.ledger.tracking.chunk_result import (
     ALL_PASSES,
@@ -22,8 +22,17 @@ from reread.ledger.tracking.chunk_result import (
     resembles,
     uncovered,
 )
-from reread.ledger.tracking.chunks import UPDATE_TOKENS, Limits, chunk_spans, limits_for
-from reread.ledger.tracking.messages import chunk_messages
+from reread.ledger.tracking.chunks import (
+    BATCH_EXAMPLES,
+    REPEATS,
+    UPDATE_TOKENS,
+    Limits,
+    Statement,
+    in_chunks,
+    limits_for,
+    statements_in,
+)
+from reread.ledger.tracking.messages import Passage, Requests
 from reread.ledger.tracking.store import ChunkStore, ReusableChunks, StoredDocument
 from reread.models.options import Notify
 from reread.models.planned import PlannedPass
@@ -31,9 +40,12 @@ from reread.models.profile import Profile
 from reread.models.run import Stage
 from reread.models.tokens import estimate_messages, estimate_text
 from reread.prompts import Prompts, default_prompts
+from reread.selection.line_shapes import Shape, Shapes
 from reread.support.options import check_count, check_switches
 
 READ, REREAD, ANSWER = Stage("chunk read"), Stage("chunk reread"), Stage("answer", final=True)
+EXAMPLES = Stage("shape check")
+_ROTATED = re.compile(r"(?<=\D)\.\d{1,2}(?:\.gz)?$")
 
 
 @dataclass(frozen=True)
@@ -68,9 +80,9 @@ class TrackPlan:
     ) -> None:
         self.profile, self.options, self._warn = profile, options, warn
         self.reusable: list[ReusableChunks] = []
-        self.to_read: list[tuple[Source, ChunkResult]] = []
+        self.to_read: list[tuple[Source, ChunkResult, Sequence[Statement]]] = []
 
-        documents = list(_by_number(documents, warn))
+        documents = list(_oldest_log_first(list(_by_number(documents, warn)), warn))
         known = {document.id: document for document in store.documents()}
         stored = {id: store.chunks(id) for id in known}
         folder = store.ledger.path.resolve().parent
@@ -79,34 +91,46 @@ class TrackPlan:
         self.documents = {source.name: given for source, given in zip(sources, documents, strict=True)}
         self.order = _order(list(known), [source.id for source in sources])
         self.focus = _focus(options, [stored.get(source.id, []) for source in sources], [*stored.values()])
-        rules = options.prompts["track_rules"] + options.prompts["track_reread"] + self.focus
-        self.limits: Limits = limits_for(profile, estimate_text(rules), options.chunk_chars)
+        self.requests = Requests(profile, options.prompts, self.focus)
+        self.limits: Limits = limits_for(profile, estimate_text(self.requests.rules()), options.chunk_chars)
         for source in sources:
             self._add(source, known.get(source.id), [] if options.fresh else stored.get(source.id, []))
+        self.statements = [each for _, _, statements in self.to_read for each in statements]
 
         reused = [chunk for document in self.reusable for chunk in document.chunks]
         self.reused = sum(chunk.passes == ALL_PASSES and not chunk.refused for chunk in reused)
         if others := sorted({chunk.model for chunk in reused} - {profile.name, ""}):
             self._warn(f"Reusing what {', '.join(others)} read. `fresh` reads everything again.")
 
+    @cached_property
+    def shapes(self) -> Shapes:
+        return Shapes((each.text for each in self.statements), least_words=2)
+
     def passes(self) -> list[PlannedPass]:
-        """List the calls, sized as if each statement has one update and the model does not reason."""
+        """List the calls, as if each statement has one update, and each repeated shape is confirmed."""
         sizes: defaultdict[Stage, list[tuple[int, int]]] = defaultdict(list)
-        for source, chunk in self.to_read:
-            messages = chunk_messages(self.options.prompts, source.text, chunk, "", retry=False)
-            prompt = estimate_messages(messages, self.profile.digits_per_token)
-            if not chunk.passes:
-                listed = UPDATE_TOKENS * sum(1 for _ in statement_spans(source.text, chunk.start, chunk.end))
-                sizes[READ].append((prompt, listed))
-                prompt += listed
-            sizes[REREAD].append((prompt, UPDATE_TOKENS))
+        seen, per_call = Counter[Shape](), self.limits.statements_per_call
+        for source, _, statements in self.to_read:
+            read, examples = [], []
+            for each in statements:
+                seen[shape := self.shapes.of(each.text)] += 1
+                if shape.count < REPEATS or seen[shape] <= min(per_call, BATCH_EXAMPLES):
+                    read.append(each)
+                if shape.count >= REPEATS and seen[shape] == min(per_call, BATCH_EXAMPLES) + 1:
+                    examples.append(each)
+            for stage, due in (READ, read), (EXAMPLES, examples):
+                for some in (due[at : at + per_call] for at in range(0, len(due), per_call)):
+                    messages = self.requests.build(Passage(some, source.text, []), "", ()).messages
+                    prompt = estimate_messages(messages, self.profile.digits_per_token)
+                    sizes[stage].append((prompt, UPDATE_TOKENS * len(some)))
         if self.options.question:
-            read = sum(prompt for prompt, _ in sizes.get(REREAD, ())) or self.limits.answer_tokens
-            sizes[ANSWER].append((min(read, self.limits.answer_tokens), UPDATE_TOKENS))
+            events = UPDATE_TOKENS * len(self.statements) or self.limits.answer_tokens
+            sizes[ANSWER].append((min(events, self.limits.answer_tokens), UPDATE_TOKENS))
         planned = []
         for stage, calls in sizes.items():
             prompt, output = (round(fmean(tokens)) for tokens in zip(*calls, strict=True))
-            planned.append(PlannedPass(stage.name, self.profile, len(calls), len(calls), prompt, output))
+            misses = 1 if self.profile.slow else len(calls)
+            planned.append(PlannedPass(stage.name, self.profile, len(calls), misses, prompt, output))
         return planned
 
     def _add(self, source: Source, old: StoredDocument | None, stored: list[ChunkResult]) -> None:
@@ -116,16 +140,23 @@ class TrackPlan:
         placed = list(relocate(stored, source, growth=len(text) - old.length if old else 0))
         moved = {f.offset - shift: f.offset for chunk, shift in placed if shift for f in chunk.found}
         chunks = [chunk for chunk, _ in placed]
-        for gap in list(uncovered(chunks, len(text))):
-            for start, end in chunk_spans(text, *gap, self.limits):
-                chunk = ChunkResult(start, end, focus=self.focus)
-                is_blank = not text[start:end].strip()
-                chunks.append(replace(chunk, passes=ALL_PASSES).with_fingerprint(text) if is_blank else chunk)
-        chunks.sort(key=lambda chunk: chunk.start)
-        self.reusable.append(ReusableChunks(source, [chunk for chunk in chunks if chunk.passes], moved))
-        # A chunk with a refused update is reread once in each run, until that is mended.
-        due = (replace(chunk, passes=1) if chunk.refused else chunk for chunk in chunks)
-        self.to_read += [(source, chunk) for chunk in due if chunk.passes < ALL_PASSES]
+        # A chunk with a refused update is read again in each run, until that is mended.
+        due: list[tuple[Source, ChunkResult, Sequence[Statement]]] = [
+            (source, chunk, [*statements_in(source.id, text, chunk.start, chunk.end)])
+            for chunk in chunks
+            if chunk.refused or chunk.passes < ALL_PASSES
+        ]
+        for start, end in list(uncovered(chunks, len(text))):
+            groups = [*in_chunks(text, [*statements_in(source.id, text, start, end)], self.limits)]
+            if not groups:
+                chunks.append(ChunkResult(start, end, ALL_PASSES, focus=self.focus).with_fingerprint(text))
+            spans = pairwise([start, *(group[0].start for group in groups[1:]), end])
+            due += [
+                (source, ChunkResult(*span, focus=self.focus), g)
+                for span, g in zip(spans, groups, strict=False)
+            ]
+        self.reusable.append(ReusableChunks(source, sorted(chunks, key=lambda chunk: chunk.start), moved))
+        self.to_read += sorted(due, key=lambda each: each[1].start)
 
     def _identify(
         self, documents: Sequence[Document], known: list[StoredDocument], folder: Path
@@ -162,9 +193,15 @@ def _refuse_edited_renames(
 ) -> None:
     """Refuse new text that is nearly a file that is gone, since only the user knows if it is that file."""
     given = {source.id for source in sources}
-    gone = [
-        old for old in known.values() if old.id not in given and old.path and not (folder / old.path).exists()
-    ]
+    left_out = [old for old in known.values() if old.id not in given]
+    piped = [source for source in sources if not source.path and source.id not in known]
+    for earlier, source in product(left_out, piped):
+        if not earlier.path and resembles(stored[earlier.id], source.text):
+            raise InputError(
+                f"{source.name} is nearly the same as text that was piped in before, so updates might count "
+                "twice. If it is that text, edited, use a new ledger. If it is another, track it as a file."
+            )
+    gone = [old for old in left_out if old.path and not (folder / old.path).exists()]
     new = {}
     for source in sources if gone else ():
         old = known.get(source.id)
@@ -181,14 +218,26 @@ def _refuse_edited_renames(
             )
 
 
+def _oldest_log_first(documents: Sequence[Document], warn: Notify) -> Iterator[Document]:
+    """Put a log's rotated copies before it: app.log.2, app.log.1, app.log."""
+    for log, group in groupby(documents, lambda each: _ROTATED.sub("", each.path)):
+        given = list(group)
+        by_age = sorted(given, key=lambda each: -int(re.sub(r"\D", "", each.path[len(log) :]) or 0))
+        if given != by_age and (log.endswith("log") or not _ROTATED.search(by_age[-1].path)):
+            given = by_age
+            warn(f"These are rotated logs, so they are applied from {given[0].name} to {given[-1].name}.")
+        yield from given
+
+
 def _by_number(documents: Sequence[Document], warn: Notify) -> Iterator[Document]:
     """Put numbered files in order where a shell has listed them as text, as in day1, day10, day2."""
     for _, group in groupby(documents, lambda each: re.sub(r"\d+", "0", each.path)):
         given = list(group)
         paths = [each.path for each in given]
         letters = [re.sub(r"\W", "", path) for path in paths]  # Many locales sort without punctuation.
-        is_listing = len(given) > 2 and (paths == sorted(paths) or letters == sorted(letters))
-        if is_listing and paths != sorted(paths, key=name_order):
+        is_listing = paths == sorted(paths) or letters == sorted(letters)
+        is_rotated = _ROTATED.search(paths[0]) and _ROTATED.sub("", paths[0]).endswith("log")
+        if is_listing and not is_rotated and paths != sorted(paths, key=name_order):
             given.sort(key=lambda each: name_order(each.path))
             warn(
                 f"The files came in a shell's order, and are applied by number, from {given[0].name} to "

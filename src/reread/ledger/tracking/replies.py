@@ -1,38 +1,54 @@
-"""Parse and check the updates that a model lists, and tie each to the offset of its quotation."""
+"""Parse and check the updates that a model lists, and tie each to its statement."""
 
 import re
-from bisect import bisect_left, bisect_right, insort
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
-from reread.documents.quotes import find_quote
-from reread.documents.splitting import statement_spans
 from reread.errors import InputError
 from reread.ledger import values
-from reread.ledger.tracking.chunk_result import ChunkResult, Found, Source
-from reread.ledger.tracking.chunks import CONTEXT_CHARS, Span
+from reread.ledger.tracking.chunks import Statement
+from reread.ledger.tracking.names import words
 from reread.ledger.updates import OPERANDS, Update, normal_op, parse_update
 
-_REPLY_START = re.compile(r'\{\s*"(?:updates|wrong)"')
-_STATEMENT_NUMBER = re.compile(r"\[#\d+\] ?")
-_STATEMENT_OF = re.compile(r'"at": ?"?#?(\d{1,9})')
+_REPLY_START = re.compile(r'\{\s*"(?:updates|unchanged)"')
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+_STEM_CHARS = 4
+NO_CHANGE = ["plan", "denial", "memory", "remark"]  # the kinds of statement, other than "fact"
 
-Refusal = tuple[str, str]  # what the model listed, and why it was not accepted
+Refusals = tuple[tuple[str, str], ...]  # what the model listed, and why it was not accepted
 
 
-def parse_reply(reply: str) -> tuple[list[Any], list[Any]] | None:
-    """Return the `updates` and `wrong` lists of the reply's last JSON object that has the right form."""
+class Listed(NamedTuple):
+    """What a reply says. A statement that it left out, or gave an invalid update, is not in `read`."""
+
+    read: dict[Statement, list[Update]]
+    refused: Refusals
+
+
+def parse_reply(reply: str, statements: Sequence[Statement], shown: str) -> Listed | None:
+    """Read the reply's last JSON object that has the right form. `shown` is the context and the names."""
     for found in _json_values(reply):
-        found = {"updates": found} if isinstance(found, list) else found
-        if isinstance(found, dict) and found.keys() & {"updates", "wrong"}:
-            updates, wrong = found.get("updates") or [], found.get("wrong") or []
-            if isinstance(updates, list) and isinstance(wrong, list):
-                return updates, wrong
+        match found:
+            case ["fact", list(updates)]:
+                found = {"updates": [*map(_named, updates)], "unchanged": [1]}
+            case [str(kind)] if kind in NO_CHANGE:
+                found = {"unchanged": [1]}
+            case list():
+                found = {"updates": found}
+        if isinstance(found, dict) and found.keys() & {"updates", "unchanged"}:
+            updates, unchanged = found.get("updates") or [], found.get("unchanged") or []
+            if isinstance(updates, list) and isinstance(unchanged, list):
+                return _checked(updates, unchanged, statements, shown)
     return None
+
+
+def _named(update: Any) -> Any:
+    """Name the fields of an update that was written as `[key, op, ...]`."""
+    match update:
+        case [key, str(op), *operands]:
+            return dict(zip(OPERANDS.get(op, ("value",)), operands, strict=False), key=key, op=op)
+    return update
 
 
 def _json_values(reply: str) -> Iterator[Any]:
@@ -43,75 +59,34 @@ def _json_values(reply: str) -> Iterator[Any]:
             yield values.json_at(reply, match.start())[0]
 
 
-class CheckedUpdates:
-    """Sorts listed updates into `found`, which are valid and quoted from the chunk, and `refused`."""
-
-    def __init__(self, listed: list[Any], source: Source, chunk: ChunkResult) -> None:
-        self.found: list[Found] = []
-        self._source, self._chunk = source, chunk
-        self._statements = dict(enumerate(statement_spans(source.text, chunk.start, chunk.end), 1))
-        self._taken: defaultdict[Update, list[Span]] = defaultdict(list)
-        self._occurrences: dict[str, list[Span]] = {}
-        refused = []
-        for item in listed:
-            try:
-                self._locate(_parse_listed(item), item.get("quote"), item.get("at"))
-            except InputError as error:
-                refused.append((values.to_json(item, ascii_only=False)[:300], str(error)))
-        self.found.sort(key=lambda found: found.offset)
-        self.refused = tuple(dict.fromkeys(refused))
-
-    def unmended(self, refused: Iterable[Refusal]) -> Iterator[Refusal]:
-        """Yield an earlier pass's refusals, but for those that a newly found update takes the place of.
-
-        That update has the refused one's key, or else its statement. Each mends one refusal.
-        """
-        old = set(self._chunk.found)
-        new = [each for each in self.found if each not in old]
-        for item, reason in refused:
-            at = _STATEMENT_OF.search(item)
-            start, end = self._statements.get(int(at[1]) if at else 0, (0, 0))
-            same_key = [each for each in new if values.to_json(each.update.key, ascii_only=False) in item]
-            if mending := [each for each in (*same_key, *new) if start <= each.offset < end] or same_key:
-                new.remove(mending[0])
-            else:
-                yield item, reason
-
-    def _locate(self, update: Update, quote: object, at: object) -> None:
-        """Locate the quotation, skipping matches that identical updates use."""
-        if not isinstance(quote, str) or not _STATEMENT_NUMBER.sub("", quote).strip():
-            raise InputError("It has no quote.")
-        if not (spans := self._find(quote) or self._find(_STATEMENT_NUMBER.sub("", quote))):
-            raise InputError("Its quote is not in the passage.")
-        number = values.from_text(at.lstrip("#")) if isinstance(at, str) else at
-        statement = self._statements.get(number) if type(number) is int else None
-        if not (choices := _overlapping(spans, statement) if statement else []):
-            # The statement's number is wrong, so take the next occurrence that lies in this chunk.
-            previous = self.found[-1].offset if self.found else 0
-            choices = _overlapping(spans, (self._chunk.start, self._chunk.end))
-            choices.sort(key=lambda span: span[0] < previous)
-        for start, end in choices:
-            if not _overlapping(self._taken[update], (start, end)):
-                insort(self._taken[update], (start, end))
-                self.found.append(
-                    Found(start, self._source.line(start), self._source.text[start:end], update)
-                )
-                return
-
-    def _find(self, quote: str) -> list[Span]:
-        if quote not in self._occurrences:
-            start, end = max(0, self._chunk.start - CONTEXT_CHARS), self._chunk.end + CONTEXT_CHARS
-            self._occurrences[quote] = find_quote(quote, self._source.text, start, end)
-        return self._occurrences[quote]
+def _checked(updates: list[Any], unchanged: list[Any], statements: Sequence[Statement], shown: str) -> Listed:
+    shown = " ".join([shown, *(each.text for each in statements)]).casefold()
+    numbered = {str(number): each for number, each in enumerate(statements, 1)}
+    read: dict[Statement, list[Update]] = {numbered[str(at)]: [] for at in unchanged if str(at) in numbered}
+    refused, spoilt = [], set()
+    for item in updates:
+        at = item.get("at", 1 if len(statements) == 1 else None) if isinstance(item, Mapping) else None
+        statement = numbered.get(str(at).lstrip("#"))
+        try:
+            if statement is None:
+                raise InputError("It names no part of the passage.")
+            update = parse_listed(item)
+            is_named = any(word[:_STEM_CHARS] in shown for word in words(update.key) or [update.key])
+            if not is_named and str(item.get("value", update.key)).lstrip("-") not in statement.text:
+                raise InputError("Neither its key nor its value is in the text.")
+            read.setdefault(statement, []).append(update)
+        except InputError as error:
+            refused.append((values.to_json(item, ascii_only=False)[:300], str(error)))
+            spoilt.add(statement)
+    sound = {each: read[each] for each in statements if each in read and each not in spoilt}
+    return Listed(sound, tuple(dict.fromkeys(refused)))
 
 
-def _parse_listed(item: Any) -> Update:
-    if not isinstance(item, Mapping):
-        raise InputError("An update must be an object.")
+def parse_listed(item: Mapping[str, Any]) -> Update:
     if normal_op(item.get("op")) == "subtract":  # Small models choose a verb more reliably than a sign.
-        if (amount := values.number(item.get("value"), "The amount to subtract")) < 0:
-            raise InputError("The amount to subtract must not be negative.")
-        item = {**item, "op": "add", "value": -amount if isinstance(amount, int) else amount.copy_negate()}
+        amount = values.number(item.get("value"), "The amount to subtract")
+        negative = -abs(amount) if isinstance(amount, int) else amount.copy_abs().copy_negate()
+        item = {**item, "op": "add", "value": negative}
     wanted = ("op", "key", *OPERANDS.get(normal_op(item.get("op")), ()))
     fields = {name: item[name] for name in wanted if name in item}
     for name in ("key", "from_key"):
@@ -121,10 +96,3 @@ def _parse_listed(item: Any) -> Update:
     if isinstance(text := fields.get("value"), str) and _PLAIN_NUMBER.fullmatch(text):
         fields["value"] = values.from_text(text)
     return parse_update(fields)
-
-
-def _overlapping(spans: list[Span], target: Span) -> list[Span]:
-    """Return the spans that begin in `target`, then any that runs into it. `spans` must be sorted."""
-    first = bisect_right(spans, target[0], key=itemgetter(1))
-    found = spans[first : bisect_left(spans, (target[1],), first)]
-    return [*found[1:], found[0]] if found and found[0][0] < target[0] else found
