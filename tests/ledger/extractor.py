@@ -10,6 +10,7 @@ STATEMENT = re.compile(
     r"(?P<key>\w+)\s(?:\+=\s(?P<add>-?[\d.]*\d)"
     r"|<-\s(?:\(\w+ \+ (?P<wrap>\d+)\) mod (?P<modulus>\d+)|(?P<set>\d+)|(?P<copy>\w+)))"
 )
+VERBS = {"set": "is now", "add": "gains", "subtract": "loses", "copy": "copies"}
 
 
 def section(request, tag):
@@ -53,7 +54,7 @@ def reply(updates, **rest):
 def fact(updates):
     """A reply in the short form that a slow model is asked for."""
     fields = ("key", "op", "value", "from_key", "modulus")
-    listed = [[update[name] for name in fields if name in update] for update in updates]
+    listed = [[VERBS[u[name]] if name == "op" else u[name] for name in fields if name in u] for u in updates]
     return Turn(json.dumps(["fact", listed] if listed else ["remark"]))
 
 

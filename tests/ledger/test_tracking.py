@@ -1,7 +1,9 @@
 import asyncio
 import json
+import re
 from decimal import Decimal
 
+import jsonschema
 import pytest
 
 from reread import CostCapError, InputError
@@ -53,6 +55,12 @@ async def test_a_line_with_no_stops_is_cut_into_chunks_that_a_reply_can_hold(run
 async def test_a_sentence_that_is_wrapped_over_two_lines_is_one_statement(run):
     await run("We opened at nine, as on every other day of the week. We counted 40\nhinges. It rained.\n")
     assert "[#2] We counted 40\nhinges.\n[#3] It rained." in run.read
+
+
+async def test_a_long_list_of_names_is_not_read_one_name_a_call(run):
+    names = ", ".join(first + last for first in "ABCDEFGHIJ" for last in ("na", "bel", "rik", "sha", "ton", "mir"))
+    await run(f"These people came: {names}.", slow=True)
+    assert len(run.requests) == 2
 
 
 async def test_a_citation_names_the_page_that_states_it(provider, ledger):
@@ -422,9 +430,17 @@ async def test_a_slow_model_reads_one_statement_a_turn_and_can_copy_only_from_a_
     result = await run("a <- 1; c <- 2; b <- a;", "llamacpp", slow=True)
     assert result.state == {"a": 1, "b": 1, "c": 2}
     first, _, last = run.requests
-    assert last.messages[:2] == first.messages and len(last.messages) == 6
-    assert "copy" not in json.dumps(first.body["response_format"])
-    assert '{"const": "copy"}, {"enum": ["a"]}' in json.dumps(last.body["response_format"])
+    assert last.messages[:-4] == first.messages
+    assert "copies" not in json.dumps(first.body["response_format"])
+    assert re.findall(r'"copies"}, {"const": "(.)"', json.dumps(last.body["response_format"])) == ["a"]
+
+
+async def test_a_slow_model_can_give_only_a_statements_own_words_and_numbers(run):
+    await run("We had 30 wing-nuts.", "llamacpp", slow=True)
+    schema = jsonschema.Draft202012Validator(run.requests[0].body["response_format"]["json_schema"]["schema"])
+    assert schema.is_valid(["fact", [["wing-nuts", "is now", 30]]])
+    assert not schema.is_valid(["fact", [["wing-nuts", "gains", 29]]])
+    assert not schema.is_valid(["fact", [["bolts", "is now", 30]]])
 
 
 async def test_a_slow_models_run_resumes_at_the_statement_that_it_had_reached(run, provider):

@@ -16,13 +16,14 @@ from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
 Span = tuple[int, int]
 
 # Chunks shrink to fit any window, so a local engine needs only a small one.
-ENGINE_REQUIREMENTS = EngineRequirements(prompt_tokens=1500, traces=1)
+ENGINE_REQUIREMENTS = EngineRequirements(prompt_tokens=3000, traces=1)
 CONTEXT_CHARS = 400  # shown on each side of a chunk, for the statements that cross its ends
 UPDATE_TOKENS = 35  # what the model writes for one update
 REPEATS = 4  # With fewer statements of one shape, confirming a rule would save nothing.
 BATCH_EXAMPLES = 8  # of a new shape, in a call that reads many statements
 _STATEMENT_TOKENS = UPDATE_TOKENS + 15  # what a statement's turn and its reply add to a conversation
 _LINE, _LINE_CHARS = re.compile(r"[^\r\n]+"), 300
+_PLAIN_CLAUSES = re.compile(r"(?:[^\W\d]|[\s,:'’-])*,\s*")
 _MAX_STATEMENTS, _MAX_TOKENS = 300, 8000  # Beyond these a model skips statements, whatever its window.
 _DEFAULT_OUTPUT = 4096
 
@@ -88,9 +89,17 @@ def statements_in(document: int, text: str, start: int, end: int) -> Iterator[St
         (line.span() for line in _LINE.finditer(text, start, end)) if by_line else [(start, end)]
     ):
         is_whole = by_line and last - first <= _LINE_CHARS
-        for at, stop in [(first, last)] if is_whole else statement_spans(text, first, last):
+        for at, stop in [(first, last)] if is_whole else _sentences(text, first, last):
             if any(map(str.isalnum, words := text[at:stop].lstrip())):
                 yield Statement(document, stop - len(words), words.rstrip())
+
+
+def _sentences(text: str, start: int, end: int) -> Iterator[Span]:
+    """A long sentence is cut at each comma, in case it is dense. Join the pieces that are plain words."""
+    for _, stop in statement_spans(text, start, end):
+        if stop == end or stop - start > _LINE_CHARS or not _PLAIN_CLAUSES.fullmatch(text, start, stop):
+            yield start, stop
+            start = stop
 
 
 def in_chunks(text: str, statements: Sequence[Statement], limits: Limits) -> Iterator[Sequence[Statement]]:

@@ -38,7 +38,7 @@ from reread.models.options import Notify
 from reread.models.planned import PlannedPass
 from reread.models.profile import Profile
 from reread.models.run import Stage
-from reread.models.tokens import estimate_messages, estimate_text
+from reread.models.tokens import estimate_messages
 from reread.prompts import Prompts, default_prompts
 from reread.selection.line_shapes import Shape, Shapes
 from reread.support.options import check_count, check_switches
@@ -92,7 +92,7 @@ class TrackPlan:
         self.order = _order(list(known), [source.id for source in sources])
         self.focus = _focus(options, [stored.get(source.id, []) for source in sources], [*stored.values()])
         self.requests = Requests(profile, options.prompts, self.focus)
-        self.limits: Limits = limits_for(profile, estimate_text(self.requests.rules()), options.chunk_chars)
+        self.limits: Limits = limits_for(profile, estimate_messages(self.requests.opening(), 1), options.chunk_chars)
         for source in sources:
             self._add(source, known.get(source.id), [] if options.fresh else stored.get(source.id, []))
         self.statements = [each for _, _, statements in self.to_read for each in statements]

@@ -14,7 +14,9 @@ from reread.ledger.updates import OPERANDS, Update, normal_op, parse_update
 _REPLY_START = re.compile(r'\{\s*"(?:updates|unchanged)"')
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _STEM_CHARS = 4
-NO_CHANGE = ["plan", "denial", "memory", "remark"]  # the kinds of statement, other than "fact"
+# A small model is asked for ["fact", [[key, verb, value], ...]], or for another kind alone.
+NO_CHANGE = ["plan", "did not happen", "remark"]
+VERBS = {"set": "is now", "add": "gains", "subtract": "loses", "copy": "copies", "delete": "is deleted"}
 
 Refusals = tuple[tuple[str, str], ...]  # what the model listed, and why it was not accepted
 
@@ -44,9 +46,10 @@ def parse_reply(reply: str, statements: Sequence[Statement], shown: str) -> List
 
 
 def _named(update: Any) -> Any:
-    """Name the fields of an update that was written as `[key, op, ...]`."""
+    """Name the fields of an update that was written as `[key, verb, ...]`."""
     match update:
-        case [key, str(op), *operands]:
+        case [key, verb, *operands]:
+            op = next((op for op, said in VERBS.items() if said == verb), str(verb))
             return dict(zip(OPERANDS.get(op, ("value",)), operands, strict=False), key=key, op=op)
     return update
 

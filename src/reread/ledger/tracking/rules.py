@@ -54,6 +54,12 @@ class _Amount(NamedTuple):
         return (Decimal if "." in digits else int)("-" * self.is_negated + digits)
 
 
+def amounts_in(tokens: Sequence[str]) -> list[values.Number]:
+    """Return every number that the tokens can be read as, with either sign as the decimal point."""
+    readings = (_Amount(at, point).read(tokens) for at in range(len(tokens)) for point in ".,")
+    return [number for number in readings if number is not None]
+
+
 class Rule:
     """A statement's fixed words, and the places from which its updates take their keys and values."""
 
