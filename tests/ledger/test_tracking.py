@@ -58,7 +58,9 @@ async def test_a_sentence_that_is_wrapped_over_two_lines_is_one_statement(run):
 
 
 async def test_a_long_list_of_names_is_not_read_one_name_a_call(run):
-    names = ", ".join(first + last for first in "ABCDEFGHIJ" for last in ("na", "bel", "rik", "sha", "ton", "mir"))
+    names = ", ".join(
+        first + last for first in "ABCDEFGHIJKL" for last in ("na", "bel", "rik", "sha", "ton", "mir")
+    )
     await run(f"These people came: {names}.", slow=True)
     assert len(run.requests) == 2
 

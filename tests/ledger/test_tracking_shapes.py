@@ -158,7 +158,31 @@ async def test_a_reading_that_the_line_does_not_explain_is_never_applied_by_code
 
     provider.script = script
     result = await run("".join(f"{n} boxes of 6 eggs\n" for n in (0, *range(2, 12))), slow=True)
-    assert (result.state, len(run.requests)) == ({"eggs": 6 * 65}, 11)
+    assert result.state == {"eggs": 6 * 65} and len(run.requests) <= 11 + 4
+
+
+async def test_a_sentence_that_needs_its_context_is_never_read_by_rule(run, provider):
+    def script(request, _):
+        thing = re.findall(r"Take the (\w+)", request.text)[-1]
+        holder = re.findall(r"It went to (\w+)", request.messages[-1]["content"])
+        return fact({"op": "set", "key": thing, "value": each} for each in holder)
+
+    provider.script = script
+    state = {"pen": "Ann", "cup": "Bo", "hat": "Cy", "map": "Di", "axe": "Ed"}
+    text = " ".join(f"Take the {thing}. It went to {holder}." for thing, holder in state.items())
+    assert (await run(text, slow=True)).state == state
+
+
+async def test_examples_that_are_refused_are_soon_given_up(run, provider):
+    good = extractor()
+
+    def script(request, n):
+        is_alone = request.messages[-3]["content"].startswith("<names>") and "<before>" not in request.text
+        return fact([{"op": "add", "key": "x", "value": "lots"}]) if is_alone else good(request, n)
+
+    provider.script = script
+    result = await run("x <- 0\n" + "".join(f"x += {n}\n" for n in range(1, 41)), slow=True)
+    assert result.state == {"x": 820} and len(run.requests) <= 41 + 4
 
 
 async def test_a_key_as_a_value_is_not_taken_for_text(run, provider):

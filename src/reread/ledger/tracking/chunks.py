@@ -76,7 +76,7 @@ def limits_for(profile: Profile, rules_tokens: int, chunk_chars: int | None) -> 
 
 
 def is_log(text: str, at: int) -> bool:
-    """Whether most lines near `at` repeat a shape. Each line is then one statement, even with a stop in it."""
+    """Whether most lines near `at` repeat a shape. A line is then one statement, whatever its stops."""
     lines = _LINE.findall(text, max(0, at - SAMPLE_CHARS), at + SAMPLE_CHARS)
     repeated = sum(shape.count for shape in Shapes(lines, least_words=2).commonest if shape.count >= REPEATS)
     return 2 * repeated > len(lines)

@@ -17,7 +17,11 @@ from reread.prompts import Prompts, fill
 from reread.support.json_text import whole_characters
 
 _NAME, _NUMBER = {"type": "string", "minLength": 1}, {"type": "number"}
-_NUMBER_WORD = re.compile(r"\b(no|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|(twen|thir|for|fif|six|seven|eigh|nine)ty|half|dozen|hundred|thousand|\w+llion)\b", re.I)
+_NUMBER_WORD = re.compile(
+    r"\b(no|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|half|dozen|hundred|thousand"
+    r"|(twen|thir|for|fif|six|seven|eigh|nine)ty|\w+llion)\b",
+    re.I,
+)
 _MAX_KEYS, _MAX_NAMED = 50, 8  # in a schema: the latest keys, and those that a statement seems to name
 _STATEMENT_OUTPUT = 600  # A small model may repeat itself for minutes.
 
@@ -70,12 +74,11 @@ class Requests(NamedTuple):
         if self.profile.slow:
             return self._one_statement(passage, names, keys, closing)
         count, (before, after) = len(passage.statements), passage.context()
+        numbered = "\n".join(f"[#{n}] {each.text}" for n, each in enumerate(passage.statements, 1))
         task = paragraphs(
             tagged("names", names),
             tagged("before", before),
-            tagged(
-                "passage", "\n".join(f"[#{n}] {each.text}" for n, each in enumerate(passage.statements, 1))
-            ),
+            tagged("passage", numbered),
             tagged("after", after),
             fill(self.prompts["track_read"], count=count),
             closing,
@@ -113,7 +116,7 @@ def _turns(texts: Sequence[str]) -> list[Message]:
 
 
 def _statement_schema(text: str, keys: Collection[str]) -> dict[str, Any]:
-    """Allow only the statement's own words and numbers, and known keys. Lists take fewer tokens than objects."""
+    """Allow only the statement's own words and numbers, and known keys. Lists need fewer tokens."""
     tokens = tokens_of(text)
     named = [key for key in keys if any(word in text.casefold() for word in words(key))]
     named = nlargest(_MAX_NAMED, named, key=lambda key: (key in tokens, closeness(words(text), words(key))))

@@ -92,7 +92,9 @@ class TrackPlan:
         self.order = _order(list(known), [source.id for source in sources])
         self.focus = _focus(options, [stored.get(source.id, []) for source in sources], [*stored.values()])
         self.requests = Requests(profile, options.prompts, self.focus)
-        self.limits: Limits = limits_for(profile, estimate_messages(self.requests.opening(), 1), options.chunk_chars)
+        self.limits: Limits = limits_for(
+            profile, estimate_messages(self.requests.opening(), 1), options.chunk_chars
+        )
         for source in sources:
             self._add(source, known.get(source.id), [] if options.fresh else stored.get(source.id, []))
         self.statements = [each for _, _, statements in self.to_read for each in statements]

@@ -78,13 +78,12 @@ class Reader:
                 (batch if self._readings.unread(part.statements) else by_code).append(part)
             if by_code:
                 self._save(*by_code)
-            known = len(self._names.keys), len(self._readings.rules)
+            known = len(self._names.keys) + len(self._readings.rules)
             await all_of(self._read_chunk(part) for part in batch)
             if waiting:
                 self.segments.stop_after(_MAX_FAILURES_IN_A_ROW)
-            width = (
-                min(limit, 2 * width) if known == (len(self._names.keys), len(self._readings.rules)) else 1
-            )
+            is_settled = known == len(self._names.keys) + len(self._readings.rules)
+            width = min(limit, 2 * width) if is_settled else 1
         if not self._plan.to_read:
             self._save()
 
@@ -147,10 +146,9 @@ class Reader:
         profile, limits = self._plan.profile, self._plan.limits
         passage = Passage(statements, part.source.text if part else "", part.turns if part else [])
         names = self._names.for_prompt(" ".join(each.text for each in statements), limits.name_tokens)
-        for notes in ([], ["track_retry"]):
-            request = self._plan.requests.build(
-                passage, names, self._names.keys, notes + ["track_unlisted"] * (stage == REREAD)
-            )
+        usual = ["track_unlisted"] if stage == REREAD else []
+        for notes in (usual, [*usual, "track_retry"]):
+            request = self._plan.requests.build(passage, names, self._names.keys, notes)
             try:
                 reply = await self._ask(stage, request)
             except ModelError as error:
@@ -161,7 +159,7 @@ class Reader:
                 passage.turns[:] = [*request.messages, {"role": "assistant", "content": reply}]
                 for each in statements:
                     if each in listed.read or not (stage == READ or listed.refused):
-                        self._readings.record(each, listed.read.get(each, []))
+                        self._readings.record(each, listed.read.get(each, []), stage == EXAMPLES)
                 return listed.refused
         raise ModelError(f"{profile.name} twice replied without the JSON that was asked for.", "empty")
 
@@ -177,9 +175,8 @@ class Reader:
                     for update in self._readings.updates.get(each, ())
                 )
                 chunk = replace(part.chunk, found=found, refused=part.refused, model=self._plan.profile.name)
-                self._store.save(
-                    part.source, replace(chunk, passes=passes).with_fingerprint(part.source.text)
-                )
+                chunk = replace(chunk, passes=passes).with_fingerprint(part.source.text)
+                self._store.save(part.source, chunk)
         self.refreshed = True
         done = len(self._readings.updates) * 100 // max(1, len(self._plan.statements))
         self._emit(Event("progress", f"tracking: {done}% read", READ.name))

@@ -13,6 +13,7 @@ from reread.ledger.updates import Update
 from reread.selection.line_shapes import Shape, Shapes
 
 _MOST_EXAMPLES = 5
+_REPEATS_IN_CONTEXT = 20  # Prose may say "He gave it to Ann" a few times, about different things.
 # Fewer different words in a place may be verbs, and fewer different numbers may be status codes.
 _FREE_WORDS, _FREE_NUMBERS = 12, 4
 
@@ -34,9 +35,11 @@ class Readings:
             self._by_shape[shapes.of(text), line.count(" ")].append(line)
         self._free, self._matching = cache(self._free_places), cache(self._find_matching)
 
-    def record(self, statement: Statement, updates: list[Update]) -> None:
-        """Keep what the model read."""
-        self.updates[statement] = self._by_model[statement] = updates
+    def record(self, statement: Statement, updates: list[Update], is_example: bool) -> None:
+        """Keep what the model read. An example is read without its context, so it counts only as a vote."""
+        self._by_model[statement] = updates
+        if not is_example:
+            self.updates[statement] = updates
         self._names.learn(updates)
 
     def unread(self, statements: Iterable[Statement]) -> list[Statement]:
@@ -77,7 +80,7 @@ class Readings:
             *(rule for rule in map(self._rule, others) if self._apply(rule, statement) is not None),
         ]
         rule, votes = max(((r, self._votes(r, statement)) for r in rivals), key=lambda pair: _lead(pair[1]))
-        if not rule.is_self_contained and not all(votes.values()):
+        if not rule.is_self_contained and (len(alike) < _REPEATS_IN_CONTEXT or not all(votes.values())):
             return None
         # An example from far on shows whether the shape keeps its meaning.
         later = (alike := self._alike(rule, statement))[len(alike) // 2 :]
@@ -86,7 +89,8 @@ class Readings:
             self._overruled += (wrong := [each for each in votes if not votes[each]])
             self.updates |= {each: self._apply(rule, each) or [] for each in wrong}
             return None
-        if len(votes) >= _MOST_EXAMPLES and _lead(votes) < len(votes) // 2:
+        tried = len(self._sent.intersection(alike) | votes.keys())
+        if tried >= _MOST_EXAMPLES and _lead(votes) < tried // 2:
             return None
         seen = {pair for each in votes for pair in enumerate(self._lines[each.text].split())}
         unread = [each for each in reversed(later) if each not in self.updates and each not in self._sent]
