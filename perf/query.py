@@ -14,6 +14,7 @@ from perf.processes import REREAD, run
 from tests.provider import Provider
 
 NAMES = '{"1": "path", "2": "user", "3": "status"}'
+QUESTION = ["-q", "How many?", "--window", "4000"]  # The input must not fit, or it is read whole.
 QUERIES = {
     "sales.csv": "SELECT region, sum(amount) FROM {} WHERE day >= '2031-07-01' GROUP BY region",
     "app.log": "SELECT count(DISTINCT user) FROM {} WHERE status = 500 AND time_of_day >= '14:00'",
@@ -49,7 +50,7 @@ def main(largest):
             provider.script = f"{NAMES}\n```sql\n{sql.format(path.stem)}\n```"
             for megabytes in (largest / 10, largest):
                 write(path, megabytes)
-                measured.append(run([*REREAD, "ask", str(path), "-q", "How many?", *provider.flags()]))
+                measured.append(run([*REREAD, "ask", str(path), *QUESTION, *provider.flags()]))
             show(f"{name}, {largest / 10:g} MB", measured[0])
             show(f"{name}, {largest:g} MB", measured[1], measured[0], "a tenth of it")
             if path.suffix == ".csv":

@@ -71,7 +71,7 @@ def test_one_call_gives_the_result_the_query_and_the_rows_behind_it(ask, provide
         (block("SELECT sum(region) FROM sales"), "sum(VARCHAR)"),
         (block("SELECT sum(TRY_CAST(region AS INT)) FROM sales"), "TRY_CAST"),
         (block(SQL.replace("north", "Nrth")), "region 'north'"),
-        (block(SQL.replace("= 'north'", "NOT IN ('South')")), "region 'south'"),
+        (block(SQL.replace("= 'north'", "NOT IN ('suoth')")), "region 'south'"),
         (block("SELECT count(*) FROM sales WHERE amount > 5000"), "No row"),
         (block(f"{SQL}; {SQL}"), "one SELECT"),
         (block("SELECT 6001.5"), "must read"),
@@ -85,7 +85,7 @@ def test_a_fault_goes_back_to_the_model(ask, provider, reply, told):
 
 
 def test_a_model_that_keeps_a_misspelt_filter_fails_and_is_asked_afresh(ask, provider):
-    provider.queue(*[block(SQL.replace("north", "North"))] * 3)
+    provider.queue(*[block(SQL.replace("north", "Nrth"))] * 3)
     with pytest.raises(reread.ModelError, match="no usable query in 3 tries"):
         ask()
     assert (ask().query.rows, provider.count) == ([[6001.5]], 4)
@@ -110,6 +110,18 @@ def test_a_ranking_cites_the_winner_s_rows_and_says_if_it_is_tied(tmp_path):
     most = db.run("SELECT who, count(*) AS rows FROM t GROUP BY who ORDER BY rows DESC LIMIT 1")
     assert (places(most), most.notes) == (["t.csv, line 2", "t.csv, line 4"], [])
     assert "tie" in db.run("WITH u AS (FROM t) SELECT who FROM u ORDER BY n DESC LIMIT 1").notes[0]
+
+
+def test_the_name_that_was_asked_for_comes_before_its_figure(ask, provider):
+    provider.script = block("SELECT region, count(*) AS n FROM sales WHERE id < 3 GROUP BY 1 ORDER BY n DESC LIMIT 1")
+    assert ask("Which region sold most?").answer.startswith("north\n\n| region | n |")
+    assert ask("Which region sold most, and how often?").answer.startswith("| region | n |")
+
+
+def test_the_model_is_told_of_words_that_several_values_share(ask, provider):
+    Path("sales.csv").write_text(sales() + "12,north (coast),1\n")
+    ask()
+    assert "several match ILIKE '%north%'" in provider.requests[0].text
 
 
 def test_the_engine_runs_one_select_on_its_own_tables_and_nothing_else(tmp_path):

@@ -162,6 +162,12 @@ def test_a_large_file_is_read_in_bulk_with_the_same_rows_and_places(tmp_path, mo
     assert places(plain) == ["t.csv, line 5", "t.csv, line 6"]
 
 
+def test_a_large_file_that_needs_more_memory_gets_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "_LARGE_CHARS", 10)
+    monkeypatch.setattr(loading, "_BULK_MEMORY", "4MB")
+    assert database(tmp_path, {"sales.csv": HEADER + BODY}).run(TOTAL).result.rows == [[3, 1594.75, "007"]]
+
+
 def test_files_with_the_same_columns_are_one_table_and_others_can_be_joined(tmp_path):
     files = {
         "sales-01.csv": HEADER + BODY,

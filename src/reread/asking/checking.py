@@ -52,7 +52,7 @@ def checked_reply(runner: PassRunner, selection: Selection, reply: str) -> Check
     checked = check(reply, question_of(problem), sources, typed, has_markers=problem.cite is not None)
     if isinstance(form, OutputFormat) and form.errors_in(checked.text):  # New numbers may break a pattern.
         return check(reply, question_of(problem), sources, typed)
-    return _citing(checked, selection.citations) if selection.query else checked
+    return _citing(checked, selection.citations) if selection.source_text else checked
 
 
 def _citing(checked: CheckedAnswer, rows: Sequence[Citation]) -> CheckedAnswer:
@@ -65,7 +65,7 @@ def _citing(checked: CheckedAnswer, rows: Sequence[Citation]) -> CheckedAnswer:
 
 def _sources(runner: PassRunner, selection: Selection, reply: str) -> Sources | None:
     problem = runner.problem
-    if selection.query:
+    if selection.source_text:
         return Sources(Passages([Document("query", selection.source_text)]))
     if problem.passages is not None:
         return Sources(problem.passages, problem.shown)

@@ -1,4 +1,4 @@
-"""Where the user named no strategy, choose one: read the input whole, search it, or run a query on it."""
+"""Where the user named no strategy, choose one: read the input whole, search, sweep or query it."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from reread.method.problem import Problem
 from reread.models.connect import preview_model
 from reread.models.messages import text_of
 from reread.selection.query.tables import table_share, tables_of
+from reread.selection.sweep_count import counts_items
 from reread.settings import METHOD_DEFAULTS, Settings
 from reread.strategies import STRATEGIES
 
@@ -75,10 +76,13 @@ def instead_of_whole(problems: Sequence[Problem], settings: Settings, reason: st
     """
     changed, questions = _changed(settings), " ".join(map(_question, problems))
     computes = _ADDS_UP.search(questions) or _RANKS_OR_FILTERS.search(questions)
+    may_compute = not {"searches", "read_tokens"} & {*changed}
     if {"sweeps", "segment_tokens"} & {*changed}:
         name, how = "sweep", "it is read in segments"
-    elif computes and not {"searches", "read_tokens"} & {*changed} and _has_rows(problems[0], 1):
+    elif computes and may_compute and _has_rows(problems[0], 1):
         name, how = "query", "the model writes a query, and code runs it on every row"
+    elif may_compute and all(map(counts_items, problems)):
+        name, how = "sweep", "all of it is read in segments, and code counts the items that the model finds"
     else:
         name, how = "search", "it is searched, and only its best sections are read"
     chosen = settings.with_strategy(STRATEGIES[name])

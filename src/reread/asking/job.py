@@ -34,6 +34,7 @@ from reread.models.run import Call, Run
 from reread.models.tokens import estimate_text
 from reread.selection import SELECTORS
 from reread.selection.selector import Selector
+from reread.selection.sweep_count import counts_items
 from reread.settings import Settings
 from reread.storage.journal import JobJournal, unfinished_record
 from reread.support.concurrency import in_thread
@@ -217,7 +218,8 @@ class Job:
         self, answerer: OpenModel, tracer: OpenModel | None, journal: JobJournal | None
     ) -> Answers:
         run, share_reread, output = self.run, self.share_reread, self.output_format
-        points = self.problems[0].passages and not self.settings.strategy.computes
+        counts = self.settings.strategy.selector == "sweep" and all(map(counts_items, self.problems))
+        points = self.problems[0].passages and not (self.settings.strategy.computes or counts)
         options = SolveOptions(
             answerer.guarded(run.budget, run.journal),
             self.settings,

@@ -38,7 +38,7 @@ class Answer:
     @property
     def is_cited(self) -> bool:
         """Whether the text has markers, and so is shown with its sources."""
-        return self.runner.problem.cite is not None or self.selection.query is not None
+        return self.runner.problem.cite is not None or bool(self.selection.source_text)
 
 
 async def answer_questions(

@@ -160,7 +160,7 @@ def words(text: str) -> Words:
 def _word(match: re.Match[str]) -> str:
     if not match["number"]:
         return match[0]
-    number = re.sub(r"^(-?\d+)\.0+$", r"\1", match["number"])
+    number = re.sub(r"^(-?\d*\.\d*[1-9])0+$|^(-?\d+)\.0+$", r"\1\2", match["number"])
     return f"{number} {match['before'] or match['after'] or ''}".rstrip()
 
 

@@ -1,12 +1,11 @@
 """A document's text, and the place in its file that each part of the text came from."""
 
 import re
-from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Literal
 
 STDIN = "standard input"
@@ -14,7 +13,7 @@ STDIN = "standard input"
 # A "marker" is text that a reader added, such as `[Page 3]`. It is not the document's own words.
 Kind = Literal["prose", "lines", "rows", "marker"]
 
-_LINE_END = re.compile(r"\r\n?|\n")
+_BLOCK_CHARS = 2048
 # Tag syntax, controls, line separators, and the surrogates that stand for undecodable file names.
 _UNSAFE_IN_NAME = re.compile('["<>\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]')
 
@@ -95,14 +94,23 @@ class Document:
         section = self.section(offset)
         line = row = None
         if section.unit:
-            starts = self._line_starts
-            number = section.first + bisect_right(starts, offset) - bisect_right(starts, section.start)
+            number = section.first + self._lines_before(offset) - self._lines_before(section.start)
             line, row = (number, None) if section.unit == "line" else (None, number)
         return Place(self.name, section.page, line, row, section.label, section.page_label)
 
+    def _lines_before(self, offset: int) -> int:
+        block = min(offset, len(self.text)) // _BLOCK_CHARS
+        return self._lines_before_block[block] + self._line_ends(block * _BLOCK_CHARS, offset)
+
     @cached_property
-    def _line_starts(self) -> Sequence[int]:
-        return array("I", (match.end() for match in _LINE_END.finditer(self.text)))
+    def _lines_before_block(self) -> Sequence[int]:
+        starts = range(0, len(self.text), _BLOCK_CHARS)
+        return [0, *accumulate(self._line_ends(start, start + _BLOCK_CHARS) for start in starts)]
+
+    def _line_ends(self, start: int, end: int) -> int:
+        count = self.text.count
+        returns = self.text.find("\r", start, end) >= 0 and count("\r", start, end) - count("\r\n", start, end + 1)
+        return count("\n", start, end) + returns
 
 
 class DocumentBuilder:

@@ -73,6 +73,8 @@ def _detect(data: bytes) -> tuple[str | None, bool]:
     """The encoding, or None for binary data, and whether it is a guess."""
     import chardet
 
+    if data.isascii() and b"\x1b" not in data:  # The rest could tell nothing more, and takes long to scan.
+        data = data[: 1 << 20]
     found = chardet.detect(
         data.translate(_TEXT_CONTROLS).replace(b"\x1b[", b" ["),
         encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,

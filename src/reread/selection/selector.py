@@ -54,7 +54,7 @@ class Selection:
     prepared: Prepared | None = None  # what the method starts from, such as a failure or "not found"
     # This takes the answer and whether it cites anything, and returns what its reader must be told.
     caveat: Callable[[str, bool], str] = lambda answer, is_cited: ""
-    source_text: str = ""  # a source that is no passage, such as a query's result; its figures are `found`
+    source_text: str = ""  # what code computed, which is then the answer's only source
     query: QueryResult | None = None
     citations: Sequence[Citation] = ()  # the sources that code found, where the model points at none
 
@@ -73,6 +73,11 @@ class Selector:
     def requirements(problem: Problem, settings: Settings) -> EngineRequirements:
         """Return what a local engine must have room for."""
         return EngineRequirements(problem.local_tokens() * settings.strategy.context_copies, settings.traces)
+
+    @staticmethod
+    def costliest(problems: Sequence[Problem]) -> Problem:
+        """Return the question by which all of them are planned."""
+        return max(problems, key=lambda problem: len(problem.question))
 
     @property
     def needs_answer(self) -> bool:

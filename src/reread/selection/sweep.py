@@ -5,6 +5,7 @@
 3. One call reasons over the evidence. That reasoning and the evidence are the next sweep's state.
 
 So early segments are read again in the light of what late ones said. The answer then comes from the evidence.
+A question that counts items takes one sweep, in which the model writes a record for each, and code counts.
 """
 
 import math
@@ -15,8 +16,10 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property, partial
 from itertools import chain, zip_longest
+from typing import Generic, TypeVar
 
 from reread.errors import ModelError
+from reread.method.layout import GAP
 from reread.method.passes import PassRunner
 from reread.method.problem import Problem
 from reread.method.solve import Prepared
@@ -30,9 +33,10 @@ from reread.models.profile import Profile
 from reread.models.protocol import Model, Outcome, Reply, Request
 from reread.models.run import Event, Stage
 from reread.models.tokens import MARGIN
-from reread.selection.caveats import evidence_caveat, unread_caveat
+from reread.selection.caveats import count_caveat, evidence_caveat, unread_caveat
 from reread.selection.segments import TOO_LONG, SegmentReader
 from reread.selection.selector import Coverage, Selection, Selector
+from reread.selection.sweep_count import CountPrompts, Record, counts_items
 from reread.selection.sweep_prompts import LOCAL_SEGMENT_TOKENS, SweepPrompts, chosen_passages
 from reread.settings import Settings
 from reread.support.amounts import counted
@@ -49,6 +53,7 @@ _MAX_HALVINGS = 2
 _SAMPLES_A_SEGMENT = 2
 
 Segment = Sequence[int]  # the numbers of some passages
+_Prompts = TypeVar("_Prompts", bound=SweepPrompts)
 
 
 class Sweep(Selector):
@@ -59,9 +64,18 @@ class Sweep(Selector):
         segment = settings.segment_tokens or LOCAL_SEGMENT_TOKENS
         return EngineRequirements(math.ceil(2 * (segment + rest) * MARGIN), traces=1)
 
+    @staticmethod
+    def costliest(problems: Sequence[Problem]) -> Problem:
+        return max(problems, key=lambda problem: (not counts_items(problem), len(problem.question)))
+
     @cached_property
     def _prompts(self) -> SweepPrompts:
-        return SweepPrompts(self.problem, self.settings, self.answerer, self.tracer, self.form)
+        kind = CountPrompts if counts_items(self.problem) else SweepPrompts
+        return kind(self.problem, self.settings, self.answerer, self.tracer, self.form)
+
+    @property
+    def needs_answer(self) -> bool:
+        return bool(self.problem.system) or not isinstance(self._prompts, CountPrompts)
 
     def passes(self, *, full: bool) -> list[PlannedPass]:
         return self._prompts.passes(full=full)
@@ -70,19 +84,23 @@ class Sweep(Selector):
         return self._prompts.answer_tokens(full=full)
 
     async def select(self, runner: PassRunner) -> Selection:
-        return await _Sweeper(runner, self._prompts, self.total_tokens()).run()
+        prompts = await in_thread(lambda: self._prompts)
+        if isinstance(prompts, CountPrompts):
+            return await _Counter(runner, prompts, self.total_tokens()).run()
+        return await _Sweeper(runner, prompts, self.total_tokens()).run()
 
 
-class _Sweeper:
-    def __init__(self, runner: PassRunner, prompts: SweepPrompts, total_tokens: int) -> None:
+class _Sweeper(Generic[_Prompts]):
+    def __init__(self, runner: PassRunner, prompts: _Prompts, total_tokens: int) -> None:
         self._total_tokens = total_tokens
         self._runner, self._options, self._prompts = runner, runner.options, prompts
         self._calls_left = self._timed_calls = 0
+        self._sweeps = runner.settings.sweeps
         self._started = time.monotonic()
 
     async def run(self) -> Selection:
         """Sweep up to the limit, or until a sweep adds nothing."""
-        prompts, limit = self._prompts, self._runner.settings.sweeps
+        prompts, limit = self._prompts, self._sweeps
         # Cutting a large input on the event loop would stall a server's other requests.
         self._calls_left = limit * len(await in_thread(lambda: prompts.segments))
         found: set[int] = set()
@@ -101,8 +119,7 @@ class _Sweeper:
             reasoning.append(latest := await self._reason(basis, number))
             state = prompts.state(basis, latest)
 
-        failed = self._report_failures(failures)
-        doubt = ""
+        coverage, doubt = self._coverage(number, failures), ""
         if len(evidence) < len(found) or self._looks_like_counting(found):
             question = text_of({"content": prompts.problem.question})
             doubt = evidence_caveat(question, len(found), len(evidence))
@@ -110,16 +127,18 @@ class _Sweeper:
                 f"The sweep pointed at {len(found):,} passages, and may have missed others like them. It "
                 "suits finding and linking a few facts, so do not rely on a count, a total or a full list."
             )
-        total, skipped = self._total_tokens, [*prompts.problem.skipped]
-        read = max(0, total - sum(prompts.tokens(segment) for segment, _ in failures))
-        coverage = Coverage(read, total, [], [], number, len(prompts.segments), failed, skipped)
-        unread = unread_caveat([*skipped, *failed])
+        unread = unread_caveat([*coverage.skipped, *coverage.failed])
         # With no evidence, an answer could only be invented.
         nothing = Prepared(outcome=Reply(_NOT_IN_PARTS_READ if unread else NOT_FOUND))
         settled = None if found or self._options.expects_structure else nothing
         problem = prompts.answer_problem(evidence, latest, complete=not unread)
         caveat = f"{doubt} {unread}".strip()
         return Selection(problem, coverage, reasoning, settled, lambda answer, is_cited: caveat)
+
+    def _coverage(self, sweeps: int, failures: Sequence[tuple[Segment, ModelError]]) -> Coverage:
+        prompts, total, failed = self._prompts, self._total_tokens, self._report_failures(failures)
+        read = max(0, total - sum(prompts.tokens(segment) for segment, _ in failures))
+        return Coverage(read, total, [], [], sweeps, len(prompts.segments), failed, [*prompts.problem.skipped])
 
     def _looks_like_counting(self, found: set[int]) -> bool:
         """Whether the evidence is large, or has lines that differ only in their digits, as a log's do.
@@ -204,7 +223,7 @@ class _Sweeper:
         samples = tuple(range(first, first + _SAMPLES_A_SEGMENT))
         for sample in samples:
             outcome = await self._send(stage, self._options.tracer, request, sample)
-            chosen = chosen_passages(outcome.text, segment, state) if isinstance(outcome, Reply) else None
+            chosen = self._chosen(outcome.text, segment, state) if isinstance(outcome, Reply) else None
             if chosen is not None:
                 return chosen
             error = why_no_answer(outcome, profile) or ModelError(_NO_LIST.format(profile.name), "empty")
@@ -216,6 +235,9 @@ class _Sweeper:
                 journal.forget(key)
         raise error
 
+    def _chosen(self, reply: str, segment: Segment, state: str) -> Segment | None:
+        return chosen_passages(reply, segment, state)
+
     async def _send(self, stage: Stage, model: Model, request: Request, sample: int) -> Outcome:
         request = replace(request, samples=(sample,), reserved_usd=self._runner.limits.reserved_usd)
         (outcome,) = await self._runner.send(stage, model, request)
@@ -224,7 +246,7 @@ class _Sweeper:
 
     def _show_progress(self, stage: Stage, done: int, total: int) -> None:
         name = (
-            f"sweep {stage.round} of {self._runner.settings.sweeps}" if stage.name == "sweep" else stage.name
+            f"sweep {stage.round} of {self._sweeps}" if stage.name == "sweep" else stage.name
         )
         text = f"{name}: {done:,}/{total:,} segments"
         if self._timed_calls and self._calls_left:
@@ -242,6 +264,31 @@ class _Sweeper:
                 f"is in {listed}. {failed[0][1]}"
             )
         return places
+
+
+class _Counter(_Sweeper[CountPrompts]):
+    async def run(self) -> Selection:
+        """Read every segment once, and answer with the number of different items."""
+        prompts, self._sweeps, self._records = self._prompts, 1, list[Record]()
+        self._calls_left = len(await in_thread(lambda: prompts.segments))
+        _, failures = await self._read_all(Stage("sweep", 1), prompts.segments, "")
+        coverage, (count, listed, citations) = self._coverage(1, failures), prompts.tally(self._records)
+        unread = unread_caveat([*coverage.skipped, *coverage.failed])
+        result = f"{'At least ' * bool(unread)}{count}"
+        notes = f"{count_caveat(sum(not each.passage for each in self._records))} {unread}".strip()
+        is_plain = not self._options.expects_structure
+        return Selection(
+            prompts.counted_problem(result, notes),
+            coverage,
+            prepared=Prepared(outcome=Reply(result)) if is_plain and not prompts.problem.system else None,
+            caveat=lambda answer, is_cited: f"{listed * is_plain}{GAP}{notes}".strip(),
+            source_text=result,
+            citations=citations,
+        )
+
+    def _chosen(self, reply: str, segment: Segment, state: str) -> Segment | None:
+        self._records += (records := self._prompts.records(reply, segment)) or ()
+        return None if records is None else ()
 
 
 def _halves(segment: Segment) -> Sequence[Segment]:

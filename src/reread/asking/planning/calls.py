@@ -40,8 +40,8 @@ class Plan:
         self.traces = settings.trace_count(self.tracer)
         self.trace_cap = settings.trace_cap(answerer)
         self.trace_tokens = math.ceil(self.trace_cap / _DENSEST_CHARS)  # the most that such a trace holds
-        longest = max(problems, key=lambda problem: len(problem.question))
-        self._selector = SELECTORS[settings.strategy.selector](longest, settings, answerer, self.tracer)
+        selector = SELECTORS[settings.strategy.selector]
+        self._selector = selector(selector.costliest(problems), settings, answerer, self.tracer)
 
     def check_fit(self) -> None:
         strategy = self.settings.strategy

@@ -1,5 +1,6 @@
 """Write a query's result, and how it was computed, as the text of an answer."""
 
+import re
 from typing import TYPE_CHECKING
 
 from reread.documents.formats.tables import row_text
@@ -24,6 +25,14 @@ def result_text(finding: "Finding") -> str:
             return f"{text}\n\nThere are {len(rows) - at:,} more rows, in `query.rows` of the JSON result."
         text += f"\n{row_text(row)}"
     return text
+
+
+def winner(finding: "Finding", question: str) -> str:
+    """Return the name alone, if a question asks which one, and the result is one name with its figure."""
+    match finding.result.rows:
+        case [[str(name), int() | float()]] if re.match(r"(?is)(?!.*\b(?:and|how)\b).*\b(?:which|who|whose)\b", question):
+            return name
+    return ""
 
 
 def working(finding: "Finding") -> str:

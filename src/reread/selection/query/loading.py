@@ -1,8 +1,10 @@
 """Load a table into DuckDB: parse its values, and leave out the rows that are not data."""
 
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +12,14 @@ import duckdb
 
 from reread.citations.sources import Citation
 from reread.documents.passages import Passage
-from reread.selection.query.parts import PART_ROWS, sql_name
+from reread.selection.query.parts import PART_ROWS, Part, sql_name
 from reread.selection.query.tables import Table, source_of
 from reread.selection.query.totals import non_data_queries
 from reread.selection.query.values import MISSING, Column, Reading, choose_reading, decimal_mark, literal
 from reread.support.json_text import dumps
 
 _SAMPLE_ROWS, _MOST_VALUES, _MOST_COLUMNS = 1000, 1000, 300
-_LARGE_CHARS = 1 << 20
+_LARGE_CHARS, _BULK_MEMORY = 1 << 20, "64MB"
 
 
 @dataclass
@@ -35,11 +37,16 @@ class LoadedTable:
         shapes = self.source.messages.unnamed if self.source.messages else ()
         return len(self.unreadable) + sum(values.values()) + sum(each.count for each in shapes)
 
-    def citation(self, row: int, number: int = 0) -> Citation:
-        part = self.source.parts[row // PART_ROWS]
-        start, end, _ = next(islice(part.rows(), row % PART_ROWS, None))
-        header = part.header if any(part.headings.values()) else ""
-        return Citation.of(number, Passage(number, part.document, start, end), header)
+    def citations(self, rows: Iterable[int]) -> dict[int, Citation]:
+        """Return the citation of each `_row`, from one pass over the text."""
+        found = {}
+        for index, group in groupby(sorted({*rows}), lambda row: row // PART_ROWS):
+            part, passed = self.source.parts[index], index * PART_ROWS
+            spans, header = part.spans(), part.header if any(part.headings.values()) else ""
+            for row in group:
+                span, passed = next(islice(spans, row - passed, None)), row + 1
+                found[row] = Citation.of(0, Passage(0, part.document, *span), header)
+        return found
 
 
 class Loader:
@@ -51,6 +58,13 @@ class Loader:
 
     def load(self) -> LoadedTable:
         try:
+            # The engine fills whatever memory it may have, and a large CSV seldom needs much.
+            if all(map(_suits_bulk, self._table.parts)):
+                ((most,),) = self._run("SELECT current_setting('memory_limit')")
+                with suppress(duckdb.OutOfMemoryException), ExitStack() as after:
+                    after.callback(self._run, f"SET memory_limit = '{most}'")
+                    self._run(f"SET memory_limit = '{_BULK_MEMORY}'")
+                    return self._load(in_bulk=True)
             return self._load(in_bulk=True)
         except duckdb.InvalidInputException:  # The engine's own reader takes only a well-formed CSV.
             return self._load(in_bulk=False)
@@ -88,7 +102,7 @@ class Loader:
         counts, selects = Counter(dict.fromkeys(headings, PART_ROWS)), []
         with (path := self._folder / "all.rows").open("wb") as file:
             for index, part in enumerate(parts):
-                if in_bulk and part.delimiter and len(headings) > 1 and part.end - part.start > _LARGE_CHARS:
+                if in_bulk and _suits_bulk(part):
                     selects.append(self._stage_in_bulk(index))
                     continue
                 for number, (_, _, cells) in enumerate(part.rows(), index * PART_ROWS):
@@ -100,9 +114,10 @@ class Loader:
         commonest = dict(counts.most_common(max(_MOST_COLUMNS, len(headings))))
         names = [name for name in counts if name in commonest]
         types = {"_row": "BIGINT"} | dict.fromkeys(names, "TEXT")
-        selects.append(f"FROM read_ndjson({literal(str(path))}, columns={types}, maximum_object_size=2**26)")
+        if len(selects) < len(parts):
+            selects.append(f"FROM read_ndjson({literal(str(path))}, columns={types}, maximum_object_size=2**26)")
 
-        cleaned = [f'nullif(trim(nfc_normalize("{name}")), \'\') AS "{name}"' for name in names]
+        cleaned = [f'cleaned("{name}") AS "{name}"' for name in names]
         # Joined exports repeat their header.
         differs = [f'"{name}" IS DISTINCT FROM {literal(text)}' for name, text in headings.items() if text]
         is_filled = " OR ".join(f'"{name}" IS NOT NULL' for name in names)
@@ -192,3 +207,7 @@ class Loader:
 
     def _run(self, sql: str) -> list[Any]:
         return self._db.execute(sql).fetchall()
+
+
+def _suits_bulk(part: Part) -> bool:
+    return bool(part.delimiter) and len(part.headings) > 1 and part.end - part.start > _LARGE_CHARS

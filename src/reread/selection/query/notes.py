@@ -15,7 +15,7 @@ def notes_on(table: LoadedTable, names: Collection[str]) -> Iterator[str]:
         yield f"The table stands under: {caption[-200:]}"
     for rows, why in ((table.unreadable, "could not be read"), (table.not_data, "held a total or a remark")):
         if rows:
-            first, count = table.citation(rows[0]), counted(len(rows), "row")
+            first, count = table.citations(rows[:1])[rows[0]], counted(len(rows), "row")
             yield f"Left out: {count} that {why}, such as {first.place}: {first.quote[:80]}"
     messages = table.source.messages
     if messages and messages.unnamed and any({*names} & {*each} for each in messages.names.values()):

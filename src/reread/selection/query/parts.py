@@ -71,6 +71,12 @@ class Part:
                     None if any(cells[len(names) :]) else dict(zip(names, cells, strict=False)),
                 )
 
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Yield the start and end of each row. Delimited rows are found faster than they are read."""
+        if self.delimiter:
+            return map(re.Match.span, RECORD.finditer(self.document.text, self.start, self.end))
+        return ((start, end) for start, end, _ in self.rows())
+
 
 class SheetPart(Part):
     """Rows of a sheet. A number is read as it is stored, and not as its format shows it."""

@@ -1,7 +1,7 @@
 """Show tables to a model as CREATE TABLE statements, with the values that best match its question."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from reread.selection.query.values import Column, literal
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from reread.selection.query.loading import LoadedTable
 
 SHAPES_SHOWN, _MOST_RANKED = 10, 2000
+_FILLERS = {"what", "which", "many", "were", "there", "that", "this", "with", "from", "have", "than", "after"}
 _FEW_VALUES, _VALUE_CHARS, _SAMPLE_CHARS = 8, 48, 70
 
 
@@ -29,9 +30,13 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
     # Asked about an hour, a small model gives the timestamp a date of its own making.
     hidden = stamp if re.search(r"(?i)\d:\d\d|\d ?[ap]m\b", question) else None
     for column in (each for each in table.columns if each is not hidden):
+        # What every line of a log has, such as its host, only tempts a small model to count it.
+        if messages and column.count == table.rows and not column.values[1:] and column.reading.type == "TEXT":
+            if column.name != "message" and not stems(f"{column.name} {column.values}") & asked:
+                continue
         # The shapes show the messages, and a timestamp's date and time have columns of their own.
         is_shown = (messages and column.name == "message") or column is stamp
-        comment = f" -- {_samples(column, asked)}" if samples and not is_shown else ""
+        comment = f" -- {_samples(column, question)}" if samples and not is_shown else ""
         lines.append(f"  {named(column.name)} {column.reading.type.partition('(')[0]},{comment}")
     lines.append(");")
     if samples and messages:
@@ -43,12 +48,12 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
     return "\n".join(lines)
 
 
-def _samples(column: Column, asked: set[str]) -> str:
+def _samples(column: Column, question: str) -> str:
     if column.reading.type != "TEXT":
         # Each digit costs a local model a token.
         ends = re.sub(r"(:\d\d)\.\d+", r"\1", " to ".join(column.values))
         return f"{ends} {column.reading.unit}".strip()
-    is_few = len(values := column.values) <= _FEW_VALUES
+    is_few, asked = len(values := column.values) <= _FEW_VALUES, stems(question)
     shown: list[str] = []
     for value in _best(values, asked)[: _FEW_VALUES if is_few else 4]:
         is_wanted = stems(value) & asked
@@ -56,7 +61,25 @@ def _samples(column: Column, asked: set[str]) -> str:
             break
         text = re.sub(r"\s", " ", value[:_VALUE_CHARS]) + "..." * (len(value) > _VALUE_CHARS)
         shown.append(literal(text))
-    return ", ".join(shown) + ", ..." * (len(shown) < len(values))
+    phrase = _shared_phrase(values, question) if len(max(values, key=len, default="")) < 200 else ""
+    return ", ".join(shown) + ", ..." * (len(shown) < len(values)) + phrase
+
+
+def _shared_phrase(values: Sequence[str], question: str) -> str:
+    """Point out words of the question that several values hold, of which `=` would match only some."""
+    # What is counted is most often the rows, and no filter.
+    words = re.findall(r"[^\W\d_]+(?:-\w+)*", re.sub(r"(?i)\b(?:how many|number of) \w+s\b", "", question))[:40]
+    for size in (3, 2, 1):
+        for phrase in (" ".join(words[at : at + size]) for at in range(len(words) - size + 1)):
+            if any(len(word) < 4 or word.lower() in _FILLERS for word in phrase.split()):
+                continue
+            holders = [*filter(None, map(re.compile(rf"(?i)\b{phrase}\b").search, values))]
+            is_whole = any(len(phrase) < len(each.string) and each.string.lower() in question.lower() for each in holders)
+            if 1 < len(holders) < len(values) and not is_whole:
+                return f" (several match ILIKE '%{holders[0][0]}%')"
+            if holders:
+                return ""
+    return ""
 
 
 def _best(texts: Iterable[str], asked: set[str]) -> list[str]:

@@ -31,7 +31,7 @@ from reread.prompts import fill
 from reread.selection.caveats import unread_caveat
 from reread.selection.follow_up import earlier_queries
 from reread.selection.line_shapes import Shape
-from reread.selection.query.answer import RESULT_CHARS, result_text, working
+from reread.selection.query.answer import RESULT_CHARS, result_text, winner, working
 from reread.selection.query.schema import SHAPES_SHOWN, create_table, stems
 from reread.selection.query.tables import Table, table_share, tables_of
 from reread.selection.segments import UNKNOWN_WINDOW
@@ -102,11 +102,12 @@ class Query(Selector):
         )
         context = self._fill("query_answer", sql=finding.result.sql, result=result, notes=notes)
         is_plain = not runner.options.expects_structure
-        caveat = f"{working(finding)}{GAP}{notes}".strip() if is_plain else notes
+        named = "" if self.needs_answer else winner(finding, self._question)
+        caveat = GAP.join(filter(None, [named and result, working(finding), notes])) if is_plain else notes
         return Selection(
             replace(self._cited, context=context, history=(), passages=None, cite=None),
             Coverage(read, total, skipped=skipped),
-            prepared=Prepared(outcome=Reply(result)) if is_plain and not self.needs_answer else None,
+            prepared=Prepared(outcome=Reply(named or result)) if is_plain and not self.needs_answer else None,
             caveat=lambda answer, is_cited: caveat,
             source_text=GAP.join([result, finding.result.sql, notes]),
             query=finding.result,
@@ -140,7 +141,7 @@ class Query(Selector):
 
     def _naming_fields(self, keys: Sequence[str]) -> dict[str, Any]:
         """A small model loses count of the values, unless a grammar puts each one just before its name."""
-        names = {key: {"type": "string", "pattern": "^[A-Za-z][A-Za-z_ ]{0,23}$"} for key in keys}
+        names = {key: {"type": "string", "pattern": "^[A-Za-z][A-Za-z_]{0,23}$"} for key in keys}
         schema = {"type": "object", "properties": names, "required": keys, "additionalProperties": False}
         return schema_fields(self.answerer, schema, "names") if self._sizes is _LOCAL else {}
 

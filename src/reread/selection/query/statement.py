@@ -1,6 +1,6 @@
 """Find what a query reads, and derive the queries that test it: its filters, its rows and its ties."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import sqlglot
 from sqlglot import exp
@@ -22,11 +22,23 @@ class Statement:
             raise QueryError(f"It is not valid SQL. {str(error).partition('. Line')[0][:200]}.") from None
         if more or not isinstance(tree, exp.Query):
             raise QueryError("Only one SELECT statement may run.")
-        if tree.find(exp.TryCast, exp.Try):
-            raise QueryError("TRY_CAST would drop values unseen. Use the columns that have a type, or CAST.")
         self.sql, self._tree = sql, tree
         self.tables = {each.name.lower() for each in tree.find_all(exp.Table)}
         self.columns = {each.name.lower() for each in tree.find_all(exp.Column)}
+        self.aliases = {each.alias.lower() for each in tree.find_all(exp.Alias)}
+        self.tried = {c.name.lower() for each in tree.find_all(exp.TryCast, exp.Try) for c in each.find_all(exp.Column)}
+        self.lists_distinct = bool(tree.args.get("distinct")) and not tree.find(exp.AggFunc, exp.Limit)
+        # The texts that a query leaves out, or offers as one of several, need not be in the table.
+        self.optional = {
+            each.name
+            for each in tree.find_all(exp.Literal)
+            if each.find_ancestor(exp.Not, exp.NEQ, exp.Or, exp.In) or (each.parent or each).args.get("negate")
+        }
+
+    def changed(self, change: Callable[[exp.Query], None]) -> "Statement":
+        """Return the query after a change to its tree. If nothing changes, it stays as it was written."""
+        change(tree := self._tree.copy())
+        return self if tree == self._tree else Statement(tree.sql("duckdb"))
 
     def text_filters(self) -> Iterator[tuple[str, str, str]]:
         """Yield each test of a column against a text: the column, the text, and the test without any NOT."""

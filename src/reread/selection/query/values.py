@@ -23,7 +23,10 @@ _CLOCK = (
     r" ?(?:Z|UTC|GMT)?(?:([+-])(\d\d):?(\d\d)?)?"
 )
 _DATES = ["%d %b %y", "%d %b %Y", "%b %d %Y", "%Y %b %d"]
+# `trim` is slow, so `cleaned` spares it the values that it cannot change.
 MACROS = rf"""
+CREATE TEMP MACRO cleaned(v) AS CASE WHEN v LIKE ' %' OR v LIKE '% ' OR strlen(v) > length(v)
+    THEN nullif(trim(nfc_normalize(v)), '') WHEN v != '' THEN v END;
 CREATE TEMP MACRO clock(v) AS CASE WHEN v ILIKE '%m'
     THEN try_strptime(replace(v, ' ', ''), ['%I:%M%p', '%I:%M:%S%p'])::TIME
     WHEN regexp_full_match(v, '\d\d?:\d\d(:\d\d([.,]\d+)?)?') THEN try_cast(replace(v, ',', '.') AS TIME) END;
