@@ -113,7 +113,9 @@ def test_a_ranking_cites_the_winner_s_rows_and_says_if_it_is_tied(tmp_path):
 
 
 def test_the_name_that_was_asked_for_comes_before_its_figure(ask, provider):
-    provider.script = block("SELECT region, count(*) AS n FROM sales WHERE id < 3 GROUP BY 1 ORDER BY n DESC LIMIT 1")
+    provider.script = block(
+        "SELECT region, count(*) AS n FROM sales WHERE id < 3 GROUP BY 1 ORDER BY n DESC LIMIT 1"
+    )
     assert ask("Which region sold most?").answer.startswith("north\n\n| region | n |")
     assert ask("Which region sold most, and how often?").answer.startswith("| region | n |")
 

@@ -109,7 +109,9 @@ class Document:
 
     def _line_ends(self, start: int, end: int) -> int:
         count = self.text.count
-        returns = self.text.find("\r", start, end) >= 0 and count("\r", start, end) - count("\r\n", start, end + 1)
+        returns = self.text.find("\r", start, end) >= 0 and count("\r", start, end) - count(
+            "\r\n", start, end + 1
+        )
         return count("\n", start, end) + returns
 
 

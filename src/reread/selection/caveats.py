@@ -37,7 +37,9 @@ def evidence_caveat(question: str, found: int, kept: int) -> str:
     if kept < found:
         return f"This may be incomplete: only {kept:,} of the {found:,} passages found fit the window."
     if _COUNTS.search(question):
-        return "A sweep can overlook passages, so a count, a total or a list may be short." + _count_advice(question)
+        return "A sweep can overlook passages, so a count, a total or a list may be short." + _count_advice(
+            question
+        )
     return ""
 
 
@@ -45,13 +47,15 @@ def count_caveat(unconfirmed: int) -> str:
     """Say what a sweep's count rests on, and how many of the model's records quote nothing in the text."""
     left_out = f" Left out: {counted(unconfirmed, 'item')} whose quotation is not in the text."
     return (
-        "Code counted the items that the model picked out, so check them: it can miss one or take a wrong one."
+        "Code counted the items that the model picked out. Check them: it can miss one or add a wrong one."
         + left_out * bool(unconfirmed)
     )
 
 
 def _count_advice(question: str) -> str:
-    return ' A sweep counts items one by one if the question starts with "Count".' * ("how many" in question.lower())
+    return ' A sweep counts items one by one if the question starts with "Count".' * (
+        "how many" in question.lower()
+    )
 
 
 def sample_caveat(question: str, answer: str, is_cited: bool, coverage: Coverage) -> str:

@@ -138,7 +138,9 @@ class _Sweeper(Generic[_Prompts]):
     def _coverage(self, sweeps: int, failures: Sequence[tuple[Segment, ModelError]]) -> Coverage:
         prompts, total, failed = self._prompts, self._total_tokens, self._report_failures(failures)
         read = max(0, total - sum(prompts.tokens(segment) for segment, _ in failures))
-        return Coverage(read, total, [], [], sweeps, len(prompts.segments), failed, [*prompts.problem.skipped])
+        return Coverage(
+            read, total, [], [], sweeps, len(prompts.segments), failed, [*prompts.problem.skipped]
+        )
 
     def _looks_like_counting(self, found: set[int]) -> bool:
         """Whether the evidence is large, or has lines that differ only in their digits, as a log's do.
@@ -245,9 +247,7 @@ class _Sweeper(Generic[_Prompts]):
         return outcome
 
     def _show_progress(self, stage: Stage, done: int, total: int) -> None:
-        name = (
-            f"sweep {stage.round} of {self._sweeps}" if stage.name == "sweep" else stage.name
-        )
+        name = f"sweep {stage.round} of {self._sweeps}" if stage.name == "sweep" else stage.name
         text = f"{name}: {done:,}/{total:,} segments"
         if self._timed_calls and self._calls_left:
             seconds = (time.monotonic() - self._started) / self._timed_calls * self._calls_left

@@ -74,7 +74,7 @@ class CountPrompts(SweepPrompts):
         return replace(self._cited, context=context, history=(), passages=None, cite=None)
 
     def records(self, reply: str, segment: Sequence[int]) -> list[Record] | None:
-        """Return the records that count, each with the passage that it quotes, or None if there is no list."""
+        """Return the records that count, each with the passage that it quotes. None means no list."""
         try:
             items = loads(reply[reply.index("{") : reply.rindex("}") + 1])["items"]
             told = [(str(each["name"] or ""), each["quote"]) for each in items if each["counts"] in _YES]
@@ -108,7 +108,9 @@ class CountPrompts(SweepPrompts):
             name = same[0] if len(same) == 1 else name
             items.setdefault(record.passage if counts_occasions or not name else name, record)
         numbers = {each: n for n, each in enumerate(dict.fromkeys(r.passage for r in items.values()), 1)}
-        lines = (f"- {' '.join([*each.name.split(), ''])}[{numbers[each.passage]}]" for each in items.values())
+        lines = (
+            f"- {' '.join([*each.name.split(), ''])}[{numbers[each.passage]}]" for each in items.values()
+        )
         cited = [Citation.of(n, self.passages[at], self.passages.header(at)) for at, n in numbers.items()]
         return len(items), "\n".join(lines), cited
 

@@ -30,7 +30,9 @@ def result_text(finding: "Finding") -> str:
 def winner(finding: "Finding", question: str) -> str:
     """Return the name alone, if a question asks which one, and the result is one name with its figure."""
     match finding.result.rows:
-        case [[str(name), int() | float()]] if re.match(r"(?is)(?!.*\b(?:and|how)\b).*\b(?:which|who|whose)\b", question):
+        case [[str(name), int() | float()]] if re.match(
+            r"(?is)(?!.*\b(?:and|how)\b).*\b(?:which|who|whose)\b", question
+        ):
             return name
     return ""
 

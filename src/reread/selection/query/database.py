@@ -65,12 +65,16 @@ class Database:
             raise QueryError(f"It must read one of these tables: {', '.join(self.tables)}.")
         if statement.tried:
             raise QueryError("TRY_CAST would drop values unseen. Use the columns that have a type, or CAST.")
-        if statement.lists_distinct and re.match(r"(?i)[^?,]*how many (?:different|distinct|unique)", question):
+        if statement.lists_distinct and re.match(
+            r"(?i)[^?,]*how many (?:different|distinct|unique)", question
+        ):
             statement = Statement(f"SELECT COUNT(*) FROM (\n{statement.sql}\n)")
         every = [column for table in used.values() for column in table.columns]
         names = Counter([*statement.aliases, *(each.name for each in every)])
         columns = {each.name: each for each in every if names[each.name] == 1}
-        return self._run(statement.changed(partial(repair, question=question, columns=columns)), used, question)
+        return self._run(
+            statement.changed(partial(repair, question=question, columns=columns)), used, question
+        )
 
     def _run(
         self, statement: Statement, used: dict[str, LoadedTable], question: str, *, may_respell: bool = True
@@ -106,13 +110,17 @@ class Database:
         if not misses and (not found["rows"] or {count for _, count, _ in counts} == {"0"}):
             unasked = [literal(text) for _, _, text in filters.values() if _is_unasked(text, question)]
             hint = f" The question does not mention {' or '.join(unasked)}." * bool(unasked)
-            misses = {sentence: False for _, sentence, _ in told} or {f"No row meets the conditions.{hint}": False}
+            misses = {sentence: False for _, sentence, _ in told} or {
+                f"No row meets the conditions.{hint}": False
+            }
         rows = [*dict.fromkeys((name, int(n)) for name, _, first in counts for n in (first or "").split())]
         del rows[ROWS_SHOWN:]
         cited = {name: table.citations(n for of, n in rows if of == name) for name, table in used.items()}
 
         notes = [note for table in used.values() for note in notes_on(table, statement.columns)]
-        notes += (f"`{each}` is text, and values that are no plain number do not count." for each in statement.tried)
+        notes += (
+            f"`{each}` is text, and values that are no plain number do not count." for each in statement.tried
+        )
         notes += ["Other rows tie with the last one, and the LIMIT leaves them out."] * bool(gave[tie])
         notes += [f"The result is cut at {MOST_ROWS:,} rows."] * (len(found["rows"]) > MOST_ROWS)
         cells = [[*map(_text, row, found["numeric"])] for row in found["rows"][:MOST_ROWS]]

@@ -115,7 +115,9 @@ class Loader:
         names = [name for name in counts if name in commonest]
         types = {"_row": "BIGINT"} | dict.fromkeys(names, "TEXT")
         if len(selects) < len(parts):
-            selects.append(f"FROM read_ndjson({literal(str(path))}, columns={types}, maximum_object_size=2**26)")
+            selects.append(
+                f"FROM read_ndjson({literal(str(path))}, columns={types}, maximum_object_size=2**26)"
+            )
 
         cleaned = [f'cleaned("{name}") AS "{name}"' for name in names]
         # Joined exports repeat their header.

@@ -1,4 +1,4 @@
-"""Correct a model's query where it would fail, or cannot mean what it says. The answer shows the new query."""
+"""Correct a model's query where it would fail or cannot mean what it says. The answer shows the change."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -46,8 +46,12 @@ def _repair_test(test: exp.Expr, column: Column, values: Sequence[exp.Expr], que
             for each in (test.this, *values):
                 _wrap(each, "strptime({} || ' 2000', ['%B %d %Y', '%b %d %Y', '%d %B %Y', '%d %b %Y'])")
     elif kind in ("DATE", "TIMESTAMP") and isinstance(test, exp.GT | exp.GTE):
-        if value[4:] == "-01-01" and re.search(rf"(?i)(?<!or )\bafter (?:the year )?{value[:4]}(?![-/.]?\d)", question):
-            test.replace(exp.GTE(this=test.this, expression=exp.Literal.string(f"{int(value[:4]) + 1}-01-01")))
+        if value[4:] == "-01-01" and re.search(
+            rf"(?i)(?<!or )\bafter (?:the year )?{value[:4]}(?![-/.]?\d)", question
+        ):
+            test.replace(
+                exp.GTE(this=test.this, expression=exp.Literal.string(f"{int(value[:4]) + 1}-01-01"))
+            )
     elif column.reading.unit == "%":  # The column holds 60 for 60%.
         asked = re.findall(r"(\d+(?:\.\d+)?) ?(?:%|percent)", question)
         for each in (each for each in values if each.is_number):
@@ -62,7 +66,9 @@ def _is_constant(counted: exp.Expr) -> bool:
         return not (more or default) and isinstance(first.args["true"], exp.Literal)
     where = counted.parent_select and counted.parent_select.args.get("where")
     tests = (where.this.flatten() if isinstance(where.this, exp.And) else [where.this]) if where else ()
-    return any(isinstance(t, exp.EQ) and t.this == counted and isinstance(t.expression, exp.Literal) for t in tests)
+    return any(
+        isinstance(t, exp.EQ) and t.this == counted and isinstance(t.expression, exp.Literal) for t in tests
+    )
 
 
 def _wrap(node: exp.Expr, template: str) -> None:
@@ -75,7 +81,9 @@ def spellings_query(table: str, column: str, text: str) -> str:
     def plain(sql: str) -> str:
         return rf"regexp_replace(lower(strip_accents({sql})), '[\s\p{{Z}}\p{{Pd}}]+', ' ', 'g')"
 
-    pattern = rf"'(#\d+ |at |vs\.? |.*, )?' || regexp_escape({plain(literal(text))}) || '( ?[(\[*†].*|, .*| \d.*)?'"
+    pattern = (
+        rf"'(#\d+ |at |vs\.? |.*, )?' || regexp_escape({plain(literal(text))}) || '( ?[(\[*†].*|, .*| \d.*)?'"
+    )
     test = f"""regexp_full_match({plain(f'"{column}"')}, {pattern})"""
     return f'SELECT DISTINCT "{column}" FROM "{table}" WHERE {test} ORDER BY 1'
 

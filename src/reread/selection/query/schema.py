@@ -31,9 +31,10 @@ def create_table(table: "LoadedTable", question: str, keywords: Collection[str],
     hidden = stamp if re.search(r"(?i)\d:\d\d|\d ?[ap]m\b", question) else None
     for column in (each for each in table.columns if each is not hidden):
         # What every line of a log has, such as its host, only tempts a small model to count it.
-        if messages and column.count == table.rows and not column.values[1:] and column.reading.type == "TEXT":
-            if column.name != "message" and not stems(f"{column.name} {column.values}") & asked:
-                continue
+        is_constant = column.count == table.rows and not column.values[1:] and column.reading.type == "TEXT"
+        is_asked = column.name == "message" or stems(f"{column.name} {column.values}") & asked
+        if messages and is_constant and not is_asked:
+            continue
         # The shapes show the messages, and a timestamp's date and time have columns of their own.
         is_shown = (messages and column.name == "message") or column is stamp
         comment = f" -- {_samples(column, question)}" if samples and not is_shown else ""
@@ -68,13 +69,17 @@ def _samples(column: Column, question: str) -> str:
 def _shared_phrase(values: Sequence[str], question: str) -> str:
     """Point out words of the question that several values hold, of which `=` would match only some."""
     # What is counted is most often the rows, and no filter.
-    words = re.findall(r"[^\W\d_]+(?:-\w+)*", re.sub(r"(?i)\b(?:how many|number of) \w+s\b", "", question))[:40]
+    words = re.findall(r"[^\W\d_]+(?:-\w+)*", re.sub(r"(?i)\b(?:how many|number of) \w+s\b", "", question))[
+        :40
+    ]
     for size in (3, 2, 1):
         for phrase in (" ".join(words[at : at + size]) for at in range(len(words) - size + 1)):
             if any(len(word) < 4 or word.lower() in _FILLERS for word in phrase.split()):
                 continue
             holders = [*filter(None, map(re.compile(rf"(?i)\b{phrase}\b").search, values))]
-            is_whole = any(len(phrase) < len(each.string) and each.string.lower() in question.lower() for each in holders)
+            is_whole = any(
+                len(phrase) < len(each.string) and each.string.lower() in question.lower() for each in holders
+            )
             if 1 < len(holders) < len(values) and not is_whole:
                 return f" (several match ILIKE '%{holders[0][0]}%')"
             if holders:

@@ -26,13 +26,16 @@ class Statement:
         self.tables = {each.name.lower() for each in tree.find_all(exp.Table)}
         self.columns = {each.name.lower() for each in tree.find_all(exp.Column)}
         self.aliases = {each.alias.lower() for each in tree.find_all(exp.Alias)}
-        self.tried = {c.name.lower() for each in tree.find_all(exp.TryCast, exp.Try) for c in each.find_all(exp.Column)}
+        self.tried = {
+            c.name.lower() for each in tree.find_all(exp.TryCast, exp.Try) for c in each.find_all(exp.Column)
+        }
         self.lists_distinct = bool(tree.args.get("distinct")) and not tree.find(exp.AggFunc, exp.Limit)
         # The texts that a query leaves out, or offers as one of several, need not be in the table.
         self.optional = {
             each.name
             for each in tree.find_all(exp.Literal)
-            if each.find_ancestor(exp.Not, exp.NEQ, exp.Or, exp.In) or (each.parent or each).args.get("negate")
+            if each.find_ancestor(exp.Not, exp.NEQ, exp.Or, exp.In)
+            or (each.parent or each).args.get("negate")
         }
 
     def changed(self, change: Callable[[exp.Query], None]) -> "Statement":
