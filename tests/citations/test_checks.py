@@ -294,3 +294,25 @@ def test_any_text_is_checked_unchanged_and_every_offset_gives_its_words(
     for each in checked.checks:
         assert checked.text[each.start : each.end] == each.text
         assert {*each.sources} <= {citation.number for citation in checked.citations}
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [" [1].", "[1][7].", ". [7]", " [1, 7].", " [^7].", ".\n\n[7] The report", ".\nSources: [7], [8]"],
+)
+def test_a_footnote_that_was_not_asked_for_is_no_figure(marks):
+    checked = check(answer := f"Capex was $1,577 million{marks}")
+    assert (checked.text, checked.warnings) == (answer, [])
+    assert [each.text for each in checked.checks] == ["$1,577 million"]
+
+
+@pytest.mark.parametrize(
+    "answer", ["[77, 88]", "The margins were [77, 88].", "Margins: [77]", "Capex came to [9,041]."]
+)
+def test_figures_in_brackets_are_still_checked(answer):
+    assert {*statuses(answer).values()} == {"unsupported"}
+
+
+def test_a_quotation_keeps_its_own_footnote():
+    document = Document("paper.txt", words := "Lamps burn less oil [7] in winter")
+    assert statuses(f'It says "{words}".', "", document) == {words: "found"}

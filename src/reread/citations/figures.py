@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from reread.citations.markers import CODE, REFERENCE
+from reread.citations.markers import CODE, REFERENCE, blank_footnotes
 from reread.documents.passages import Passage
 
 ONE, PERCENT, THOUSAND = Decimal(1), Decimal("0.01"), Decimal(1000)
@@ -53,7 +53,7 @@ YEAR = re.compile(r"(?<![\d,.$€£])(?:19|20)\d\d(?![\d%]|[,.]\d)")
 _NO_FIGURES = re.compile(
     rf"{CODE}|{REFERENCE}|https?://\S+|[#＃]\d+|\d+ decimal|\b\d+0s\b|\(\d\)(?= [a-z])"
     r"|\b\d{4}-\d\d-\d\d|\b\d\d?/\d\d?/\d{4}|\b\d\d?(?::\d\d)+|(?<![\d.])\d+\.\d\d?(?:\.\d+)+"
-    r"|(?<=\b\d{4})[-–/]\d\d\b(?![,.]\d)"
+    r"|(?<=\b\d{4})[-–/]\d\d\b(?![,.]\d)|(?<=[a-z_])\[\d\d?\]"
     r"|(?<![\w.,$€£])\d\d?-?(?-i:[A-Z])\b|\*\*|\\(?:left|right|[\[\](),;!]|(?=[$%]))",
     re.IGNORECASE,
 )
@@ -119,7 +119,7 @@ class Figure(Amount):
 def prose_of(sentence: str) -> str:
     """Blank out the markup and the numbers that state no amount. Offsets stay as they are."""
     sentence = _LATEX_TEXT.sub(lambda match: f"{' ' * len(match[1])}{match[2]} ", sentence)
-    return _NO_FIGURES.sub(lambda match: " " * len(match[0]), sentence)
+    return _NO_FIGURES.sub(lambda match: " " * len(match[0]), blank_footnotes(sentence))
 
 
 def figures_in(text: str) -> Iterator[Figure]:

@@ -24,6 +24,7 @@ _MARKER = re.compile(
     re.IGNORECASE,
 )
 _LINKING_VERB = re.compile(r"\b(?!(?:it|he|she|they|there|that|this)\b)\w+ (?:is|are|was|were):? \Z", re.I)
+_BEFORE_VALUE = re.compile(r"(?<!source)(?<!sources)(?<!reference)(?<!references)[:=\[] ?\Z", re.I)
 REFERENCE = (
     r"\b(?:(?:line|row|page|table|trace|step|section|clause|article|note|item|passage|figure|chapter|column"
     r"|paragraph|message|form)s? |pp?\. ?|§ ?)\d{1,6}(?:(?:\.|-|–|,? and )\d{1,6})*\b(?![,.]\d| ?%)"
@@ -97,6 +98,16 @@ def without_markers(answer: str) -> str:
         if marker.kind != "bare" and "#" in marker.label:
             answer = answer[: marker.start].removesuffix(" ") + answer[marker.end :]
     return answer
+
+
+def blank_footnotes(sentence: str) -> str:
+    """Put spaces in place of each `[1]` that a model added unasked. A list that it states is kept."""
+    for marker in [*find_markers(sentence)] if re.search(r"[^\W\d]", sentence) else ():
+        before, after = sentence[: marker.start], sentence[marker.end :]
+        is_stated = _LINKING_VERB.search(before[-20:]) or _BEFORE_VALUE.search(before[-20:])
+        if not is_stated and not re.search(r"\d{3}", marker.label):
+            sentence = before + " " * (marker.end - marker.start) + after
+    return sentence
 
 
 def without_references(sentence: str) -> str:
