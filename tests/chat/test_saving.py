@@ -66,6 +66,7 @@ def test_a_resume_names_the_documents_that_differ_but_not_one_that_moved(session
         ("save", {}, "already holds a chat"),
         ("save", {"format": "notes"}, "is not a chat"),
         ("resume", {"version": 2}, "Upgrade reread"),
+        ("resume", {"spent_usd": -1}, "damaged"),
         ("resume", {"turns": [{"question": 1}]}, "damaged"),
     ],
 )
@@ -89,3 +90,37 @@ def test_two_chats_on_one_file_lose_neither_a_saved_turn_nor_an_answer(session):
     one.ask(FIRST)
     assert "not saved there" in other.ask(NEXT).warnings[-1]
     assert [row.question for row in session.chat(resume="chat.json").turns] == [FIRST]
+
+
+@pytest.mark.parametrize("settings", [{}, SEARCH], ids=["whole", "searched"])
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_resumed_page_finds_a_document_under_its_new_name(session, provider, settings, moves):
+    (path := Path("private/report.txt").absolute()).parent.mkdir()
+    path.write_text(REPORT if settings else SPENDING)
+    provider.script = f"In {path}, capital spending was 1,577."
+    session.chat(files=path, save="chat.json", **settings).ask(FIRST)
+    provider.script = reader
+    files = path.rename("renamed.txt") if moves else None
+    session.chat(files=files, resume="chat.json", **settings).ask(NEXT)
+    chat = session.chat(resume="chat.json")
+    first, page = chat.turns[0].result, chat.to_html()
+    assert first.citations[0].file == chat.documents[0].name
+    assert first.answer[first.checks[-1].start : first.checks[-1].end] == "1,577"
+    assert "has changed" not in page and str(Path.cwd()) not in page
+
+
+def test_a_document_is_named_as_changed_from_another_folder(session, monkeypatch, tmp_path):
+    session.chat(files="report.txt", save="chat.json").ask(FIRST)
+    Path("report.txt").write_text(f"{SPENDING} It is audited.")
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    chat = session.chat(resume="../chat.json")
+    assert [text.split(" since")[0] for text in chat.ask(NEXT).warnings if "saved" in text] == ["Changed"]
+    assert tmp_path.name not in chat.to_html()
+
+
+def test_a_resume_says_how_to_go_on_without_a_document(session):
+    session.chat(files="report.txt", save="chat.json").ask(FIRST)
+    Path("report.txt").unlink()
+    with pytest.raises(reread.InputError, match="which is gone\\. Name the files"):
+        session.chat(resume="chat.json")

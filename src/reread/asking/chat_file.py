@@ -1,5 +1,6 @@
 """The file in which a chat is saved: its turns, what it cost, and a hash of each document."""
 
+import glob
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 from reread.asking.arguments import AskArguments
+from reread.asking.chat_moves import new_names, renamed
 from reread.asking.result import Result, Row
 from reread.documents import Document
 from reread.errors import InputError, explained_os_errors
@@ -43,6 +45,9 @@ class ChatFile:
         """Return the arguments with the saved chat's files, if they name nothing to read."""
         if arguments.files or arguments.context:
             return arguments
+        for path in self._paths:
+            if not (os.access(path, os.F_OK) or glob.has_magic(path)):
+                raise InputError(f"The saved chat read {path}, which is gone. Name the files to go on with.")
         here = Path.cwd()
         files = [
             each.relative_to(here) if each.is_relative_to(here) else each for each in map(Path, self._paths)
@@ -59,6 +64,11 @@ class ChatFile:
             str(Path(each).expanduser().absolute()) for each in given if isinstance(each, str | os.PathLike)
         ]
         self._reading = {"exclude": arguments.exclude, "encoding": arguments.encoding}
+        if names := new_names(old, self._hashes):
+            old = {names.get(name, name): each for name, each in old.items()}
+            self.resumed = [
+                replace(row, result=row.result and renamed(row.result, names)) for row in self.resumed
+            ]
         return [*_differences(old, self._hashes)] if old else []
 
     def check_writable(self) -> None:
@@ -84,6 +94,8 @@ class ChatFile:
         saved = _read(path)
         try:
             self.resumed, self.spent_usd = [*map(_row_of, saved["turns"])], float(saved["spent_usd"])
+            if not self.spent_usd >= 0:  # NaN would lift the cap too.
+                raise ValueError(self.spent_usd)
             self._paths = _typed(list[str], saved["files"])
             self._hashes = _typed(dict[str, str], saved["documents"])
             self._reading = {
