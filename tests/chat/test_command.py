@@ -7,9 +7,11 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
+from reread.cli.chat import _share
 from tests.chat.test_chat import FIRST, NEXT, SPENDING, reader
 from tests.helpers import REREAD, run_cli
 from tests.provider import Gate, Turn
@@ -105,3 +107,10 @@ def test_a_terminal_streams_stops_at_ctrl_c_and_recalls_the_line(words, provider
     assert provider.hangups == 1
     said = [each["content"] for each in provider.requests[-1].messages]
     assert said[0].endswith(FIRST) and said[1:] == ["capital spending was 1,577.", NEXT]
+
+
+def test_ctrl_c_while_the_page_is_drawn_keeps_a_typed_chat(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr("reread.asking.sharing.page_of", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("sys.stdin", Mock(isatty=lambda: True))
+    assert _share(Mock(), tmp_path / "chat.html") == 0 and "Stopped" in capsys.readouterr().err
+    assert not [*tmp_path.glob("*chat*")]

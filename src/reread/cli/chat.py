@@ -140,6 +140,10 @@ def _share(chat: "Chat", path: Path | None) -> int:
     except RereadError as error:
         say(f"error: {error}")
         return error.exit_status
+    except KeyboardInterrupt:
+        if not sys.stdin.isatty():
+            raise
+        say("\nStopped. The page will be written after the next answer.")
     return 0
 
 
