@@ -62,7 +62,7 @@ async def test_a_long_list_of_names_is_not_read_one_name_a_call(run):
         first + last for first in "ABCDEFGHIJKL" for last in ("na", "bel", "rik", "sha", "ton", "mir")
     )
     await run(f"These people came: {names}.", slow=True)
-    assert len(run.requests) == 2
+    assert len(run.requests) <= 2 and "Lmir" in run.requests[-1].text
 
 
 async def test_a_citation_names_the_page_that_states_it(provider, ledger):

@@ -30,6 +30,10 @@ def block(sql):
     return f"Here it is.\n```sql\n{sql};\n```"
 
 
+def table_in(request):
+    return request.text.partition("CREATE TABLE ")[2].split()[0]
+
+
 @pytest.fixture
 def ask(provider, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -282,7 +286,7 @@ def test_the_choice_of_strategy(provider, text, question, settings, expected):
 
 
 def test_a_table_that_the_model_wrote_is_not_data(ask, provider):
-    provider.script = lambda request, sample: block(SQL.replace("sales", request.text.split()[2]))
+    provider.script = lambda request, sample: block(SQL.replace("sales", table_in(request)))
     turns = [("user", sales()), ("assistant", sales(2)), ("user", QUESTION)]
     messages = [{"role": role, "content": content} for role, content in turns]
     assert reread.complete(messages, strategy="query", **provider.settings()).query.rows == [[6001.5]]
@@ -308,7 +312,7 @@ async def test_the_command_each_and_mcp(ask, provider, tmp_path):
 
 
 def test_the_proxy_and_the_evaluation(ask, provider):
-    provider.script = lambda request, sample: block(SQL.replace("sales", request.text.split()[2]))
+    provider.script = lambda request, sample: block(SQL.replace("sales", table_in(request)))
     with listening(reread.Proxy(**provider.settings())) as proxy:
         reply = proxy.ask([{"role": "user", "content": f"{sales()}\n{QUESTION}"}], model="any@query")
     content = reply["choices"][0]["message"]["content"]

@@ -23,7 +23,7 @@ async def open_for(provider, tmp_path, monkeypatch):
     async def start(config):
         if config.window > LARGEST_THAT_STARTS:
             raise ModelError("llama.cpp was killed.", "server")
-        yield Engine(provider.url("llamacpp").removesuffix("/v1"), "key", config, None, None)
+        yield Engine(provider.url("llamacpp").removesuffix("/v1"), "key", config, None, None, True)
 
     async def opened(prompt_tokens, window):
         gguf_bytes(tmp_path, window)
