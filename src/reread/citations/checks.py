@@ -121,7 +121,7 @@ class Checker:
             more = match.related[:_CLOSEST_FOR_THREE_DIGITS] if figure.digits > 2 else ()
             if _is_constant(figure, text, sums):
                 verdicts[figure] = _Verdict("given", figure)
-            elif verdict := self._look_up(figure, match, [*first, *closest, *more], years.get(figure)):
+            elif verdict := self._look_up(figure, match, [*first, *closest, *more], text, years.get(figure)):
                 verdicts[figure] = verdict
         here = [each for f, each in verdicts.items() if each.status == "found" and not f.is_date]
         judged = {*years}  # Chance agreement with other figures must not overrule these.
@@ -153,7 +153,9 @@ class Checker:
                 self._operands.append(verdict)
         return verdicts
 
-    def _look_up(self, figure: Figure, match: Match, closest: list[int], year: str | None) -> _Verdict | None:
+    def _look_up(
+        self, figure: Figure, match: Match, closest: list[int], text: str, year: str | None
+    ) -> _Verdict | None:
         """Find a figure in the closest passages, or with its very digits in one that is near."""
         holders = self._sources.finder.holders(terms_of(f"{figure.value:f}")[0])
         near = [number for number in sorted(holders)[:_MOST_HOLDERS] if match.is_near(number)]
@@ -167,11 +169,8 @@ class Checker:
                 # A table may not say which of its columns are percentages.
                 is_share = figure.unit == PERCENT and is_exact and source.year and not source.is_money
                 if figure.agrees_with(source, self._units) or is_share:
-                    verdict = _Verdict("found", source, (number,))
-                    right = [each for each in row if each.year == year]
-                    if source.year and right and not any(map(figure.agrees_with, right)):
-                        detail = f"the source has it under {source.year}, and {right[0]} under {year}"
-                        verdict = replace(verdict, status="wrong", detail=detail)
+                    slip = _column_slip(figure, source, [each for each in row if each.year == year], text)
+                    verdict = _Verdict("wrong" if slip else "found", source, (number,), slip)
                 elif figure.is_misscaled(source):
                     verdict = _Verdict("wrong", source, (number,), f"the source has {source}")
                 else:
@@ -282,6 +281,24 @@ def _is_constant(figure: Figure, text: str, sums: Sequence[Calculation]) -> bool
     is_factor = is_factor or re.match(r"(?: [a-z]+)? ?[*×x] ?[\d$€£(]", text[figure.end : figure.end + 20])
     is_whole = figure.value in (0, 1, 100) and any(figure in each.operands and each.result for each in sums)
     return bool(is_factor or is_whole or figure.value == 365)
+
+
+def _column_slip(figure: Figure, source: Figure, that_year: list[Figure], sentence: str) -> str:
+    """Say so if a figure stands under another year, or another heading, than its sentence names."""
+    said = {*terms_of(sentence)}
+
+    def words(cell: Figure) -> set[str]:
+        return {*terms_of(re.sub(r"\d", "", cell.heading))}
+
+    named = [each for each in that_year if words(each) - words(source) and words(each) <= said]
+    if named and not (words(source) - words(named[0])) & said and words(source) - words(named[0]):
+        right, under, wanted = named, source.heading, named[0].heading
+    else:
+        right = sorted(that_year, key=lambda each: words(each) != words(source))
+        under, wanted = source.year, that_year[0].year if that_year else ""
+    if not (source.year and right) or any(map(figure.agrees_with, right)):
+        return ""
+    return f"the source has it under {under}, and {right[0]} under {wanted}"
 
 
 def _in_unit(figure: Figure, verdict: _Verdict) -> Amount:

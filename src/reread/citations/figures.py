@@ -88,6 +88,7 @@ class Figure(Amount):
     is_money: bool = False
     is_date: bool = False  # a year, or a day of a month
     year: str = ""  # the year that heads its column
+    heading: str = ""  # all of that column's heading
 
     @property
     def digits(self) -> int:
@@ -164,7 +165,8 @@ def source_figures(passage: Passage, header: str) -> list[Figure]:
             is_excepted = "except" in header.lower() and (figure.step == PERCENT or "share" in quote.lower())
             is_in_doubt = others or is_excepted or (figure.is_money and unit == PERCENT)
             given = figure.unit or (None if is_in_doubt else unit)
-            figures.append(replace(figure, unit=given, year=min(years) if len(years) == 1 else ""))
+            year = min(years) if len(years) == 1 else ""
+            figures.append(replace(figure, unit=given, year=year, heading=" ".join(heading.split())))
     return figures
 
 

@@ -35,6 +35,7 @@ from reread.selection.index import index_of
 from reread.selection.search_pass import STAGE, SearchPass, make_pass, pass_output, traces_of
 from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
 from reread.selection.selector import Coverage, SectionPlace, Selection, Selector
+from reread.selection.wide_tables import narrowed
 from reread.settings import LEAST_READ_TOKENS, Settings
 from reread.support.concurrency import in_thread
 
@@ -170,7 +171,7 @@ class Search(Selector):
         return Selection(self._showing(shown), coverage, traces, prepared, caveat)
 
     def _showing(self, *batches: Sequence[int]) -> Problem:
-        evidence = "\n".join(self._passages.render(numbers).rstrip() for numbers in batches if numbers)
+        evidence = "\n".join(self._render(numbers).rstrip() for numbers in batches if numbers)
         context = fill(self.settings.prompts["search_context"], evidence=evidence)
         cite = self._cited.cite and f"{self._cited.cite} {self.settings.prompts['search_units']}"
         return replace(self._cited, cite=cite, context=context, history=(), shown=frozenset(chain(*batches)))
@@ -179,7 +180,11 @@ class Search(Selector):
         return max(self._tokens(section), min(_SECTION_TOKENS, self._room // _LEAST_SECTIONS))
 
     def _tokens(self, numbers: Iterable[int]) -> int:
-        return estimate_text(self._passages.render(numbers), self.answerer.digits_per_token)
+        return estimate_text(self._render(numbers), self.answerer.digits_per_token)
+
+    def _render(self, numbers: Iterable[int]) -> str:
+        text = self._passages.render(numbers)
+        return narrowed(f"{text}\n").removesuffix("\n") if self.answerer.slow else text
 
     @property
     def _rounds(self) -> int:
