@@ -78,3 +78,27 @@ def test_rotated_logs_are_one_table_and_a_missing_year_is_said(tmp_path):
     db = database(tmp_path, dict.fromkeys(("sys.log", "sys.log.1"), "Feb 29 10:00:00 h p: up\n" * 3))
     finding = db.run("SELECT count(*), max(date) FROM sys")
     assert finding.result.rows == [[6, "2000-02-29"]] and "gives none" in finding.notes[0]
+
+
+EVENTS = "".join(
+    f"2031-03-14 {hour}:00:00 {level} {message}\n"
+    for hour in (10, 18)
+    for level, message in [("INFO", "Connection closed by 10.0.0.1"), ("ERROR", "Sync failed on 3 files")]
+)
+
+
+@pytest.mark.parametrize(
+    ("question", "where", "doubt"),
+    [
+        ("How many errors came after 17:00?", "time_of_day > '17:00'", "level = 'ERROR'"),
+        ("How many connections were closed?", "true", "message LIKE 'Connection closed%'"),
+        ("How many errors came after 17:00?", "time_of_day > '17:00' AND level = 'ERROR'", None),
+        ("How many connections were closed?", "message LIKE 'Connection closed%'", None),
+        ("How many entries came after 17:00?", "time_of_day > '17:00'", None),
+    ],
+)
+def test_a_kind_of_event_that_the_question_names_and_the_query_omits_is_put_in_doubt(
+    tmp_path, question, where, doubt
+):
+    finding = database(tmp_path, {"a.log": EVENTS}).run(f"SELECT count(*) FROM a WHERE {where}", question)
+    assert finding.misses == ({f"The query also takes rows that do not have {doubt}.": False} if doubt else {})

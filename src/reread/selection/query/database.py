@@ -20,7 +20,7 @@ from reread.selection.query.loading import LoadedTable, Loader
 from reread.selection.query.notes import notes_on
 from reread.selection.query.repairs import add_source, repair, respell, spellings_query
 from reread.selection.query.schema import stems
-from reread.selection.query.slips import slips
+from reread.selection.query.slips import overlooked_kinds, slips
 from reread.selection.query.statement import ROWS_SHOWN, QueryError, Statement
 from reread.selection.query.tables import Table
 from reread.selection.query.values import MACROS, literal
@@ -40,7 +40,7 @@ class Finding:
     rows_behind: int  # 0 if the query reads its tables more than once
     citations: list[Citation]  # the first of those rows
     notes: list[str]  # what could change the result
-    misses: dict[str, bool]  # a sentence for each filter that matches nothing, and whether it must change
+    misses: dict[str, bool]  # a sentence for each filter that is in doubt, and whether it must change
 
 
 class Database:
@@ -113,6 +113,7 @@ class Database:
             misses = {sentence: False for _, sentence, _ in told} or {
                 f"No row meets the conditions.{hint}": False
             }
+        misses = misses or dict.fromkeys(overlooked_kinds(statement, question, used.values()), False)
         rows = [*dict.fromkeys((name, int(n)) for name, _, first in counts for n in (first or "").split())]
         del rows[ROWS_SHOWN:]
         cited = {name: table.citations(n for of, n in rows if of == name) for name, table in used.items()}

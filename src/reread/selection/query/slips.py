@@ -5,7 +5,11 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from reread.selection.query.loading import LoadedTable
+from reread.selection.query.schema import SHAPES_SHOWN, stems
 from reread.selection.query.statement import Statement
+from reread.selection.query.values import literal
+
+_MOST_KINDS = 12
 
 
 def slips(
@@ -30,3 +34,30 @@ def slips(
                 yield f"'{text}' also matches inside other numbers. Compare a column: {', '.join(holders)}."
     if re.search(r"(?i)\bhow many\b", question) and found["rows"][1:] and not any(found["numeric"]):
         yield "The question asks how many, and the query lists rows without counting them."
+
+
+def overlooked_kinds(statement: Statement, question: str, tables: Collection[LoadedTable]) -> Iterator[str]:
+    """Yield a sentence for each kind of event that the question names, and the query does not single out.
+
+    Asked for the errors after 17:00, a small model filters by the time and counts every event.
+    """
+    asked, written = stems(question), stems(" ".join(text for _, text, _ in statement.text_filters()))
+    for table in tables:
+        if not any(column.reading.type == "TIMESTAMP" for column in table.columns):
+            continue
+        kinds = {
+            column.name: column.values
+            for column in table.columns
+            if column.reading.type == "TEXT" and 1 < len(column.values) <= _MOST_KINDS
+        }
+        if messages := table.source.messages:
+            kinds["message"] = [
+                " ".join(filter(None, shape.words[:2]))
+                for shape in messages.shapes.commonest[:SHAPES_SHOWN]
+                if all(shape.words[:2]) and statement.columns.isdisjoint(messages.names.get(shape, ()))
+            ]
+        for name, values in kinds.items():
+            named = [each for each in values if stems(each) - written and stems(each) <= asked]
+            if named and name not in statement.columns:
+                test = f"LIKE {literal(named[0] + '%')}" if name == "message" else f"= {literal(named[0])}"
+                yield f"The query also takes rows that do not have {name} {test}."
