@@ -13,8 +13,9 @@ import random
 import re
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import reread
@@ -217,6 +218,17 @@ def collect(session, folder, row):
     return {"first": replies[0], "further": replies[1:]}
 
 
+def collect_until(deadline, session, folder, row):
+    if time.monotonic() > deadline:
+        return None
+    try:
+        return {"id": row["id"], **collect(session, folder, row)}
+    except reread.ModelError as error:
+        if error.kind != "truncated":
+            raise
+        return {"id": row["id"], "first": "", "further": [], "label": "", "listed": []}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sets", type=Path)
@@ -225,7 +237,8 @@ def main():
     parser.add_argument("--replies", type=Path, help="the file of the model's replies")
     parser.add_argument("--model", help="collect the replies that the file lacks")
     parser.add_argument("--base-url", help="the address of a server for that model")
-    parser.add_argument("--max-thinking", type=int, default=256)
+    parser.add_argument("--max-thinking", type=int, default=160)
+    parser.add_argument("--concurrency", type=int, default=1)
     parser.add_argument("--limit", type=int, help="collect replies for only the first rows of each set")
     parser.add_argument(
         "--minutes", type=float, default=float("inf"), help="start no question after this time"
@@ -237,31 +250,18 @@ def main():
     saved = flags.replies.read_text("utf-8").splitlines() if flags.replies and flags.replies.exists() else []
     replies = {each["id"]: each for each in map(json.loads, saved)}
     table, deadline = Table(flags.verbose), time.monotonic() + 60 * flags.minutes
-    with reread.Session(
-        flags.model,
-        base_url=flags.base_url,
-        max_thinking=flags.max_thinking,
-        max_output=flags.max_thinking + 400,
-    ) as session:
+    limits = {"max_thinking": flags.max_thinking, "max_output": flags.max_thinking + 400}
+    session = reread.Session(flags.model, base_url=flags.base_url, **limits)
+    session.models.concurrency = flags.concurrency
+    with session, ThreadPoolExecutor(flags.concurrency) as pool:
         for folder in (flags.sets / name for name in flags.only):
             rows = map(json.loads, (folder / f"{flags.rows}.jsonl").read_text("utf-8").splitlines())
             rows = [row for row in rows if row.get("subset", "figure") == "figure"]
-            for row in rows[: flags.limit] if flags.model else ():
-                if row["id"] not in replies and time.monotonic() < deadline:
-                    try:
-                        replies[row["id"]] = {"id": row["id"], **collect(session, folder, row)}
-                    except reread.ModelError as error:
-                        if error.kind != "truncated":
-                            raise
-                        replies[row["id"]] = {
-                            "id": row["id"],
-                            "first": "",
-                            "further": [],
-                            "label": "",
-                            "listed": [],
-                        }
-                    with flags.replies.open("a", encoding="utf-8") as file:
-                        file.write(json.dumps(replies[row["id"]]) + "\n")
+            wanted = [row for row in rows[: flags.limit] if flags.model and row["id"] not in replies]
+            for reply in filter(None, pool.map(partial(collect_until, deadline, session, folder), wanted)):
+                replies[reply["id"]] = reply
+                with flags.replies.open("a", encoding="utf-8") as file:
+                    file.write(json.dumps(reply) + "\n")
             if not flags.model:
                 score_labels(table, folder, rows)
             for row in rows:
