@@ -19,12 +19,14 @@ from functools import cache, partial
 from pathlib import Path
 
 import reread
+from reread.asking.correction import checks_better
 from reread.citations.answer import Typed, check_answer
 from reread.citations.attribution import Sources
 from reread.citations.figures import figures_in
 from reread.documents import Document, read_inputs
 from reread.documents.passages import Passages
 from reread.method.voting import normalise
+from reread.prompts import fill
 
 SETS = ("tatqa", "hotpotqa", "financebench", "contractnli")
 STATEMENT = "Does the contract entail this statement, contradict it, or not mention it? {}"
@@ -32,9 +34,6 @@ LABELS = {
     "type": "object",
     "properties": {"answer": {"enum": ["Entailment", "Contradiction", "NotMentioned"]}},
 }
-FURTHER = (
-    "Code compared your answer with the text.\n{}\nGive the answer again, briefly, and mend what is at fault."
-)
 FIGURE = re.compile(r"\d[\d,]*(?:\.\d+)?")
 OTHER_SCALE = {"thousand": "million", "million": "billion", "billion": "million"}
 
@@ -184,12 +183,8 @@ def score_reply(table, folder, row, reply):
     table.add(
         f"{name}, the model's {measure}", fails(first), not right, row["answer"], first.text, first.warnings
     )
-    # The answer with fewer failed checks is kept, and the first one in a tie.
-    tries = [
-        first,
-        *(checked(each, row["question"], document, has_markers=True) for each in reply["further"]),
-    ]
-    kept = min(tries, key=lambda result: sum(check.failed for check in result.checks))
+    further = (checked(each, row["question"], document, has_markers=True) for each in reply["further"])
+    kept = next((each for each in further if checks_better(each, first)), first)
     table.add(f"{name}, the model: right after a further call", is_right(name, kept.text, row))
 
 
@@ -208,11 +203,12 @@ def collect(session, folder, row):
     result = session.ask(row["question"], **asking)
     if fails(result) and folder.name != "hotpotqa":
         numbered = Passages([Document("context", document.text)]).numbered_text
-        prompt = f"{numbered}\n\n{row['question']}\n\n{session.settings.prompts['cite_instruction']}"
+        prompts, faults = session.settings.prompts, "\n".join(result.warnings)
+        prompt = f"{numbered}\n\n{row['question']}\n\n{prompts['cite_instruction']}"
         messages = [
             {"role": "user", "content": prompt},
             {"role": "assistant", "content": replies[0]},
-            {"role": "user", "content": FURTHER.format("\n".join(result.warnings))},
+            {"role": "user", "content": fill(prompts["search_correction"], faults=faults)},
         ]
         session.complete(messages, strategy="first-pass", on_event=keep)
     return {"first": replies[0], "further": replies[1:]}

@@ -65,7 +65,7 @@ def test_the_rounds_are_limited(provider, arguments, searches, calls):
     )
     estimate = reread.estimate(QUESTION, searches=searches, **arguments)
     result = reread.ask(QUESTION, searches=searches, **arguments)
-    assert (provider.count, estimate.calls, len(result.coverage.searches)) == (calls, calls, searches)
+    assert (provider.count, estimate.calls, len(result.coverage.searches)) == (calls, calls + 1, searches)
 
 
 def test_a_repeated_search_ends_the_rounds(provider, arguments):

@@ -101,4 +101,6 @@ def test_a_kind_of_event_that_the_question_names_and_the_query_omits_is_put_in_d
     tmp_path, question, where, doubt
 ):
     finding = database(tmp_path, {"a.log": EVENTS}).run(f"SELECT count(*) FROM a WHERE {where}", question)
-    assert finding.misses == ({f"The query also takes rows that do not have {doubt}.": False} if doubt else {})
+    assert finding.misses == (
+        {f"The query also takes rows that do not have {doubt}.": False} if doubt else {}
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from reread.asking.checking import checked_reply, question_of
+from reread.asking.correction import corrected
 from reread.asking.output_format import validated
 from reread.asking.planning.budgeting import limit_answers
 from reread.citations.answer import CheckedAnswer
@@ -74,6 +75,8 @@ async def check(runner: PassRunner, selection: Selection, solution: Solution) ->
         )
     runner.store("answer", Checkpoint(solution.block, tuple(runner.calls), reply))
     checked = await in_thread(partial(checked_reply, runner, selection, reply.text))
+    if runner.options.corrects and SELECTORS[runner.settings.strategy.selector].corrects:
+        solution, checked = await corrected(runner, selection, solution, checked)
     for warning in checked.warnings:
         runner.warn(warning)
     if caveat := selection.caveat(checked.text, bool(checked.citations)):

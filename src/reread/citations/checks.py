@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from decimal import Decimal
 from functools import cache, reduce
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import Any, Literal
 
 from reread.citations.arithmetic import Calculation, calculations, combined
@@ -193,6 +193,10 @@ class Checker:
         if figure.value in self._slips or figure.is_date:
             return self._slips.get(figure.value)
         options = [*self._known, *_combinations(here[:_MOST_OPERANDS])]
+        # A figure that is given twice, as for two years, has changed by nothing.
+        for first, second in combinations([*self._operands, *here[:_MOST_OPERANDS]], 2):
+            if not figure.value and first.amount.value == second.amount.value:
+                return _Verdict("computed", figure, _passages([first, second]))
         # The more pairs are tried, the more digits it takes to rule out chance.
         if figure.digits > 1:
             options += _combinations(self._operands)

@@ -78,6 +78,10 @@ class ProgressDisplay:
                 pass  # These stages report their own progress, over all of their calls.
             case "started":
                 self._start(name)
+            case "restarted" if event.stage == "correction":
+                if self.streamed:
+                    self.streamed = False
+                    warn("The text above failed a check. The corrected answer follows.")
             case "restarted":
                 self._abandon_answer()
                 say(f"{name}: {event.text}")

@@ -53,6 +53,7 @@ class SolveOptions:
     raise_recoverable: bool = False
     checks: bool = True  # whether the answer is compared with its sources
     documents: Sequence[Document] = ()  # those sources, if the context is not a conversation
+    corrects: bool = True  # whether the caller can take back an answer that fails a check
 
     @property
     def expects_structure(self) -> bool:

@@ -251,6 +251,7 @@ class RequestHandler:
             answer_output=limit,
             reuse_prompts=client.has_tools or client.n > 1,
             relay=client.has_tools or settings.strategy.reads_all,  # a cited answer is renumbered first
+            corrects=False,
         )
 
     async def _other_choices(self, first: Answer) -> list[Answer]:

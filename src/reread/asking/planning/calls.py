@@ -83,6 +83,9 @@ class Plan:
         if self._repairs_output:  # a repair reads the invalid answer, and not the context
             count, size = self.questions, planned[-1].output
             planned.append(PlannedPass("repair", self.answerer, count, count, size, size))
+        elif self._selector.corrects:
+            last = planned[-1]
+            planned.append(replace(last, stage="correction", prompt=last.prompt + last.output))
         return planned
 
     def selector_passes(self, *, full: bool) -> list[PlannedPass]:

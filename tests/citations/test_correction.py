@@ -1,0 +1,57 @@
+"""A search's answer that fails a check gets one more call."""
+
+import pytest
+
+import reread
+from tests.provider import Turn
+
+TEXT = "The north shop sold 1,577 lamps.\n\nThe south shop sold 6,439 lamps.\n"
+QUESTION = "How do the lamps sold by the two shops add up?"
+SLIP, SOUND = (f"The shops sold 1,577 + 6,439 = {total} lamps." for total in ("8,116", "8,016"))
+
+
+@pytest.fixture
+def arguments(provider):
+    return {"context": TEXT, "strategy": "search", **provider.settings()}
+
+
+def test_the_model_is_told_what_code_found_and_the_better_answer_is_kept(provider, arguments):
+    provider.queue(SLIP, SOUND)
+    events = []
+    result = reread.ask(QUESTION, on_event=events.append, **arguments)
+    assert "8,016" in result.answer and (result.warnings, len(result.calls)) == ([], 2)
+    first, second = (request.text for request in provider.requests)
+    assert second.startswith(first) and "the calculation gives 8,016" in second
+    said = [
+        each.text if each.kind == "answer" else "|" for each in events if each.kind in ("answer", "restarted")
+    ]
+    assert "8,116" in "".join(said) and "".join(said).endswith(f"|{result.answer}")
+
+
+@pytest.mark.parametrize(
+    "second", [SLIP.replace("8,116", "8,216"), "I cannot say.", Turn("The shops", finish="length")]
+)
+def test_the_first_answer_stands_with_its_warning_if_the_second_is_no_better(provider, arguments, second):
+    provider.queue(SLIP, second)
+    result = reread.ask(QUESTION, **arguments)
+    assert "8,116" in result.answer and provider.count == 2
+    assert any("8,116" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize(("answer", "strategy"), [(SOUND, "search"), (SLIP, "first-pass")])
+def test_a_sound_answer_or_a_whole_read_gets_no_further_call(provider, arguments, answer, strategy):
+    provider.queue(answer)
+    reread.ask(QUESTION, **arguments | {"strategy": strategy})
+    assert provider.count == 1
+
+
+def test_the_dry_run_prices_the_further_call_at_its_high_end_only(arguments):
+    estimate = reread.estimate(QUESTION, **arguments)
+    assert (estimate.low.calls, estimate.high.calls, estimate.passes[-1].stage) == (1, 2, "correction")
+
+
+def test_a_figure_that_is_the_same_twice_has_changed_by_nothing(provider, arguments):
+    provider.queue("It sold 1,577 lamps in May. It sold 1,577 lamps in June. The change is 0%.")
+    text = "It sold 1,577 lamps in May.\n\nIt sold 1,577 lamps in June.\n"
+    result = reread.ask("What is the change in lamps sold?", **arguments | {"context": text})
+    assert [check.status for check in result.checks] == ["found", "found", "computed"]
