@@ -152,3 +152,15 @@ def test_a_marker_that_points_at_nothing_goes_to_the_row_with_the_figure(provide
     )
     result = reread.ask(question, context=PLANT, strategy="first-pass", cite=True, **provider.settings())
     assert result.answer == f"According to [1], {words}" and "8,738" in result.citations[0].quote
+
+
+def test_a_marker_with_none_of_the_words_is_corrected_when_the_answer_only_repeats_its_question():
+    question = "Who directed Night Tide, the 7th film: Mara Voss or Jon Berg?"
+    assert marked("Mara Voss directed Night Tide, the 7th film [#3].", question)[1] == [LINES[3]]
+
+
+def test_two_plain_words_under_another_heading_make_no_further_source():
+    band, shark = "Boyzone sold many albums.", "The heaviest individual on record weighed a lot."
+    document = Document("a.md", f"## Boyzone\n\n{band}\n\n## Whale shark\n\n{shark}\n")
+    answer = "Boyzone sold many albums, with an individual record."
+    assert quotes(answer, "What did Boyzone sell?", document) == [band]

@@ -143,7 +143,9 @@ class Match:
         """Whether a marker may stand. Only words can show it wrong, since the sentence may paraphrase."""
         held = {term for number in numbers for term in self._held.get(number, ())}
         if found := {term for number in self.sources for term in self._held[number]}:
-            return any(map(self.confirms, numbers)) or bool(held - found) or not found & {*self._new}
+            # A sentence may only repeat the question's words, as when it picks one of two names.
+            can_judge = found & {*(self._new if held else self._said)}
+            return any(map(self.confirms, numbers)) or bool(held - found) or not can_judge
         if self._denies:
             return len(held & {*self._new}) > 1
         words = [term for term in self._new if not term[0].isdigit()]
@@ -187,7 +189,10 @@ class Match:
         """Whether a further passage has more of the sentence, or has more of the question and is a link."""
         added = [term for term, share in self._held[number].items() if share == 1 and term in left]
         if sum(term in self._said for term in added) > 1:
-            return True
+            # Two plain words also meet by chance, under a heading that is about something else.
+            held, title = self._held[number].keys(), self._sources.title
+            is_on_topic = bool(held & self._names) or len(held - {*self._new}) > 1
+            return is_on_topic or len(added) > 3 or title(number) in map(title, chosen)
         if not (self._links and added):
             return False
         names = self._sources.names(number).difference(self._weights)

@@ -9,7 +9,7 @@ from functools import lru_cache
 # These scripts put no spaces between words, so each pair of characters is a term.
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _TERM = re.compile(
-    rf"(?P<number>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?|\d+(?:\.\d+)?)|[\u3040-\u309f]+"
+    rf"(?P<number>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?|\d+(?:\.\d+)?)(?:(?:st|nd|rd|th)\b)?|[\u3040-\u309f]+"
     rf"|(?P<unspaced>(?:(?![\u3040-\u309f])[{UNSPACED}])+)|(?P<word>[^\W\d_{UNSPACED}]{{2,}})"
 )
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|ies|es|(?<!s)s|ly|e|y)$")
