@@ -169,3 +169,18 @@ def test_a_note_that_may_be_a_guess_is_kept_from_the_last_read(provider, argumen
 def test_a_note_finds_what_the_models_own_search_misses(provider, arguments):
     provider.queue('{"known": "Its maker is Orsolya Venn.", "searches": ["wind"]}')
     assert reread.ask(QUESTION, searches=2, **arguments).answer == "Tarbert [1]."
+
+
+@pytest.mark.parametrize(
+    ("known", "is_settled"),
+    [
+        ("The lantern cost 1,577 crowns.", True),
+        ("The lantern cost 1,600 crowns.", False),
+        ("A sum of 1,577 crowns is named.", False),
+    ],
+)
+def test_a_note_with_the_very_figure_ends_the_searching(provider, arguments, known, is_settled):
+    provider.queue(json.dumps({"known": known, "searches": ["price of the lantern"]}))
+    arguments["context"] = diary(3000, ["The lantern cost 1,577 crowns."])
+    result = reread.ask("What did the lantern cost?", searches=2, **arguments)
+    assert len(result.coverage.searches) == (1 if is_settled else 2)

@@ -123,6 +123,7 @@ class Match:
         """The fewest passages that hold the sentence, or none if they would hold too little of it."""
         # A passage that has only a figure in common with the sentence may be about anything.
         able = [n for n in self._held if self.is_near(n) and not self._sources.is_heading(n)]
+        able = [n for n in able if not self._is_chance(n)]
         pool = [n for n in able if any(self._held[n].get(term) == 1 for term in self._new)] or able
         chosen, left = list[int](), dict(self._weights)
         enough = _FURTHER_SOURCE * sum(w for term, w in left.items() if self._sources.finder.holders(term))
@@ -177,6 +178,11 @@ class Match:
     @cached_property
     def _anchors(self) -> list[Passage]:
         return [self._sources.passages[number] for number in self.related[:_MOST_ANCHORS]]
+
+    def _is_chance(self, number: int) -> bool:
+        """Whether a passage has only one plain word of a longer sentence."""
+        held = [*self._held[number]]
+        return len(self._said) > 3 and len(held) == 1 and held[0].isalpha() and held[0] not in self._names
 
     def _favour(self, number: int) -> float:
         return (_HINTED if number in self._hints else 1) * (_TITLED if self._is_subject(number) else 1)

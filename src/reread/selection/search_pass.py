@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from reread.citations.terms import folded
+from reread.citations.terms import folded, terms_of
 from reread.errors import CostCapError
 from reread.method.layout import GAP, arrange
 from reread.method.passes import PassRunner
@@ -92,9 +92,23 @@ async def make_pass(runner: PassRunner, problem: Problem, searched: Sequence[str
         )
         return SearchPass(searched[:1], reasoning)
     known, searches = reply
+    if _settles(known, problem):
+        searches = []
     wanted = (fill(prompts["search_wanted"], search=each) for each in searches)
     note = "\n".join([*([] if _may_be_guess(known, problem) else [known]), *wanted]).strip()
     return SearchPass(searches, reasoning, known, note)
+
+
+def _settles(known: str, problem: Problem) -> bool:
+    """Whether a note gives a figure from the sections for the very thing that was asked.
+
+    A small model then still lists the question in other words, which would double the reading.
+    """
+    question = problem.meaning or text_of({"content": problem.question})
+    asked, shown = {*terms_of(question)}, text_of({"content": problem.context})
+    figures = {match["figure"] for match in _NAME_OR_FIGURE.finditer(known) if match["figure"]}
+    new = [each for each in figures if each not in question]
+    return bool(new) and asked <= {*terms_of(known)} and all(each in shown for each in new)
 
 
 def _may_be_guess(known: str, problem: Problem) -> bool:
