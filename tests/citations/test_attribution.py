@@ -164,3 +164,14 @@ def test_two_plain_words_under_another_heading_make_no_further_source():
     document = Document("a.md", f"## Boyzone\n\n{band}\n\n## Whale shark\n\n{shark}\n")
     answer = "Boyzone sold many albums, with an individual record."
     assert quotes(answer, "What did Boyzone sell?", document) == [band]
+
+
+def test_a_label_cites_no_listed_passage_that_is_far_from_its_question(provider):
+    provider.script = '{"verdict": "true", "cited_passages": [6, 3]}'
+    schema = {"type": "object", "properties": {"verdict": {"enum": ["true", "false"]}}}
+    asking = {"context": NOTES.text, "schema": schema, "cite": True, "strategy": "first-pass"}
+    result = reread.ask(
+        "Must the tenant return the keys when the lease ends?", **asking, **provider.settings()
+    )
+    assert [citation.quote for citation in result.citations] == [LINES[2]]
+    assert '"maxItems": 12' in provider.requests[0].text

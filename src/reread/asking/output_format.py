@@ -40,9 +40,11 @@ class OutputFormat:
         properties = self.schema.get("properties")
         if self.schema.get("type") != "object" or not properties or _SOURCES in properties:
             return self
+        # Without a limit, a small model may count up through the passages until its reply is cut.
+        listed = {"type": "array", "items": {"type": "integer"}, "maxItems": 8 + 4 * len(properties)}
         schema = {
             **self.schema,
-            "properties": {**properties, _SOURCES: {"type": "array", "items": {"type": "integer"}}},
+            "properties": {**properties, _SOURCES: listed},
             "required": [*self.schema.get("required", ()), _SOURCES],
         }
         return OutputFormat(schema, self._validate, lists_sources=True)

@@ -137,7 +137,8 @@ def _typed_claims(
             related = [*filter(match.shares_words, allowed)]
             # One list covers every field, so a field takes only the passages that bear on it.
             if is_label:
-                cited = (related if is_by_name else []) or allowed or match.sources
+                near = [number for number in allowed if not match.is_far_off(number)]
+                cited = (related if is_by_name else []) or near or match.sources
             else:
                 cited = [*sentence.cited, *match.sources] or related or (allowed if is_alone else [])
             start = len(text)

@@ -164,6 +164,11 @@ class Match:
         ranked = sorted((n for n in scores if scores[n] >= least), key=lambda n: -self._score(n))
         return list(dict.fromkeys([*self._hints, *ranked]))
 
+    def is_far_off(self, number: int) -> bool:
+        """Whether a passage has next to none of the words, while another has several."""
+        best = max(self._held, key=self._score, default=number)
+        return len(self._held.get(best, ())) > 3 and self._score(number) < _RELATED * self._score(best)
+
     def shares_words(self, number: int) -> bool:
         return bool(self._held.get(number))
 
