@@ -184,3 +184,13 @@ def test_a_note_with_the_very_figure_ends_the_searching(provider, arguments, kno
     arguments["context"] = diary(3000, ["The lantern cost 1,577 crowns."])
     result = reread.ask("What did the lantern cost?", searches=2, **arguments)
     assert len(result.coverage.searches) == (1 if is_settled else 2)
+
+
+@pytest.mark.parametrize(("known", "searches"), [("Its maker is Orsolya Venn.", 2), ("It has a maker.", 1)])
+def test_a_slow_model_that_stops_at_a_new_name_has_it_searched_for(
+    provider, arguments, profiles, known, searches
+):
+    profiles("slow = true")
+    provider.queue(json.dumps({"known": known, "searches": []}))
+    result = reread.ask(QUESTION, **arguments)
+    assert (len(result.coverage.searches), "Tarbert" in result.answer) == (searches, searches == 2)

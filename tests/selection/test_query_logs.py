@@ -2,6 +2,7 @@
 
 import pytest
 
+import reread
 from reread.selection.line_shapes import Shapes
 from tests.selection.querying import database, places
 
@@ -101,6 +102,16 @@ def test_a_kind_of_event_that_the_question_names_and_the_query_omits_is_put_in_d
     tmp_path, question, where, doubt
 ):
     finding = database(tmp_path, {"a.log": EVENTS}).run(f"SELECT count(*) FROM a WHERE {where}", question)
-    assert finding.misses == (
-        {f"The query also takes rows that do not have {doubt}.": False} if doubt else {}
-    )
+    assert finding.doubts == ([f"The query also takes rows that do not have {doubt}."] if doubt else [])
+
+
+@pytest.mark.parametrize(
+    ("replies", "answer"),
+    [(["true", "level = 'ERROR'"], "2"), (["true", "true"], "4"), (["true", "no such", "no such"], "4")],
+)
+def test_a_doubt_is_put_once_and_never_fails_the_question(tmp_path, provider, replies, answer):
+    (log := tmp_path / "a.log").write_text(EVENTS)
+    queries = (f"```sql\nSELECT count(*) FROM a WHERE {where}\n```" for where in replies)
+    provider.script = lambda request, sample: next(queries) if "CREATE TABLE" in request.text else "{}"
+    result = reread.ask("How many errors came?", files=log, strategy="query", **provider.settings())
+    assert (result.answer[0], "also takes rows" in result.answer) == (answer, answer == "4")

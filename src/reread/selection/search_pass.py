@@ -94,7 +94,10 @@ async def make_pass(runner: PassRunner, problem: Problem, searched: Sequence[str
     known, searches = reply
     if _settles(known, problem):
         searches = []
-    wanted = (fill(prompts["search_wanted"], search=each) for each in searches)
+    elif model.profile.slow and not searches and _has_new_name(known, problem):
+        # A small model often stops at the first link of a chain, or guesses the second.
+        searches = [known]
+    wanted = (fill(prompts["search_wanted"], search=each) for each in searches if each != known)
     note = "\n".join([*([] if _may_be_guess(known, problem) else [known]), *wanted]).strip()
     return SearchPass(searches, reasoning, known, note)
 
@@ -109,6 +112,13 @@ def _settles(known: str, problem: Problem) -> bool:
     figures = {match["figure"] for match in _NAME_OR_FIGURE.finditer(known) if match["figure"]}
     new = [each for each in figures if each not in question]
     return bool(new) and asked <= {*terms_of(known)} and all(each in shown for each in new)
+
+
+def _has_new_name(known: str, problem: Problem) -> bool:
+    """Whether a note has a name that the question lacks, and no figure that would be the answer."""
+    question = folded(text_of({"content": problem.question}))
+    new = [match for match in _NAME_OR_FIGURE.finditer(known) if folded(match[0]) not in question]
+    return bool(new) and not any(match["figure"] for match in new)
 
 
 def _may_be_guess(known: str, problem: Problem) -> bool:

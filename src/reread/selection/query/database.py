@@ -40,7 +40,8 @@ class Finding:
     rows_behind: int  # 0 if the query reads its tables more than once
     citations: list[Citation]  # the first of those rows
     notes: list[str]  # what could change the result
-    misses: dict[str, bool]  # a sentence for each filter that is in doubt, and whether it must change
+    misses: dict[str, bool]  # a sentence for each filter that matches nothing, and whether it must change
+    doubts: list[str]  # a sentence for each filter that may be missing
 
 
 class Database:
@@ -113,7 +114,6 @@ class Database:
             misses = {sentence: False for _, sentence, _ in told} or {
                 f"No row meets the conditions.{hint}": False
             }
-        misses = misses or dict.fromkeys(overlooked_kinds(statement, question, used.values()), False)
         rows = [*dict.fromkeys((name, int(n)) for name, _, first in counts for n in (first or "").split())]
         del rows[ROWS_SHOWN:]
         cited = {name: table.citations(n for of, n in rows if of == name) for name, table in used.items()}
@@ -133,6 +133,7 @@ class Database:
             [replace(cited[name][row], number=n) for n, (name, row) in enumerate(rows, 1)],
             notes,
             misses,
+            [*overlooked_kinds(statement, question, used.values())],
         )
 
     def _respelled(self, statement: Statement, missed: Sequence[tuple[LoadedTable, str, str]]) -> Statement:

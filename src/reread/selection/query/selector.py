@@ -97,9 +97,8 @@ class Query(Selector):
         finding = await self._find(runner, await self._database(runner))
         total, skipped, result = self.total_tokens(), [*self.problem.skipped], result_text(finding)
         read = min(total, round(total * table_share(self._passages, self._tables)))
-        notes = "\n".join(
-            filter(None, [*finding.misses, *finding.notes, self._scope_note(), unread_caveat(skipped)])
-        )
+        said = [*finding.misses, *finding.doubts, *finding.notes, self._scope_note(), unread_caveat(skipped)]
+        notes = "\n".join(filter(None, said))
         context = self._fill("query_answer", sql=finding.result.sql, result=result, notes=notes)
         is_plain = not runner.options.expects_structure
         named = "" if self.needs_answer else winner(finding, self._question)
@@ -157,6 +156,7 @@ class Query(Selector):
 
         messages = [_user(await in_thread(lambda: self._prompt(database)))]
         keys, told = list[str](), dict[str, bool]()
+        doubted: Finding | None = None
         for _ in range(TRIES):
             keys += call_keys(self.answerer, request := self._request(runner, messages)).values()
             reply, retry = await self._send(runner, "query", request), "query_retry"
@@ -164,17 +164,21 @@ class Query(Selector):
             runner.options.run.emit(Event("progress", "running the query", "query", runner.index))
             try:
                 finding = await in_thread(partial(database.run, sql, self._question))
+                if finding.doubts and not (finding.misses or doubted):
+                    doubted, retry = finding, "query_confirm"
                 # "None" may be the true answer, if the model keeps its filter once it has seen the values.
-                if not any(finding.misses.values()):
+                elif not any(finding.misses.values()):
                     if finding.misses in ({}, told):
                         return finding
                     retry = "query_confirm"
-                fault = " ".join(told := finding.misses)
+                fault = " ".join((told := finding.misses) or finding.doubts)
             except QueryError as error:
                 fault = str(error) if sql else "The reply holds no query."
             said = f"```sql\n{sql}\n```" if sql else reply[:400]
             again = _user(self._fill(retry, fault=fault))
             messages = [*messages, {"role": "assistant", "content": said}, again]
+        if doubted:
+            return doubted
         if journal := runner.options.run.journal:  # A resume must ask again, and not replay unusable queries.
             for key in keys:
                 journal.forget(key)

@@ -54,7 +54,8 @@ def overlooked_kinds(statement: Statement, question: str, tables: Collection[Loa
             kinds["message"] = [
                 " ".join(filter(None, shape.words[:2]))
                 for shape in messages.shapes.commonest[:SHAPES_SHOWN]
-                if all(shape.words[:2]) and statement.columns.isdisjoint(messages.names.get(shape, ()))
+                if all(word and word.isalpha() for word in shape.words[:2])
+                and statement.columns.isdisjoint(messages.names.get(shape, ()))
             ]
         for name, values in kinds.items():
             named = [each for each in values if stems(each) - written and stems(each) <= asked]
