@@ -22,6 +22,7 @@ _NUMBER_WORD = re.compile(
     r"|(twen|thir|for|fif|six|seven|eigh|nine)ty|\w+llion)\b",
     re.I,
 )
+_OWN_OPERAND = re.compile(r"^\W*(\w+)\W+\1 ?[-+] ?\d")  # as in `x = x + 1`, which sets no stated value
 _MAX_KEYS, _MAX_NAMED = 50, 8  # in a schema: the latest keys, and those that a statement seems to name
 _STATEMENT_OUTPUT = 600  # A small model may repeat itself for minutes.
 
@@ -133,10 +134,16 @@ def _statement_schema(text: str, keys: Collection[str]) -> dict[str, Any]:
     is_free = not stated or _NUMBER_WORD.search(text)
     number = _NUMBER if is_free else {"enum": sorted({1, *stated, *(-n for n in stated if "-" in tokens)})}
     ops = [(op, rest) for op, rest in _forms(number) if len(stated) > 1 or "modulus" not in rest]
+    kinds, bare = NO_CHANGE, [each for each in tokens if each[0].isalnum()]
+    if _OWN_OPERAND.search(text):
+        ops = [(op, rest) for op, rest in ops if op != "set"]
+    elif len(bare) == 2 and not stated and all(each in keys for each in bare):
+        # With only two names, as in `x = y`, a small model makes up a value or takes one name for text.
+        ops, kinds = [], ["remark"]
     forms = [_tuple(key(), {"const": VERBS[op]}, *rest.values()) for op, rest in ops]
     forms += [_tuple(key(source), {"const": VERBS["copy"]}, {"const": source}) for source in named]
     changes = _tuple({"const": "fact"}, {"type": "array", "items": {"anyOf": forms}})
-    return {"anyOf": [changes, _tuple({"enum": NO_CHANGE})]}
+    return {"anyOf": [changes, _tuple({"enum": kinds})]}
 
 
 def _any_of(tokens: Sequence[str]) -> str:
