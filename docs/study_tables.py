@@ -90,6 +90,19 @@ def state() -> str:
     return table(["Tier", "Directly", "Through the ledger"], rows)
 
 
+def counting() -> str:
+    def row(name: str, study: str, label: str, aim: str) -> list[str]:
+        board = _board(study)
+        return [name, _right(board, label, board.problems), _score(board, label), _failed(board, label), aim]
+
+    rows = [
+        row("WikiTableQuestions `test`, by a query", "tables", "query", "65"),
+        row("Four made-up logs, by a query", "logs", "query", "80"),
+        row("StateBench at 512 updates, six in each tier, by `track`", "state-512", "ledger", "95"),
+    ]
+    return table(["Problems", "Right", "Percent", "Failed or cut", "Aim"], rows)
+
+
 def carry_forward() -> str:
     rows = (
         [
@@ -127,7 +140,8 @@ def headline() -> str:
 
 
 _BLOCKS: dict[str, Callable[[], str]] = {
-    block.__name__: block for block in (placement, links, links_long, state, carry_forward, headline)
+    block.__name__: block
+    for block in (placement, links, links_long, state, counting, carry_forward, headline)
 }
 
 

@@ -445,6 +445,22 @@ async def test_a_slow_model_can_give_only_a_statements_own_words_and_numbers(run
     assert not schema.is_valid(["fact", [["bolts", "is now", 30]]])
 
 
+@pytest.mark.parametrize(
+    ("statement", "right", "wrong"),
+    [
+        ("b <- a;", ["b", "copies", "a"], ["b", "is now", "a"]),
+        ("b <- a;", ["b", "copies", "a"], ["b", "is now", 1]),
+        ("b <- (b + 2) mod 10;", ["b", "gains", 2, 10], ["b", "is now", 2]),
+    ],
+)
+async def test_a_slow_model_cannot_take_a_copy_or_a_sum_for_a_value(run, statement, right, wrong):
+    await run(f"a <- 1; b <- 2; {statement}", "llamacpp", slow=True)
+    schema = jsonschema.Draft202012Validator(
+        run.requests[-1].body["response_format"]["json_schema"]["schema"]
+    )
+    assert schema.is_valid(["fact", [right]]) and not schema.is_valid(["fact", [wrong]])
+
+
 async def test_a_slow_models_run_resumes_at_the_statement_that_it_had_reached(run, provider):
     good = extractor()
     provider.script = lambda r, n: Turn(error="key") if "+= 3" in r.messages[-1]["content"] else good(r, n)
