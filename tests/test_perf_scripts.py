@@ -77,7 +77,6 @@ WITH_THEIR_OWN_TESTS = {
     "query",
     "query_logs",
     "ranking",
-    "sweep_counting",
     "tracking",
 }
 HELPERS = {"processes", "simulated"}
@@ -155,18 +154,6 @@ def test_checks_collects_each_reply_once_and_scores_it_again_with_no_model(tmp_p
         assert provider.count == 2
     report = report_of("checks", "", *flags)
     assert re.search(r"(?s)false alarms +0 of 1.*model: right +0 of 1.*further call +1 of 1", report)
-
-
-def test_sweep_counting_scores_what_the_model_points_at():
-    def model(request, sample):
-        failed = re.findall(r"\[#(\d+)\] job \d+ failed", request.text)
-        return (
-            f'{{"passages": [{",".join(failed)}], "note": ""}}' if "response_format" in request.body else "2"
-        )
-
-    with Provider(model, family="llamacpp") as provider:
-        report = report_of("sweep_counting", "FAILURES=(2,), SEEDS=[0]", "llamacpp:m", provider.url())
-    assert report == "2 lines to count: 100% pointed at, 1 of 1 answers right\n"
 
 
 @pytest.mark.engine
