@@ -68,7 +68,7 @@ def test_placements_share_their_passes_and_one_search_is_the_baseline(run, provi
             design = Design("qa", tmp_path / "run", provider.settings() | settings, print, stack)
             return sum(each.calls for each in estimate([design]).passes)
 
-    assert planned() == 12 * 7 and len(splits) == 1
+    assert planned() == 12 * (7 + 5) and len(splits) == 1  # Each answer may need a correction.
     report = run(benchmark="qa", **settings)
     assert (provider.count, sum(map(is_pass, provider.requests)), len(splits)) == (12 * 7, 12 * 2, 2)
     assert sum(request.body["thinking_budget_tokens"] == 300 for request in provider.requests) == 12
