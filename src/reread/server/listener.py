@@ -87,11 +87,13 @@ def _bound(host: str, port: int) -> socket.socket:
         found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
         family, *_, address = min(found, key=lambda each: each[0])  # IPv4 where it has both
         # This leaves SO_REUSEADDR off on Windows, where it would let a second server take the port.
-        return socket.create_server(address, family=family)
+        bound = socket.create_server(address, family=family)
     except (OSError, UnicodeError) as error:
         raise InputError(
             f"Cannot listen on {host}:{port}: {error}. Choose another `host` or port."
         ) from error
+    # asyncio turns off Nagle's algorithm only if a socket names its protocol. Left on, it adds 40 ms a reply.
+    return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, bound.detach())
 
 
 async def _trim_memory() -> None:
