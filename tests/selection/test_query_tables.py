@@ -114,6 +114,7 @@ TOTAL = "SELECT count(*), sum(amount), min(id) FROM sales"
         + "Grand total,,1594.75\n",
         "Id;Region;Amount\r\n007;north;1.577,50\r\n008;south;20,25\r\n009;north;-3\r\n",
         f"```csv\n{HEADER}{BODY}```\n",
+        HEADER + "００７,north,１，５７７．５０\n008,south,２０.２５\n009,north,－３\n",
     ],
 )
 def test_an_untidy_file_gives_the_clean_file_s_total(tmp_path, text):

@@ -23,10 +23,14 @@ _CLOCK = (
     r" ?(?:Z|UTC|GMT)?(?:([+-])(\d\d):?(\d\d)?)?"
 )
 _DATES = ["%d %b %y", "%d %b %Y", "%b %d %Y", "%Y %b %d"]
+_NARROW = "0123456789.,-+/:%()$"
+_WIDE = "".join(chr(ord(each) + 0xFEE0) for each in _NARROW)  # as a Chinese or Japanese keyboard types them
 # `trim` is slow, so `cleaned` spares it the values that it cannot change.
 MACROS = rf"""
+CREATE TEMP MACRO narrow(v) AS CASE WHEN regexp_full_match(v, '[{_WIDE}0-9.,/: 年月日-]+')
+    THEN translate(v, '{_WIDE}', '{_NARROW}') ELSE v END;
 CREATE TEMP MACRO cleaned(v) AS CASE WHEN v LIKE ' %' OR v LIKE '% ' OR strlen(v) > length(v)
-    THEN nullif(trim(nfc_normalize(v)), '') WHEN v != '' THEN v END;
+    THEN nullif(narrow(trim(nfc_normalize(v))), '') WHEN v != '' THEN v END;
 CREATE TEMP MACRO clock(v) AS CASE WHEN v ILIKE '%m'
     THEN try_strptime(replace(v, ' ', ''), ['%I:%M%p', '%I:%M:%S%p'])::TIME
     WHEN regexp_full_match(v, '\d\d?:\d\d(:\d\d([.,]\d+)?)?') THEN try_cast(replace(v, ',', '.') AS TIME) END;
