@@ -1,130 +1,120 @@
-"""Time our engine beside a native llama-server. Run as `python -m perf.local_engine PATH/llama-server`.
+"""Time the bundled engine on a prompt of 3,000 tokens, beside other settings and other engines.
 
-By default it gives the same prompt to the bundled engine, to `local:` on that server, and to that server
-alone. It exits with status 1 unless `local:` is within 10% of the server alone.
-
-With `--demo` it answers the example: from five uncapped traces, with the defaults, and with the defaults
-on that server. It exits with status 1 unless an answer with the defaults takes at most 45% of the first.
-
-The ratios are of the engine's CPU time, which other work on the machine distorts least. The manual's
-times with the defaults were taken on a shared machine, with the engine at real-time priority.
+Run as `python -m perf.local_engine [--settings] [--server PATH] [--ollama PATH] [--model NAME]`. Each engine
+gets the same weights, threads and prompt, and times itself. Everything stays on loopback.
 """
 
 import argparse
 import asyncio
+import multiprocessing
 import os
-import sys
-import time
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, replace
+import subprocess
+import tempfile
+from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
-import psutil
+import httpx2
 
-import reread
 from perf.processes import free_port, running
-from reread.models.call import call
-from reread.models.connect import open_model
-from reread.models.local import defaults, machine
+from reread.models.local import machine
 from reread.models.local.defaults import DEFAULT
+from reread.models.local.engine import EngineConfig, start_engine
 from reread.models.local.sources import locate
-from reread.models.options import EngineRequirements, ModelOptions
-from reread.models.protocol import Request
 
-EXAMPLE, QUESTION = Path("examples/lighthouse.md"), Path("examples/question.txt").read_text().strip()
-SAMPLES, OUTPUT_TOKENS = 2, 24
-UNCAPPED = replace(
-    defaults.defaults_for(DEFAULT), traces=5, max_output=None, max_thinking=None, trace_stop=""
-)
+PROMPT_CHARS, OUTPUT_TOKENS, WINDOW = 12_000, 64, 4096
+SETTINGS = ("no flash attention", "batches of 128", "batches of 2,048", "n-gram speculation")
 
 
-@dataclass
-class Timing:
-    seconds: float = 0
-    cpu: float = 0
-
-    def __str__(self):
-        return f"{self.seconds:5.1f} s ({self.cpu:5.1f} s of CPU)"
+def prompt():
+    """The reply quotes the text, as a small model's thinking does, which favours speculation."""
+    pages = (Path(f"docs/{name}.md").read_text() for name in ("asking", "citations", "search"))
+    text = "".join(pages)[:PROMPT_CHARS]
+    return f"{text}\n\nQuestion: What happens to an answer that fails a check?\nAnswer: The manual says"
 
 
-@contextmanager
-def timed():
-    def engine_cpu():
-        return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
-
-    timing, start, used = Timing(), time.perf_counter(), engine_cpu()
-    yield timing
-    timing.seconds, timing.cpu = time.perf_counter() - start, engine_cpu() - used
+def completion():
+    return {"prompt": prompt(), "n_predict": OUTPUT_TOKENS, "ignore_eos": True, "temperature": 0}
 
 
-def through_local(server, name):
-    os.environ["REREAD_LLAMA_SERVER"] = server
-    return open_model(f"local:{name}", None, EngineRequirements(512, SAMPLES))
+def speeds(reply):
+    timings = reply["timings"]
+    return timings["prompt_n"], timings["prompt_per_second"], timings["predicted_per_second"]
 
 
-@asynccontextmanager
-async def server_alone(server, name):
-    """The server keeps its own defaults, but for the size of its cache."""
+def post(url, body, key="none"):
+    headers = {"authorization": f"Bearer {key}"}
+    return (
+        httpx2.post(url, json=body, headers=headers, timeout=None, trust_env=False).raise_for_status().json()
+    )
+
+
+async def as_reread_runs_it(config):
+    async with start_engine(config) as engine:
+        url = f"{engine.address}/completion"
+        post(url, {"prompt": "one", "n_predict": 1}, engine.key)  # This reads the weights from disk.
+        return speeds(post(url, completion(), engine.key))
+
+
+def with_setting(config, setting):
+    import xllamacpp
+
+    params = xllamacpp.CommonParams()
+    params.model.path, params.n_ctx, params.n_parallel = config.path, WINDOW, 1
+    params.hostnames, params.port, params.verbosity = ["127.0.0.1"], 0, 1
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = config.threads
+    if setting == "no flash attention":
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    elif setting == "n-gram speculation":
+        params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+    else:
+        params.n_ubatch = int(setting.split()[-1].replace(",", ""))
+    server = xllamacpp.Server(params)
+    return speeds(post(f"{server.listening_address}/completion", completion()))
+
+
+def through_ollama(program, config):
     port = free_port()
-    flags = ["--model", locate(name).fetch(), "--host", "127.0.0.1", "--port", port]
-    flags += ["--ctx-size", 8192, "--threads", machine.cores()]
-    with running([server, *flags], port, "/health"):
-        async with open_model("llamacpp:m", ModelOptions((f"http://127.0.0.1:{port}/v1",))) as model:
-            yield model
-
-
-async def measure(label, opening):
-    """Return the CPU time to read the example and then write several samples."""
-    messages = [{"role": "user", "content": f"{EXAMPLE.read_text()}\n{QUESTION}"}]
-    request = Request(messages, max_output=1, fields={"ignore_eos": True, "seed": 1, "temperature": 0.6})
-    async with opening as model:
-        await call(model, replace(request, messages=[{"role": "user", "content": "Hello"}]))
-        with timed() as reading:
-            [first] = await call(model, request)
-        with timed() as writing:
-            replies = await call(
-                model, replace(request, samples=tuple(range(SAMPLES)), max_output=OUTPUT_TOKENS)
+    with tempfile.TemporaryDirectory() as home:
+        private = {"HOME": home, "OLLAMA_MODELS": home, "OLLAMA_NO_CLOUD": "1"}
+        private["OLLAMA_HOST"] = address = f"127.0.0.1:{port}"
+        Path(home, "Modelfile").write_text(f"FROM {config.path}\n")
+        with running([program, "serve"], port, "/", private):
+            environment = {**os.environ, **private}
+            subprocess.run(
+                [program, "create", "m"], cwd=home, env=environment, check=True, capture_output=True
             )
-    read, written = first.usage.missed_input, sum(reply.usage.output for reply in replies)
-    print(f"{label:<24}reads {read} tokens in {reading}, and writes {written} in {writing}", flush=True)
-    return reading.cpu + writing.cpu
+            options = {"num_ctx": WINDOW, "num_thread": config.threads, "num_predict": OUTPUT_TOKENS}
+            body = {"model": "m", "raw": True, "stream": False, "options": options | {"temperature": 0}}
+            post(f"http://{address}/api/generate", body | {"prompt": "one"})
+            reply = post(f"http://{address}/api/generate", body | {"prompt": prompt(), "keep_alive": 0})
+    read, written = reply["prompt_eval_count"], reply["eval_count"]
+    return read, 1e9 * read / reply["prompt_eval_duration"], 1e9 * written / reply["eval_duration"]
 
 
-async def compare_engines(server, name):
-    bundled = await measure("bundled", through_local("bundled", name))
-    ours = await measure("local: on the server", through_local(server, name))
-    alone = await measure("the server alone", server_alone(server, name))
-    print(f"Over the server alone: bundled {bundled / alone:.2f}, local: on the server {ours / alone:.2f}")
-    return min(bundled, ours) <= 1.1 * alone
+def candidates(given):
+    config = EngineConfig(str(locate(given.model).fetch()), "m", WINDOW, 1, WINDOW, machine.cores())
+    yield "bundled", asyncio.run(as_reread_runs_it(config))
+    if given.ollama:
+        yield "Ollama", through_ollama(given.ollama, config)
+    if given.server:
+        yield "llama-server", asyncio.run(as_reread_runs_it(replace(config, server=given.server)))
+    for setting in SETTINGS if given.settings else ():
+        with multiprocessing.Pool(1) as process:  # An engine ends only with its process.
+            yield setting, process.apply(with_setting, (config, setting))
 
 
-def answer(label, server, name):
-    os.environ["REREAD_LLAMA_SERVER"] = server
-    with reread.Session(f"local:{name}") as session, timed() as timing:
-        result = session.ask(QUESTION, files=EXAMPLE)
-    usage = result.usage
-    print(f"{label:<24}{timing}, {usage.missed_input:,} tokens read, {usage.output:,} written", flush=True)
-    if "Clara Finch" not in result.answer:
-        sys.exit(f"The answer is wrong: {result.answer}")
-    return timing.cpu
-
-
-def compare_demos(server, name):
-    with mock.patch.dict(defaults._DEFAULTS, {DEFAULT: UNCAPPED}):
-        uncapped = answer("five uncapped traces", "bundled", name)
-    usual = answer("defaults", "bundled", name)
-    installed = answer("defaults on the server", server, name)
-    print(f"The settings leave {usual / uncapped:.0%}, and the server {installed / usual:.0%} of that.")
-    return min(usual, installed) <= 0.45 * uncapped
+def main():
+    parser = argparse.ArgumentParser(prog="python -m perf.local_engine", description=__doc__)
+    parser.add_argument("--settings", action="store_true", help="Also try other settings of our engine.")
+    parser.add_argument("--server", metavar="PATH", help="Also time this llama-server.")
+    parser.add_argument("--ollama", metavar="PATH", help="Also time this ollama.")
+    parser.add_argument("--model", default=DEFAULT, help="What follows local: in a model's name.")
+    print(f"{'tokens a second':20}{'prompt':>8}{'reads':>8}{'writes':>8}  reading ÷ bundled")
+    bundled = None
+    for name, (tokens, reads, writes) in candidates(parser.parse_args()):
+        bundled = bundled or reads
+        print(f"{name:20}{tokens:8,}{reads:8.1f}{writes:8.1f}  {reads / bundled:.2f}", flush=True)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("server", help="The path of llama-server.")
-    parser.add_argument("--model", default=DEFAULT, help="What follows local: in a model's name.")
-    parser.add_argument("--demo", action="store_true")
-    given = parser.parse_args()
-    if given.demo:
-        sys.exit(0 if compare_demos(given.server, given.model) else 1)
-    sys.exit(0 if asyncio.run(compare_engines(given.server, given.model)) else 1)
+    main()

@@ -178,7 +178,9 @@ def test_local_engine_compares_the_engines_on_the_small_model(local_model, tmp_p
     server.write_text(f"#!{sys.executable}{STAND_IN}")
     server.chmod(0o755)
     model = local_model.removeprefix("local:")
-    assert "Over the server alone" in report_of("local_engine", "OUTPUT_TOKENS=2", server, "--model", model)
+    sizes = "PROMPT_CHARS=100, OUTPUT_TOKENS=2"
+    rows = report_of("local_engine", sizes, "--server", server, "--model", model).splitlines()
+    assert [row.split()[0] for row in rows[1:]] == ["bundled", "llama-server"] and rows[1].endswith("1.00")
 
 
 def test_tracking_scores_a_diary_by_its_whole_state():
