@@ -129,6 +129,24 @@ async def test_a_status_code_tells_shapes_apart(run, provider):
     assert (result.state, len(run.requests)) == ({"balance": 465 - 12}, 5)
 
 
+@pytest.mark.parametrize("codes", [[200] * 40 + [400, 404, 500], [200, 200, 400, 200, 404, 500]])
+async def test_so_do_several_status_codes(run, provider, codes):
+    provider.script = reader(("set", r"opened at (?P<value>0)"), ("add", r"(?P<value>\d+) status 200"))
+    moves = [*enumerate([200, *codes * (120 // len(codes)), 200], 1000)]
+    lines = [f"deposit {n} status {code}" for n, code in moves]
+    result = await run("\n".join(["balance opened at 0", *lines]), slow=True)
+    assert result.state == {"balance": sum(n for n, code in moves if code == 200)} and len(run.requests) < 20
+
+
+@pytest.mark.parametrize(("remark", "every"), [("storniert", 100), ("cancelled", 13)])
+async def test_a_remark_among_names_tells_shapes_apart(run, provider, remark, every):
+    provider.script = reader(("set", r"opened at (?P<value>0)"), ("add", r"(?P<value>\d+) by post: x"))
+    notes = {n: f"x{'abcdefghijklmn'[n % 14]}" if n % every else remark for n in range(1, 281)}
+    lines = [f"deposit {n} by post: {note}" for n, note in notes.items()]
+    result = await run("\n".join(["balance opened at 0", *lines]), slow=True)
+    assert result.state == {"balance": sum(n for n in notes if n % every)} and len(run.requests) < 10
+
+
 @pytest.mark.parametrize(("thousands", "point"), [",.", ".,"])
 async def test_amounts_are_read_as_the_model_read_the_examples(run, provider, thousands, point):
     def script(request, _):

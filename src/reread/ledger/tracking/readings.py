@@ -1,21 +1,23 @@
 """Keep each statement's updates, and decide which of the model's readings code may apply to the others."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
+from statistics import median
 
 from reread.ledger import values
 from reread.ledger.tracking.chunks import REPEATS, Statement
 from reread.ledger.tracking.names import Names
-from reread.ledger.tracking.rules import Rule, joined, tokens_of
+from reread.ledger.tracking.rules import UNDONE, Rule, joined, tokens_of
 from reread.ledger.updates import Update
-from reread.selection.line_shapes import Shape, Shapes
+from reread.selection.line_shapes import NEGATION, Shape, Shapes
 
 _MOST_EXAMPLES = 5
 _REPEATS_IN_CONTEXT = 20  # Prose may say "He gave it to Ann" a few times, about different things.
 # Fewer different words in a place may be verbs, and fewer different numbers may be status codes.
 _FREE_WORDS, _FREE_NUMBERS = 12, 4
+_ODD_SHARE = 0.2  # of the usual count of a word in its place. A rarer one may be a remark among names.
 
 
 class Readings:
@@ -121,15 +123,31 @@ class Readings:
     def _find_matching(self, pattern: re.Pattern[str], length: int) -> list[Statement]:
         return [each for each in self._by_length[length] if pattern.fullmatch(self._lines[each.text])]
 
-    def _free_places(self, shape: Shape, length: int) -> set[int]:
-        """Return the places in which a shape's lines vary freely, such as a time or a user's name."""
-        places = [{*each} for each in zip(*map(str.split, self._by_shape[shape, length]), strict=True)]
+    def _free_places(self, shape: Shape, length: int) -> dict[int, list[str]]:
+        """Return the places that vary freely, such as a time or a user's name, each with its odd words."""
+        places = [Counter(each) for each in zip(*map(str.split, self._by_shape[shape, length]), strict=True)]
         numbers = {at for at, seen in enumerate(places) if all(each[0].isdigit() for each in seen)}
         words = {at for at, seen in enumerate(places) if len(seen) >= _FREE_WORDS} - numbers
         # Under a focus, a name may decide whether a line counts. Prose has few fixed words.
         if self._names.are_chosen or len(words) > sum(len(seen) == 1 for seen in places):
             words = set()
-        return words | {at for at in numbers if len(places[at]) >= _FREE_NUMBERS}
+        free = {at: _odd_words(places[at]) for at in words}
+        # A line that says in words that it failed needs no status code for that.
+        fixed = [word for seen in places if len(seen) == 1 for word in seen]
+        is_denied = any(NEGATION.fullmatch(word) or UNDONE.match(word) for word in fixed)
+        varied = (at for at in numbers if len(places[at]) >= _FREE_NUMBERS)
+        return free | {at: [] for at in varied if is_denied or not _may_be_codes(places[at])}
+
+
+def _odd_words(counts: Counter[str]) -> list[str]:
+    least = _ODD_SHARE * median(counts.values())
+    return [word for word, count in counts.items() if count < least]
+
+
+def _may_be_codes(counts: Counter[str]) -> bool:
+    """Whether a few numbers keep recurring. There may be more of them where one is the rule."""
+    has_usual = 2 * max(counts.values()) > counts.total()
+    return len(counts) < min(_FREE_WORDS * (4 if has_usual else 1), counts.total() / 2)
 
 
 def _lead(votes: dict[Statement, bool]) -> int:

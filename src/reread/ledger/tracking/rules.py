@@ -1,7 +1,7 @@
 """Turn the model's reading of one statement into a rule that reads every statement of that shape."""
 
 import re
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -21,6 +21,10 @@ _TOKEN, _CSV_TOKEN = re.compile(f"({_TOKENS})"), re.compile(_TOKENS.replace("[.,
 _CSV_COMMA = re.compile(r",[^\s\d]|[^\s\d],\d")
 _NUMBER = re.compile(r"\d+(?:[-:/.,]\d+)*")
 _WORD = rf"(?!(?i:{NEGATION.pattern}) |{_NUMBER.pattern} )\w\S*"
+UNDONE = re.compile(
+    r"(?i:cancel|void|revers|revert|revok|undo|abort|fail|error|reject|refus|declin|denied|invalid|skip"
+    r"|ignor|pending|draft|duplicate|rollback)"
+)
 _CASES = (str, str.lower, str.title)
 
 
@@ -63,8 +67,10 @@ def amounts_in(tokens: Sequence[str]) -> list[values.Number]:
 class Rule:
     """A statement's fixed words, and the places from which its updates take their keys and values."""
 
-    def __init__(self, text: str, updates: Sequence[Update], free: Container[int], names: Names) -> None:
-        """`free` holds the places that vary too much to tell one shape from another."""
+    def __init__(
+        self, text: str, updates: Sequence[Update], free: Mapping[int, Collection[str]], names: Names
+    ) -> None:
+        """`free` has the places that vary too much to tell shapes apart, each with its words that do."""
         self._names, self._example = names, tokens_of(text)
         self._used: set[str] = set()
         # A key or an amount that is not in the statement may have come from its context.
@@ -77,7 +83,7 @@ class Rule:
         self._named = [
             at for at, token in enumerate(self._example) if token in names and token not in self._used
         ]
-        parts = [self._part(at, at in free) for at in range(len(self._example))]
+        parts = [self._part(at, free.get(at)) for at in range(len(self._example))]
         # With nothing fixed but its last stop, a rule would take any line of its length for an update.
         is_vague = not any(
             part == re.escape(token) for part, token in zip(parts, self._example[:-1], strict=False)
@@ -127,8 +133,8 @@ class Rule:
             self.is_self_contained = False
         return piece
 
-    def _part(self, at: int, is_free: bool) -> str:
-        """Return the pattern for one place."""
+    def _part(self, at: int, odd_words: Collection[str] | None) -> str:
+        """Return the pattern for one place. It has `odd_words` only if it is free."""
         token = self._example[at]
         is_number = _NUMBER.fullmatch(token)
         if token in self._used:
@@ -139,8 +145,11 @@ class Rule:
             return f"(?P<p{at}>{digits if is_number else _WORD})"
         if at in self._named:
             return r"\w\S*"
-        if is_free:
-            return _NUMBER.pattern if is_number else _WORD
+        if odd_words is not None:
+            odd = "|".join([UNDONE.pattern, *(f"{re.escape(word)} " for word in sorted(odd_words))])
+            usual = _NUMBER.pattern if is_number else f"(?!{odd}){_WORD}"
+            if re.match(usual, f"{token} "):
+                return usual
         return re.escape(token) if token.isdigit() else re.sub(r"\d+", r"\\d+", re.escape(token))
 
 
