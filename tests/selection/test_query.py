@@ -260,6 +260,16 @@ def test_a_query_that_runs_and_cannot_be_right_goes_back(ask, provider, slip, to
     assert told in provider.requests[-1].text
 
 
+def test_the_answer_names_a_value_of_the_question_that_was_not_found(ask, provider):
+    provider.queue(block(SQL.replace("north", "Zealand")), block("SELECT sum(amount) FROM sales"))
+    assert "No region matches 'Zealand', so this" in ask("What is the total amount in Zealand?").answer
+
+
+def test_max_output_raises_the_limit_of_a_query(ask, provider):
+    ask(max_output=20_000)
+    assert provider.requests[0].body["max_tokens"] == 20_000
+
+
 def test_lines_whose_values_got_no_names_are_counted(ask, provider):
     Path("app.log").write_text(log(40) + "2031-03-14 18:00:00 INFO u9 gave up\n")
     provider.queue(NAMES, block("SELECT count(DISTINCT user) FROM app"))

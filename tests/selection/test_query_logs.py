@@ -115,3 +115,9 @@ def test_a_doubt_is_put_once_and_never_fails_the_question(tmp_path, provider, re
     provider.script = lambda request, sample: next(queries) if "CREATE TABLE" in request.text else "{}"
     result = reread.ask("How many errors came?", files=log, strategy="query", **provider.settings())
     assert (result.answer[0], "also takes rows" in result.answer) == (answer, answer == "4")
+
+
+def test_a_level_is_named_by_a_longer_word(tmp_path):
+    db = database(tmp_path, {"a.log": EVENTS.replace("ERROR", "WARN")})
+    finding = db.run("SELECT count(*) FROM a WHERE time_of_day > '17:00'", "How many warnings after 17:00?")
+    assert finding.doubts == ["The query also takes rows that do not have level = 'WARN'."]

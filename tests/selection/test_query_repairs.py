@@ -49,6 +49,7 @@ def test_a_slip_is_corrected_in_the_query_that_is_shown(games, sql, question, ex
         (COUNT + "team NOT IN ('Lisbon')", "", 4),
         (COUNT + "signed >= '2010-01-01'", "How many came in or after 2010?", 3),
         (COUNT + "share >= 0.6", "How many had 0.6% or more?", 4),
+        ("SELECT count(DISTINCT score) FROM games WHERE score = '2–0'", "How many scores are 2–0?", 1),
         ("SELECT DISTINCT share FROM games WHERE team = 'Bonn'", "How many points had Bonn?", 61),
     ],
 )

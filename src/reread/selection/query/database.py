@@ -19,7 +19,7 @@ from reread.selection.query.engine import MOST_ROWS, OFFLINE, run_selects
 from reread.selection.query.loading import LoadedTable, Loader
 from reread.selection.query.notes import notes_on
 from reread.selection.query.repairs import add_source, repair, respell, spellings_query
-from reread.selection.query.schema import stems
+from reread.selection.query.schema import named_stems
 from reread.selection.query.slips import overlooked_kinds, slips
 from reread.selection.query.statement import ROWS_SHOWN, QueryError, Statement
 from reread.selection.query.tables import Table
@@ -42,6 +42,7 @@ class Finding:
     notes: list[str]  # what could change the result
     misses: dict[str, bool]  # a sentence for each filter that matches nothing, and whether it must change
     doubts: list[str]  # a sentence for each filter that may be missing
+    unmatched: list[tuple[str, str]]  # each column and text of the question's own that is not in the table
 
 
 class Database:
@@ -134,6 +135,7 @@ class Database:
             notes,
             misses,
             [*overlooked_kinds(statement, question, used.values())],
+            [(column, text) for _, column, text in missed if named_stems(text, question)],
         )
 
     def _respelled(self, statement: Statement, missed: Sequence[tuple[LoadedTable, str, str]]) -> Statement:
@@ -165,7 +167,7 @@ class Database:
 
 
 def _is_unasked(text: str, question: str) -> bool:
-    return bool(re.search(r"[^\W\d]{3}", text)) and not stems(text) & stems(question)
+    return bool(re.search(r"[^\W\d]{3}", text)) and not named_stems(text, question)
 
 
 def _text(cell: str | None, is_numeric: bool) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp, parse_one
 
+from reread.selection.query.schema import named_stems
 from reread.selection.query.values import Column, literal
 
 # A place or a count, perhaps with a remark: `3`, `3rd`, `3 (tie)`. A score or an amount in some unit is not.
@@ -20,8 +21,11 @@ def repair(tree: exp.Query, question: str, columns: Mapping[str, Column]) -> Non
         if column and any(values) and all(isinstance(each, exp.Literal | None) for each in values):
             _repair_test(test, column, [*filter(None, values)], question)
     if not re.search(r"(?i)\b(?:distinct|different|unique)\b", question):
+        # Asked how many buyers are called Ada, a query rightly counts her once.
+        things = " ".join(re.findall(r"(?i)(?:how many|number of) (\w+)", question))
         for count in tree.find_all(exp.Count):
-            if isinstance(count.this, exp.Distinct) and _is_constant(counted := count.this.expressions[0]):
+            counted = isinstance(count.this, exp.Distinct) and count.this.expressions[0]
+            if counted and _is_constant(counted) and not named_stems(counted.name, things):
                 count.set("this", counted)
 
 

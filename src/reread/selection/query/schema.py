@@ -19,6 +19,12 @@ def stems(text: str) -> set[str]:
     return {word[:5] for word in re.findall(r"[^\W_]{3,}", text.lower())}
 
 
+def named_stems(text: str, question: str) -> set[str]:
+    """Return a text's stems that start a word of the question, as WARN starts "warnings"."""
+    asked = stems(question)
+    return {stem for stem in stems(text) if any(each.startswith(stem) for each in asked)}
+
+
 def create_table(table: "LoadedTable", question: str, keywords: Collection[str], *, samples: bool) -> str:
     def named(name: str) -> str:
         return f'"{name}"' if name in keywords else name

@@ -34,6 +34,7 @@ from reread.selection.line_shapes import Shape
 from reread.selection.query.answer import RESULT_CHARS, result_text, winner, working
 from reread.selection.query.schema import SHAPES_SHOWN, create_table, stems
 from reread.selection.query.tables import Table, table_share, tables_of
+from reread.selection.query.values import literal
 from reread.selection.segments import UNKNOWN_WINDOW
 from reread.selection.selector import Coverage, Selection, Selector
 from reread.settings import Settings
@@ -157,6 +158,7 @@ class Query(Selector):
         messages = [_user(await in_thread(lambda: self._prompt(database)))]
         keys, told = list[str](), dict[str, bool]()
         doubted: Finding | None = None
+        unmatched = list[tuple[str, str]]()
         for _ in range(TRIES):
             keys += call_keys(self.answerer, request := self._request(runner, messages)).values()
             reply, retry = await self._send(runner, "query", request), "query_retry"
@@ -164,6 +166,8 @@ class Query(Selector):
             runner.options.run.emit(Event("progress", "running the query", "query", runner.index))
             try:
                 finding = await in_thread(partial(database.run, sql, self._question))
+                finding = replace(finding, notes=[*finding.notes, *_dropped(unmatched, finding)])
+                unmatched += finding.unmatched
                 if finding.doubts and not (finding.misses or doubted):
                     doubted, retry = finding, "query_confirm"
                 # "None" may be the true answer, if the model keeps its filter once it has seen the values.
@@ -242,8 +246,9 @@ class Query(Selector):
 
     @property
     def _reply_tokens(self) -> int:
-        most = (_LOCAL if self._is_hurried else _HOSTED).reply_tokens
-        return min(most, output_ceiling(self.answerer), (self.answerer.window or UNKNOWN_WINDOW) // 3)
+        asked, usual = self.settings.max_output or 0, (_LOCAL if self._is_hurried else _HOSTED).reply_tokens
+        window = self.answerer.window or max(UNKNOWN_WINDOW, 3 * asked)
+        return min(asked or usual, output_ceiling(self.answerer), window // 3)
 
     @property
     def _is_hurried(self) -> bool:
@@ -269,6 +274,15 @@ class Query(Selector):
     def _passages(self) -> Passages:
         assert self._cited.passages is not None
         return self._cited.passages
+
+
+def _dropped(unmatched: Sequence[tuple[str, str]], finding: "Finding") -> list[str]:
+    """Name the words of the question that an earlier query did not find, and this one does not look for."""
+    return [
+        f"No {column} matches {literal(text)}, so this query does not filter on that."
+        for column, text in dict.fromkeys(unmatched)
+        if text.strip("%").lower() not in finding.result.sql.lower()
+    ]
 
 
 def _top(table: Table) -> str:

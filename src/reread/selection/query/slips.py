@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from reread.selection.query.loading import LoadedTable
-from reread.selection.query.schema import SHAPES_SHOWN, stems
+from reread.selection.query.schema import SHAPES_SHOWN, named_stems, stems
 from reread.selection.query.statement import Statement
 from reread.selection.query.values import literal
 
@@ -41,7 +41,7 @@ def overlooked_kinds(statement: Statement, question: str, tables: Collection[Loa
 
     Asked for the errors after 17:00, a small model filters by the time and counts every event.
     """
-    asked, written = stems(question), stems(" ".join(text for _, text, _ in statement.text_filters()))
+    written = stems(" ".join(text for _, text, _ in statement.text_filters()))
     for table in tables:
         if not any(column.reading.type == "TIMESTAMP" for column in table.columns):
             continue
@@ -58,7 +58,11 @@ def overlooked_kinds(statement: Statement, question: str, tables: Collection[Loa
                 and statement.columns.isdisjoint(messages.names.get(shape, ()))
             ]
         for name, values in kinds.items():
-            named = [each for each in values if stems(each) - written and stems(each) <= asked]
+            named = [
+                each
+                for each in values
+                if stems(each) - written and stems(each) == named_stems(each, question)
+            ]
             if named and name not in statement.columns:
                 test = f"LIKE {literal(named[0] + '%')}" if name == "message" else f"= {literal(named[0])}"
                 yield f"The query also takes rows that do not have {name} {test}."
