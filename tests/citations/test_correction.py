@@ -1,8 +1,11 @@
 """A search's answer that fails a check gets one more call."""
 
+import sys
+
 import pytest
 
 import reread
+from reread.cli.progress import ProgressDisplay
 from tests.provider import Turn
 
 TEXT = "The north shop sold 1,577 lamps.\n\nThe south shop sold 6,439 lamps.\n"
@@ -38,6 +41,14 @@ def test_the_first_answer_stands_with_its_warning_if_the_second_is_no_better(pro
     assert any("8,116" in warning for warning in result.warnings)
 
 
+def test_a_correction_in_the_source_s_own_words_is_kept(provider, arguments):
+    provider.queue("The gale blew for 47 days.", "The gale blew for nine days.")
+    result = reread.ask(
+        "How long did the gale blow?", **arguments | {"context": "A gale blew for nine days."}
+    )
+    assert "nine days" in result.answer and not result.warnings
+
+
 @pytest.mark.parametrize(("answer", "strategy"), [(SOUND, "search"), (SLIP, "first-pass")])
 def test_a_sound_answer_or_a_whole_read_gets_no_further_call(provider, arguments, answer, strategy):
     provider.queue(answer)
@@ -55,3 +66,15 @@ def test_a_figure_that_is_the_same_twice_has_changed_by_nothing(provider, argume
     text = "It sold 1,577 lamps in May.\n\nIt sold 1,577 lamps in June.\n"
     result = reread.ask("What is the change in lamps sold?", **arguments | {"context": text})
     assert [check.status for check in result.checks] == ["found", "found", "computed"]
+
+
+@pytest.mark.parametrize("second", [Turn("The shops", finish="length"), Turn(error="filter")])
+def test_a_terminal_keeps_the_first_answer_if_the_further_call_fails(
+    provider, arguments, second, capsys, monkeypatch
+):
+    provider.queue(SLIP, second)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    reread.ask(QUESTION, on_event=(display := ProgressDisplay(stream_answer=True)), **arguments)
+    display.close()
+    shown = capsys.readouterr()
+    assert display.streamed and "8,116" in shown.out and "broke off" not in shown.err

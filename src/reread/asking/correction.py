@@ -48,8 +48,8 @@ async def corrected(
 
 
 def checks_better(again: CheckedAnswer, first: CheckedAnswer) -> bool:
-    """An answer with nothing to check fails nothing, but is no better for that."""
-    return bool(again.checks) and _failures(again) < _failures(first)
+    """An answer with no source and nothing to check fails nothing, but is no better for that."""
+    return bool(again.checks or again.citations) and _failures(again) < _failures(first)
 
 
 def _request(runner: PassRunner, solution: Solution, answer: str, checked: CheckedAnswer) -> Request:

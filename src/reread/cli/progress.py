@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from reread.asking.correction import STAGE as CORRECTION
 from reread.cli.terminal import printable, say, show, warn
 from reread.ledger.tracking.plan import READ, REREAD
 from reread.models.run import Event
@@ -78,12 +79,13 @@ class ProgressDisplay:
                 pass  # These stages report their own progress, over all of their calls.
             case "started":
                 self._start(name)
-            case "restarted" if event.stage == "correction":
+            case "restarted" if event.stage == CORRECTION and name not in self._running:
                 if self.streamed:
                     self.streamed = False
                     warn("The text above failed a check. The corrected answer follows.")
             case "restarted":
-                self._abandon_answer()
+                if event.stage != CORRECTION:
+                    self._abandon_answer()
                 say(f"{name}: {event.text}")
             case "ended":
                 self._end(self._running[name], event)
@@ -140,7 +142,9 @@ class ProgressDisplay:
             progress.tokens += event.reply.usage.output
         if self._followed == (progress.name, event.question, event.sample):
             self._followed, self._reasoning = None, ""
-        if self.streamed and event.reply and event.reply.answer:
+        if event.stage == CORRECTION:
+            pass  # The streamed answer is whole, whatever became of this call.
+        elif self.streamed and event.reply and event.reply.answer:
             show("")
         else:
             self._abandon_answer()
