@@ -175,3 +175,10 @@ def test_a_label_cites_no_listed_passage_that_is_far_from_its_question(provider)
     )
     assert [citation.quote for citation in result.citations] == [LINES[2]]
     assert '"maxItems": 12' in provider.requests[0].text
+
+
+def test_a_marker_on_a_table_s_headings_moves_to_the_row():
+    rows = ["| (Millions) | Capital spending 2018 | Capital spending 2017 |", "| Norway | 994 | 852 |"]
+    table = Document("table.txt", "\n".join([*rows, "| Total | 1,577 | 1,373 |"]))
+    answer = "According to [#1], capital spending 2018 for Norway was 994 (millions)."
+    assert marked(answer, "What was capital spending in 2018?", table)[1:] == (rows[1:], [])

@@ -144,6 +144,8 @@ class Match:
         """Whether a marker may stand. Only words can show it wrong, since the sentence may paraphrase."""
         held = {term for number in numbers for term in self._held.get(number, ())}
         if found := {term for number in self.sources for term in self._held[number]}:
+            if all(self._sources.is_heading(number) for number in numbers):
+                return False  # A table's row is cited with its headings, which alone show no figure.
             # A sentence may only repeat the question's words, as when it picks one of two names.
             can_judge = found & {*(self._new if held else self._said)}
             return any(map(self.confirms, numbers)) or bool(held - found) or not can_judge
