@@ -22,7 +22,8 @@ from reread.models.local.engine import EngineConfig, start_engine
 from reread.models.local.sources import locate
 
 PROMPT_CHARS, OUTPUT_TOKENS, WINDOW = 12_000, 64, 4096
-SETTINGS = ("no flash attention", "batches of 128", "batches of 2,048", "n-gram speculation")
+BATCHES = {f"batches of {size:,}": size for size in (128, 2048)}
+SETTINGS = ("no flash attention", *BATCHES, "n-gram speculation")
 
 
 def prompt():
@@ -67,7 +68,7 @@ def with_setting(config, setting):
     elif setting == "n-gram speculation":
         params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
     else:
-        params.n_ubatch = int(setting.split()[-1].replace(",", ""))
+        params.n_ubatch = BATCHES[setting]
     server = xllamacpp.Server(params)
     return speeds(post(f"{server.listening_address}/completion", completion()))
 

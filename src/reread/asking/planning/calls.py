@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from reread.asking.correction import STAGE as CORRECTION
 from reread.errors import TooLongError
 from reread.method.problem import Problem
 from reread.method.window import BLOCK_TOKENS, PromptSize, least_window, output_past, trace_room
@@ -85,7 +86,7 @@ class Plan:
             planned.append(PlannedPass("repair", self.answerer, count, count, size, size))
         elif self._selector.corrects:
             last = planned[-1]
-            planned.append(replace(last, stage="correction", prompt=last.prompt + last.output))
+            planned.append(replace(last, stage=CORRECTION, prompt=last.prompt + last.output))
         return planned
 
     def selector_passes(self, *, full: bool) -> list[PlannedPass]:
