@@ -298,3 +298,12 @@ def test_a_limit_may_take_the_first_rows(folder, in_order, questions):
 def test_a_unit_may_be_left_out_but_not_changed(answer, reference, right):
     score = BENCHMARK.score(answer, reference)
     assert {*score.values.values(), *score.lenient.values()} == {float(right)}
+
+
+def test_the_documents_of_a_subset_that_is_left_out_are_not_read(folder):
+    (path := folder / "q.csv").write_text(
+        "question,answer,document,subset\nWho?,Zoë,docs/a.txt,near\nWhen?,May,docs/absent.txt,far\n", "utf-8"
+    )
+    assert [example.gold for example in load("qa", path, subsets=("near",))] == ["Zoë"]
+    with pytest.raises(InputError, match=r"absent\.txt"):
+        load("qa", path, subsets=("far",))

@@ -72,12 +72,15 @@ class Qa(Benchmark):
             contexts = _Contexts(path.parent, selection.document, spool, warn)
 
             def example(row: Question) -> Example:
+                subset = row.subset or "all"
+                if selection.subsets and subset not in selection.subsets:  # Its documents need not be read.
+                    return Example("", subset, Problem("", row.text), "")
                 names, documents, context, digest = contexts.of(row)
                 turns = () if selection.ignores_history else row.history
                 earlier = tuple(Turn(asked, said or "…") for asked, said in turns)  # No message may be blank.
                 return Example(
                     example_id(row.id or "qa", digest, row.text, *chain(*turns)),
-                    row.subset or "all",
+                    subset,
                     Problem(
                         context,
                         row.text,
