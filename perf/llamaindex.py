@@ -1,7 +1,8 @@
 """Answer a file of `reread eval qa` questions with LlamaIndex, and score the replies with reread's scorer.
 
-    pip install llama-index-core llama-index-llms-openai-like llama-index-embeddings-huggingface \
-        llama-index-readers-file
+    pip install llama-index-core llama-index-llms-openai-like llama-index-embeddings-huggingface
+    pip install pandas pypdf beautifulsoup4 defusedxml
+    pip install --no-deps llama-index-readers-file  # It pins an older striprtf than reread's.
     python -m perf.llamaindex SET/test.jsonl --run DIR --model llamacpp:NAME --base-url URL
 
 The model gets the sampling, thinking budget and output limit of its reread profile. A document is read as the
