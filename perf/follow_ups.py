@@ -4,37 +4,23 @@ Give a file of questions for `reread eval qa` whose rows have `history` and `evi
 the one that restates each follow-up. `--replies` keeps those, so that another run pays for none.
 """
 
-import argparse
 import asyncio
-from dataclasses import replace
-from pathlib import Path
 
-from perf.evidence import Replies, evidence_read, problems_of
+from perf.evidence import evidence_read, labelled, parser_of, searching, with_settings
 from reread.benchmarks.base import Selection
-from reread.benchmarks.qa import Qa
 from reread.evaluation.statistics import bootstrap, mean_score
-from reread.method.passes import PassRunner, SolveOptions
-from reread.models.guards.budget import Budget
-from reread.models.options import EngineRequirements
+from reread.method.passes import PassRunner
 from reread.selection.follow_up import restated
-from reread.session import Session
 from reread.support.concurrency import few_at_a_time
 
 
 async def measure(arguments):
-    async with Session(
-        arguments.model, base_url=arguments.base_url, strategy="search", searches=1
-    ) as session:
-        settings, prompts = session.settings, session.settings.prompts
-        opened = await session.lend(EngineRequirements(), print)
-        model = opened.guarded(Budget(), arguments.replies and Replies(arguments.replies))
-        examples = [e for e in Qa().load(Selection(arguments.data), prompts, print) if e.evidence]
-        bare = [*problems_of(examples, prompts)]
-        runners = [PassRunner(each, SolveOptions(model, settings)) for each in bare]
-        follow_ups = await few_at_a_time(restated, runners, 16)
+    async with searching(arguments) as opened:
+        examples, bare = zip(*labelled(Selection(arguments.data), opened.settings.prompts), strict=True)
+        follow_ups = await few_at_a_time(restated, [PassRunner(each, opened) for each in bare], 16)
         print("| Tokens read | Measure | Rows | Bare words | Follow-up | Difference |\n" + "|---" * 6 + "|")
         for tokens in arguments.read_tokens:
-            options, found = SolveOptions(model, replace(settings, read_tokens=tokens)), []
+            options, found = with_settings(opened, searches=1, read_tokens=tokens), []
             for example, *problems in zip(examples, bare, follow_ups, strict=True):
                 found.append([await evidence_read(example, each, options) for each in problems])
             for name in ("read", "any_read"):
@@ -50,11 +36,7 @@ async def measure(arguments):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--model")
-    parser.add_argument("--base-url")
-    parser.add_argument("--replies", type=Path)
+    parser = parser_of("follow_ups", __doc__)
     parser.add_argument("--read-tokens", type=int, nargs="+", default=[2400])
     asyncio.run(measure(parser.parse_args()))
 

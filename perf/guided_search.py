@@ -5,20 +5,13 @@ so this suits rows whose answers no metric can score. `--replies` keeps the sear
 that a change to the later ranking can be tried on them for nothing.
 """
 
-import argparse
 import asyncio
-from dataclasses import replace
 from pathlib import Path
 
-from perf.evidence import Replies, evidence_read, problems_of
+from perf.evidence import evidence_read, labelled, parser_of, searching, with_settings
 from reread.benchmarks.base import Selection
-from reread.benchmarks.qa import Qa
 from reread.evaluation.report.formatting import with_interval
 from reread.evaluation.statistics import mean_score
-from reread.method.passes import SolveOptions
-from reread.models.guards.budget import Budget
-from reread.models.options import EngineRequirements
-from reread.session import Session
 from reread.support.concurrency import few_at_a_time
 from reread.support.rows import write_rows
 
@@ -27,33 +20,24 @@ MEASURES = ("read", "all_read", "any_read")
 
 async def measure(given):
     """Return each row's evidence, by the search that found it."""
-    async with Session(given.model, base_url=given.base_url, strategy="search") as session:
-        settings = session.settings
-        opened = await session.lend(EngineRequirements(), print)
-        model = opened.guarded(Budget(), given.replies and Replies(given.replies))
+    async with searching(given) as options:
         chosen = Selection(given.data, subsets=tuple(given.subsets), limit=given.limit, in_order=True)
-        examples = [each for each in Qa().load(chosen, settings.prompts, print) if each.evidence]
-        searches = {"one search": replace(settings, searches=1), "guided": settings}
+        searches = {"one search": with_settings(options, searches=1), "guided": options}
 
         async def row(pair):
             scores = {"id": pair[0].id}
             for name, each in searches.items():
-                found = await evidence_read(*pair, SolveOptions(model, each))
+                found = await evidence_read(*pair, each)
                 scores[name] = {key: found[key] for key in MEASURES}
             return scores
 
-        pairs = [*zip(examples, problems_of(examples, settings.prompts), strict=True)]
-        return await few_at_a_time(row, pairs, 16)
+        return await few_at_a_time(row, [*labelled(chosen, options.settings.prompts)], 16)
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m perf.guided_search", description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--model")
-    parser.add_argument("--base-url", metavar="URL")
+    parser = parser_of("guided_search", __doc__)
     parser.add_argument("--subsets", nargs="+", default=())
     parser.add_argument("--limit", type=int, help="Take only the first rows.")
-    parser.add_argument("--replies", type=Path, metavar="DIR")
     parser.add_argument("--scores", type=Path, metavar="FILE", help="Write each row's scores there.")
     given = parser.parse_args()
     rows = asyncio.run(measure(given))
