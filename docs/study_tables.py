@@ -60,8 +60,7 @@ def _answers(study: str, label: str) -> Sample:
 
 
 def _evidence(study: str, label: str, measure: str) -> Sample:
-    records = _board(study).finished(label, _board(study).problems)
-    return [(record.problem, 100 * record.evidence[measure]) for record in records]
+    return _board(study).evidence(label, _board(study).problems, measure)
 
 
 def _prose_pages(search: str) -> Sample:

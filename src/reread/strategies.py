@@ -26,6 +26,11 @@ class Strategy:
         return self.selector == "query"
 
     @property
+    def corrects(self) -> bool:
+        """Whether an answer that loops or fails a check gets a further call. Its prompt must be short."""
+        return self.selector == "search"
+
+    @property
     def votes(self) -> bool:
         return not self.layout
 

@@ -14,7 +14,6 @@ from reread.method.passes import PassRunner
 from reread.method.reread import answer_request
 from reread.method.solve import Solution
 from reread.models.call import answered
-from reread.models.guards.journal import call_keys
 from reread.models.guards.loop_stop import ran_in_circles
 from reread.models.protocol import Message, Reply, Request
 from reread.models.run import Event, Stage
@@ -53,9 +52,7 @@ async def shortened(runner: PassRunner, solution: Solution) -> Solution | None:
     if reply := await _further_call(runner, request):
         runner.warn("The first answer kept repeating itself, so the model was asked for a short one.")
         return replace(solution, outcome=reply)
-    if journal := runner.options.run.journal:  # A resume must ask again, and not replay a second loop.
-        for key in call_keys(runner.options.answerer.profile, request).values():
-            journal.forget(key)
+    runner.forget(runner.options.answerer.profile, request)
     return None
 
 

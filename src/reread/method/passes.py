@@ -1,6 +1,6 @@
 """Build and send the passes over one problem, and keep the account of them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -125,10 +125,17 @@ class PassRunner:
         stage, model = replace(stage, question=self.index), self.as_shown(model) if stage.final else model
         return await self.options.run.call(stage, model, request, self.calls, watch)
 
+    def forget(self, profile: Profile, *requests: Request) -> None:
+        """Drop unusable replies from the journal, so that a resume asks again and does not replay them."""
+        self._forget(key for request in requests for key in call_keys(profile, request).values())
+
     def forget_answers(self) -> None:
-        """Drop the answers from the journal, so that a second try does not replay an invalid one."""
+        """Drop every answer that was to have the caller's form."""
+        self._forget(self._answer_keys)
+
+    def _forget(self, keys: Iterable[str]) -> None:
         if journal := self.options.run.journal:
-            for key in self._answer_keys:
+            for key in keys:
                 journal.forget(key)
 
     def restore(self, step: str) -> Checkpoint | None:

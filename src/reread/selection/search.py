@@ -51,8 +51,6 @@ _NOT_FOUND = "Not found in what was read."
 
 
 class Search(Selector):
-    corrects = True
-
     @staticmethod
     def requirements(problem: Problem, settings: Settings) -> EngineRequirements:
         """Return room for the sections that are read, whatever the input's length."""

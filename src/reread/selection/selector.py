@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
 from reread.citations.sources import Citation
 from reread.method.layout import arrange
@@ -68,8 +68,6 @@ class Selector:
     answerer: Profile
     tracer: Profile
     form: AnswerForm | None = None
-    # Whether an answer that fails a check gets a further call. That is cheap only if the prompt is short.
-    corrects: ClassVar[bool] = False
 
     @staticmethod
     def requirements(problem: Problem, settings: Settings) -> EngineRequirements:

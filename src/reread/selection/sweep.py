@@ -24,7 +24,6 @@ from reread.method.passes import PassRunner
 from reread.method.problem import Problem
 from reread.method.solve import Prepared
 from reread.models.call import answered, why_no_answer
-from reread.models.guards.journal import call_keys
 from reread.models.messages import text_of
 from reread.models.options import EngineRequirements
 from reread.models.planned import PlannedPass
@@ -232,9 +231,7 @@ class _Sweeper(Generic[_Prompts]):
             # The model's guards have already retried a transient error.
             if error.fatal or error.transient or (error.kind in TOO_LONG and len(segment) > 1):
                 break
-        if journal := self._options.run.journal:  # A resume must ask again, and not replay unusable replies.
-            for key in call_keys(profile, replace(request, samples=samples)).values():
-                journal.forget(key)
+        self._runner.forget(profile, replace(request, samples=samples))
         raise error
 
     def _chosen(self, reply: str, segment: Segment, state: str) -> Segment | None:

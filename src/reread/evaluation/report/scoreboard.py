@@ -140,6 +140,15 @@ class Scoreboard:
             if (records := self._finished.get((label, problem.id)))
         ]
 
+    def evidence(self, label: str, problems: Problems, measure: str) -> Sample:
+        """Each problem's mean of an evidence measure. One with no labels is left out, and is not a zero."""
+        sample = []
+        for problem in problems:
+            records = self.finished(label, [problem])
+            if shares := [record.evidence[measure] for record in records if measure in record.evidence]:
+                sample.append((problem.cluster or problem.id, 100 * fmean(shares)))
+        return sample
+
     def answer_cost(self, label: str, problems: Problems) -> AnswerCost:
         """Repeats are averaged first, as for scores. At least one problem must have a finished answer."""
         groups = self.by_problem(label, problems)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
-from statistics import fmean
 
 from reread.evaluation.records import ConditionFacts, ProblemFacts
 from reread.evaluation.report.scoreboard import CUT, FIRST_PASS, TRACE_APPEND, TRACE_AS_STATE, Scoreboard
@@ -83,14 +82,8 @@ def find_cells(board: Scoreboard) -> Iterator[Cell]:
 
 
 def find_evidence(board: Scoreboard) -> Iterator[EvidenceCell]:
-    """Each mean is over the answers that have that measure, so a row with no labels is not a zero."""
     for subset, condition, measure in product(board.subsets, board.run.conditions, EVIDENCE):
-        sample = []
-        for problem in board.subsets[subset]:
-            records = board.finished(condition.label, [problem])
-            if shares := [record.evidence[measure] for record in records if measure in record.evidence]:
-                sample.append((problem.cluster or problem.id, 100 * fmean(shares)))
-        if sample:
+        if sample := board.evidence(condition.label, board.subsets[subset], measure):
             yield EvidenceCell(subset, condition.label, measure, **vars(mean_score(sample)))
 
 

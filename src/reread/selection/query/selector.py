@@ -18,7 +18,6 @@ from reread.method.problem import Problem
 from reread.method.solve import Prepared
 from reread.models.call import answered
 from reread.models.guards.budget import output_ceiling
-from reread.models.guards.journal import call_keys
 from reread.models.messages import text_of
 from reread.models.options import EngineRequirements
 from reread.models.planned import PlannedPass
@@ -156,11 +155,11 @@ class Query(Selector):
         from reread.selection.query.statement import QueryError
 
         messages = [_user(await in_thread(lambda: self._prompt(database)))]
-        keys, told = list[str](), dict[str, bool]()
+        sent, told = list[Request](), dict[str, bool]()
         doubted: Finding | None = None
         unmatched = list[tuple[str, str]]()
         for _ in range(TRIES):
-            keys += call_keys(self.answerer, request := self._request(runner, messages)).values()
+            sent.append(request := self._request(runner, messages))
             reply, retry = await self._send(runner, "query", request), "query_retry"
             sql = (found[1] or found[2] or "").rstrip("; \n") if (found := _SQL.search(reply)) else ""
             runner.options.run.emit(Event("progress", "running the query", "query", runner.index))
@@ -183,9 +182,7 @@ class Query(Selector):
             messages = [*messages, {"role": "assistant", "content": said}, again]
         if doubted:
             return doubted
-        if journal := runner.options.run.journal:  # A resume must ask again, and not replay unusable queries.
-            for key in keys:
-                journal.forget(key)
+        runner.forget(self.answerer, *sent)
         raise ModelError(
             f"{self.answerer.name} wrote no usable query in {TRIES} tries. {fault}\nIt last wrote:\n{said}\n"
             'Reword the question with the names and values in the table, or try `strategy="search"`.',
