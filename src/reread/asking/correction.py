@@ -28,8 +28,8 @@ async def corrected(
     runner: PassRunner, selection: Selection, solution: Solution, checked: CheckedAnswer
 ) -> tuple[Solution, CheckedAnswer]:
     """Make one more call if a check failed. If that call fails or does no better, the first answer stands."""
-    options, first = runner.options, solution.outcome
-    if not (isinstance(first, Reply) and _failures(checked)) or options.expects_structure:
+    first = solution.outcome
+    if not (isinstance(first, Reply) and _failures(checked)):
         return solution, checked
     if not (reply := await _further_call(runner, _request(runner, solution, first.text, checked))):
         return solution, checked
@@ -42,8 +42,7 @@ async def corrected(
 
 async def shortened(runner: PassRunner, solution: Solution) -> Solution | None:
     """If the answer went round in circles, ask for a short one. Return None if it did not, or that fails."""
-    looped = isinstance(solution.outcome, Reply) and ran_in_circles(solution.outcome)
-    if not looped or runner.options.expects_structure:
+    if not (isinstance(solution.outcome, Reply) and ran_in_circles(solution.outcome)):
         return None
     # The loop is left out, since a model that sees it goes on with it.
     closing = f"{runner.settings.prompts['search_brief']} {runner.problem.closing}".strip()

@@ -68,7 +68,7 @@ async def answer_questions(
 
 async def check(runner: PassRunner, selection: Selection, solution: Solution) -> Answer:
     """Hold the reply to the caller's schema, store it for a resume, and compare it with its sources."""
-    corrects = runner.options.corrects and runner.settings.strategy.corrects
+    corrects = runner.options.may_ask_again
     short = await shortened(runner, solution) if corrects else None
     solution = short or solution
     solution = replace(solution, outcome=(reply := await validated(runner, solution.outcome)))

@@ -62,6 +62,11 @@ class SolveOptions:
         return bool(self.form or self.fields.get("tools") or self.fields.get("functions") or wants_json)
 
     @property
+    def may_ask_again(self) -> bool:
+        """Whether this answer gets a further call if it loops or fails a check."""
+        return self.corrects and self.settings.strategy.corrects and not self.expects_structure
+
+    @property
     def tracer(self) -> Model:
         return self.trace_model or self.answerer
 

@@ -70,7 +70,7 @@ def answer_request(runner: PassRunner, block: TraceBlock | None, round: int = 1)
         samples=(runner.sample if round == 1 else first_sample_of_round(runner, round),),
         max_output=min(filter(None, (options.answer_output, runner.limits.answer_output)), default=None),
         prefix=prefix,
-        stops_loops=options.corrects and settings.strategy.corrects and not options.expects_structure,
+        stops_loops=options.may_ask_again,
         relay=options.relay and settings.rounds == 1,
         no_thinking=bool(block and block.origin.source == "notes" and settings.strategy.uses_traces)
         and options.trace_model is None,
