@@ -59,7 +59,8 @@ class Settings(ModelOptions):
     strategy: Strategy = option(
         "One of: "
         + ", ".join(name for name, s in STRATEGIES.items() if not s.eval_only)
-        + ". Default: the first, or search for an input that is too long, or query for a count on a table.",
+        + ". Default: the first, or question-first on SmolLM3, or search for an input that is too long, "
+        "or query for a count on a table.",
         str,
         "NAME",
         default=DEFAULT_STRATEGY,
@@ -185,6 +186,14 @@ class Settings(ModelOptions):
     def with_strategy(self, strategy: Strategy) -> "Settings":
         """Return these settings under another strategy, without the options that it does not use."""
         return replace(self, strategy=strategy, **_unused_by(strategy))
+
+    def suited_to(self, answerer: Profile) -> "Settings":
+        """Read once if the model gains nothing by rereading, unless the user chose a strategy or traces."""
+        options = options_used_by(STRATEGIES["trace-as-state"])
+        sets_traces = any(getattr(self, name) != METHOD_DEFAULTS[name] for name in options)
+        if answerer.rereads or self.strategy.named or sets_traces:
+            return self
+        return self.with_strategy(replace(STRATEGIES["question-first"], named=False))
 
     @cached_property
     def model_options(self) -> ModelOptions:

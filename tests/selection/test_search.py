@@ -235,3 +235,25 @@ def test_a_cited_summary_ranking_or_denial_says_that_only_part_was_read(ask, pro
     provider.script = answering(f"{reply} [#1501].")
     result = ask(question, strategy="search", read_tokens=900)
     assert result.citations[0].quote == FACT and "The search read only" in result.answer
+
+
+@pytest.mark.parametrize(
+    ("days", "settings", "strategy"),
+    [
+        (5, {}, "question-first"),
+        (5, {"read_tokens": 900}, "question-first"),
+        (5, {"traces": 2}, "trace-as-state"),
+        (5, {"rounds": 2}, "trace-as-state"),
+        (5, {"strategy": "trace-as-state"}, "trace-as-state"),
+        (3000, {"window": 16_000}, "search"),
+    ],
+)
+def test_a_model_that_gains_nothing_by_it_rereads_only_if_asked(
+    ask, provider, tmp_path, monkeypatch, days, settings, strategy
+):
+    (profiles := tmp_path / "profiles.toml").write_text("[all]\nrereads = false\n")
+    monkeypatch.setenv("REREAD_PROFILES", str(profiles))
+    provider.script = answering("1,577 pounds.")
+    assert ask(context=diary(days), **settings).strategy == strategy
+    if strategy == "question-first":
+        assert provider.count == 1 and provider.requests[0].text.count(QUESTION) == 2

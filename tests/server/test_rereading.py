@@ -107,6 +107,13 @@ def test_what_is_reread(serve, provider, messages, fields, calls):
     assert not any("reread" in request.body for request in provider.requests)
 
 
+@pytest.mark.parametrize(("model", "calls"), [("any", 1), ("any@2", 3), ("any@trace-as-state", 6)])
+def test_a_model_that_gains_nothing_by_it_is_reread_only_if_asked(serve, provider, tmp_path, model, calls):
+    (tmp_path / "reread-home" / "profiles.toml").write_text("[all]\nrereads = false\n")
+    serve("zai").ask(LONG, model=model)
+    assert provider.count == calls
+
+
 def test_a_client_stays_within_the_operators_limits(serve, provider):
     proxy = serve("deepseek", traces=2, max_traces=3, allow_strategy=["re2"], max_cost=0.001)
     refused = [

@@ -112,14 +112,17 @@ class Job:
 
     def choose_strategy(self) -> None:
         """If the user named no strategy, turn to another where reading the input whole would not do."""
+        if not self._may_search:
+            return
+        self.settings = self.settings.suited_to(
+            preview_model(self.settings.model, self.settings.model_options)
+        )
         # The plain text is tried first, because numbering the passages of a large input takes long.
-        if self._may_search and (
-            reason := self._why_not_whole(self.asked)
-            or self._why_not_counted()
-            or self._why_not_whole(self.problems)
+        if reason := (
+            self._why_not_whole(self.asked) or self._why_not_counted() or self._why_not_whole(self.problems)
         ):
             self._turn_to_search(reason)
-        elif self._may_search:
+        else:
             self.settings = choice.for_follow_up(self.asked[0], self.settings)
 
     def _why_not_counted(self) -> str:

@@ -123,6 +123,7 @@ class Profile:
     slots: int | None = None
     traces: int | None = None
     trace_chars: int | None = None
+    rereads: bool = True  # if not, an input that fits is read once, with the question before it too
     slow: bool = False  # thinking takes minutes, so a search's passes and a first query do without it
     speed: Speed | None = None  # reread sets this for its own engine, and a profiles file cannot
 

@@ -80,7 +80,7 @@ class Proxy:
 
     async def __aenter__(self) -> Self:
         for served in (await self._lazy_backend.get()).models.values():
-            strategy = served.config.settings.strategy.name
+            strategy = served.config.settings.suited_to(served.profile).strategy.name
             log.info("%s: %s from %s tokens", served.name, strategy, f"{served.min_tokens:,}")
         return self
 

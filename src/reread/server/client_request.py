@@ -159,6 +159,8 @@ def _from_suffix(suffix: str | None) -> dict[str, Any]:
 def _chosen_settings(served: ServedModel, strategy: str | None, count: int | None) -> Settings:
     """`count` is the number of traces or of sweeps or searches. `max_traces` bounds them all."""
     settings, allowed, most = served.config.settings, served.config.strategies, served.max_traces
+    if strategy is None and count is None:
+        settings = settings.suited_to(served.profile)
     if strategy is not None and strategy != settings.strategy.name:
         chosen = strategy_named(strategy)
         if allowed is not None and strategy not in allowed:

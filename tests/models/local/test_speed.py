@@ -76,3 +76,8 @@ async def test_a_real_call_gives_the_next_preview_its_speed(local_model):
     seen = preview_model(local_model).speed
     assert seen.measured and not estimate.measured
     assert seen.prompt != estimate.prompt and seen.output != estimate.output
+
+
+@pytest.mark.parametrize(("model", "rereads"), [("local:", False), ("deepseek:deepseek-v4-pro", True)])
+def test_the_default_local_model_reads_once(hub, model, rereads):
+    assert preview_model(model).rereads is rereads

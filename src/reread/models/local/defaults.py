@@ -24,6 +24,7 @@ class ModelDefaults:
     traces: int = 5
     trace_chars: int | None = None
     trace_stop: str = ""
+    rereads: bool = True
     digits_per_token: int | None = None
     template: Path | None = None  # This replaces the chat template in the model's file.
     quantisation: str = "Q8_0"  # This applies if the model has to be converted.
@@ -37,6 +38,7 @@ _DEFAULTS = {
         max_thinking=160,
         traces=2,
         trace_stop="</think>",
+        rereads=False,  # In docs/studies.md, one pass with the question first did as well.
         digits_per_token=3,
         template=Path(__file__).with_name("smollm3.jinja"),
         quantisation="Q4_0",

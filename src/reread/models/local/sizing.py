@@ -77,6 +77,7 @@ def fit(
         traces=traces,
         trace_chars=min(trace_chars, base.trace_chars or defaults.trace_chars or trace_chars),
         trace_stop=defaults.trace_stop,
+        rereads=base.rereads and defaults.rereads,
         output_limit=output,
         max_output=output,
         control_tokens=shape.control_tokens,
