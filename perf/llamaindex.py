@@ -169,7 +169,7 @@ def score(row, reply, metric):
     if metric == "number":
         right = number_score(text, references)
     else:
-        right = BENCHMARK.score(text, references).values["contains"]
+        right = BENCHMARK.score(text, references, row["question"]).values["contains"]
     kept = {key: reply[key] for key in ("cut", "tokens", "seconds", "version")}
     return {"id": row["id"], "right": bool(right) and not reply["cut"], **kept}
 

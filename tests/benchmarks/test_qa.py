@@ -307,3 +307,22 @@ def test_the_documents_of_a_subset_that_is_left_out_are_not_read(folder):
     assert [example.gold for example in load("qa", path, subsets=("near",))] == ["Zoë"]
     with pytest.raises(InputError, match=r"absent\.txt"):
         load("qa", path, subsets=("far",))
+
+
+@pytest.mark.parametrize(
+    ("question", "references", "answer", "right"),
+    [
+        ("Who does she play in Moon Rising?", ["Luna", "Moon"], "She is not in *Moon Rising*.", 0),
+        ("Who does she play in Moon Rising?", ["Luna", "Moon"], "She plays Luna in Moon Rising.", 1),
+        ("Who does she play in Moon Rising?", ["Luna", "Moon"], "She plays Moon.", 1),
+        ("Is the USA or Chad larger?", ["United States", "USA"], "The USA is larger.", 1),
+        ("Was Paris or Rome founded first?", ["Rome"], "Rome founded first.", 1),
+    ],
+)
+def test_an_alias_that_is_only_repeated_from_the_question_does_not_score(
+    tmp_path, question, references, answer, right
+):
+    row = {"question": question, "answer": references, "context": "A text."}
+    (tmp_path / "q.jsonl").write_text(json.dumps(row), "utf-8")
+    [example] = load("qa", tmp_path / "q.jsonl")
+    assert BENCHMARK.score_example(answer, example).values["contains"] == right

@@ -205,6 +205,9 @@ class Benchmark(ABC):
     def score(self, answer: str | None, gold: Any) -> Score:
         """Score a visible reply. A call that gave no answer is `None`, which scores 0."""
 
+    def score_example(self, answer: str, example: Example) -> Score:
+        return self.score(answer, example.gold)
+
     @abstractmethod
     def answer_key(self, answer: str | None) -> Hashable | None:
         """A value that is equal for replies that give the same answer, or `None` if there is no answer."""

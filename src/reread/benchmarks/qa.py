@@ -107,11 +107,15 @@ class Qa(Benchmark):
             raise InputError(f"There is no file {path}. Check `data`.")
         return [path / _NUB_QUESTIONS if path.is_dir() else path]
 
-    def score(self, answer: str | None, gold: str | Sequence[str]) -> Score:
+    def score_example(self, answer: str, example: Example) -> Score:
+        return self.score(answer, example.gold, text_of({"content": example.problem.question}))
+
+    def score(self, answer: str | None, gold: str | Sequence[str], question: str = "") -> Score:
         """The final answer is scored. Leniently, the reference may be anywhere, or be any one line."""
         if answer is None or (final := self.answer_key(answer)) is None:
             return self.make_score(None, None, None)
         references = [words(text) for text in ([gold] if isinstance(gold, str) else gold)]
+        references = _not_echoed(references, words(question), final)
         whole, lines = words(answer), (*answer.splitlines(), *final_answer(answer).splitlines())
         return self.make_score(
             answer,
@@ -184,6 +188,22 @@ def contains(answer: Words, reference: Words) -> bool:
         for start, word in enumerate(answer, 1)
         if word[:1] == reference[0][:1]
     )
+
+
+def _not_echoed(references: Sequence[Words], question: Words, answer: Words) -> Sequence[Words]:
+    """Drop an alias that the answer only repeats from the question, with the word that follows it there.
+
+    Otherwise "I cannot say who is in Batman Returns" would have the alias Batman. Where the question holds
+    every reference, it offers a choice, and the answer has to repeat it.
+    """
+    if all(contains(question, each) for each in references):
+        return references
+
+    def is_echoed(alias: Words) -> bool:
+        phrases = (question[at : at + len(alias) + 1] for at in range(len(question) - len(alias)))
+        return any(phrase[:-1] == alias and contains(answer, phrase) for phrase in phrases)
+
+    return [each for each in references if not is_echoed(each)]
 
 
 class _Contexts:

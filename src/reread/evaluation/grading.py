@@ -68,7 +68,7 @@ class Grader:
             return Grade(failure_kind(outcome.error), note=str(outcome.error))
         if outcome.answer is None:
             return Grade("unfinished" if outcome.finish in ("length", "cut") else "missing")
-        score = self.benchmark.score(outcome.answer, example.gold)
+        score = self.benchmark.score_example(outcome.answer, example)
         grade = Grade("malformed" if score.malformed else None, score.values, score.lenient)
         if self.judge is None:
             return grade
