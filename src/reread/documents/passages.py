@@ -155,6 +155,12 @@ class Passages:
         """The numbers of the passages of one document."""
         return range(self._first_numbers[index], self._first_numbers[index + 1])
 
+    def number_at(self, index: int, offset: int) -> int | None:
+        """The number of the passage that holds a character of a document. A page marker is in none."""
+        numbers = self.numbers_in(index)
+        number = bisect_right(self._starts, offset, numbers.start - 1, numbers.stop - 1)
+        return number if number in numbers and offset < self._ends[number - 1] else None
+
     def merged(self, numbers: Iterable[int]) -> Iterator[Passage]:
         """The passages, with neighbours in one section joined under the number of the first."""
         for _, run in groupby(enumerate(numbers), lambda pair: (pair[1] - pair[0], self._section(pair[1]))):

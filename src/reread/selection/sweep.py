@@ -102,13 +102,14 @@ class _Sweeper(Generic[_Prompts]):
         prompts, limit = self._prompts, self._sweeps
         # Cutting a large input on the event loop would stall a server's other requests.
         self._calls_left = limit * len(await in_thread(lambda: prompts.segments))
+        linked = await in_thread(lambda: prompts.linked)
         found: set[int] = set()
         evidence: Sequence[int] = ()
         reasoning: list[str] = []
         state = latest = ""
         for number in range(1, limit + 1):
             choices, failures = await self._read_all(Stage("sweep", number), prompts.segments, state)
-            chosen = set(chain(*choices))
+            chosen = set(chain(*choices, linked))
             evidence = await self._narrowed(sorted({*evidence, *chosen}), latest, number)
             added_nothing = chosen <= found
             found |= chosen

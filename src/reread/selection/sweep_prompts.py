@@ -21,6 +21,7 @@ from reread.models.protocol import Message, Request
 from reread.models.schemas import schema_fields
 from reread.models.tokens import estimate_messages, estimate_text
 from reread.prompts import fill
+from reread.selection.links import linked_passages
 from reread.selection.segments import UNKNOWN_WINDOW, prompt_room
 from reread.settings import Settings
 
@@ -64,6 +65,10 @@ class SweepPrompts:
     def segments(self) -> list[Sequence[int]]:
         """The passages of each segment. Every sweep reads the same ones."""
         return list(self.cut(self.passages.numbers))
+
+    @cached_property
+    def linked(self) -> list[int]:
+        return linked_passages(self.passages, self._question)
 
     def cut(self, numbers: Sequence[int]) -> Iterator[Sequence[int]]:
         """Cut between passages, into segments that are as long as they may be."""
@@ -118,11 +123,15 @@ class SweepPrompts:
             for number in evidence
             for near in (number - 1, number, number + 1)
             if near in passages.numbers and passages[near].document is passages[number].document
+            if not (self.answerer.slow and self._on_other_lines(near, number))
         }
         shown = sorted(wider) if self.fits(sorted(wider)) else evidence
         context = self._fill("sweep_answer", state=self.state((), reasoning), evidence=self._render(shown))
         context += "" if complete else self._fill("sweep_incomplete") + GAP
         return replace(self._cited, context=context, history=(), shown=frozenset(shown))
+
+    def _on_other_lines(self, a: int, b: int) -> bool:
+        return a != b and "\n" in self.passages.text(range(min(a, b), max(a, b)))[-4:]
 
     def passes(self, *, full: bool) -> list[PlannedPass]:
         """List the calls before the answer, without retries and narrowing, which only replies can show."""
