@@ -27,8 +27,8 @@ class Strategy:
 
     @property
     def corrects(self) -> bool:
-        """Whether an answer that loops or fails a check gets a further call. Its prompt must be short."""
-        return self.selector == "search"
+        """Whether an answer that loops or fails a check gets a further call, which rereads only passages."""
+        return self.selector in ("search", "sweep")
 
     @property
     def votes(self) -> bool:

@@ -114,10 +114,10 @@ def test_an_answer_that_quotes_equal_lines_is_not_stopped(provider, arguments):
     assert "Then it recovered" in result.answer and provider.count == 1
 
 
-def test_a_sweep_is_not_stopped_since_it_gets_no_further_call(provider, arguments):
-    provider.script = lambda request, _: '{"passages": [1]}' if "Reply in JSON" in request.text else LOOP
+def test_a_sweep_whose_answer_loops_is_asked_for_a_short_one(provider, arguments):
+    provider.queue('{"passages": [1]}', LOOP, "It sold lamps [#1].")
     result = reread.ask(QUESTION, **arguments | {"strategy": "sweep", "sweeps": 1})
-    assert result.answer.count("So that is all") == 400
+    assert result.answer == "It sold lamps [1]." and provider.count == 3
 
 
 @pytest.mark.parametrize(

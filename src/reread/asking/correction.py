@@ -45,7 +45,7 @@ async def shortened(runner: PassRunner, solution: Solution) -> Solution | None:
     if not (isinstance(solution.outcome, Reply) and ran_in_circles(solution.outcome)):
         return None
     # The loop is left out, since a model that sees it goes on with it.
-    closing = f"{runner.settings.prompts['search_brief']} {runner.problem.closing}".strip()
+    closing = f"{runner.settings.prompts['cite_brief']} {runner.problem.closing}".strip()
     brief = replace(runner, problem=replace(runner.problem, closing=closing))
     request = replace(answer_request(brief, solution.block), input_tokens=None)
     if reply := await _further_call(runner, request):
@@ -83,7 +83,7 @@ def checks_better(again: CheckedAnswer, first: CheckedAnswer) -> bool:
 def _request(runner: PassRunner, solution: Solution, answer: str, checked: CheckedAnswer) -> Request:
     """Go on from the answer's own prompt, which the provider has in its cache."""
     request = answer_request(runner, solution.block)
-    told = fill(runner.settings.prompts["search_correction"], faults="\n".join(checked.warnings))
+    told = fill(runner.settings.prompts["cite_correction"], faults="\n".join(checked.warnings))
     turns: list[Message] = [{"role": "assistant", "content": answer}, {"role": "user", "content": told}]
     return replace(request, messages=[*request.messages, *turns], input_tokens=None)
 
