@@ -33,6 +33,16 @@ def test_two_sweeps_link_an_early_fact_to_a_late_one_and_one_sweep_does_not(swee
     assert "Mirela" not in sweep(log(3000), sweeps=1).answer
 
 
+def test_the_passages_that_the_questions_names_lead_to_come_last_though_the_model_missed_them(
+    sweep, provider
+):
+    provider.script = lambda request, _: '{"passages": []}' if is_segment(request) else "Ana."
+    text = "Ana runs Elm Yard.\n" + "The kettle leaks.\n" * 9 + "Bus B17 is at Elm Yard.\n"
+    assert sweep(text, "Who runs the yard of bus B17?").answer.startswith("Ana")
+    linked = provider.requests[-1].text.partition("or link them:")[2]
+    assert "[#1] Ana runs" in linked and "[#11] Bus B17" in linked and "kettle" not in linked
+
+
 def test_nothing_found_stops_after_one_sweep_and_makes_no_answer_call(sweep, provider):
     result = sweep(log(600).replace(LATE, "idle"))
     assert (result.answer, result.coverage.sweeps) == (NOT_FOUND, 1)
@@ -95,7 +105,7 @@ def test_the_dry_run_counts_the_calls_and_bounds_the_price(sweep, provider):
     estimate = sweep(log(1000), call=reread.estimate)
     assert provider.count == 0
     result = sweep(log(1000))
-    assert estimate.calls == provider.count and result.cost_usd <= estimate.high.cost_usd
+    assert estimate.low.calls == provider.count and result.cost_usd <= estimate.high.cost_usd
 
 
 def test_a_cap_that_cannot_pay_for_the_sweep_spends_nothing(sweep, provider):

@@ -6,7 +6,7 @@ A small model often passes over the line that has the very code that was asked a
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
-from itertools import dropwhile, groupby, islice
+from itertools import dropwhile, groupby, islice, pairwise
 
 from reread.citations.terms import terms_of
 from reread.documents.passages import Passages
@@ -19,9 +19,13 @@ _MOST_LINKED = 4
 
 def linked_passages(passages: Passages, question: str) -> list[int]:
     """Return the passages that hold a rare name of the question, and then those that their names lead to."""
-    asked = dict.fromkeys(word.casefold() for word in _WORD.findall(question) if terms_of(word))
+    words = [word.casefold() for word in _WORD.findall(question)]
+    asked = dict.fromkeys(word for word in words if terms_of(word))
     # A name may be typed without its capital, so the text says which single words are names.
-    wanted = islice(dict.fromkeys([*map(str.casefold, _names(question)), *asked]), 4 * _MOST_NAMES)
+    # The word before a code, as in "bus B17", names only a kind.
+    kinds = {word for word, after in pairwise(words) if _is_name(after) and not _is_name(word)}
+    names = [*map(str.casefold, _names(question)), *(word for word in asked if word not in kinds)]
+    wanted = islice(dict.fromkeys(names), 4 * _MOST_NAMES)
     named = [*dict.fromkeys(number for name in wanted for number in _holders(passages, name))]
     links = Counter[int]()
     for number in (named := named[:_MOST_NAMES]):

@@ -1,7 +1,7 @@
 """Trace as State past the window: read every segment, keep the evidence, and read again knowing it.
 
 1. Each segment is read as `[question, state, segment, question]`, and the model points at passages.
-2. Code adds them to the evidence, which the model never rewrites.
+2. Code adds them to the evidence, with the passages that it links by name. The model never rewrites it.
 3. One call reasons over the evidence. That reasoning and the evidence are the next sweep's state.
 
 So early segments are read again in the light of what late ones said. The answer then comes from the evidence.

@@ -32,6 +32,7 @@ _MAX_REPLY_TOKENS = 8192  # This leaves room for a model whose thinking cannot b
 _MIN_ROOM = 400
 _MIN_STATE_TOKENS = 1000
 _NUMBER_CHARS = 8
+_ANSWER_PROMPTS = ("sweep_answer", "sweep_note", "sweep_linked", "sweep_incomplete")
 _REPLY_SCHEMA = {
     "type": "object",
     "properties": {
@@ -123,15 +124,15 @@ class SweepPrompts:
             for number in evidence
             for near in (number - 1, number, number + 1)
             if near in passages.numbers and passages[near].document is passages[number].document
-            if not (self.answerer.slow and self._on_other_lines(near, number))
         }
-        shown = sorted(wider) if self.fits(sorted(wider)) else evidence
+        linked = sorted({*self.linked} & {*evidence})
+        shown = sorted(wider) if self.fits(sorted(wider), linked) else evidence
         context = self._fill("sweep_answer", state=self.state((), reasoning), evidence=self._render(shown))
+        # The linked passages come again at the end, apart from their look-alikes.
+        if linked and self.fits(shown, linked):
+            context += self._fill("sweep_linked", evidence=self._render(linked))
         context += "" if complete else self._fill("sweep_incomplete") + GAP
         return replace(self._cited, context=context, history=(), shown=frozenset(shown))
-
-    def _on_other_lines(self, a: int, b: int) -> bool:
-        return a != b and "\n" in self.passages.text(range(min(a, b), max(a, b)))[-4:]
 
     def passes(self, *, full: bool) -> list[PlannedPass]:
         """List the calls before the answer, without retries and narrowing, which only replies can show."""
@@ -149,10 +150,11 @@ class SweepPrompts:
     def answer_tokens(self, *, full: bool) -> int:
         """Estimate the answer's prompt, with as much evidence as fits if `full`, and else with little."""
         wording = self.answer_problem((), "", complete=False).local_tokens()
-        return wording + self._found_tokens(self._answer_room, full=full)
+        return wording + self._found_tokens(self._answer_room, copies=2, full=full)  # Linked ones come twice.
 
-    def _found_tokens(self, room: int, *, full: bool) -> int:
-        return min(room, self._text_tokens + self._reasoning_room, room if full else _LITTLE_EVIDENCE_TOKENS)
+    def _found_tokens(self, room: int, *, copies: int = 1, full: bool) -> int:
+        most = copies * self._text_tokens + self._reasoning_room
+        return min(room, most, room if full else _LITTLE_EVIDENCE_TOKENS)
 
     @cached_property
     def _text_tokens(self) -> int:
@@ -161,8 +163,8 @@ class SweepPrompts:
     def tokens(self, numbers: Iterable[int]) -> int:
         return _tokens(self._render(numbers), self.reader)
 
-    def fits(self, evidence: Sequence[int]) -> bool:
-        return _tokens(self._render(evidence), self.answerer) <= self.evidence_room
+    def fits(self, *lists: Sequence[int]) -> bool:
+        return sum(_tokens(self._render(each), self.answerer) for each in lists) <= self.evidence_room
 
     @property
     def evidence_room(self) -> int:
@@ -194,7 +196,7 @@ class SweepPrompts:
     @cached_property
     def _answer_room(self) -> int:
         problem, profile = self._cited, self.answerer
-        texts = [self._fill(name) for name in ("sweep_answer", "sweep_note", "sweep_incomplete")]
+        texts = [self._fill(name) for name in _ANSWER_PROMPTS]
         texts += [self._question, problem.ending, *(each.question + each.answer for each in problem.earlier)]
         texts += [self.form.instruction(self.settings.prompts)] if self.form else []
         share = (profile.window or UNKNOWN_WINDOW) // (2 if profile.output_limit else 3)
