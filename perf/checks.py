@@ -208,7 +208,7 @@ def collect(session, folder, row):
         messages = [
             {"role": "user", "content": prompt},
             {"role": "assistant", "content": replies[0]},
-            {"role": "user", "content": fill(prompts["cite_correction"], faults=faults)},
+            {"role": "user", "content": fill(prompts["search_correction"], faults=faults)},
         ]
         session.complete(messages, strategy="first-pass", on_event=keep)
     return {"first": replies[0], "further": replies[1:]}

@@ -27,7 +27,7 @@ class Strategy:
 
     @property
     def corrects(self) -> bool:
-        """Whether an answer that loops or fails a check gets a further call, which rereads only passages."""
+        """Whether a bad answer may get a further call, which reads only the chosen passages again."""
         return self.selector in ("search", "sweep")
 
     @property

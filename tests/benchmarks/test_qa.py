@@ -314,7 +314,9 @@ def test_the_documents_of_a_subset_that_is_left_out_are_not_read(folder):
     [
         ("Who does she play in Moon Rising?", ["Luna", "Moon"], "She is not in *Moon Rising*.", 0),
         ("Who does she play in Moon Rising?", ["Luna", "Moon"], "She plays Luna in Moon Rising.", 1),
-        ("Who does she play in Moon Rising?", ["Luna", "Moon"], "She plays Moon.", 1),
+        ("Who does she play in Moon Rising?", ["Luna", "Moon"], "In Moon Rising she is Moon.", 1),
+        ("Who does she play in Moon?", ["Luna", "Moon"], "She does not play in Moon.", 0),
+        ("三十人中有几人迟到？", ["三"], "三十人中有三人", 1),
         ("Is the USA or Chad larger?", ["United States", "USA"], "The USA is larger.", 1),
         ("Was Paris or Rome founded first?", ["Rome"], "Rome founded first.", 1),
     ],

@@ -114,6 +114,12 @@ def test_an_answer_that_quotes_equal_lines_is_not_stopped(provider, arguments):
     assert "Then it recovered" in result.answer and provider.count == 1
 
 
+def test_a_sweeps_list_is_kept_whole_with_its_warning(provider, arguments):
+    provider.queue('{"passages": [1]}', "It sold 98,765 lamps [#1].")
+    result = reread.ask(QUESTION, **arguments | {"strategy": "sweep", "sweeps": 1})
+    assert provider.count == 2 and "98,765" in result.warnings[0]
+
+
 def test_a_sweep_whose_answer_loops_is_asked_for_a_short_one(provider, arguments):
     provider.queue('{"passages": [1]}', LOOP, "It sold lamps [#1].")
     result = reread.ask(QUESTION, **arguments | {"strategy": "sweep", "sweeps": 1})

@@ -43,3 +43,17 @@ def test_an_ordinary_word_or_part_of_a_code_links_nothing(question):
 
 def test_a_name_that_many_passages_hold_links_nothing():
     assert linked("What did Ravi do?", "".join(f"Ravi shut gate {n}.\n" for n in range(9))) == []
+
+
+@pytest.mark.parametrize(
+    ("question", "lines"),
+    [
+        ("Где Иван?", ["Там был Иван."]),
+        ("Who is Ren?", []),
+        ("Who lives in Hauptstraße?", ["René lives in Hauptstraße."]),
+        ("Is there a termination fee?", []),
+    ],
+)
+def test_only_a_whole_name_links(question, lines):
+    text = "Там был Иван.\nИванов ушёл.\nRené lives in Hauptstraße.\nTermination needs notice.\n"
+    assert linked(question, text) == lines

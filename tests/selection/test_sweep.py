@@ -41,6 +41,7 @@ def test_the_passages_that_the_questions_names_lead_to_come_last_though_the_mode
     assert sweep(text, "Who runs the yard of bus B17?").answer.startswith("Ana")
     linked = provider.requests[-1].text.partition("or link them:")[2]
     assert "[#1] Ana runs" in linked and "[#11] Bus B17" in linked and "kettle" not in linked
+    assert provider.count == 2  # The model found nothing, so a second sweep would have nothing to go on.
 
 
 def test_nothing_found_stops_after_one_sweep_and_makes_no_answer_call(sweep, provider):

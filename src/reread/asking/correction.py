@@ -29,7 +29,8 @@ async def corrected(
 ) -> tuple[Solution, CheckedAnswer]:
     """Make one more call if a check failed. If that call fails or does no better, the first answer stands."""
     first = solution.outcome
-    if not (isinstance(first, Reply) and _failures(checked)):
+    # A sweep's answer is often a list, and a correction would check better by leaving items out.
+    if not (isinstance(first, Reply) and _failures(checked)) or runner.settings.strategy.selector == "sweep":
         return solution, checked
     if not (reply := await _further_call(runner, _request(runner, solution, first.text, checked))):
         return solution, checked
@@ -83,7 +84,7 @@ def checks_better(again: CheckedAnswer, first: CheckedAnswer) -> bool:
 def _request(runner: PassRunner, solution: Solution, answer: str, checked: CheckedAnswer) -> Request:
     """Go on from the answer's own prompt, which the provider has in its cache."""
     request = answer_request(runner, solution.block)
-    told = fill(runner.settings.prompts["cite_correction"], faults="\n".join(checked.warnings))
+    told = fill(runner.settings.prompts["search_correction"], faults="\n".join(checked.warnings))
     turns: list[Message] = [{"role": "assistant", "content": answer}, {"role": "user", "content": told}]
     return replace(request, messages=[*request.messages, *turns], input_tokens=None)
 

@@ -115,12 +115,13 @@ class Qa(Benchmark):
         if answer is None or (final := self.answer_key(answer)) is None:
             return self.make_score(None, None, None)
         references = [words(text) for text in ([gold] if isinstance(gold, str) else gold)]
-        references = _not_echoed(references, words(question), final)
+        # A question that holds every reference offers a choice, which the answer has to repeat.
+        asked = () if all(contains(words(question), each) for each in references) else words(question)
         whole, lines = words(answer), (*answer.splitlines(), *final_answer(answer).splitlines())
         return self.make_score(
             answer,
             (
-                any(contains(final, each) for each in references),
+                any(contains(_without_echo(final, each, asked), each) for each in references),
                 any(_same(final, each) for each in references),
             ),
             (
@@ -190,20 +191,18 @@ def contains(answer: Words, reference: Words) -> bool:
     )
 
 
-def _not_echoed(references: Sequence[Words], question: Words, answer: Words) -> Sequence[Words]:
-    """Drop an alias that the answer only repeats from the question, with the word that follows it there.
+def _without_echo(answer: Words, alias: Words, question: Words) -> Words:
+    """Blank the alias wherever the answer has it beside the same words as the question does.
 
-    Otherwise "I cannot say who is in Batman Returns" would have the alias Batman. Where the question holds
-    every reference, it offers a choice, and the answer has to repeat it.
+    Otherwise "I cannot say who is in Batman Returns" would have the alias Batman.
     """
-    if all(contains(question, each) for each in references):
-        return references
-
-    def is_echoed(alias: Words) -> bool:
-        phrases = (question[at : at + len(alias) + 1] for at in range(len(question) - len(alias)))
-        return any(phrase[:-1] == alias and contains(answer, phrase) for phrase in phrases)
-
-    return [each for each in references if not is_echoed(each)]
+    size, kept = len(alias), [*answer]
+    for at in (at for at in range(len(question)) if question[at : at + size] == alias):
+        phrase = question[at : at + size + 1] if at + size < len(question) else question[max(0, at - 2) :]
+        for start in range(len(answer)):
+            if answer[start : start + len(phrase)] == phrase:
+                kept[start : start + len(phrase)] = [""] * len(phrase)
+    return tuple(kept)
 
 
 class _Contexts:

@@ -6,12 +6,13 @@ A small model often passes over the line that has the very code that was asked a
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
-from itertools import dropwhile, groupby, islice, pairwise
+from itertools import dropwhile, groupby, islice
 
 from reread.citations.terms import terms_of
 from reread.documents.passages import Passages
 
-_WORD = re.compile(r"[A-Za-z\d\u00c0-\u052f]+(?:[-_.:/,][A-Za-z\d\u00c0-\u052f]+)*|\S")
+_LETTER = r"[A-Za-z\d\u00c0-\u052f]"  # of a script that has capitals, or a digit
+_WORD = re.compile(rf"{_LETTER}+(?:[-_.:/,]{_LETTER}+)*|\S")
 _MOST_NAMES = 12
 _MOST_HOLDERS, _MOST_LEAD_HOLDERS = 3, 12  # A name that more passages hold points at none of them.
 _MOST_LINKED = 4
@@ -19,13 +20,9 @@ _MOST_LINKED = 4
 
 def linked_passages(passages: Passages, question: str) -> list[int]:
     """Return the passages that hold a rare name of the question, and then those that their names lead to."""
-    words = [word.casefold() for word in _WORD.findall(question)]
-    asked = dict.fromkeys(word for word in words if terms_of(word))
-    # A name may be typed without its capital, so the text says which single words are names.
-    # The word before a code, as in "bus B17", names only a kind.
-    kinds = {word for word, after in pairwise(words) if _is_name(after) and not _is_name(word)}
-    names = [*map(str.casefold, _names(question)), *(word for word in asked if word not in kinds)]
-    wanted = islice(dict.fromkeys(names), 4 * _MOST_NAMES)
+    words = [word for word in _WORD.findall(question) if terms_of(word)]
+    asked = {word.casefold() for word in words}
+    wanted = islice(dict.fromkeys([*_names(question), *words]), 4 * _MOST_NAMES)
     named = [*dict.fromkeys(number for name in wanted for number in _holders(passages, name))]
     links = Counter[int]()
     for number in (named := named[:_MOST_NAMES]):
@@ -48,14 +45,18 @@ def _names(text: str, known: Container[str] = ()) -> Iterator[str]:
 def _holders(passages: Passages, name: str, most: int = _MOST_HOLDERS) -> list[int]:
     """Return the passages that hold a name, or none if it is common, or is also an ordinary word."""
     words = r"\s+".join(map(re.escape, name.split()))
-    pattern, found = re.compile(rf"(?<![A-Za-z\d]){words}(?![-_.:/,]?[A-Za-z\d])", re.I), dict[int, None]()
+    pattern, found = re.compile(rf"(?<!{_LETTER}){words}(?![-_.:/,]?{_LETTER})", re.I), dict[int, None]()
+    # A name may be typed without its capital. The text must then give it one after another word.
+    is_name = _is_name(name) and not (name.isupper() and name.isalpha())
     for index, document in enumerate(passages.documents):
         for match in pattern.finditer(document.text):
             if number := passages.number_at(index, match.start()):
                 found[number] = None
             if len(found) > most or not _is_name(match[0]):
                 return []
-    return [*found]
+            before = document.text[max(0, match.start() - 2) : match.start()]
+            is_name = is_name or match[0].isupper() or (before[:-1].isalpha() and before[-1] == " ")
+    return [*found] * is_name
 
 
 def _is_name(word: str) -> bool:

@@ -109,8 +109,8 @@ class _Sweeper(Generic[_Prompts]):
         state = latest = ""
         for number in range(1, limit + 1):
             choices, failures = await self._read_all(Stage("sweep", number), prompts.segments, state)
-            chosen = set(chain(*choices, linked))
-            evidence = await self._narrowed(sorted({*evidence, *chosen}), latest, number)
+            chosen = set(chain(*choices))
+            evidence = await self._narrowed(sorted({*evidence, *chosen, *linked}), latest, number)
             added_nothing = chosen <= found
             found |= chosen
             if added_nothing or number == limit:
@@ -130,7 +130,7 @@ class _Sweeper(Generic[_Prompts]):
         unread = unread_caveat([*coverage.skipped, *coverage.failed])
         # With no evidence, an answer could only be invented.
         nothing = Prepared(outcome=Reply(_NOT_IN_PARTS_READ if unread else NOT_FOUND))
-        settled = None if found or self._options.expects_structure else nothing
+        settled = None if evidence or found or self._options.expects_structure else nothing
         problem = prompts.answer_problem(evidence, latest, complete=not unread)
         caveat = f"{doubt} {unread}".strip()
         return Selection(problem, coverage, reasoning, settled, lambda answer, is_cited: caveat)

@@ -125,7 +125,7 @@ class SweepPrompts:
             for near in (number - 1, number, number + 1)
             if near in passages.numbers and passages[near].document is passages[number].document
         }
-        linked = sorted({*self.linked} & {*evidence})
+        linked = sorted({*self.linked} & {*evidence}) if evidence else []  # Planning needs no scan.
         shown = sorted(wider) if self.fits(sorted(wider), linked) else evidence
         context = self._fill("sweep_answer", state=self.state((), reasoning), evidence=self._render(shown))
         # The linked passages come again at the end, apart from their look-alikes.

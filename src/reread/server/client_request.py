@@ -159,8 +159,9 @@ def _from_suffix(suffix: str | None) -> dict[str, Any]:
 def _chosen_settings(served: ServedModel, strategy: str | None, count: int | None) -> Settings:
     """`count` is the number of traces or of sweeps or searches. `max_traces` bounds them all."""
     settings, allowed, most = served.config.settings, served.config.strategies, served.max_traces
-    if strategy is None and count is None:
-        settings = settings.suited_to(served.profile)
+    default = settings.suited_to(served.profile)
+    if count is None and strategy in (None, default.strategy.name):
+        settings = default
     if strategy is not None and strategy != settings.strategy.name:
         chosen = strategy_named(strategy)
         if allowed is not None and strategy not in allowed:
