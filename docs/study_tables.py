@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 from docs.markdown import table
 from reread.evaluation.load_run import read_run
@@ -86,6 +88,36 @@ def search() -> str:
     return table(["Measure", "Rows", "Guided", "One search", "Difference", "Aim"], rows)
 
 
+def _peer(study: str) -> list[dict[str, Any]]:
+    return [dict(row.values) for row in read_rows([DOCS / "scores" / f"peer-{study}.jsonl"])]
+
+
+def _peer_right(study: str) -> str:
+    return f"{sum(each['right'] for each in _peer(study))} of {len(_peer(study))}"
+
+
+def peer() -> str:
+    def row(name: str, study: str, label: str, seconds: str) -> list[str]:
+        board, theirs = _board(study), {each["id"]: each for each in _peer(study)}
+        rights = {each.id: 100 * theirs[each.facets["id"]]["right"] for each in board.problems}
+        gap = bootstrap([(id, score - rights[id]) for id, score in _answers(study, label)])
+        tokens, their_seconds = (
+            fmean(each[key] for each in theirs.values()) for key in ("tokens", "seconds")
+        )
+        return [
+            name,
+            _right(board, label, board.problems),
+            _peer_right(study),
+            difference(gap.mean, gap.ci),
+            f"{board.answer_cost(label, board.problems).tokens:,.0f} and {tokens:,.0f}",
+            f"{seconds} and {their_seconds:,.0f}",
+        ]
+
+    # The scores hold no times, so reread's are each command's whole time, divided by its rows.
+    rows = [row("MuSiQue", "musique", "search", "118")]
+    return table(["Set", "reread", "LlamaIndex", "Difference", "Tokens a row", "Seconds a row"], rows)
+
+
 def placement() -> str:
     board = _board("placement")
     rows = (
@@ -154,8 +186,9 @@ def carry_forward() -> str:
 
 def headline() -> str:
     def row(name: str, study: str, label: str) -> list[str]:
-        board = _board(study)
-        return [name, f"`{label}`", _right(board, label, board.problems), _score(board, label)]
+        board, has_peer = _board(study), (DOCS / "scores" / f"peer-{study}.jsonl").exists()
+        ours = [_right(board, label, board.problems), _score(board, label)]
+        return [name, f"`{label}`", *ours, _peer_right(study) if has_peer else ""]
 
     rows = [
         row("Two linked facts in a large text (MuSiQue)", "musique", "search"),
@@ -165,12 +198,12 @@ def headline() -> str:
         row("Linked facts among look-alike lines", "links", "sweep"),
         row("The state after 512 updates (StateBench)", "state-512", "ledger"),
     ]
-    return table(["Questions", "Strategy", "Right", "Percent, with its 95% interval"], rows)
+    return table(["Questions", "Strategy", "Right", "Percent, with its 95% interval", "LlamaIndex"], rows)
 
 
 _BLOCKS: dict[str, Callable[[], str]] = {
     block.__name__: block
-    for block in (search, placement, links, links_long, state, counting, carry_forward, headline)
+    for block in (search, peer, placement, links, links_long, state, counting, carry_forward, headline)
 }
 
 
