@@ -111,7 +111,7 @@ def test_a_long_input_is_refused_with_a_sweep_command_that_works(provider, long_
 def test_a_killed_sweep_resumes_with_no_finished_call_repeated(provider, long_log, stage):
     command = [*long_log, "--strategy", "sweep", "--json"]
     dry_run = json.loads(run_cli(*command, "--dry-run").stdout)
-    segments = (dry_run["calls"] - 2) // 2
+    segments = (dry_run["low"]["calls"] - 2) // 2
     held = {"sweep 1": 1, "reasoning": segments, "sweep 2": segments + 2, "answer": 2 * segments + 1}[stage]
     finished = {"sweep 1": segments - 1, "sweep 2": 2 * segments}.get(stage, held)
     provider.queue(*[reader] * held, Turn("lost", gate=(gate := Gate())))
@@ -126,5 +126,5 @@ def test_a_killed_sweep_resumes_with_no_finished_call_repeated(provider, long_lo
         process.stdout.read(finished)
         process.kill()
     resumed = json.loads(run_cli(*command).stdout)
-    assert resumed["answer"] == "Mirela [1][2]." and provider.count == dry_run["calls"] + 1
+    assert resumed["answer"] == "Mirela [1][2]." and provider.count == dry_run["low"]["calls"] + 1
     assert {"sweeps": 2, "segments": segments, "failed": []}.items() <= resumed["coverage"].items()

@@ -90,7 +90,7 @@ def test_sweeps_are_scored_on_their_citations_and_share_the_first_sweep(provider
     command = ["eval", "links", "--data", linked_log, "--run", tmp_path / "run", *provider.flags(), "--json"]
     command += ["--strategies", "first-pass,sweep:sweeps=1,sweep", "--segment-tokens", 1000]
     command += ["--repeats", 1, "--window", 4000]
-    planned = json.loads(run_cli(*command, "--dry-run").stdout)["calls"]
+    planned = json.loads(run_cli(*command, "--dry-run").stdout)["low"]["calls"]
     report = json.loads(run_cli(*command).stdout)
 
     assert {(c["strategy"], c["metric"]) for c in report["cells"] if c["mean"] == 100} == {
