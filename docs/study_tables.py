@@ -144,11 +144,6 @@ def links() -> str:
     return table([*header, "Citation precision", "Citation recall", "Failed or cut"], rows)
 
 
-def links_long() -> str:
-    board = _board("links-long")
-    return f"On the longer inputs, two sweeps got {_right(board, 'sweep', board.problems)} right.\n"
-
-
 def state() -> str:
     board = _board("state")
     groups = {f"`{tier}`": problems for tier, problems in board.subsets.items()} | {"All": board.problems}
@@ -203,7 +198,7 @@ def headline() -> str:
 
 _BLOCKS: dict[str, Callable[[], str]] = {
     block.__name__: block
-    for block in (search, peer, placement, links, links_long, state, counting, carry_forward, headline)
+    for block in (search, peer, placement, links, state, counting, carry_forward, headline)
 }
 
 
