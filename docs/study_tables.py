@@ -88,6 +88,7 @@ def search() -> str:
     return table(["Measure", "Rows", "Guided", "One search", "Difference", "Aim"], rows)
 
 
+@cache
 def _peer(study: str) -> list[dict[str, Any]]:
     return [dict(row.values) for row in read_rows([DOCS / "scores" / f"peer-{study}.jsonl"])]
 

@@ -26,9 +26,15 @@ class Strategy:
         return self.selector == "query"
 
     @property
-    def corrects(self) -> bool:
-        """Whether a bad answer may get a further call, which reads only the chosen passages again."""
+    def asks_again(self) -> bool:
+        """Whether an answer that loops gets a further call, which reads only the chosen passages again."""
         return self.selector in ("search", "sweep")
+
+    @property
+    def corrects(self) -> bool:
+        """Whether an answer that fails a check gets a further call."""
+        # A sweep's answer is often a list, and a correction would check better by leaving items out.
+        return self.selector == "search"
 
     @property
     def votes(self) -> bool:

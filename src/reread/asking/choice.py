@@ -8,8 +8,8 @@ from itertools import islice
 from reread.asking.planning.calls import Plan
 from reread.errors import TooLongError
 from reread.method.problem import Problem
-from reread.models.connect import preview_model
 from reread.models.messages import text_of
+from reread.models.profile import Profile
 from reread.selection.query.tables import table_share, tables_of
 from reread.selection.sweep_count import counts_items
 from reread.settings import METHOD_DEFAULTS, Settings
@@ -60,11 +60,10 @@ def too_long(model: str) -> str:
     return f"The input does not fit the window of {model}"
 
 
-def why_not_counted(problems: Sequence[Problem], settings: Settings) -> str:
+def why_not_counted(problems: Sequence[Problem], settings: Settings, profile: Profile) -> str:
     """Return the reason to run a query on an input that could be read whole, or an empty string."""
     if _changed(settings) or not all(_ADDS_UP.search(_question(each)) for each in problems):
         return ""
-    profile = preview_model(settings.model, settings.model_options)
     miscounts = bool(profile.server or profile.slow) and _has_rows(problems[0], _LEAST_ROWS)
     return "A small model that reads so many rows may miscount them" * miscounts
 

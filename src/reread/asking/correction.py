@@ -29,8 +29,7 @@ async def corrected(
 ) -> tuple[Solution, CheckedAnswer]:
     """Make one more call if a check failed. If that call fails or does no better, the first answer stands."""
     first = solution.outcome
-    # A sweep's answer is often a list, and a correction would check better by leaving items out.
-    if not (isinstance(first, Reply) and _failures(checked)) or runner.settings.strategy.selector == "sweep":
+    if not (isinstance(first, Reply) and _failures(checked)):
         return solution, checked
     if not (reply := await _further_call(runner, _request(runner, solution, first.text, checked))):
         return solution, checked

@@ -114,20 +114,21 @@ class Job:
         """If the user named no strategy, turn to another where reading the input whole would not do."""
         if not self._may_search:
             return
-        self.settings = self.settings.suited_to(
-            preview_model(self.settings.model, self.settings.model_options)
-        )
+        profile = preview_model(self.settings.model, self.settings.model_options)
+        self.settings = self.settings.suited_to(profile)
         # The plain text is tried first, because numbering the passages of a large input takes long.
         if reason := (
-            self._why_not_whole(self.asked) or self._why_not_counted() or self._why_not_whole(self.problems)
+            self._why_not_whole(self.asked)
+            or self._why_not_counted(profile)
+            or self._why_not_whole(self.problems)
         ):
             self._turn_to_search(reason)
         else:
             self.settings = choice.for_follow_up(self.asked[0], self.settings)
 
-    def _why_not_counted(self) -> str:
+    def _why_not_counted(self, profile: Profile) -> str:
         with suppress(InputError):  # as in `_turn_to_search`
-            return choice.why_not_counted(self._citable, self.settings)
+            return choice.why_not_counted(self._citable, self.settings, profile)
         return ""
 
     def _why_not_whole(self, problems: Sequence[Problem]) -> str:

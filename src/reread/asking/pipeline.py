@@ -68,8 +68,8 @@ async def answer_questions(
 
 async def check(runner: PassRunner, selection: Selection, solution: Solution) -> Answer:
     """Hold the reply to the caller's schema, store it for a resume, and compare it with its sources."""
-    corrects = runner.options.may_ask_again
-    short = await shortened(runner, solution) if corrects else None
+    asks_again = runner.options.may_ask_again
+    short = await shortened(runner, solution) if asks_again else None
     solution = short or solution
     solution = replace(solution, outcome=(reply := await validated(runner, solution.outcome)))
     if not (isinstance(reply, Reply) and reply.answer and runner.options.checks):
@@ -80,7 +80,7 @@ async def check(runner: PassRunner, selection: Selection, solution: Solution) ->
     checked = await in_thread(partial(checked_reply, runner, selection, reply.text))
     if short:
         replace_shown_answer(runner, checked.text, "The first answer kept repeating itself.")
-    elif corrects:
+    elif asks_again and runner.settings.strategy.corrects:
         solution, checked = await corrected(runner, selection, solution, checked)
     for warning in checked.warnings:
         runner.warn(warning)

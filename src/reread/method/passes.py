@@ -63,8 +63,8 @@ class SolveOptions:
 
     @property
     def may_ask_again(self) -> bool:
-        """Whether this answer gets a further call if it loops or fails a check."""
-        return self.corrects and self.settings.strategy.corrects and not self.expects_structure
+        """Whether this answer gets a further call if it loops. A correction needs this too."""
+        return self.corrects and self.settings.strategy.asks_again and not self.expects_structure
 
     @property
     def tracer(self) -> Model:

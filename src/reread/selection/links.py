@@ -6,6 +6,7 @@ A small model often passes over the line that has the very code that was asked a
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
+from functools import cache, partial
 from itertools import dropwhile, groupby, islice
 
 from reread.citations.terms import terms_of
@@ -24,10 +25,10 @@ def linked_passages(passages: Passages, question: str) -> list[int]:
     asked = {word.casefold() for word in words}
     wanted = islice(dict.fromkeys([*_names(question), *words]), 4 * _MOST_NAMES)
     named = [*dict.fromkeys(number for name in wanted for number in _holders(passages, name))]
-    links = Counter[int]()
+    links, holders = Counter[int](), cache(partial(_holders, passages, most=_MOST_LEAD_HOLDERS))
     for number in (named := named[:_MOST_NAMES]):
         leads = islice(_names(passages[number].quote, asked), _MOST_NAMES)
-        links.update({n for lead in leads for n in _holders(passages, lead, _MOST_LEAD_HOLDERS)} - {*named})
+        links.update({n for lead in leads for n in holders(lead)} - {*named})
     # A passage that joins two facts is the link, and those that share a name with only one are look-alikes.
     most = max(links.values(), default=0)
     best = sorted(number for number, count in links.items() if count == most)

@@ -135,6 +135,7 @@ def test_a_first_pass_stops_when_its_thinking_ends(local_model, monkeypatch):
     monkeypatch.setitem(defaults._DEFAULTS, defaults.TINY, thinker)
     events = []
     settings = {"model": local_model, "max_output": 40, "max_thinking": 4, "reasoning": "raw"}
+    settings["strategy"] = "trace-as-state"
     with suppress(ModelError):  # The tiny model may not finish its answer.
         ask("What is the capital of France?", context="It is Paris.", on_event=events.append, **settings)
     first = [event.reply for event in events if event.reply and event.stage == "first pass"]

@@ -84,7 +84,7 @@ class Plan:
         if self._repairs_output:  # a repair reads the invalid answer, and not the context
             count, size = self.questions, planned[-1].output
             planned.append(PlannedPass("repair", self.answerer, count, count, size, size))
-        elif self.settings.strategy.corrects:
+        elif self.settings.strategy.asks_again:
             last = planned[-1]
             planned.append(replace(last, stage=CORRECTION, prompt=last.prompt + last.output))
         return planned
