@@ -191,7 +191,7 @@ def headline() -> str:
         row("A figure or ratio from a whole filing (FinanceBench)", "filings", "search"),
         row("Counts in real tables (WikiTableQuestions)", "tables", "query"),
         row("Counts in generated logs", "logs", "query"),
-        row("Linked facts among look-alike lines", "links-by-name", "sweep"),
+        row("Linked facts among look-alike lines", "links", "sweep"),
         row("The state after 512 updates (StateBench)", "state-512", "ledger"),
     ]
     return table(["Questions", "Strategy", "Right", "Percent, with its 95% interval", "LlamaIndex"], rows)
