@@ -41,7 +41,19 @@ def test_the_passages_that_the_questions_names_lead_to_come_last_though_the_mode
     assert sweep(text, "Who runs the yard of bus B17?").answer.startswith("Ana")
     linked = provider.requests[-1].text.partition("or link them:")[2]
     assert "[#1] Ana runs" in linked and "[#11] Bus B17" in linked and "kettle" not in linked
-    assert provider.count == 2  # The model found nothing, so a second sweep would have nothing to go on.
+
+
+def test_a_fact_that_only_code_found_starts_a_second_sweep(sweep, provider):
+    def script(request, _):
+        if not is_segment(request):
+            return "Ravi."
+        knows_the_place = request.text.count("parked at the old mill") > 1
+        return '{"passages": [1]}' if knows_the_place else '{"passages": []}'
+
+    provider.script = script
+    text = "Ravi guards the old mill.\n" + "The kettle leaks.\n" * 9 + "Bus B17 was parked at the old mill.\n"
+    assert sweep(text, "Who guards bus B17?").coverage.sweeps == 2
+    assert "Ravi guards" in provider.requests[-1].text
 
 
 def test_nothing_found_stops_after_one_sweep_and_makes_no_answer_call(sweep, provider):

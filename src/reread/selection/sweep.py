@@ -110,8 +110,8 @@ class _Sweeper(Generic[_Prompts]):
         for number in range(1, limit + 1):
             choices, failures = await self._read_all(Stage("sweep", number), prompts.segments, state)
             chosen = set(chain(*choices))
+            added_nothing = chosen <= found and not (number == 1 and linked)
             evidence = await self._narrowed(sorted({*evidence, *chosen, *linked}), latest, number)
-            added_nothing = chosen <= found
             found |= chosen
             if added_nothing or number == limit:
                 break
