@@ -318,6 +318,8 @@ def test_the_documents_of_a_subset_that_is_left_out_are_not_read(folder):
         ("Who does she play in Moon?", ["Luna", "Moon"], "She does not play in Moon.", 0),
         ("三十人中有几人迟到？", ["三"], "三十人中有三人", 1),
         ("Is the USA or Chad larger?", ["United States", "USA"], "The USA is larger.", 1),
+        ("Is the January or the March invoice larger?", ["March", "Mar"], "The March invoice.", 1),
+        ("Was it Tom or Bob who signed?", ["Robert Lee", "Bob"], "It was Bob who signed.", 1),
         ("Was Paris or Rome founded first?", ["Rome"], "Rome founded first.", 1),
     ],
 )

@@ -115,8 +115,10 @@ class Qa(Benchmark):
         if answer is None or (final := self.answer_key(answer)) is None:
             return self.make_score(None, None, None)
         references = [words(text) for text in ([gold] if isinstance(gold, str) else gold)]
-        # A question that holds every reference offers a choice, which the answer has to repeat.
-        asked = () if all(contains(words(question), each) for each in references) else words(question)
+        asked = words(question)
+        # A question with "or", or with every reference, offers a choice, which the answer has to repeat.
+        if "or" in asked or all(contains(asked, each) for each in references):
+            asked = ()
         whole, lines = words(answer), (*answer.splitlines(), *final_answer(answer).splitlines())
         return self.make_score(
             answer,
