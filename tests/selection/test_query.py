@@ -321,6 +321,15 @@ async def test_the_command_each_and_mcp(ask, provider, tmp_path):
     assert reply.structured_content["query"]["rows"] == [[6001.5]] and SQL in text_of(reply)
 
 
+def test_an_evaluation_blames_an_unusable_query_on_the_model_and_not_the_provider(ask, provider):
+    provider.script = "It is about six thousand."
+    Path("qa.jsonl").write_text(json.dumps({"question": QUESTION, "answer": "1", "document": "sales.csv"}))
+    settings = {"strategies": "query", "repeats": 1, **provider.settings()}
+    with pytest.warns(UserWarning, match="no usable query"):
+        report = reread.evaluate("qa", data="qa.jsonl", run="run", **settings)
+    assert report.progress.failure_kinds == {"malformed": 1}
+
+
 def test_the_proxy_and_the_evaluation(ask, provider):
     provider.script = lambda request, sample: block(SQL.replace("sales", table_in(request)))
     with listening(reread.Proxy(**provider.settings())) as proxy:

@@ -20,6 +20,7 @@ _FAILURES: dict[FailureKind, Failure] = {
     "truncated": "unfinished",
     "deadline": "unfinished",
     "empty": "missing",
+    "invalid_output": "malformed",
 }
 
 
