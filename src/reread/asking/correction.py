@@ -49,7 +49,10 @@ async def shortened(runner: PassRunner, solution: Solution) -> Solution | None:
     brief = replace(runner, problem=replace(runner.problem, closing=closing))
     request = replace(answer_request(brief, solution.block), input_tokens=None)
     if reply := await _further_call(runner, request):
-        runner.warn("The first answer kept repeating itself, so the model was asked for a short one.")
+        runner.warn(
+            "The first answer kept repeating itself, so the model was asked for a short one. "
+            "If that is a list, it may lack items."
+        )
         return replace(solution, outcome=reply)
     runner.forget(runner.options.answerer.profile, request)
     return None
