@@ -115,7 +115,11 @@ def peer() -> str:
         ]
 
     # The scores hold no times, so reread's are each command's whole time, divided by its rows.
-    rows = [row("MuSiQue", "musique", "search", "118")]
+    rows = [
+        row("MuSiQue", "musique", "search", "118"),
+        row("FinanceBench `figure`", "filings", "search", "109"),
+        row("WikiTableQuestions", "tables-24", "query", "14"),
+    ]
     return table(["Set", "reread", "LlamaIndex", "Difference", "Tokens a row", "Seconds a row"], rows)
 
 
@@ -190,9 +194,10 @@ def headline() -> str:
         row("Two linked facts in a large text (MuSiQue)", "musique", "search"),
         row("A figure or ratio from a whole filing (FinanceBench)", "filings", "search"),
         row("Counts in real tables (WikiTableQuestions)", "tables", "query"),
+        row("The first 24 of those, at four bits", "tables-24", "query"),
         row("Counts in generated logs", "logs", "query"),
-        row("Linked facts among look-alike lines", "links", "sweep"),
-        row("The state after 512 updates (StateBench)", "state-512", "ledger"),
+        row("Linked names among 18 generated lines", "links", "sweep"),
+        row("The state after 512 updates (six StateBench programs, in four tiers)", "state-512", "ledger"),
     ]
     return table(["Questions", "Strategy", "Right", "Percent, with its 95% interval", "LlamaIndex"], rows)
 

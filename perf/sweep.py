@@ -37,6 +37,7 @@ SPLIT = (
     "import sys; from reread.documents import read_inputs; from reread.documents.passages import Passages; "
     "Passages(read_inputs(sys.argv[1]).documents)"
 )
+QUESTION = "Who had the brass key from Mr. Hale on day 4711?"  # Its names make code scan the whole text.
 # Only the first segment holds passage 1, and finding it starts the second sweep.
 REPLY = '{"passages": [1], "note": ""}'
 
@@ -55,7 +56,7 @@ def growth():
         paths = [Path(folder, f"{size}.txt") for size in SIZES]
         for path, size in zip(paths, SIZES, strict=True):
             path.write_text(prose(size))
-        sweep = [*REREAD, "ask", "-q", "Who?", "--strategy", "sweep", *provider.flags("deepseek")]
+        sweep = [*REREAD, "ask", "-q", QUESTION, "--strategy", "sweep", *provider.flags("deepseek")]
         for name, command in (("splitting", [sys.executable, "-c", SPLIT]), ("two sweeps", sweep)):
             tiny, large, huge = best([[*command, str(path)] for path in paths], 2)
             for column, unit in ((1, "s of CPU"), (2, "MB")):

@@ -59,8 +59,8 @@ class Settings(ModelOptions):
     strategy: Strategy = option(
         "One of: "
         + ", ".join(name for name, s in STRATEGIES.items() if not s.eval_only)
-        + ". Default: the first, or question-first on SmolLM3, or search for an input that is too long, "
-        "or query for a count on a table.",
+        + ". Default: the first, or question-first on the default local model. An input that is too long "
+        "gets search, query or sweep.",
         str,
         "NAME",
         default=DEFAULT_STRATEGY,
