@@ -20,6 +20,12 @@ PAGES = (DOCS.parent / "README.md", DOCS / "studies.md")
 _GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(?=<!-- end -->)", re.DOTALL)
 _STATE, _EQUAL_THINKING = "trace-as-state", "first-pass:max-thinking=320"
 _ONE_SEARCH = "search:searches=1:max-thinking=240"
+_PLACEMENTS = {
+    "search": "Trace first",
+    "search-append": "Trace appended",
+    "search-no-trace": "No trace",
+    "search-question-first": "Question first",
+}
 _SWEEPS = {"first-pass": "A direct read", "sweep:sweeps=1": "One sweep", "sweep": "Two sweeps"}
 
 
@@ -123,6 +129,21 @@ def peer() -> str:
     return table(["Set", "reread", "LlamaIndex", "Difference", "Tokens a row", "Seconds a row"], rows)
 
 
+def search_placement() -> str:
+    board = _board("placement-search")
+    rows = (
+        [
+            name,
+            _right(board, label, board.problems),
+            _score(board, label),
+            _gap(board, "search", label),
+            _failed(board, label),
+        ]
+        for label, name in _PLACEMENTS.items()
+    )
+    return table(["Condition", "Right", "Percent", "Trace first minus this", "Failed or cut"], rows)
+
+
 def placement() -> str:
     board = _board("placement")
     rows = (
@@ -204,7 +225,7 @@ def headline() -> str:
 
 _BLOCKS: dict[str, Callable[[], str]] = {
     block.__name__: block
-    for block in (search, peer, placement, links, state, counting, carry_forward, headline)
+    for block in (search, peer, search_placement, placement, links, state, counting, carry_forward, headline)
 }
 
 
